@@ -1,0 +1,34 @@
+#pragma once
+
+#include <vector>
+
+#include "core/tensor/tensor.h"
+
+namespace onnxfold {
+
+/// What flows along an edge at run time. An optional that holds something is just that thing.
+struct Datum {
+  enum class Kind { None, Tensor, Sequence };
+
+  /// An absent input, or an empty optional.
+  Datum() = default;
+  Datum(Tensor value) : kind(Kind::Tensor), tensor(std::move(value)) {}
+  static Datum sequence(ElementType type, std::vector<Tensor> items) {
+    Datum result;
+    result.kind = Kind::Sequence;
+    result.itemType = type;
+    result.items = std::move(items);
+    return result;
+  }
+
+  bool isNone() const { return kind == Kind::None; }
+  bool isTensor() const { return kind == Kind::Tensor; }
+  bool isSequence() const { return kind == Kind::Sequence; }
+
+  Kind kind = Kind::None;
+  Tensor tensor;
+  std::vector<Tensor> items;
+  ElementType itemType = ElementType::Undefined;
+};
+
+}  // namespace onnxfold

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/ir/model.h"
+#include "core/ops/schemas.h"
+
+/// What the ONNX library does for us. It gets models whose large weights are stubs.
+namespace onnxfold {
+
+const Schemas& onnxSchemas();
+
+struct OnnxFinding {
+  /// The node's label, or empty.
+  std::string node;
+  std::string message;
+};
+
+/// What ONNX's checker objects to, and with `inferShapes` also its strict shape inference. One entry per fault.
+std::vector<OnnxFinding> checkWithOnnx(const Model& model, bool inferShapes);
+
+/// The model in another ai.onnx opset, with a high enough IR version. Throws Unsupported if ONNX cannot convert it.
+Model convertOpset(const Model& model, int opset);
+
+}  // namespace onnxfold

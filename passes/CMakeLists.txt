@@ -1,0 +1,1 @@
+onnxfold_library(passes PUBLIC onnxfold_core PRIVATE onnxfold_runtime)

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/ir/model.h"
+#include "core/ops/schemas.h"
+
+namespace onnxfold {
+
+/// Inputs by name. One that has a default may be left out.
+using Feed = std::map<std::string, Datum>;
+
+enum class BackendKind { Cpu, OpenCl, Reference, OnnxRuntime };
+
+struct RuntimeOptions {
+  BackendKind backend = BackendKind::Cpu;
+  /// 0: the cores that the process may use.
+  int threads = 0;
+  /// The widest instruction set to use, such as "avx2"; empty for no limit.
+  std::string isa;
+  /// The OpenCL device; -1 for the first GPU, or else the first device.
+  int device = -1;
+  /// Whether a node that the OpenCL device cannot take may run on the CPU.
+  bool allowFallback = true;
+  /// Search for the device's best kernel settings, and cache them.
+  bool tune = false;
+  /// The model runs only a few times, so kernels should not spend long on preparing weights.
+  bool shortLived = false;
+  /// With a random operator's output name, this seeds it.
+  uint64_t seed = 0;
+  /// Names of values of the main graph that `run` gives after the outputs. They are never fused away.
+  std::vector<std::string> taps;
+  /// ONNX Runtime only, which has no taps: the model's file, and whether its own optimizations are on.
+  std::string modelPath;
+  bool onnxRuntimeOptimizes = false;
+  /// May be null: operators that ONNX defines as functions then run only if they have a kernel.
+  const Schemas* schemas = nullptr;
+};
+
+/// One step of a run: a node, or a group that runs as one kernel.
+struct StepProfile {
+  /// The first node's label, and all operators joined by "+".
+  std::string node, ops;
+  std::string kernel, backend;
+  double ms = 0, flops = 0, bytes = 0;
+};
+
+/// A node that ran on the CPU though another backend was asked for.
+struct Fallback {
+  std::string node, op, reason;
+};
+
+/// Runs one model as it is written. Not for use from two threads at once.
+class Runner {
+ public:
+  virtual ~Runner() = default;
+
+  /// The graph's outputs in order, then the taps. The first run with new shapes plans and prepares.
+  /// Throws Unsupported for an operator that cannot run, and BadInput for inputs that do not fit.
+  virtual std::vector<Datum> run(const Feed& inputs) = 0;
+  /// Runs once more and times each step. Empty if the runner cannot.
+  virtual std::vector<StepProfile> profile(const Feed& /*inputs*/) { return {}; }
+  /// Of the runs so far.
+  virtual std::vector<Fallback> fallbacks() const { return {}; }
+  /// Arenas, scratch and packed weights.
+  virtual uint64_t peakBytes() const { return 0; }
+  /// The instruction set or the device, for reports.
+  virtual std::string device() const = 0;
+  virtual int threads() const { return 1; }
+};
+
+/// The model must be sorted, and outlive the runner. Its inferred facts are not used.
+std::unique_ptr<Runner> makeRunner(const Model& model, const RuntimeOptions& options);
+
+/// Why no backend can run a node, whatever its inputs; empty if one may. Looks into subgraphs and functions.
+std::string whyUnsupported(const Node& node, const Model& model, const Schemas* schemas);
+
+}  // namespace onnxfold

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "runtime/exec/runner.h"
+
+namespace onnxfold {
+
+/// The path of the user's own ONNX Runtime library, if one is found.
+std::optional<std::string> findOnnxRuntime();
+/// Runs `options.modelPath` on it. Throws Unsupported, saying where it looked, if there is none.
+std::unique_ptr<Runner> makeOnnxRuntimeRunner(const Model& model, const RuntimeOptions& options);
+
+}  // namespace onnxfold

@@ -1,0 +1,61 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: installs package sets from conda-forge into the user's cache.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+cache=${ONNXFOLD_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/onnxfold/tools}
+
+say() { echo "onnxfold set-up: $*" >&2; }
+
+# create_prefix PREFIX PLATFORM SPEC...   with whichever client is at hand.
+create_prefix() {
+  local prefix=$1 platform=$2 client
+  shift 2
+  for client in ${ONNXFOLD_CONDA-micromamba mamba conda}; do
+    if command -v "$client" >/dev/null; then
+      CONDA_SUBDIR=$platform "$client" create -y -q -p "$prefix" --override-channels -c conda-forge "$@" >&2
+      return
+    fi
+  done
+  if [[ ! -d $cache/py-rattler/rattler ]]; then
+    say "no conda client found; using py-rattler"
+    python3 -m pip install -q --target "$cache/py-rattler" 'py-rattler==0.26.*' >&2 ||
+      { say "this needs micromamba, mamba, conda, or Python 3.10 or later with pip"; return 1; }
+  fi
+  PYTHONPATH=$cache/py-rattler python3 "$root/scripts/lib/install_packages.py" "$prefix" "$platform" "$@" >&2
+}
+
+host_platform() {
+  case "$(uname -s)-$(uname -m)" in
+    Linux-x86_64) echo linux-64 ;;
+    Linux-aarch64) echo linux-aarch64 ;;
+    *) say "only Linux on x86-64 and aarch64 is supported"; return 1 ;;
+  esac
+}
+
+# package_set NAME [PLATFORM]   installs NAME-packages.txt once per content, and prints its prefix.
+package_set() {
+  local list=$root/scripts/lib/$1-packages.txt platform prefix specs
+  platform=${2:-$(host_platform)} || return
+  prefix=$cache/$1-$(cksum <"$list" | cut -d' ' -f1)
+  if [[ ! -e $prefix/.complete ]]; then
+    mkdir -p "$cache"
+    (
+      flock 9
+      [[ -e $prefix/.complete ]] && exit
+      say "installing the $1 packages into $prefix (once)"
+      mapfile -t specs < <(sed "s/_linux-64/_$platform/" "$list")
+      rm -rf "$prefix"
+      create_prefix "$prefix" "$platform" "${specs[@]}" && touch "$prefix/.complete"
+    ) 9>"$cache/$1.lock" || return
+  fi
+  echo "$prefix"
+}
+
+# Exports what CMakePresets.json reads.
+use_build_packages() {
+  ONNXFOLD_PREFIX=$(package_set build) || return
+  export ONNXFOLD_PREFIX PATH=$ONNXFOLD_PREFIX/bin:$PATH
+  export CXX=$ONNXFOLD_PREFIX/bin/$(uname -m)-conda-linux-gnu-g++
+  export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+  unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS
+}
