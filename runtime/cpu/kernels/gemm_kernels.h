@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "runtime/cpu/kernels/isa.h"
+
+namespace onnxfold::cpu {
+
+/// What happens to a sum while it is still in a register: bias, then residual, then clamp. NaN stays NaN.
+struct Epilogue {
+  /// The same for the part of the result that starts at this row and column.
+  Epilogue at(int64_t row, int64_t column) const {
+    return {bias ? bias + column : nullptr, residual ? residual + row * residualStride + column : nullptr,
+            residualStride, low, high};
+  }
+  bool clamps() const { return low != -kInfinity || high != kInfinity; }
+
+  static constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  /// One per column, or null. It must be readable up to the end of a whole vector.
+  const float* bias = nullptr;
+  /// A matrix of the result's size, or null. It may be the result itself, if there is no bias.
+  const float* residual = nullptr;
+  int64_t residualStride = 0;
+  float low = -kInfinity, high = kInfinity;
+};
+
+/// The left operand of a product. Each row is `taps` contiguous runs of `depth` floats.
+struct GemmRows {
+  /// A plain matrix, which has one tap.
+  const float* data = nullptr;
+  int64_t stride = 0;
+  /// Or else the run of row r and tap t starts at table[t * stride + r] + offset.
+  const float* const* table = nullptr;
+  int64_t offset = 0;
+  int64_t taps = 1, depth = 0;
+};
+
+/// Some rows times one panel of a packed matrix.
+struct PanelProduct {
+  GemmRows a;
+  int64_t rows = 0;
+  /// For each tap and step of depth, `columns` floats and zeros up to a whole vector.
+  const float* panel = nullptr;
+  int64_t columns = 0;
+  float* c = nullptr;
+  int64_t cStride = 0;
+  /// The sums start from what `c` holds, in place of the bias.
+  bool resumes = false;
+  Epilogue epilogue;
+  /// The floats that the next call will need. They are fetched bit by bit, so that memory never stalls the tiles.
+  const float* upcoming = nullptr;
+  int64_t upcomingSize = 0;
+};
+
+struct GemmKernels {
+  /// Floats per vector, and the tile that is held in registers.
+  int64_t lanes, tileRows, tileColumns;
+  /// The most steps of depth for which a panel stays in cache.
+  int64_t blockDepth;
+  void (*multiplyPanel)(const PanelProduct& product);
+  /// out[k * outStride + n] = source[k * depthStride + n * columnStride], and zeros up to a whole vector.
+  /// `source` need not be aligned even to a float.
+  void (*packPanel)(const float* source, int64_t depthStride, int64_t columnStride, int64_t depth, int64_t columns,
+                    float* out, int64_t outStride);
+  /// Runs nothing but independent multiply-adds, and gives the number of floating-point operations.
+  double (*saturateMultipliers)(int64_t rounds);
+};
+
+const GemmKernels& gemmKernels(Isa isa);
+
+}  // namespace onnxfold::cpu

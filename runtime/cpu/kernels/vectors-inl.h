@@ -1,0 +1,50 @@
+// Helpers for the float kernels. Like Highway's own headers, this one is read once per instruction set.
+#if defined(ONNXFOLD_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef ONNXFOLD_VECTORS_INL_H
+#undef ONNXFOLD_VECTORS_INL_H
+#else
+#define ONNXFOLD_VECTORS_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+/// For loops over arrays of vectors, which stay in registers only if every index is a constant.
+#define ONNXFOLD_UNROLLED _Pragma("GCC unroll 32")
+
+HWY_BEFORE_NAMESPACE();
+namespace onnxfold::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using FloatTag = hn::ScalableTag<float>;
+using FloatVector = hn::Vec<FloatTag>;
+inline constexpr FloatTag kFloats;
+inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+inline constexpr bool kIsNeon = HWY_ARCH_ARM_A64;
+inline constexpr int kRegisters = kIsNeon || kLanes == 16 ? 32 : 16;
+
+/// NaN stays NaN: x86 gives the second operand if either is one, while Highway's NEON code would drop it.
+HWY_INLINE FloatVector clampVector(FloatVector x, FloatVector low, FloatVector high) {
+#if HWY_ARCH_ARM_A64
+  return FloatVector(vminq_f32(high.raw, vmaxq_f32(low.raw, x.raw)));
+#else
+  return hn::Min(high, hn::Max(low, x));
+#endif
+}
+
+/// The first `count` lanes, or all of them.
+HWY_INLINE FloatVector loadSome(const float* from, int64_t count) {
+  return count >= kLanes ? hn::LoadU(kFloats, from) : hn::LoadN(kFloats, from, count);
+}
+
+HWY_INLINE void storeSome(FloatVector value, float* to, int64_t count) {
+  if (count >= kLanes) {
+    hn::StoreU(value, kFloats, to);
+  } else {
+    hn::StoreN(value, kFloats, to, count);
+  }
+}
+
+}  // namespace onnxfold::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

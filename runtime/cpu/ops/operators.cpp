@@ -1,0 +1,14 @@
+#include "runtime/cpu/ops/operators.h"
+
+namespace onnxfold::cpu {
+
+const std::vector<CpuOperator>& cpuOperators() {
+  static const std::vector<CpuOperator> operators = {
+      // Products and windows.
+
+      // Elementwise operators, rows, and integers.
+  };
+  return operators;
+}
+
+}  // namespace onnxfold::cpu
