@@ -27,6 +27,8 @@ struct ConvParams {
   int64_t group = 1;
   /// FusedConv only.
   ActivationParams activation;
+  /// The node has kernel_shape. The weight implies it, but some importers need it, so a rewrite keeps it.
+  bool listsKernel = false;
 };
 
 struct ConvTransposeParams {
@@ -40,6 +42,7 @@ struct ConvTransposeParams {
   Ints outputPadding;
   /// Spatial sizes; empty if not given.
   Ints outputShape;
+  bool listsKernel = false;
 };
 
 /// MaxPool, AveragePool, LpPool and QLinearAveragePool. The global pools have a window of rank 0.
