@@ -1,0 +1,1 @@
+onnxfold_test(passes onnxfold_passes onnxfold_io onnxfold_runtime)
