@@ -16,7 +16,7 @@ namespace {
 // NEON holds four steps of each row in a register, which leaves room for five rows.
 constexpr int kTileRows = kIsNeon ? 5 : 6;
 constexpr int kTileVectors = kRegisters == 32 ? 4 : 2;
-constexpr int64_t kBlockDepth = kLanes == 16 ? 512 : 384;
+constexpr int64_t kBlockDepth = 512;
 /// Steps of depth per turn of the inner loop, and per prefetch.
 constexpr int kSteps = kLanes == 16 ? 2 : 4;
 constexpr int64_t kCacheLine = 64;
@@ -68,7 +68,7 @@ struct Tile {
     ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) weights[v] = hn::LoadU(kFloats, b + v * kLanes);
     ONNXFOLD_UNROLLED for (int r = 0; r < kRows; ++r) {
       const FloatVector x = hn::Set(kFloats, a[r][k]);
-      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]);
+      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) addProduct(sums[r][v], x, weights[v]);
     }
   }
 
@@ -79,6 +79,7 @@ struct Tile {
       const FloatVector weight = hn::LoadU(kFloats, b + kLane * kWidth + v * kLanes);
       ONNXFOLD_UNROLLED for (int r = 0; r < kRows; ++r) {
         sums[r][v].raw = vfmaq_laneq_f32(sums[r][v].raw, weight.raw, x[r].raw, kLane);
+        pin(sums[r][v]);
       }
     }
   }

@@ -31,6 +31,21 @@ HWY_INLINE FloatVector clampVector(FloatVector x, FloatVector low, FloatVector h
 #endif
 }
 
+/// Makes the compiler hold the value in a register at this point. Without it GCC moves the steps of an unrolled
+/// loop past each other, or loads an operand once per use, and spills.
+HWY_INLINE void pin([[maybe_unused]] FloatVector& value) {
+#if HWY_ARCH_ARM_A64
+  asm volatile("" : "+w"(value.raw));
+#elif HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
+  asm volatile("" : "+v"(value.raw));
+#endif
+}
+
+HWY_INLINE void addProduct(FloatVector& sum, FloatVector a, FloatVector b) {
+  sum = hn::MulAdd(a, b, sum);
+  pin(sum);
+}
+
 /// The first `count` lanes, or all of them.
 HWY_INLINE FloatVector loadSome(const float* from, int64_t count) {
   return count >= kLanes ? hn::LoadU(kFloats, from) : hn::LoadN(kFloats, from, count);
