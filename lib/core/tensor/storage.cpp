@@ -1,0 +1,50 @@
+#include "core/tensor/storage.h"
+
+#include <cstring>
+
+#include "core/base/error.h"
+#include "core/base/limits.h"
+
+namespace onnxfold {
+
+Storage::~Storage() {
+  if (releasesPages) source->release({data, byteSize});
+}
+
+std::span<const std::byte> Storage::bytes() {
+  if (recipe) {
+    const std::lock_guard lock(mutex_);
+    if (data == nullptr) {
+      buffer = compute();
+      data = buffer.data();
+    }
+  }
+  return {data, byteSize};
+}
+
+const std::byte* Storage::aligned(size_t alignment) {
+  const std::byte* start = bytes().data();
+  if (reinterpret_cast<uintptr_t>(start) % alignment == 0) return start;
+  const std::lock_guard lock(mutex_);
+  if (alignedCopy_.data() == nullptr) {
+    alignedCopy_ = AlignedBuffer(byteSize);
+    std::memcpy(alignedCopy_.data(), start, byteSize);
+  }
+  return alignedCopy_.data();
+}
+
+AlignedBuffer Storage::compute() const {
+  if (byteSize > limits::kTensorBytes) {
+    unsupported("a tensor of ", formatBytes(byteSize), " exceeds the limit of ", formatBytes(limits::kTensorBytes));
+  }
+  std::vector<Tensor> inMemory;
+  inMemory.reserve(ingredients.size());
+  for (const Tensor& ingredient : ingredients) inMemory.push_back(ingredient.materialized());
+  AlignedBuffer result(byteSize);
+  // A packed type may leave the last bits unwritten.
+  if (byteSize > 0) result.data()[byteSize - 1] = std::byte{0};
+  recipe(inMemory, result.bytes());
+  return result;
+}
+
+}  // namespace onnxfold

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <mutex>
+
+#include "core/tensor/tensor.h"
+
+namespace onnxfold {
+
+/// What tensors share. Only Tensor uses it.
+class Storage {
+ public:
+  Storage() = default;
+  Storage(const Storage&) = delete;
+  ~Storage();
+
+  /// Runs the recipe, if that is still to do.
+  std::span<const std::byte> bytes();
+  /// The same bytes at a multiple of `alignment`.
+  const std::byte* aligned(size_t alignment);
+  /// The recipe's result in a buffer of the caller's; the storage stays as it is.
+  AlignedBuffer compute() const;
+
+  size_t byteSize = 0;
+  /// Null while the recipe has not run.
+  const std::byte* data = nullptr;
+  AlignedBuffer buffer;
+  std::vector<std::string> strings;
+
+  std::shared_ptr<const ByteSource> source;
+  /// A short-lived view of a source, whose pages go with it.
+  bool releasesPages = false;
+
+  std::vector<Tensor> ingredients;
+  Tensor::Recipe recipe;
+  /// How many recipes run inside each other to compute it.
+  int depth = 0;
+
+ private:
+  std::mutex mutex_;
+  AlignedBuffer alignedCopy_;
+};
+
+}  // namespace onnxfold
