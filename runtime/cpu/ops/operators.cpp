@@ -7,6 +7,7 @@ const std::vector<CpuOperator>& cpuOperators() {
       // Products and windows.
 
       // Elementwise operators, rows, and integers.
+      elementwiseOperator(),
   };
   return operators;
 }

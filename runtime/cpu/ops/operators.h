@@ -13,5 +13,6 @@ std::unique_ptr<Kernel> makeCpuCopy(const CpuContext& context);
 // Products and windows.
 
 // Elementwise operators, rows, and integers.
+CpuOperator elementwiseOperator();
 
 }  // namespace onnxfold::cpu

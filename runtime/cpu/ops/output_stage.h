@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "runtime/cpu/ops/context.h"
 #include "runtime/plan/elementwise_group.h"
 
 namespace onnxfold::cpu {
@@ -33,7 +34,8 @@ class OutputStage {
   /// Does nothing.
   OutputStage();
   /// Absorbs the followers of `result`, whose axes lie in `order`, outermost first.
-  OutputStage(const Value& result, const Ints& order, const Lowering& lowering, const ActivationParams& own = {});
+  OutputStage(const Value& result, const Ints& order, const Lowering& lowering, const CpuContext& context,
+              const ActivationParams& own = {});
   OutputStage(OutputStage&&) noexcept;
   OutputStage& operator=(OutputStage&&) noexcept;
   ~OutputStage();
