@@ -1,0 +1,52 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/base/file.h"
+#include "core/tensor/tensor.h"
+
+namespace onnxfold {
+
+/// A file that tensors point into.
+class WeightFile final : public ByteSource, public std::enable_shared_from_this<WeightFile> {
+ public:
+  explicit WeightFile(const std::filesystem::path& path) : file_(path) {}
+
+  std::string_view text() const { return file_.text(); }
+  void release(std::span<const std::byte> range) const override { file_.release(range); }
+  Tensor tensor(ElementType type, Shape shape, std::string_view range) const;
+
+ private:
+  MappedFile file_;
+};
+
+/// A TensorProto's external_data, as the file spells it. Offset and length may be empty.
+struct DataReference {
+  std::string location, offset, length;
+};
+
+/// The data files of one model. They must lie under the folder of the model as it was named, or under that of the
+/// model with its links resolved; the second admits a Hugging Face cache.
+class DataFiles {
+ public:
+  explicit DataFiles(std::filesystem::path model) : model_(std::move(model)) {}
+
+  Tensor read(const DataReference& reference, ElementType type, Shape shape);
+  /// With links resolved.
+  std::vector<std::filesystem::path> paths() const;
+  uint64_t bytes() const;
+
+ private:
+  std::filesystem::path resolve(const std::string& location) const;
+  const WeightFile& open(const std::string& location);
+
+  std::filesystem::path model_;
+  std::map<std::string, const WeightFile*> byLocation_;
+  std::map<std::filesystem::path, std::shared_ptr<WeightFile>> byPath_;
+};
+
+}  // namespace onnxfold

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "core/base/file.h"
+#include "core/base/progress.h"
+#include "io/onnx/skeleton.h"
+
+namespace onnxfold {
+
+/// Computing recipes, writing and flushing overlap. `progress` is called on the caller's thread.
+void writeImage(const FileImage& image, AtomicFile& file, const Progress& progress);
+
+}  // namespace onnxfold

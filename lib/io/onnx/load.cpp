@@ -1,0 +1,100 @@
+#include "io/onnx/load.h"
+
+#include "core/base/checked.h"
+#include "io/data/foreign_file.h"
+#include "io/onnx/proto.h"
+#include "io/onnx/skeleton.h"
+
+namespace onnxfold {
+namespace {
+
+/// No binary model starts so: neither sign is a tag that protobuf writes there.
+bool startsAsText(std::string_view bytes) {
+  const std::string_view text = withoutBom(bytes);
+  const size_t first = text.find_first_not_of(" \t\r\n");
+  return first != std::string_view::npos && (text[first] == '<' || text[first] == '#') &&
+         text.substr(0, 1 << 16).find("ir_version") != std::string_view::npos;
+}
+
+/// A binary model whose large weights were left where they are.
+class Skeleton {
+ public:
+  Skeleton(std::string_view bytes, onnx::ModelProto& proto, const std::function<void(std::string_view)>& passed) {
+    try {
+      ScannedModel scanned = scanModel(bytes, passed);
+      parseMessage(scanned.skeleton, proto);
+      weights_ = std::move(scanned.weights);
+    } catch (const Error& error) {
+      // Every exporter writes the IR version first.
+      if (error.kind() == Error::Kind::Unsupported || bytes.starts_with('\x08')) throw;
+      badInput("is not an ONNX model: its bytes do not parse as protobuf");
+    }
+  }
+
+  /// Nothing for a reference to a data file.
+  std::optional<std::string_view> find(const DataReference& reference, ElementType type, const Shape& shape) const {
+    const std::optional<size_t> index = stubIndex(reference.location);
+    if (!index || *index >= weights_.size()) return std::nullopt;
+    checkByteCount(weights_[*index].size(), type, shape);
+    return weights_[*index];
+  }
+
+ private:
+  std::vector<std::string_view> weights_;
+};
+
+LoadedModel load(const std::filesystem::path& path) {
+  const auto file = std::make_shared<WeightFile>(path);
+  const std::string_view bytes = file->text();
+  if (const auto verdict = nameForeignFile(bytes)) badInput(*verdict);
+
+  google::protobuf::Arena arena;
+  onnx::ModelProto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
+  std::optional<Skeleton> skeleton;
+  if (startsAsText(bytes) || (namesTextModel(path) && !bytes.starts_with('\x08'))) {
+    parseText(bytes, proto);
+  } else {
+    skeleton.emplace(bytes, proto, [&](std::string_view passed) { file->release(std::as_bytes(std::span(passed))); });
+  }
+
+  DataFiles dataFiles(path);
+  const WeightReader weights = [&](const DataReference& reference, ElementType type, Shape shape) {
+    const auto range = skeleton ? skeleton->find(reference, type, shape) : std::nullopt;
+    return range ? file->tensor(type, std::move(shape), *range) : dataFiles.read(reference, type, std::move(shape));
+  };
+  LoadedModel loaded{.path = path};
+  loaded.model = importModel(proto, weights, loaded.warnings);
+  loaded.dataFiles = dataFiles.paths();
+  loaded.bytes = bytes.size() + dataFiles.bytes();
+  return loaded;
+}
+
+}  // namespace
+
+bool namesTextModel(const std::filesystem::path& path) {
+  return path.extension() == ".onnxtxt" || path.extension() == ".onnxtext";
+}
+
+LoadedModel loadModel(const std::filesystem::path& path) {
+  try {
+    return load(path);
+  } catch (Error& error) {
+    error.inFile(path.string());
+    throw;
+  }
+}
+
+Model decodeModel(std::string_view bytes) {
+  if (const auto verdict = nameForeignFile(bytes)) badInput(*verdict);
+  onnx::ModelProto proto;
+  const Skeleton skeleton(bytes, proto, {});
+  const WeightReader weights = [&](const DataReference& reference, ElementType type, Shape shape) {
+    const std::optional<std::string_view> range = skeleton.find(reference, type, shape);
+    require(range.has_value(), "it has external data, which only a model in a file may have");
+    return Tensor::copyOf(type, std::move(shape), std::as_bytes(std::span(*range)));
+  };
+  std::vector<std::string> warnings;
+  return importModel(proto, weights, warnings);
+}
+
+}  // namespace onnxfold

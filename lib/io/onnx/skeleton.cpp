@@ -1,0 +1,202 @@
+#include "io/onnx/skeleton.h"
+
+#include <array>
+#include <charconv>
+
+#include "core/base/error.h"
+#include "core/base/limits.h"
+#include "io/onnx/wire.h"
+
+namespace onnxfold {
+namespace {
+
+/// ONNX's checker takes a location that starts with '#' for data in memory.
+constexpr std::string_view kStubPrefix = "#onnxfold-weight-";
+/// Smaller weights stay in the skeleton, and so are copied: reading them later touches no page of the file.
+constexpr size_t kSmallestMappedWeight = 4096;
+
+/// Fields of TensorProto.
+constexpr uint32_t kDataType = 2, kFloatData = 4, kRawData = 9, kDoubleData = 10, kExternalData = 13,
+                   kDataLocation = 14;
+
+enum class Message { Model, Function, Graph, Node, Attribute, Tensor };
+
+/// The fields that lead to the tensors that the IR models.
+struct Nesting {
+  Message parent;
+  uint32_t field;
+  Message child;
+};
+constexpr std::array<Nesting, 11> kNestings = {{
+    {Message::Node, 5, Message::Attribute},
+    {Message::Graph, 1, Message::Node},
+    {Message::Graph, 5, Message::Tensor},
+    {Message::Attribute, 5, Message::Tensor},
+    {Message::Attribute, 6, Message::Graph},
+    {Message::Attribute, 10, Message::Tensor},
+    {Message::Attribute, 11, Message::Graph},
+    {Message::Model, 7, Message::Graph},
+    {Message::Model, 25, Message::Function},
+    {Message::Function, 7, Message::Node},
+    {Message::Function, 11, Message::Attribute},
+}};
+
+std::optional<Message> childOf(Message parent, const wire::Field& field) {
+  if (field.type != wire::Type::Bytes) return std::nullopt;
+  for (const Nesting& nesting : kNestings) {
+    if (nesting.parent == parent && nesting.field == field.number) return nesting.child;
+  }
+  return std::nullopt;
+}
+
+using TensorRewriter = std::function<void(std::string_view tensor, FileImage& out)>;
+
+/// Copies a message, has each tensor in it rewritten, and corrects the lengths around them.
+void rewrite(std::string_view message, Message kind, int depth, const TensorRewriter& rewriter, FileImage& out) {
+  if (kind == Message::Tensor) return rewriter(message, out);
+  if (depth > limits::kSubgraphDepth) {
+    unsupported("its subgraphs are nested deeper than the limit of ", limits::kSubgraphDepth);
+  }
+  for (wire::Reader reader(message); const auto field = reader.next();) {
+    const std::optional<Message> child = childOf(kind, *field);
+    if (!child) {
+      out.bytes += field->whole;
+      continue;
+    }
+    const size_t start = out.bytes.size(), firstInsert = out.inserts.size();
+    const uint64_t sizeBefore = out.size();
+    const bool isSubgraph = kind == Message::Attribute && *child == Message::Graph;
+    rewrite(field->payload, *child, depth + (isSubgraph ? 1 : 0), rewriter, out);
+    std::string header;
+    wire::appendHeader(header, field->number, out.size() - sizeBefore);
+    out.bytes.insert(start, header);
+    for (size_t i = firstInsert; i < out.inserts.size(); ++i) out.inserts[i].at += header.size();
+  }
+}
+
+FileImage rewriteTensors(std::string_view model, const TensorRewriter& rewriter) {
+  FileImage out;
+  rewrite(model, Message::Model, 0, rewriter, out);
+  return out;
+}
+
+/// The one field that holds all of a large tensor's elements as they lie in memory.
+std::optional<wire::Field> mappableField(std::string_view tensor) {
+  if (tensor.size() < kSmallestMappedWeight) return std::nullopt;
+  std::optional<wire::Field> found;
+  auto type = ElementType::Undefined;
+  for (wire::Reader reader(tensor); const auto field = reader.next();) {
+    if (field->number == kDataType) type = static_cast<ElementType>(field->varint);
+    if (field->number == kExternalData || (field->number == kDataLocation && field->varint != 0)) return std::nullopt;
+    if (field->number != kRawData && field->number != kFloatData && field->number != kDoubleData) continue;
+    if (found || field->type != wire::Type::Bytes) return std::nullopt;
+    found = field;
+  }
+  if (!found || found->number == kRawData) return found;
+  const bool holdsFloats = type == ElementType::Float || type == ElementType::Complex64;
+  const bool holdsDoubles = type == ElementType::Double || type == ElementType::Complex128;
+  return (found->number == kFloatData ? holdsFloats : holdsDoubles) ? found : std::nullopt;
+}
+
+/// Copies a tensor without the fields that make it a stub, and gives the stub's index.
+std::optional<size_t> copyWithoutStub(std::string_view tensor, std::string& out) {
+  std::optional<size_t> index;
+  for (wire::Reader reader(tensor); const auto field = reader.next();) {
+    if (field->number == kExternalData && field->type == wire::Type::Bytes) {
+      index = stubIndex(wire::readEntry(field->payload).value);
+    } else if (field->number != kDataLocation) {
+      out += field->whole;
+    }
+  }
+  return index;
+}
+
+/// Pages for a tensor that is worth mapping (Windows maps at multiples of 64 KiB), else a cache line.
+uint64_t alignmentFor(uint64_t size) {
+  if (size >= 1 << 20) return 64 << 10;
+  return size >= 4096 ? 4096 : 64;
+}
+
+}  // namespace
+
+std::string stubLocation(size_t index) { return cat(kStubPrefix, index); }
+
+std::optional<size_t> stubIndex(std::string_view location) {
+  if (!location.starts_with(kStubPrefix)) return std::nullopt;
+  location.remove_prefix(kStubPrefix.size());
+  size_t index = 0;
+  const char* end = location.data() + location.size();
+  const auto [stop, error] = std::from_chars(location.data(), end, index);
+  return error == std::errc() && stop == end ? std::optional(index) : std::nullopt;
+}
+
+ScannedModel scanModel(std::string_view bytes, const std::function<void(std::string_view)>& passed) {
+  constexpr ptrdiff_t kStretch = 4 << 20;
+  ScannedModel scanned;
+  const char* done = bytes.data();
+  FileImage image = rewriteTensors(bytes, [&](std::string_view tensor, FileImage& out) {
+    if (passed && tensor.data() - done > kStretch) {
+      passed({done, tensor.data()});
+      done = tensor.data();
+    }
+    const std::optional<wire::Field> field = mappableField(tensor);
+    if (!field) {
+      out.bytes += tensor;
+      return;
+    }
+    const size_t start = field->whole.data() - tensor.data();
+    out.bytes += tensor.substr(0, start);
+    out.bytes += tensor.substr(start + field->whole.size());
+    wire::appendEntry(out.bytes, kExternalData, {"location", stubLocation(scanned.weights.size())});
+    wire::appendVarintField(out.bytes, kDataLocation, 1);
+    scanned.weights.push_back(field->payload);
+  });
+  if (passed) passed(bytes);
+  scanned.skeleton = std::move(image.bytes);
+  return scanned;
+}
+
+void FileImage::append(const Tensor& tensor) {
+  inserts.push_back({bytes.size(), tensor});
+  insertedBytes += tensor.byteSize();
+}
+
+FileImage embedWeights(std::string_view skeleton, const std::vector<Tensor>& weights) {
+  return rewriteTensors(skeleton, [&](std::string_view tensor, FileImage& out) {
+    if (const std::optional<size_t> index = copyWithoutStub(tensor, out.bytes)) {
+      wire::appendHeader(out.bytes, kRawData, weights.at(*index).byteSize());
+      out.append(weights[*index]);
+    }
+  });
+}
+
+FileImage layOutWeights(const std::vector<Tensor>& weights) {
+  FileImage data;
+  for (const Tensor& weight : weights) {
+    const uint64_t alignment = alignmentFor(weight.byteSize());
+    data.bytes.append((alignment - data.size() % alignment) % alignment, '\0');
+    data.append(weight);
+  }
+  return data;
+}
+
+std::string referToWeights(std::string_view skeleton, const FileImage& data, std::string_view location) {
+  std::vector<uint64_t> offsets;
+  offsets.reserve(data.inserts.size());
+  uint64_t inserted = 0;
+  for (const FileImage::Insert& insert : data.inserts) {
+    offsets.push_back(insert.at + inserted);
+    inserted += insert.tensor.byteSize();
+  }
+  const TensorRewriter refer = [&](std::string_view tensor, FileImage& out) {
+    if (const std::optional<size_t> index = copyWithoutStub(tensor, out.bytes)) {
+      wire::appendEntry(out.bytes, kExternalData, {"location", location});
+      wire::appendEntry(out.bytes, kExternalData, {"offset", cat(offsets.at(*index))});
+      wire::appendEntry(out.bytes, kExternalData, {"length", cat(data.inserts[*index].tensor.byteSize())});
+      wire::appendVarintField(out.bytes, kDataLocation, 1);
+    }
+  };
+  return rewriteTensors(skeleton, refer).bytes;
+}
+
+}  // namespace onnxfold
