@@ -1,0 +1,249 @@
+#include "passes/engine/committer.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "core/infer/infer.h"
+
+namespace onnxfold {
+namespace {
+
+/// Rules see a const graph; this class is what owns it.
+template <class T>
+T& edit(const T& part) {
+  return const_cast<T&>(part);
+}
+
+bool isDequantized(const Value* value) {
+  return value != nullptr && (value->producerIf(Op::DequantizeLinear) != nullptr || value->producerIf(Op::MsDequantizeLinear) != nullptr);
+}
+
+/// A runtime turns DequantizeLinear, operator, QuantizeLinear into one integer kernel only while they are adjacent.
+bool breaksQuantizedGroup(const Change::Rewire& rewire) {
+  const Node* reader = rewire.old->soleUser();
+  const Node* before = rewire.old->producer();
+  const Node* after = rewire.now->producer();
+  if (reader == nullptr || before == nullptr || after == nullptr || !Change::isNew(*rewire.now)) return false;
+  if (!reader->is(Op::QuantizeLinear) && !reader->is(Op::MsQuantizeLinear)) return false;
+  return isDequantized(before->inputIf(0)) && !isDequantized(rewire.now) && !isDequantized(after->inputIf(0));
+}
+
+const Node& addConstantNode(Patch& patch, const Tensor& value) {
+  NodeDraft draft = patch.draft(Op::Constant, {});
+  draft.attributes.setTensor("value", value);
+  return patch.addNode(std::move(draft));
+}
+
+}  // namespace
+
+Committer::Committer(Model& model, const RewriteOptions& options, Worklist& touched)
+    : model_(model), options_(options), touched_(touched), namer_(*model.graph), pins_(*model.graph, options.keep), presentOps_(static_cast<size_t>(Op::Count)) {
+  const auto note = [&](const Graph& graph) {
+    for (const Node* node : allNodes(graph)) presentOps_[static_cast<size_t>(node->op())] = true;
+  };
+  note(*model.graph);
+  for (const Function& function : model.functions) note(*function.body);
+}
+
+bool Committer::isDead(const Node& node) const {
+  // An operator that we do not know may be there for its effect.
+  if (node.isRemoved() || (node.is(Op::Unknown) && model_.findFunction(node) == nullptr)) return false;
+  for (size_t i = 0; i < node.outputCount(); ++i) {
+    if (node.output(i).isUsed() || pins_.holds(node.output(i))) return false;
+  }
+  return true;
+}
+
+/// A graph output needs a node's result of its own in that graph. Gives `old` where it is best left as it is.
+const Value& Committer::carrierOfOutput(Patch& patch, const Value& old, const Value& now, std::unordered_set<const Value*>& taken) const {
+  const Node* producer = old.producer();
+  if (now.constant() != nullptr) return old.constant() != nullptr ? old : addConstantNode(patch, *now.constant()).output();
+  const bool isOwn = Change::isNew(now) || (now.graph() == old.graph() && !now.isGraphOutput() && !pins_.holds(now));
+  if (now.producer() != nullptr && isOwn && taken.insert(&now).second) return now;
+  const bool gainsNothing = producer == nullptr || (producer->is(Op::Identity) && producer->inputIf(0) == &now);
+  const int needed = now.facts().isTensor() ? 1 : now.facts().kind == ValueKind::Sequence ? 14 : 16;
+  return gainsNothing || patch.opset() < needed ? old : patch.add(Op::Identity, {&now});
+}
+
+std::optional<Change> Committer::resolve(Patch& patch) const {
+  Change change{&patch.root_};
+  std::unordered_map<const Value*, const Value*> replacement(patch.rewires_.begin(), patch.rewires_.end());
+  std::unordered_set<const Value*> taken, needed;
+  for (auto [old, now] : patch.rewires_) {
+    for (size_t hops = replacement.size(); hops > 0 && replacement.contains(now); --hops) now = replacement[now];
+    if (old == now) continue;
+    const Value* carrier = old->isGraphOutput() ? &carrierOfOutput(patch, *old, *now, taken) : now;
+    if (carrier == old && old->uses().size() > 1 && old->constant() == nullptr) {
+      const auto readsIt = [](const Use& use) { return use.node != nullptr; };
+      if (std::any_of(old->uses().begin(), old->uses().end(), readsIt)) change.rewires.push_back({old, now, true});
+    } else if (carrier != old) {
+      change.rewires.push_back({old, carrier});
+    }
+  }
+  const auto isUsed = [](const Change::Rewire& rewire) { return rewire.old->isUsed(); };
+  if (std::none_of(change.rewires.begin(), change.rewires.end(), isUsed)) {
+    return patch.rewires_.empty() && isDead(patch.root_) ? std::optional(change) : std::nullopt;
+  }
+  for (const Change::Rewire& rewire : change.rewires) {
+    if (isUsed(rewire)) needed.insert(rewire.now);
+  }
+  // Backwards, since a node is made after those that it reads.
+  for (auto at = patch.nodes_.rbegin(); at != patch.nodes_.rend(); ++at) {
+    Node& node = **at;
+    bool live = node.is(Op::Unknown);
+    for (size_t i = 0; i < node.outputCount(); ++i) live = live || needed.contains(&node.output(i));
+    if (!live) continue;
+    change.added.push_back(&node);
+    for (size_t i = 0; i < node.inputCount(); ++i) {
+      const auto replaced = replacement.find(node.inputIf(i));
+      needed.insert(node.inputIf(i));
+      if (replaced != replacement.end()) needed.insert(replaced->second);
+    }
+    for (const Value* captured : node.captures()) needed.insert(captured);
+  }
+  std::reverse(change.added.begin(), change.added.end());
+  for (const auto& constant : patch.constants_) {
+    if (needed.contains(constant.get())) change.constants.push_back(constant.get());
+  }
+  std::erase_if(change.rewires, [&](const Change::Rewire& rewire) { return !needed.contains(rewire.now); });
+  return change;
+}
+
+std::string Committer::objection(const Patch& patch, const Change& change) const {
+  for (const Change::Rewire& rewire : change.rewires) {
+    if (contradict(rewire.old->facts(), rewire.now->facts())) {
+      return cat("the result would be ", describe(rewire.now->facts()), ", not ", describe(rewire.old->facts()));
+    }
+    if (breaksQuantizedGroup(rewire)) return "it would break a Quantize/DequantizeLinear group";
+  }
+  for (const Node* node : change.added) {
+    if (patch.allows(node->op()) || presentOps_[static_cast<size_t>(node->op())]) continue;
+    return cat("the opset or the target does not have ", node->type());
+  }
+  const Value* kept = pins_.brokenBy(change);
+  return kept != nullptr ? cat(quote(kept->name()), " is to be kept") : "";
+}
+
+void Committer::attach(Patch& patch, Change& change) {
+  Graph& graph = *change.root->graph();
+  auto nextConstant = change.constants.begin();
+  for (auto& constant : patch.constants_) {
+    if (nextConstant == change.constants.end() || *nextConstant != constant.get()) continue;
+    // Below IR 4 an initializer is listed as an input, and a subgraph's inputs are fixed.
+    (model_.irVersion < 4 ? *model_.graph : graph).add(std::move(constant));
+    ++nextConstant;
+  }
+  auto nextNode = change.added.begin();
+  for (auto& node : patch.nodes_) {
+    if (nextNode == change.added.end() || *nextNode != node.get()) continue;
+    node->position = change.root->position;
+    if (!node->is(Op::Unknown)) model_.importOpset(node->domain(), node->opset());
+    for (size_t i = 0; i < node->inputCount(); ++i) {
+      if (node->hasInput(i)) touched_.push(node->input(i).producer());
+    }
+    touched_.push(&graph.add(std::move(node)));
+    ++nextNode;
+  }
+}
+
+void Committer::rewire(const Change::Rewire& rewire, bool isHeir, Worklist& stale) {
+  Value& old = edit(*rewire.old);
+  Value& now = edit(*rewire.now);
+  Facts merged = old.facts();
+  const bool gained = refine(merged, now.facts()) || now.constant() != nullptr;
+  if (isHeir) {
+    now.setName(old.name());
+    now.declaration = old.declaration;
+    // The facts further on are in terms of the old value's symbols.
+    if (now.constant() == nullptr && old.constant() == nullptr) now.facts() = std::move(merged);
+  }
+  for (size_t i = old.uses().size(); i-- > 0;) {
+    const Use use = old.uses()[i];
+    if (use.node == nullptr) {
+      if (!rewire.leavesOutput) use.graph->setOutput(use.index, now);
+      continue;
+    }
+    use.node->setInput(use.index, &now);
+    touched_.push(use.node);
+    // A node with very many inputs would be inferred once for each; the next sweep does it once.
+    if (gained && use.node->inputCount() <= 64) stale.push(use.node);
+  }
+  touched_.push(now.producer());
+}
+
+void Committer::removeDead(std::vector<const Node*> suspects, Change& change) {
+  while (!suspects.empty()) {
+    const Node* node = suspects.back();
+    suspects.pop_back();
+    if (node == nullptr || !isDead(*node)) continue;
+    Operands read = node->inputs();
+    for (const Value* captured : node->captures()) read.push_back(captured);
+    node->graph()->remove(edit(*node));
+    change.removed.push_back(node);
+    for (const Value* value : read) {
+      if (value == nullptr) continue;
+      touched_.push(value->producer());
+      if (value->uses().size() == 1) touched_.push(value->uses()[0].node);
+      if (!value->isUsed()) suspects.push_back(value->producer());
+    }
+  }
+}
+
+void Committer::refreshFacts(Worklist& stale) {
+  // Facts that are not refreshed are still true, so the walk may stop early: the next sweep finishes it.
+  for (int budget = 256; budget > 0; --budget) {
+    const Node* node = stale.pop();
+    if (node == nullptr) return;
+    std::vector<Facts> facts;
+    try {
+      if (!node->hasSubgraphs()) facts = inferNode(*node, options_.schemas);
+    } catch (const Error&) {
+      continue;  // In a branch that is never taken.
+    }
+    for (size_t i = 0; i < facts.size(); ++i) {
+      Value& output = edit(node->output(i));
+      if (!refine(output.facts(), facts[i])) continue;
+      for (const Use& use : output.uses()) {
+        touched_.push(use.node);
+        if (use.node != nullptr && use.node->inputCount() <= 64) stale.push(use.node);
+      }
+    }
+  }
+}
+
+void Committer::commit(Patch& patch, Change& change) {
+  std::unordered_set<const Value*> heirs;
+  std::vector<bool> isHeir(change.rewires.size());
+  for (const bool outputs : {true, false}) {
+    for (size_t i = 0; i < change.rewires.size(); ++i) {
+      const auto& [old, now, leavesOutput] = change.rewires[i];
+      if (leavesOutput || old->isGraphOutput() != outputs || old->name().empty()) continue;
+      isHeir[i] = (outputs || Change::isNew(*now)) && heirs.insert(now).second;
+    }
+  }
+  attach(patch, change);
+  Worklist stale;
+  std::vector<const Node*> suspects;
+  if (change.rewires.empty()) suspects.push_back(change.root);
+  for (size_t i = 0; i < change.rewires.size(); ++i) {
+    rewire(change.rewires[i], isHeir[i], stale);
+    suspects.push_back(change.rewires[i].old->producer());
+  }
+  removeDead(std::move(suspects), change);
+  namer_.name(change, heirs);
+  for (size_t i = 0; i < change.rewires.size(); ++i) {
+    const Value& old = *change.rewires[i].old;
+    if (isHeir[i] && old.producer() != nullptr && !old.producer()->isRemoved()) namer_.rename(edit(old));
+  }
+  refreshFacts(stale);
+}
+
+void Committer::removeUnusedConstants() {
+  for (Graph* graph : allGraphs(*model_.graph)) {
+    for (Value* value : graph->initializers()) {
+      if (!value->isUsed() && !value->isGraphInput() && !pins_.holds(*value)) graph->removeInitializer(*value);
+    }
+  }
+}
+
+}  // namespace onnxfold

@@ -1,0 +1,35 @@
+#include "passes/engine/patch.h"
+
+namespace onnxfold {
+
+Patch::Patch(const Node& root, const Model& model, const RewriteOptions& options)
+    : NodeFactory(model.opset(), options.schemas), root_(root), model_(model), options_(options) {}
+
+// Last first, since a node's subgraph may use an earlier node.
+Patch::~Patch() {
+  while (!nodes_.empty()) nodes_.pop_back();
+}
+
+bool Patch::allows(Op op) const {
+  if (op == Op::Unknown) return false;
+  if (!isStandardDomain(opDomain(op))) return target() == Target::OnnxRuntime && opset() > 0;
+  return opset() >= firstOpset(op) && opset() <= kNewestOpset;
+}
+
+const Value& Patch::constant(Tensor value) { return *constants_.emplace_back(Graph::createConstant(std::move(value))); }
+
+void Patch::rewire(const Value& old, const Value& now) { rewires_.emplace_back(&old, &now); }
+
+Outcome Patch::replace(const Node& old, const Value& now) {
+  rewire(old.output(), now);
+  return done();
+}
+
+Outcome Patch::replace(const Node& old, const Node& now) {
+  for (size_t i = 0; i < old.outputCount() && i < now.outputCount(); ++i) rewire(old.output(i), now.output(i));
+  return done();
+}
+
+Node& Patch::store(std::unique_ptr<Node> node) { return *nodes_.emplace_back(std::move(node)); }
+
+}  // namespace onnxfold

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <unordered_set>
+
+#include "passes/engine/change.h"
+
+namespace onnxfold {
+
+/// The nodes and tensors of --keep. While this lives, those of the main graph count as its outputs,
+/// so that no rule takes one for the inside of a pattern.
+class Pins {
+ public:
+  /// Throws BadInput for a name that the graph lacks.
+  Pins(Graph& graph, const std::set<std::string>& names);
+  Pins(const Pins&) = delete;
+  ~Pins();
+
+  bool holds(const Value& value) const { return !values_.empty() && values_.contains(&value); }
+  /// A kept value that the change would replace, or cut off from its readers. Null if there is none.
+  const Value* brokenBy(const Change& change) const;
+
+ private:
+  void pin(const Value& value);
+
+  Graph& graph_;
+  size_t trueOutputs_;
+  std::unordered_set<const Value*> values_, listed_;
+};
+
+}  // namespace onnxfold

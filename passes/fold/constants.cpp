@@ -1,0 +1,149 @@
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "core/base/checked.h"
+#include "core/ops/op_info.h"
+#include "passes/fold/fold.h"
+#include "runtime/plan/constant_node.h"
+#include "runtime/reference/reference.h"
+
+namespace onnxfold {
+namespace {
+
+/// What one fold may cost on the reference kernels.
+constexpr double kMostFlops = 4e9;
+/// The largest tensor inside an expression whose result is small enough to keep.
+constexpr uint64_t kLargestIntermediate = 64 << 20;
+constexpr size_t kLongestExpression = 512;
+/// From this size on, a tensor in a narrow type is taken to be stored so on purpose.
+constexpr uint64_t kCompactWeightBytes = 1024;
+
+std::optional<uint64_t> bytesOf(const Value& value) {
+  if (value.constant() != nullptr) return value.constant()->byteSize();
+  const auto shape = value.facts().staticShape();
+  if (!shape || value.type() == ElementType::Undefined) return std::nullopt;
+  return value.type() == ElementType::String ? checkedMul(elementCount(*shape), 8) : storageBytes(value.type(), elementCount(*shape));
+}
+
+/// Why the node must stay though its inputs are constant; empty if it may be computed.
+std::string_view reasonToStay(const Node& node) {
+  if (hasTrait(node, kRandom)) return "it is random";
+  if (node.is(Op::DequantizeLinear) || node.is(Op::MsDequantizeLinear)) return "a quantized weight stays quantized";
+  const Tensor* source = node.constantInput(0);
+  if (node.is(Op::Cast) && source != nullptr && source->byteSize() >= kCompactWeightBytes && isFloating(node.output().type()) &&
+      bitWidth(node.output().type()) > bitWidth(source->type())) {
+    return "a weight in a narrow type stays narrow";
+  }
+  return countFlops(node) > kMostFlops ? "it would take too long to compute" : "";
+}
+
+bool isComputable(const Node& node) {
+  if (node.is(Op::Constant) || node.hasSubgraphs() || !hasReferenceKernel(node.op())) return false;
+  for (size_t i = 0; i < node.outputCount(); ++i) {
+    if (!node.output(i).facts().isTensor()) return false;
+  }
+  return true;
+}
+
+/// The bytes of the constants that only these nodes read.
+uint64_t bytesFreedBy(const std::vector<const Node*>& nodes) {
+  std::unordered_map<const Value*, size_t> reads;
+  uint64_t freed = 0;
+  for (const Node* node : nodes) {
+    for (const Value* input : node->inputs()) {
+      if (input != nullptr && input->constant() != nullptr && ++reads[input] == input->uses().size()) freed += input->constant()->byteSize();
+    }
+  }
+  return freed;
+}
+
+/// Computes the nodes in order, and replaces the last one's outputs.
+Outcome fold(const std::vector<const Node*>& nodes, Patch& patch) {
+  const Node& root = *nodes.back();
+  const uint64_t allowed = bytesFreedBy(nodes) + patch.options().maxGrowthBytes;
+  const auto tooLarge = [&](uint64_t bytes) { return miss(root, cat("the constant would take ", formatBytes(bytes), ", which is over the limit on growth")); };
+  uint64_t expected = 0;
+  for (size_t i = 0; i < root.outputCount(); ++i) expected += root.usesOutput(i) ? bytesOf(root.output(i)).value_or(0) : 0;
+  if (expected > allowed) return tooLarge(expected);
+
+  std::unordered_map<const Value*, Datum> computed;
+  for (const Node* node : nodes) {
+    std::vector<Datum> inputs;
+    for (const Value* input : node->inputs()) inputs.push_back(input == nullptr ? Datum() : input->constant() != nullptr ? *input->constant() : computed.at(input));
+    std::vector<Datum> outputs = computeConstantNode(*node, inputs);
+    for (size_t i = 0; i < node->outputCount(); ++i) computed[&node->output(i)] = std::move(outputs[i]);
+  }
+  uint64_t actual = 0;
+  for (size_t i = 0; i < root.outputCount(); ++i) {
+    if (!root.usesOutput(i)) continue;
+    const Datum& result = computed.at(&root.output(i));
+    if (!result.isTensor()) return noMatch();
+    actual += result.tensor.byteSize();
+    patch.rewire(root.output(i), patch.constant(result.tensor));
+  }
+  return actual > allowed ? tooLarge(actual) : patch.done();
+}
+
+Outcome foldNode(const Node& node, Patch& patch) {
+  for (size_t i = 0; i < node.inputCount(); ++i) {
+    if (node.hasInput(i) && node.constantInput(i) == nullptr) return noMatch();
+  }
+  if (!isComputable(node)) return noMatch();
+  if (const std::string_view reason = reasonToStay(node); !reason.empty()) {
+    return node.is(Op::DequantizeLinear) ? noMatch() : miss(node, std::string(reason));
+  }
+  return fold({&node}, patch);
+}
+
+/// The root and the nodes behind it, in order. Empty if there are too many.
+std::vector<const Node*> expressionOf(const Node& root) {
+  std::vector<const Node*> nodes = {&root};
+  std::unordered_set<const Node*> seen = {&root};
+  for (size_t next = 0; next < nodes.size(); ++next) {
+    if (nodes.size() > kLongestExpression) return {};
+    for (const Value* input : nodes[next]->inputs()) {
+      if (input != nullptr && input->constant() == nullptr && seen.insert(input->producer()).second) nodes.push_back(input->producer());
+    }
+  }
+  std::sort(nodes.begin(), nodes.end(), [](const Node* a, const Node* b) { return a->position < b->position; });
+  return nodes;
+}
+
+bool hasBoundedOutputs(const Node& node) {
+  for (size_t i = 0; i < node.outputCount(); ++i) {
+    if (bytesOf(node.output(i)).value_or(UINT64_MAX) > kLargestIntermediate) return false;
+  }
+  return true;
+}
+
+/// An expression may pass through a tensor that is too large to keep, and still end in a small one.
+void foldExpressions(const Graph& graph, Rewriter& rewriter) {
+  std::unordered_set<const Node*> derived;
+  for (const Node* node : graph.nodes()) {
+    bool allKnown = !node->isRemoved();
+    bool followsAnother = false;
+    for (size_t i = 0; allKnown && i < node->inputCount(); ++i) {
+      if (!node->hasInput(i) || node->constantInput(i) != nullptr) continue;
+      allKnown = followsAnother = derived.contains(node->input(i).producer());
+    }
+    if (!allKnown || !isComputable(*node)) continue;
+    rewriter.attempt("constant-expression", *node, [&](Patch& patch) {
+      if (!hasBoundedOutputs(*node) || !reasonToStay(*node).empty()) return noMatch();
+      derived.insert(node);
+      const std::vector<const Node*> nodes = followsAnother ? expressionOf(*node) : std::vector<const Node*>();
+      return nodes.empty() ? noMatch() : fold(nodes, patch);
+    });
+  }
+}
+
+}  // namespace
+
+Pass foldConstantsPass() {
+  return {.name = "fold-constants",
+          .description = "Computes nodes whose inputs are constant, unless they are random or the file would grow by much.",
+          .rules = {{"constant-node", {}, foldNode}},
+          .sweep = foldExpressions};
+}
+
+}  // namespace onnxfold
