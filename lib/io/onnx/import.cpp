@@ -171,6 +171,7 @@ class Importer {
   }
 
   const std::set<std::string>& missingDomains() const { return missingDomains_; }
+  bool sawUseBeforeDefinition() const { return !standIns_.empty(); }
 
   /// For a tensor that travels as opaque bytes: the data file will not travel with it.
   void embed(onnx::TensorProto& proto) const {
@@ -387,6 +388,9 @@ Model importModel(onnx::ModelProto& proto, const WeightReader& weights, std::vec
     model.functions.push_back(importer.function(function));
   }
   checkCallGraph(model);
+  if (importer.sawUseBeforeDefinition()) {
+    warnings.emplace_back("the nodes are not in topological order, which ONNX asks for; they were sorted");
+  }
   for (const std::string& domain : importer.missingDomains()) {
     warnings.push_back(cat("the model uses the domain ", quote(domain), " but does not import it"));
   }

@@ -2,6 +2,7 @@
 
 #include "core/base/checked.h"
 #include "io/data/foreign_file.h"
+#include "io/naming_file.h"
 #include "io/onnx/proto.h"
 #include "io/onnx/skeleton.h"
 
@@ -76,12 +77,7 @@ bool namesTextModel(const std::filesystem::path& path) {
 }
 
 LoadedModel loadModel(const std::filesystem::path& path) {
-  try {
-    return load(path);
-  } catch (Error& error) {
-    error.inFile(path.string());
-    throw;
-  }
+  return namingFile(path, [&] { return load(path); });
 }
 
 Model decodeModel(std::string_view bytes) {

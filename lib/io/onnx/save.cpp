@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/base/error.h"
+#include "io/naming_file.h"
 #include "io/onnx/image_writer.h"
 #include "io/onnx/load.h"
 #include "io/onnx/proto.h"
@@ -160,7 +161,7 @@ struct StagedModel::State {
 };
 
 StagedModel::StagedModel(Model& model, const fs::path& destination, const SaveOptions& options) {
-  try {
+  namingFile(destination, [&] {
     require(!isDataOf(options.source, destination), "cannot be written: it holds the weights of the input model");
     AtomicFile::removeAbandoned(destination);
     state_ = std::make_unique<State>(destination);
@@ -169,10 +170,7 @@ StagedModel::StagedModel(Model& model, const fs::path& destination, const SaveOp
     } else {
       state_->writeBinary(model, options);
     }
-  } catch (Error& error) {
-    error.inFile(destination.string());
-    throw;
-  }
+  });
 }
 
 StagedModel::~StagedModel() = default;

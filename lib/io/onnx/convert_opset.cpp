@@ -1,0 +1,106 @@
+#include <onnx/inliner/inliner.h>
+#include <onnx/version_converter/convert.h>
+
+#include <algorithm>
+#include <array>
+#include <unordered_map>
+
+#include "core/base/error.h"
+#include "io/onnx/onnx_library.h"
+#include "io/onnx/proto.h"
+
+namespace onnxfold {
+namespace {
+
+int64_t lowestIrVersion(int opset) {
+  constexpr std::array<int, 10> kFirstOpsetFromIr4 = {9, 10, 11, 12, 15, 19, 21, 23, 24, 25};
+  return 3 +
+         std::count_if(kFirstOpsetFromIr4.begin(), kFirstOpsetFromIr4.end(), [&](int first) { return first <= opset; });
+}
+
+/// ONNX's assertions read "file:line: function: Assertion `condition` failed: cause".
+std::string causeOf(std::string_view message) {
+  constexpr std::string_view kMark = " failed: ";
+  const size_t mark = message.find(kMark);
+  return printable(message.substr(mark == std::string_view::npos ? 0 : mark + kMark.size(), 300));
+}
+
+std::vector<Value*> valuesOf(Graph& root) {
+  std::vector<Value*> values;
+  for (const Graph* graph : allGraphs(root)) {
+    values.insert(values.end(), graph->inputs().begin(), graph->inputs().end());
+    for (Value* initializer : graph->initializers()) values.push_back(initializer);
+    for (Node* node : graph->nodes()) {
+      for (size_t i = 0; i < node->outputCount(); ++i) values.push_back(&node->output(i));
+    }
+  }
+  return values;
+}
+
+/// The converter drops doc strings and metadata, and writes the shapes that it inferred over the declared ones.
+void restoreWhatWasDropped(Model& original, Model& converted) {
+  converted.opaque = original.opaque;
+  converted.graph->opaque = original.graph->opaque;
+  // Null for a name that several subgraphs use.
+  std::unordered_map<std::string_view, const Value*> originals;
+  for (const Value* value : valuesOf(*original.graph)) {
+    const auto [place, isNew] = originals.emplace(value->name(), value);
+    if (!isNew && place->second != value) place->second = nullptr;
+  }
+  for (Value* value : valuesOf(*converted.graph)) {
+    const auto found = originals.find(value->name());
+    if (found == originals.end() || found->second == nullptr) {
+      if (!value->isGraphInput() && !value->isGraphOutput()) value->declaration = nullptr;
+      continue;
+    }
+    const Value& old = *found->second;
+    value->declaration = old.declaration;
+    if (value->initializer() != nullptr && old.initializer() != nullptr) value->opaque = old.opaque;
+    if (value->producer() != nullptr && old.producer() != nullptr) value->producer()->opaque = old.producer()->opaque;
+  }
+}
+
+/// Before opset 11 a Resize worked as these attributes say, but the converter leaves the new defaults.
+void keepOldResizing(const Graph& graph) {
+  for (Node* node : allNodes(graph)) {
+    if (!node->is(Op::Resize)) continue;
+    node->attributes().setString("coordinate_transformation_mode", "asymmetric").setString("nearest_mode", "floor");
+  }
+}
+
+}  // namespace
+
+Model convertOpset(const Model& model, int opset) {
+  Model original = model.clone();
+  const int from = model.opset();
+  if (opset < 1 || opset > kNewestOpset || from > kNewestOpset) {
+    unsupported("cannot convert from opset ", from, " to ", opset, ": the known opsets are 1 to ", kNewestOpset);
+  }
+  if (from == opset || from == 0) return original;
+
+  std::vector<Tensor> weights;
+  onnx::ModelProto proto;
+  original.irVersion = std::max(original.irVersion, lowestIrVersion(opset));
+  exportModel(original, proto, {.weights = &weights, .keepSparse = false});
+  Model converted;
+  try {
+    // The converter does not look into functions.
+    if (proto.functions_size() > 0) onnx::inliner::InlineLocalFunctions(proto, /*convert_version=*/true);
+    proto = onnx::version_conversion::ConvertVersion(proto, opset);
+    std::vector<std::string> warnings;
+    converted = importModel(proto, stubReader(weights), warnings);
+  } catch (const std::exception& error) {
+    unsupported("ONNX cannot convert the model from opset ", from, " to ", opset, ": ", causeOf(error.what()));
+  }
+  converted.irVersion = original.irVersion;
+  restoreWhatWasDropped(original, converted);
+  if (from < 11 && opset >= 11) keepOldResizing(*converted.graph);
+
+  const std::vector<OnnxFinding> findings = checkWithOnnx(converted, false);
+  if (!findings.empty() && checkWithOnnx(model, false).empty()) {
+    unsupported("ONNX's conversion from opset ", from, " to ", opset, " gives an invalid model: ", findings[0].message);
+  }
+  return converted;
+}
+
+}  // namespace onnxfold
