@@ -54,6 +54,8 @@ struct PanelProduct {
 };
 
 struct GemmKernels {
+  static constexpr int64_t kMostTileColumns = 64;
+
   /// Floats per vector, and the tile that is held in registers.
   int64_t lanes, tileRows, tileColumns;
   /// The most steps of depth for which a panel stays in cache.

@@ -11,6 +11,12 @@ const std::vector<CpuOperator>& cpuOperators();
 std::unique_ptr<Kernel> makeCpuCopy(const CpuContext& context);
 
 // Products and windows.
+CpuOperator convOperator();
+CpuOperator convTransposeOperator();
+CpuOperator matMulOperator();
+CpuOperator poolOperator();
+CpuOperator padOperator();
+CpuOperator resizeOperator();
 
 // Elementwise operators, rows, and integers.
 CpuOperator elementwiseOperator();

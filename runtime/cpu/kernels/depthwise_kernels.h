@@ -1,0 +1,28 @@
+#pragma once
+
+#include "runtime/cpu/kernels/gemm_kernels.h"
+
+namespace onnxfold::cpu {
+
+/// One row of the result of a depthwise convolution, for some channels. Strides are in floats, between pixels.
+struct DepthwiseRow {
+  /// The input rows under the window that are not padding, each at its first pixel.
+  const float* const* rows = nullptr;
+  int64_t rowCount = 0;
+  int64_t inWidth = 0, inStride = 0;
+  /// Along the row.
+  int64_t taps = 0, stride = 1, dilation = 1, pad = 0;
+  /// For each of `rows` and each tap, one vector. Those of the next vector of channels lie `weightStride` further.
+  const float* weights = nullptr;
+  int64_t weightStride = 0;
+  int64_t channels = 0;
+  float* out = nullptr;
+  int64_t outWidth = 0, outStride = 0;
+  Epilogue epilogue;
+};
+
+using DepthwiseKernel = void(const DepthwiseRow& row);
+
+DepthwiseKernel& depthwiseKernel(Isa isa);
+
+}  // namespace onnxfold::cpu

@@ -1,0 +1,85 @@
+#include "runtime/cpu/kernels/image_kernels.h"
+
+#include "runtime/cpu/kernels/targets.h"
+#define HWY_TARGET_INCLUDE "runtime/cpu/kernels/image_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "runtime/cpu/kernels/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace onnxfold::cpu::HWY_NAMESPACE {
+namespace {
+
+template <bool kLargest>
+HWY_INLINE FloatVector combine(FloatVector total, FloatVector x) {
+  if constexpr (!kLargest) return total + x;
+#if HWY_ARCH_ARM_A64
+  return FloatVector(vmaxq_f32(total.raw, x.raw));
+#else
+  // Max gives its second operand if either is NaN.
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Max(x, total));
+#endif
+}
+
+template <bool kLargest, int kVectors>
+HWY_INLINE void reduceChannels(const PixelWindow& window, int64_t channel, float scale, float* out) {
+  FloatVector totals[kVectors] = {};
+  const float* row = window.first + channel;
+  for (int64_t y = 0; y < window.rows; ++y, row += window.rowStride) {
+    // A total per row keeps the chains short, and the rounding error of a large window small.
+    FloatVector parts[kVectors];
+    const float* pixel = row;
+    ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) parts[v] = hn::LoadU(kFloats, pixel + v * kLanes);
+    for (int64_t x = 1; x < window.columns; ++x) {
+      pixel += window.columnStride;
+      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
+        parts[v] = combine<kLargest>(parts[v], hn::LoadU(kFloats, pixel + v * kLanes));
+      }
+    }
+    ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) totals[v] =
+        y == 0 ? parts[v] : combine<kLargest>(totals[v], parts[v]);
+  }
+  ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v, channel += kLanes) {
+    storeSome(kLargest ? totals[v] : totals[v] * hn::Set(kFloats, scale), out + channel, window.channels - channel);
+  }
+}
+
+template <bool kLargest>
+void reduceWindow(const PixelWindow& window, float scale, float* out) {
+  int64_t channel = 0;
+  for (; window.channels - channel > 3 * kLanes; channel += 4 * kLanes)
+    reduceChannels<kLargest, 4>(window, channel, scale, out);
+  if (window.channels - channel > kLanes) {
+    reduceChannels<kLargest, 2>(window, channel, scale, out);
+    channel += 2 * kLanes;
+  }
+  if (channel < window.channels) reduceChannels<kLargest, 1>(window, channel, scale, out);
+}
+
+void largest(const PixelWindow& window, float* out) { reduceWindow<true>(window, 1, out); }
+
+void blend(const float* const* sources, const float* weights, int64_t taps, int64_t count, float* out) {
+  const float* first = sources[0];
+  const FloatVector firstWeight = hn::Set(kFloats, weights[0]);
+  for (int64_t i = 0; i < count; i += kLanes) {
+    FloatVector sum = firstWeight * hn::LoadU(kFloats, first + i);
+    for (int64_t tap = 1; tap < taps; ++tap) {
+      sum = hn::MulAdd(hn::Set(kFloats, weights[tap]), hn::LoadU(kFloats, sources[tap] + i), sum);
+    }
+    storeSome(sum, out + i, count - i);
+  }
+}
+
+constexpr ImageKernels kImageKernels = {largest, reduceWindow<false>, blend};
+
+}  // namespace
+}  // namespace onnxfold::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace onnxfold::cpu {
+
+const ImageKernels& imageKernels(Isa isa) { return ONNXFOLD_FOR_ISA(isa, kImageKernels); }
+
+}  // namespace onnxfold::cpu
+#endif

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/cpu/kernels/isa.h"
+
+namespace onnxfold::cpu {
+
+/// A rectangle of at least one pixel whose channels lie contiguously. Strides are in floats.
+struct PixelWindow {
+  const float* first = nullptr;
+  int64_t rows = 0, rowStride = 0, columns = 0, columnStride = 0;
+  int64_t channels = 0;
+};
+
+struct ImageKernels {
+  /// Per channel. NaN wins.
+  void (*largest)(const PixelWindow& window, float* out);
+  /// Per channel.
+  void (*scaledSum)(const PixelWindow& window, float scale, float* out);
+  /// out[i] is the sum over all taps of weights[tap] * sources[tap][i].
+  void (*blend)(const float* const* sources, const float* weights, int64_t taps, int64_t count, float* out);
+};
+
+const ImageKernels& imageKernels(Isa isa);
+
+}  // namespace onnxfold::cpu

@@ -1,0 +1,141 @@
+#include "runtime/cpu/ops/conv/gemm_conv.h"
+
+#include <cstring>
+
+#include "core/base/checked.h"
+
+namespace onnxfold::cpu {
+
+GemmConv::GemmConv(const ConvShape& shape, bool tapsFirst, const CpuContext& context)
+    : shape_(shape),
+      context_(context),
+      tapsFirst_(tapsFirst),
+      matrix_(context.isa, shape.taps() * shape.groupInputs(), shape.groupOutputs()),
+      split_(context, shape.outPixels(), matrix_.depth, shape.outChannels, shape.groups * matrix_.panels()) {}
+
+void GemmConv::packPanel(const float* weights, int64_t columns, float* out) const {
+  const GemmKernels& kernels = *matrix_.kernels;
+  const int64_t depth = matrix_.depth, taps = shape_.taps(), width = roundUp(columns, kernels.lanes);
+  if (!tapsFirst_ || taps == 1) return kernels.packPanel(weights, 1, depth, depth, columns, out, width);
+  // Transposes a piece in ONNX's order, then moves each of its lines to its place.
+  constexpr int64_t kPiece = 64;
+  alignas(64) float piece[kPiece * GemmKernels::kMostTileColumns];
+  const int64_t channels = shape_.groupInputs();
+  int64_t channel = 0, tap = 0;
+  for (int64_t first = 0; first < depth; first += kPiece) {
+    const int64_t count = std::min(kPiece, depth - first);
+    kernels.packPanel(weights + first, 1, depth, count, columns, piece, width);
+    for (int64_t k = 0; k < count; ++k) {
+      std::memcpy(out + (tap * channels + channel) * width, piece + k * width, width * sizeof(float));
+      if (++tap == taps) tap = 0, ++channel;
+    }
+  }
+}
+
+void GemmConv::pack(const float* weights, float* out) const {
+  const int64_t panels = matrix_.panels();
+  runTasks(context_, shape_.groups * panels, packingNanoseconds(packedSize()), [&](int64_t index, int) {
+    const int64_t group = index / panels, column = index % panels * matrix_.panelWidth;
+    packPanel(weights + (group * matrix_.columns + column) * matrix_.depth, matrix_.slice(index % panels, 1).columns,
+              out + group * matrix_.size() + column * matrix_.depth);
+  });
+}
+
+void GemmConv::run(const ConvBuffers& buffers) const {
+  const int64_t panels = matrix_.panels(), groupSize = matrix_.size();
+  const FusedOutput& output = *buffers.output;
+  runTasks(context_, split_.blocks(), split_.nanoseconds(), [&](int64_t index, int worker) {
+    const ProductSplit::Block block = split_.block(index);
+    const int64_t row = block.rows.begin, rows = block.rows.size();
+    PackedMatrix weights = matrix_;
+    GemmRows a;
+    int64_t group = block.panels.begin / panels, panel = block.panels.begin % panels;
+    for (int64_t done = 0; done < block.panels.size(); ++done) {
+      if (done == 0 || panel == 0) {
+        a = rowsOf(buffers.input, block.rows, group, done == 0, buffers.workspace.of(worker));
+        weights.data = buffers.weights + group * groupSize;
+      }
+      const PackedMatrix part = weights.slice(panel, 1);
+      const int64_t column = group * weights.columns + panel * weights.panelWidth;
+      multiply(a, rows, part, output.at(row, column), output.pitch(), output.epilogue(row, column));
+      output.finish(row, rows, column, part.columns);
+      if (++panel == panels) panel = 0, ++group;
+    }
+  });
+}
+
+namespace {
+
+class PointwiseConv final : public GemmConv {
+ public:
+  PointwiseConv(const ConvShape& shape, int64_t pitch, const CpuContext& context)
+      : GemmConv(shape, true, context), pitch_(pitch) {}
+
+  std::string name() const override { return "pointwise"; }
+  int64_t scratchPerWorker() const override { return 0; }
+
+ private:
+  GemmRows rowsOf(const Image& input, IndexRange pixels, int64_t group, bool, float*) const override {
+    const int64_t channels = shape().groupInputs();
+    return {.data = input.data + pixels.begin * pitch_ + group * channels, .stride = pitch_, .depth = channels};
+  }
+
+  int64_t pitch_;
+};
+
+/// The table is built per block: that costs little beside the product, and no memory.
+class IndirectConv final : public GemmConv {
+ public:
+  IndirectConv(const ConvShape& shape, const CpuContext& context)
+      : GemmConv(shape, true, context), zeros_(shape.inChannels) {
+    for (int64_t tap = 0; tap < shape.x.kernel; ++tap) inside_.push_back(shape.x.outputsInside(tap));
+  }
+
+  std::string name() const override { return "indirect"; }
+  int64_t scratchPerWorker() const override { return floatsForPointers(shape().taps() * blockRows()); }
+
+ private:
+  GemmRows rowsOf(const Image& input, IndexRange pixels, int64_t group, bool isFirst, float* scratch) const override {
+    const float** table = asPointers(scratch);
+    if (isFirst) forEachRun(pixels, [&](const PixelRun& run) { fill(input, run, table + run.row, pixels.size()); });
+    const int64_t channels = shape().groupInputs();
+    return {
+        .stride = pixels.size(), .table = table, .offset = group * channels, .taps = shape().taps(), .depth = channels};
+  }
+
+  void fill(const Image& input, const PixelRun& run, const float** table, int64_t tableStride) const {
+    const ConvShape& s = shape();
+    for (int64_t tapZ = 0; tapZ < s.z.kernel; ++tapZ) {
+      for (int64_t tapY = 0; tapY < s.y.kernel; ++tapY) {
+        const int64_t z = s.z.source(run.z, tapZ), y = s.y.source(run.y, tapY);
+        const bool isInside = s.z.contains(z) && s.y.contains(y);
+        const int64_t line = run.image * input.imageStride + z * input.zStride + y * input.yStride;
+        for (int64_t tapX = 0; tapX < s.x.kernel; ++tapX, table += tableStride) {
+          const IndexRange inside = isInside ? inside_[tapX] : IndexRange();
+          const int64_t step = s.x.stride * input.xStride;
+          int64_t offset = line + s.x.source(run.x.begin, tapX) * input.xStride;
+          for (int64_t x = run.x.begin; x < run.x.end; ++x, offset += step) {
+            table[x - run.x.begin] = x >= inside.begin && x < inside.end ? input.data + offset : zeros_.data();
+          }
+        }
+      }
+    }
+  }
+
+  /// What padding reads.
+  std::vector<float> zeros_;
+  /// For each tap along a row.
+  std::vector<IndexRange> inside_;
+};
+
+}  // namespace
+
+std::unique_ptr<ConvMethod> makePointwiseConv(const ConvShape& shape, int64_t pitch, const CpuContext& context) {
+  return std::make_unique<PointwiseConv>(shape, pitch, context);
+}
+
+std::unique_ptr<ConvMethod> makeIndirectConv(const ConvShape& shape, const CpuContext& context) {
+  return std::make_unique<IndirectConv>(shape, context);
+}
+
+}  // namespace onnxfold::cpu

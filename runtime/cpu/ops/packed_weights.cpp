@@ -1,0 +1,34 @@
+#include "runtime/cpu/ops/packed_weights.h"
+
+#include "core/base/checked.h"
+
+namespace onnxfold::cpu {
+namespace {
+
+constexpr int64_t kFloatsPerLine = 16;
+
+}  // namespace
+
+const float* packedWeights(WeightCache& cache, const Tensor& tensor, const std::string& format, int64_t size,
+                           const WeightPacker& pack) {
+  const Memory& packed = cache.packed({tensor}, cat(format, ' ', tensor.shape()), [&] {
+    std::unique_ptr<Memory> memory = allocateHostMemory(checkedMul(size, sizeof(float)));
+    auto* out = reinterpret_cast<float*>(memory->host());
+    if (tensor.type() == ElementType::Float) {
+      pack(reinterpret_cast<const float*>(tensor.materialized().bytes().data()), out);
+    } else {
+      pack(tensor.toFloats().data(), out);
+    }
+    return memory;
+  });
+  return reinterpret_cast<const float*>(packed.host());
+}
+
+Workspace::Workspace(int64_t sharedFloats, int64_t workerFloats, const CpuContext& context)
+    : shared_(roundUp(sharedFloats, kFloatsPerLine)),
+      perWorker_(roundUp(workerFloats, kFloatsPerLine)),
+      workers_(context.pool.threads()) {}
+
+int64_t floatsForPointers(int64_t count) { return roundUp(count * sizeof(float*) / sizeof(float), kFloatsPerLine); }
+
+}  // namespace onnxfold::cpu

@@ -1,0 +1,163 @@
+#include "core/base/checked.h"
+#include "core/ops/nn_params.h"
+#include "core/ops/tensor_params.h"
+#include "runtime/cpu/kernels/image_kernels.h"
+#include "runtime/cpu/ops/operators.h"
+#include "runtime/cpu/ops/output_stage.h"
+#include "runtime/cpu/ops/product_split.h"
+
+namespace onnxfold::cpu {
+namespace {
+
+struct Pooling {
+  WindowShape shape;
+  bool takesLargest = false, countsPadding = false;
+};
+
+/// One output's part of an axis.
+struct Span {
+  /// The first input, the number of inputs, and what an average divides by.
+  int64_t first, count, divisor;
+};
+
+std::vector<Span> spansOf(const WindowAxis& axis, bool countsPadding) {
+  // With ceil_mode a window may reach beyond the padding, and that part never counts.
+  WindowAxis padded = axis;
+  padded.in += axis.pad + axis.padEnd;
+  padded.pad = 0;
+  std::vector<Span> spans;
+  for (int64_t output = 0; output < axis.out; ++output) {
+    const IndexRange taps = axis.tapsInside(output);
+    spans.push_back(
+        {axis.source(output, taps.begin), taps.size(), (countsPadding ? padded.tapsInside(output) : taps).size()});
+  }
+  return spans;
+}
+
+class PoolKernel final : public Kernel {
+ public:
+  PoolKernel(const Pooling& pooling, OutputStage stage, const CpuContext& context)
+      : pooling_(pooling), stage_(std::move(stage)), context_(context), kernels_(imageKernels(context.isa)) {}
+
+  void prepare(const KernelBindings& bindings) override {
+    const Binding& output = bindings.outputs[0];
+    input_ = Image::of(bindings.inputs[0]);
+    out_ = output.host<float>();
+    pitch_ = matrixPitch(output.layout, channelsLastOrder(output.layout.shape.size())).value();
+    ys_ = spansOf(pooling_.shape.y, pooling_.countsPadding);
+    xs_ = spansOf(pooling_.shape.x, pooling_.countsPadding);
+    stage_.prepare(bindings.inputs);
+  }
+
+  void run() override {
+    constexpr int64_t kSlab = 64;
+    constexpr double kReadsPerNanosecond = 12;
+    const WindowShape& shape = pooling_.shape;
+    const double nanoseconds =
+        static_cast<double>(shape.outPixels()) * shape.outChannels * shape.taps() / kReadsPerNanosecond;
+    const int64_t lines = shape.batch * shape.y.out, wanted = context_.tasksFor(nanoseconds);
+    const int64_t bands = std::min(lines, wanted), slabs = ceilDiv(shape.outChannels, kSlab);
+    const int64_t parts = std::min(slabs, wanted / bands);
+    runTasks(context_, bands * parts, nanoseconds, [&](int64_t index, int) {
+      const IndexRange band = partOf(lines, bands, index / parts), part = partOf(slabs, parts, index % parts);
+      for (int64_t line = band.begin; line < band.end; ++line) {
+        poolLine(line, {part.begin * kSlab, std::min(shape.outChannels, part.end * kSlab)});
+      }
+    });
+  }
+
+ private:
+  void poolLine(int64_t line, IndexRange channels) const {
+    const WindowShape& shape = pooling_.shape;
+    const Span& y = ys_[line % shape.y.out];
+    const float* row =
+        input_.data + line / shape.y.out * input_.imageStride + y.first * input_.yStride + channels.begin;
+    PixelWindow window{nullptr,        y.count, input_.yStride * shape.y.dilation, 0, input_.xStride * shape.x.dilation,
+                       channels.size()};
+    float* const first = out_ + line * shape.x.out * pitch_ + channels.begin;
+    float* out = first;
+    for (const Span& x : xs_) {
+      window.first = row + x.first * input_.xStride;
+      window.columns = x.count;
+      if (pooling_.takesLargest) {
+        kernels_.largest(window, out);
+      } else {
+        kernels_.scaledSum(window, 1 / static_cast<float>(y.divisor * x.divisor), out);
+      }
+      out += pitch_;
+    }
+    if (!stage_.empty())
+      stage_.apply({first, pitch_, line * shape.x.out, shape.x.out, channels.begin, channels.size()});
+  }
+
+  Pooling pooling_;
+  OutputStage stage_;
+  CpuContext context_;
+  const ImageKernels& kernels_;
+  Image input_;
+  float* out_ = nullptr;
+  int64_t pitch_ = 0;
+  std::vector<Span> ys_, xs_;
+};
+
+/// Nothing if the node is no pool over the spatial axes.
+std::optional<Pooling> poolingOf(const Node& node) {
+  Pooling pooling{.takesLargest = node.is(Op::MaxPool) || node.is(Op::GlobalMaxPool)};
+  if (node.is(Op::MaxPool) || node.is(Op::AveragePool)) {
+    const std::optional<PoolParams> params = tryRead<PoolParams>(node);
+    if (!params) return std::nullopt;
+    pooling.shape = WindowShape::of(node, params->window);
+    pooling.countsPadding = params->countIncludePad;
+    return pooling;
+  }
+  if (node.is(Op::ReduceMean)) {
+    const std::optional<ReduceParams> params = tryRead<ReduceParams>(node);
+    if (!params || params->axes != Ints{2, 3}) return std::nullopt;
+  }
+  const Shape input = shapeOf(node.input(0));
+  Shape output(input.size(), 1);
+  output[1] = input[1];
+  pooling.shape = WindowShape::of(input, output, Window::ofKernel(Ints(input.begin() + 2, input.end())));
+  return pooling;
+}
+
+bool hasEmptyWindow(const WindowAxis& axis) {
+  for (int64_t output = 0; output < axis.out; ++output) {
+    if (axis.tapsInside(output).size() == 0) return true;
+  }
+  return false;
+}
+
+std::string validatePool(const Node& node) {
+  if (!holdsFloats(node.input(0))) return "it takes only float and float16";
+  const size_t rank = shapeOf(node.input(0)).size();
+  if (rank != 3 && rank != 4) return "it takes 1 or 2 spatial axes";
+  if (node.usesOutput(1)) return "it gives no indices";
+  const std::optional<Pooling> pooling = poolingOf(node);
+  if (!pooling) return "it pools only over the spatial axes";
+  return hasEmptyWindow(pooling->shape.y) || hasEmptyWindow(pooling->shape.x) ? "a window holds only padding" : "";
+}
+
+Step lowerPool(const Node& node, const Lowering& lowering, const CpuContext& context) {
+  const Pooling pooling = poolingOf(node).value();
+  const Shape shape = shapeOf(node.output());
+  const Ints order = channelsLastOrder(shape.size());
+  Step step{.nodes = {&node},
+            .inputs = {pixelOperand(node.input(0), lowering)},
+            .method = pooling.takesLargest ? "max pool" : "average pool"};
+  OutputStage stage(node.output(), order, lowering, context);
+  stage.addTo(step, lowering);
+  step.outputs = {{&stage.output(), Layout::ordered(ElementType::Float, shape, order), true}};
+  step.kernel = std::make_unique<PoolKernel>(pooling, std::move(stage), context);
+  return step;
+}
+
+}  // namespace
+
+CpuOperator poolOperator() {
+  return {{Op::MaxPool, Op::AveragePool, Op::GlobalMaxPool, Op::GlobalAveragePool, Op::ReduceMean},
+          validatePool,
+          lowerPool};
+}
+
+}  // namespace onnxfold::cpu
