@@ -1,0 +1,198 @@
+#include "runtime/opencl/device/launch.h"
+
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "core/base/checked.h"
+
+namespace onnxfold::opencl {
+namespace {
+
+struct KernelFile {
+  std::string_view name, text;
+};
+
+constexpr KernelFile kKernelFiles[] = {
+#include "opencl_kernels.inc"
+};
+
+/// Kernels count in 32 bits, and a tile may overhang.
+constexpr int64_t kLargestIndex = std::numeric_limits<int32_t>::max() - 65536;
+
+int32_t narrow(int64_t value) {
+  if (std::abs(value) > kLargestIndex) unsupported("the size ", value, " is too large for an OpenCL kernel");
+  return static_cast<int32_t>(value);
+}
+
+/// How four neighbours on the last axis are reached; see kernels/common.cl.
+std::string_view lanesOf(const Layout& layout, int64_t start, bool isOutput) {
+  const int64_t size = layout.shape.back(), step = size == 1 ? 0 : layout.strides.back();
+  if (step == 0 && !isOutput) return "REPEATED";
+  bool aligned = step == 1 && size % 4 == 0 && start % 4 == 0;
+  for (size_t axis = 0; axis + 1 < layout.shape.size(); ++axis) {
+    aligned = aligned && (layout.shape[axis] == 1 || layout.strides[axis] % 4 == 0);
+  }
+  return aligned ? "ALIGNED" : "SCATTERED";
+}
+
+}  // namespace
+
+std::string_view scalarType(ElementType type) {
+  switch (type) {
+    case ElementType::Float:
+    case ElementType::Float16: return "float";
+    case ElementType::Bool:
+    case ElementType::UInt8: return "uchar";
+    case ElementType::Int8: return "char";
+    case ElementType::UInt16: return "ushort";
+    case ElementType::Int16: return "short";
+    case ElementType::UInt32: return "uint";
+    case ElementType::Int32: return "int";
+    case ElementType::UInt64: return "ulong";
+    case ElementType::Int64: return "long";
+    default: return "";
+  }
+}
+
+std::string floatLiteral(float value) { return cat("as_float(", std::bit_cast<uint32_t>(value), "u)"); }
+
+std::string_view kernelText(std::string_view name) {
+  for (const KernelFile& file : kKernelFiles) {
+    if (file.name == name) return file.text;
+  }
+  unsupported("this build lacks the OpenCL kernel ", quote(name));
+}
+
+Launch& Launch::define(std::string_view name, std::string_view text) {
+  defines_ += cat("#define ", name, " ", text, "\n");
+  return *this;
+}
+
+Launch& Launch::addCode(std::string_view code) {
+  code_ += code;
+  return *this;
+}
+
+template <class T>
+Launch& Launch::addArgument(std::string_view type, std::string_view name, const T& value) {
+  const auto bytes = std::as_bytes(std::span(&value, 1));
+  arguments_.push_back(
+      {std::string(type), std::string(name), std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size())});
+  return *this;
+}
+
+Launch& Launch::integer(std::string_view name, int64_t value) { return addArgument("int", name, narrow(value)); }
+
+Launch& Launch::real(std::string_view name, float value) { return addArgument("float", name, value); }
+
+Launch& Launch::divisor(std::string_view name, int64_t value) {
+  // Granlund and Montgomery's division by multiplication.
+  const auto number = static_cast<uint64_t>(narrow(value));
+  const auto shift = static_cast<uint32_t>(std::bit_width(number - 1));
+  const auto factor = static_cast<uint32_t>((((uint64_t{1} << shift) - number) << 32) / number + 1);
+  return integer(name, value)
+      .addArgument("uint", cat(name, "_factor"), factor)
+      .addArgument("uint", cat(name, "_shift"), shift);
+}
+
+Launch& Launch::addTensor(std::string_view name, const Binding& tensor, bool isOutput) {
+  const Layout& layout = tensor.layout;
+  const auto start = static_cast<int64_t>(tensor.offset / storageBytes(layout.type, 1));
+  const std::string_view lanes = lanesOf(layout, start, isOutput), scalar = scalarType(layout.type);
+  const std::string_view stored = layout.type == ElementType::Float16 ? "half" : scalar;
+  addArgument(cat("global ", isOutput ? "" : "const ", stored, "* restrict"), cat(name, "_data"),
+              static_cast<const DeviceMemory*>(tensor.memory)->buffer());
+  addArgument("long", cat(name, "_start"), start);
+
+  std::vector<std::string> indices, terms;
+  int64_t extent = 0;
+  for (size_t axis = 0; axis < layout.shape.size(); ++axis) {
+    const std::string stride = cat(name, "_stride", axis);
+    const int64_t value = layout.shape[axis] == 1 ? 0 : layout.strides[axis];
+    const bool isLast = axis + 1 == layout.shape.size(), repeats = value == 0 && layout.shape[axis] > 1;
+    if (isLast ? lanes != "SCATTERED" : repeats) {
+      define(stride, value);
+    } else {
+      integer(stride, value);
+    }
+    extent = narrow(extent + value * (layout.shape[axis] - 1));
+    indices.push_back(cat("i", axis));
+    terms.push_back(cat("(i", axis, ") * ", stride));
+  }
+  const std::string data = cat("(", name, "_data + ", name, "_start)"), step = cat(name, "_stride", terms.size() - 1);
+  const std::string_view access = layout.type == ElementType::Float16 ? "HALF" : "PLAIN";
+  define(cat(name, "_type"), scalar).define(cat(name, "_aligned"), lanes == "ALIGNED" ? 1 : 0);
+  define(cat(name, "_at(", join(indices, ", "), ")"), cat("(", join(terms, " + "), ")"));
+  if (isOutput) {
+    define(cat(name, "_store(i, value)"), cat("STORE_", access, "(", data, ", i, value)"));
+    return define(cat(name, "_store4(i, left, value)"),
+                  cat("STORE_", lanes, "(", access, ", ", scalar, ", ", data, ", i, ", step, ", left, value)"));
+  }
+  define(cat(name, "_load(i)"), cat("LOAD_", access, "(", data, ", i)"));
+  return define(cat(name, "_load4(i, left)"),
+                cat("LOAD_", lanes, "(", access, ", ", scalar, ", ", data, ", i, ", step, ", left)"));
+}
+
+Launch& Launch::fault(Queue& queue, const std::string& message) {
+  return addArgument("global int*", "faults", queue.faults()).integer("faultCode", queue.faultCode(message));
+}
+
+Launch& Launch::groups(int64_t count, int size) {
+  groupCount_ = narrow(count);
+  groupSize_ = size;
+  return define("GROUP_SIZE", size);
+}
+
+Launch& Launch::items(int64_t count, int groupSize) {
+  return integer("items", count).groups(ceilDiv(count, groupSize), groupSize);
+}
+
+Launch& Launch::quadItems(int64_t rows, int64_t columns, int groupSize) {
+  const int64_t quads = ceilDiv(columns, 4);
+  return integer("columns", columns).divisor("quads", quads).items(rows * quads, groupSize);
+}
+
+std::string Launch::source() const {
+  std::vector<std::string> parameters, names;
+  for (const Argument& argument : arguments_) {
+    parameters.push_back(cat(argument.type, " ", argument.name));
+    names.push_back(argument.name);
+  }
+  std::string text = cat(defines_, "#define PARAMETERS ", join(parameters, ", "), "\n#define ARGUMENTS ",
+                         join(names, ", "), "\n", kernelText("common"));
+  for (size_t i = 0; i + 1 < files_.size(); ++i) text += kernelText(files_[i]);
+  return cat(text, code_, kernelText(files_.back()));
+}
+
+void Launch::setArguments(cl_kernel kernel) const {
+  for (cl_uint i = 0; i < arguments_.size(); ++i) {
+    const std::string& bytes = arguments_[i].bytes;
+    check(cl().SetKernelArg(kernel, i, bytes.size(), bytes.data()), "set a kernel's argument");
+  }
+}
+
+PreparedLaunches::PreparedLaunches(Queue& queue, const std::function<std::vector<Launch>(int)>& describe)
+    : queue_(queue) {
+  for (int limit = queue.device().limits().groupSize; !tryToBuild(describe(limit)); limit /= 2) {
+    if (limit == 1) unsupported("the OpenCL device can run this kernel in no work-group");
+  }
+}
+
+bool PreparedLaunches::tryToBuild(const std::vector<Launch>& launches) {
+  entries_.clear();
+  for (const Launch& launch : launches) {
+    Owned<cl_kernel> kernel = queue_.device().makeKernel(launch.source());
+    if (queue_.device().groupLimitOf(kernel.get()) < launch.groupSize()) return false;
+    launch.setArguments(kernel.get());
+    entries_.push_back(
+        {std::move(kernel), static_cast<size_t>(launch.groupCount()), static_cast<size_t>(launch.groupSize())});
+  }
+  return true;
+}
+
+void PreparedLaunches::enqueue() const {
+  for (const Entry& entry : entries_) queue_.launch(entry.kernel.get(), entry.groups, entry.groupSize);
+}
+
+}  // namespace onnxfold::opencl

@@ -1,0 +1,24 @@
+// The functions of elementwise operators that OpenCL C lacks.
+
+INLINE float4 clipped(float4 x, float low, float high) {
+  const float4 raised = x < low ? (float4)(low) : x;
+  return raised > high ? (float4)(high) : raised;
+}
+
+INLINE float4 sigmoid(float4 x) { return 1.0f / (1.0f + exp(-x)); }
+INLINE float4 hardSigmoid(float4 x, float alpha, float beta) { return clipped(alpha * x + beta, 0.0f, 1.0f); }
+INLINE float4 softplus(float4 x) { return larger(x, 0.0f) + log1p(exp(-fabs(x))); }
+INLINE float4 geluErf(float4 x) { return 0.5f * x * (1.0f + erf(x * M_SQRT1_2_F)); }
+INLINE float4 geluTanh(float4 x) { return 0.5f * x * (1.0f + tanh(0.7978845608f * (x + 0.044715f * x * x * x))); }
+
+INLINE float4 shrink(float4 x, float bias, float lambd) {
+  return x < -lambd ? x + bias : (x > lambd ? x - bias : (float4)(0.0f));
+}
+
+INLINE float4 roundedToHalf(float4 x) {
+  ushort4 bits;
+  vstore_half4(x, 0, (private half *)&bits);
+  return vload_half4(0, (private const half *)&bits);
+}
+
+INLINE float4 logAddExp(float4 a, float4 b) { return a == b ? a + M_LN2_F : larger(a, b) + log1p(exp(-fabs(a - b))); }

@@ -1,0 +1,33 @@
+// Folds TERM(x) with COMBINE, from START, over `length` elements; a team of TEAM work-items shares each result.
+// ALONG: x is [outer, 1, length], and a team makes one result. Otherwise x is [outer, length, columns], and a team
+// makes four; neighbouring teams' members then alternate, so that neighbours read neighbouring vectors.
+
+#define TEAMS (GROUP_SIZE / TEAM)
+#define APART (ALONG ? 1 : TEAMS)
+
+KERNEL run(PARAMETERS) {
+  local float4 shared[GROUP_SIZE];
+  const int item = get_local_id(0), member = item / APART % TEAM;
+  const int team = get_group_id(0) * TEAMS + (ALONG ? item / TEAM : item % TEAMS);
+  int outer = min(team, teams - 1);
+  TAKE_DIGIT(quad, outer, quads);
+  const int column = quad * 4;
+
+  float4 total = START;
+#pragma unroll 4
+#if ALONG
+  for (int i = member * 4; i < length; i += TEAM * 4) {
+    const float4 value = convert_float4(x_load4(x_at(outer, 0, i), length - i));
+    total = COMBINE(total, FIRST_LANES(TERM(value), length - i, (float4)(START)));
+  }
+  total = COMBINE(total, total.s1032);
+  total = COMBINE(total, total.s2301);
+#else
+  for (int i = member; i < length; i += TEAM) {
+    const float4 value = convert_float4(x_load4(x_at(outer, i, column), columns - column));
+    total = COMBINE(total, TERM(value));
+  }
+#endif
+  TEAM_COMBINE(total, COMBINE, shared, member, TEAM, APART)
+  if (member == 0 && team < teams) finish(total, outer, column, columns - column, ARGUMENTS);
+}

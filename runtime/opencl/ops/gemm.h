@@ -1,0 +1,58 @@
+#pragma once
+
+#include "runtime/opencl/ops/plane.h"
+#include "runtime/opencl/ops/stage.h"
+
+namespace onnxfold::opencl {
+
+/// Of 8-bit operands: one number for A, and [last batch axis, columns] for B.
+struct ZeroPoints {
+  Slot a, b;
+};
+
+/// Says what kernels/operands.cl needs.
+void addOperands(Launch& launch, const Binder& binder, const Slot& a, const Slot& b,
+                 const std::optional<ZeroPoints>& zeroPoints);
+
+struct GemmSizes {
+  int64_t batches = 1, rows = 1, columns = 1, depth = 1;
+};
+
+/// Matrix products with three batch axes.
+struct Gemm {
+  GemmSizes sizes() const;
+  /// All that its speed depends on, for the tuner.
+  std::string problem() const;
+
+  /// [batch axes, rows, depth], or with a window [groups, images, y, x, channels].
+  Slot a;
+  /// [batch axes, depth, columns].
+  Slot b;
+  /// Over [batch axes, rows, columns].
+  Stage stage;
+  std::optional<Plane> window;
+  std::optional<ZeroPoints> zeroPoints;
+};
+
+/// How a work-group shares out its tile; kernels/gemm_tiled.cl and gemm_direct.cl explain the terms.
+struct GemmTile {
+  int groupSize() const { return down * across * slices; }
+  int height() const { return down * rows; }
+  int width() const { return across * quads * 4; }
+  int64_t localBytes() const;
+  std::string name() const;
+
+  int rows = 4, quads = 1, down = 1, across = 1;
+  /// Above 0 for the tiled kernel.
+  int step = 0;
+  int slices = 1;
+};
+
+/// The tiles that are worth timing on this device, the likely fastest first.
+std::vector<GemmTile> gemmTiles(const GemmSizes& sizes, const Device& device);
+
+Launch gemmLaunch(const Gemm& gemm, GemmTile tile, const Binder& binder);
+/// One for each of those tiles.
+std::vector<Candidate> gemmCandidates(const StepBuilder& step, const Gemm& gemm);
+
+}  // namespace onnxfold::opencl

@@ -1,0 +1,103 @@
+#include <algorithm>
+
+#include "runtime/opencl/ops/operators.h"
+#include "runtime/opencl/ops/rows.h"
+
+namespace onnxfold::opencl {
+namespace {
+
+/// The macros of kernels/normalize.cl.
+struct Normalization {
+  std::string_view name, center, spread, scale, result;
+};
+
+constexpr std::string_view kInverseDeviation = "(1.0f / sqrt(sum / length + epsilon))";
+constexpr Normalization kSoftmax{"softmax", "MAXIMUM", "exp(x)", "(1.0f / sum)", "(exp(x) * scale)"};
+constexpr Normalization kLogSoftmax{"log-softmax", "MAXIMUM", "exp(x)", "log(sum)", "(x - scale)"};
+constexpr Normalization kStandardize{"normalize", "MEAN", "(x * x)", kInverseDeviation, "(x * scale)"};
+constexpr Normalization kRootMeanSquare{"normalize", "NO_CENTER", "(x * x)", kInverseDeviation, "(x * scale)"};
+
+bool isSoftmax(const Node& node) { return node.is(Op::Softmax) || node.is(Op::LogSoftmax); }
+
+Launch normalizeLaunch(const Normalization& kind, float epsilon, const Slot& x, const Stage& stage,
+                       const Binder& binder) {
+  const int64_t rows = x.shape()[0] * x.shape()[1], length = x.shape()[2];
+  const int team = teamSize(rows, ceilDiv(length, 4), binder);
+  Launch launch({"activations", "team", "normalize"});
+  launch.define("CENTER", kind.center).define("SPREAD(x)", kind.spread).define("SCALE(sum)", kind.scale);
+  launch.define("RESULT(x, scale)", kind.result).define("TEAM", team);
+  launch.input("x", x.bind(binder)).real("epsilon", epsilon);
+  launch.integer("teams", rows).divisor("inners", x.shape()[1]).integer("length", length);
+  launch.groups(ceilDiv(rows, binder.groupLimit / team), binder.groupLimit);
+  stage.addTo(launch, binder);
+  return launch;
+}
+
+/// {outer, inner, the normalized axes}.
+AxisGroups rowAxes(const Node& node, const Layout& layout) {
+  const auto rank = static_cast<int64_t>(layout.shape.size());
+  if (node.is(Op::InstanceNormalization)) return {{0}, {1}, axesFrom(2, rank)};
+  if (!isSoftmax(node)) {
+    const int64_t axis = read<NormParams>(node).axis;
+    return {axesFrom(0, axis), {}, axesFrom(axis, rank)};
+  }
+  const auto params = read<SoftmaxParams>(node);
+  const AxisGroups around =
+      axesAround(layout, axesFrom(params.axis, params.coversTrailingAxes ? rank : params.axis + 1));
+  return {around[0], around[2], around[1]};
+}
+
+Shape withoutLeadingOnes(const Shape& shape) {
+  return {std::find_if(shape.begin(), shape.end(), [](int64_t size) { return size != 1; }), shape.end()};
+}
+
+std::string scaledAndShifted(const Node& node, StageBuilder& stage) {
+  const auto load = [&](const Value& value) {
+    if (!node.is(Op::InstanceNormalization)) return stage.load(value, withoutLeadingOnes(shapeOf(value)));
+    Shape perChannel(shapeOf(node.output()).size() - 1, 1);
+    perChannel[0] = shapeOf(node.output())[1];
+    return stage.load(value, perChannel);
+  };
+  const std::string scaled = "sum * " + load(node.input(1));
+  return node.hasInput(2) ? scaled + " + " + load(node.input(2)) : scaled;
+}
+
+}  // namespace
+
+Launch softmaxLaunch(const Slot& x, const Stage& stage, const Binder& binder) {
+  return normalizeLaunch(kSoftmax, 0, x, stage, binder);
+}
+
+std::string refuseNormalize(const Node& node) {
+  for (const Value* input : node.inputs()) {
+    if (input != nullptr && !isFloat(*input)) return noKernelFor(*input);
+  }
+  if (node.usesOutput(1) || node.usesOutput(2)) return "its statistics are used";
+  if (isSoftmax(node) || node.is(Op::InstanceNormalization)) return "";
+  const Shape shape = shapeOf(node.input(0));
+  const Shape row = withoutLeadingOnes({shape.begin() + read<NormParams>(node).axis, shape.end()});
+  for (const Value* factor : {node.inputIf(1), node.inputIf(2)}) {
+    if (factor != nullptr && !isSingle(*factor) && withoutLeadingOnes(shapeOf(*factor)) != row) {
+      return "its scale or bias does not have the shape of a row";
+    }
+  }
+  return "";
+}
+
+Step lowerNormalize(const Node& node, StepBuilder step) {
+  const AxisGroups axes = rowAxes(node, step.layoutOf(node.input(0)));
+  const Slot x = step.readFolded(node.input(0), axes);
+  StageBuilder builder(step, shapeOf(node.output()), axes);
+  const Stage stage =
+      builder.storeWithFollowers(node.output(), isSoftmax(node) ? "sum" : scaledAndShifted(node, builder));
+  const Normalization& kind = node.is(Op::Softmax)            ? kSoftmax
+                              : node.is(Op::LogSoftmax)       ? kLogSoftmax
+                              : node.is(Op::RMSNormalization) ? kRootMeanSquare
+                                                              : kStandardize;
+  const float epsilon = isSoftmax(node) ? 0 : read<NormParams>(node).epsilon;
+  return step.finish(std::string(kind.name), [=](const Binder& binder) {
+    return std::vector{normalizeLaunch(kind, epsilon, x, stage, binder)};
+  });
+}
+
+}  // namespace onnxfold::opencl
