@@ -1,0 +1,40 @@
+#include "runtime/reference/reference.h"
+
+#include "runtime/reference/call.h"
+
+namespace onnxfold {
+namespace {
+
+const reference::KernelTable& kernels() {
+  using namespace reference;
+  static const KernelTable table = [] {
+    KernelTable result;
+    for (const auto add :
+         {addBinaryKernels, addCastKernels, addConvolutionKernels, addIndexingKernels, addMatrixKernels,
+          addMovementKernels, addNormalizationKernels, addPoolKernels, addQuantizationKernels, addReductionKernels,
+          addResizeKernels, addShapeKernels, addUnaryKernels}) {
+      add(result);
+    }
+    return result;
+  }();
+  return table;
+}
+
+}  // namespace
+
+bool hasReferenceKernel(Op op) { return kernels().find(op) != nullptr; }
+
+std::vector<Datum> evaluateNode(const Node& node, std::span<const Datum> inputs, RunContext* context) {
+  try {
+    const auto kernel = kernels().find(node.op());
+    if (kernel == nullptr) unsupported("the operator ", quote(node.type()), " is not supported");
+    reference::Call call(node, inputs, context);
+    kernel(call);
+    return call.takeOutputs();
+  } catch (Error& error) {
+    error.atNode(node.describe());
+    throw;
+  }
+}
+
+}  // namespace onnxfold
