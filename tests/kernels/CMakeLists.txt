@@ -1,0 +1,11 @@
+if(NOT ONNXFOLD_RUNTIME_ONLY)
+  onnxfold_test(kernels onnxfold_runtime)
+  return()
+endif()
+# A cross build has no Catch2, so the same cases get a main of their own.
+onnxfold_sources(sources ${CMAKE_CURRENT_SOURCE_DIR}/harness ${CMAKE_CURRENT_SOURCE_DIR}/cases)
+add_executable(kernels_tests ${sources} kernel_tests.cpp)
+target_compile_options(kernels_tests PRIVATE -O0)
+target_compile_definitions(kernels_tests PRIVATE ONNXFOLD_WITHOUT_CATCH2)
+target_link_libraries(kernels_tests PRIVATE onnxfold_runtime)
+add_test(NAME kernels COMMAND kernels_tests)

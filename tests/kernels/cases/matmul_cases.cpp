@@ -1,0 +1,72 @@
+#include "core/ops/nn_params.h"
+#include "tests/kernels/cases/followers.h"
+
+namespace onnxfold {
+namespace {
+
+Shape matrixShape(Shape batch, int64_t rows, int64_t columns, bool transposed) {
+  batch.insert(batch.end(), {transposed ? columns : rows, transposed ? rows : columns});
+  return batch;
+}
+
+const Value& operand(Trial& trial, const Shape& shape, ElementType type) {
+  return trial.chance(0.5) ? trial.weights(shape, type, 0.3) : trial.inAnyLayout(shape, type);
+}
+
+void gemm(Trial& trial) {
+  const int64_t rows = trial.oneOf<int64_t>({1, trial.between(2, 13), trial.between(14, 70)}),
+                columns = trial.between(1, 140);
+  const int64_t depth = trial.chance(0.2) ? trial.between(513, 700) : trial.between(1, 70);
+  const ElementType type = trial.chance(0.1) ? ElementType::Float16 : ElementType::Float;
+  GemmParams params{trial.oneOf({1.0F, 1.0F, 0.5F}), trial.oneOf({1.0F, 1.0F, -2.0F}), trial.chance(0.3),
+                    trial.chance(0.5)};
+  Operands inputs{&trial.inAnyLayout(matrixShape({}, rows, depth, params.transA), type, trial.chance(0.2)),
+                  &operand(trial, matrixShape({}, depth, columns, params.transB), type)};
+  if (trial.chance(0.8))
+    inputs.push_back(
+        &operand(trial, trial.oneOf<Shape>({{columns}, {1, columns}, {}, {rows, 1}, {rows, columns}}), type));
+  if (trial.chance(0.2)) params.activation = {Op::LeakyRelu, 0.25};
+  outputWithFollowers(
+      trial, trial.graph.add(params.activation.op == Op::Identity ? Op::Gemm : Op::FusedGemm, inputs, params), 1);
+}
+
+void batched(Trial& trial) {
+  const int64_t rows = trial.between(1, 60), depth = trial.between(1, 40), columns = trial.between(1, 80);
+  const int64_t outer = trial.between(1, 3), inner = trial.between(1, 3);
+  const auto batch = [&] { return trial.oneOf<Shape>({{}, {inner}, {outer, 1}, {1, inner}, {outer, inner}}); };
+  const bool isFused = trial.chance(0.3), isVector = !isFused && trial.chance(0.15);
+  const GemmParams params = isFused ? GemmParams{0.25F, 1, trial.chance(0.5), trial.chance(0.5)} : GemmParams{};
+  const Operands inputs{&trial.inAnyLayout(isVector ? Shape{depth} : matrixShape(batch(), rows, depth, params.transA)),
+                        &operand(trial, matrixShape(batch(), depth, columns, params.transB), ElementType::Float)};
+  const Value& product =
+      isFused ? trial.graph.add(Op::FusedMatMul, inputs, params) : trial.graph.add(Op::MatMul, inputs);
+  outputWithFollowers(trial, product, product.rank().value() - 1);
+}
+
+/// Enough work to be split among threads, by rows or by columns.
+void large(Trial& trial) {
+  const bool isTall = trial.chance(0.5);
+  const int64_t depth = trial.between(60, 100), few = trial.between(1, 60), many = trial.between(200, 500);
+  const Value& a = trial.input({isTall ? many : few, depth});
+  outputWithFollowers(
+      trial, trial.graph.add(Op::MatMul, {&a, &operand(trial, {depth, isTall ? few : many}, ElementType::Float)}), 1);
+}
+
+/// One constant in several packed forms.
+void sharedWeights(Trial& trial) {
+  const int64_t size = trial.between(2, 40);
+  const Value &a = trial.input({3, size}), &b = trial.weights({size, size});
+  for (const GemmParams& params : {GemmParams{}, GemmParams{.transB = true}, GemmParams{.alpha = 2}}) {
+    trial.output(trial.graph.add(Op::Gemm, {&a, &b}, params));
+  }
+}
+
+const KernelCases kCases = {
+    {"gemm", gemm, {"gemm"}, 60},
+    {"matmul batched", batched, {"batched gemm"}, 60},
+    {"matmul large", large, {"gemm"}, 12},
+    {"matmul shared weights", sharedWeights, {"gemm"}, 3},
+};
+
+}  // namespace
+}  // namespace onnxfold
