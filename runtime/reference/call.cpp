@@ -12,6 +12,11 @@ const Datum& Call::datum(size_t index) const {
   return index < inputs_.size() ? inputs_[index] : none;
 }
 
+const Datum& Call::sequence(size_t index) const {
+  require(datum(index).isSequence(), "input ", index, " must be a sequence");
+  return datum(index);
+}
+
 const Tensor& Call::input(size_t index) const {
   require(has(index), "input ", index, " is missing");
   require(inputs_[index].isTensor() && inputs_[index].tensor, "input ", index, " must be a tensor");

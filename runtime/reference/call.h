@@ -23,6 +23,8 @@ class Call {
   std::span<const Datum> data() const { return inputs_; }
   /// None if it is missing.
   const Datum& datum(size_t index) const;
+  /// Throws BadInput if it is no sequence.
+  const Datum& sequence(size_t index) const;
   /// These throw BadInput if the input is missing, is no tensor, or has another rank or shape.
   const Tensor& input(size_t index) const;
   const Tensor& inputOfRank(size_t index, int64_t rank) const;
@@ -72,18 +74,29 @@ class KernelTable {
   std::array<Kernel, static_cast<size_t>(Op::Count)> kernels_{};
 };
 
+void addAttentionKernels(KernelTable& table);
 void addBinaryKernels(KernelTable& table);
 void addCastKernels(KernelTable& table);
+void addControlKernels(KernelTable& table);
 void addConvolutionKernels(KernelTable& table);
+void addEinsumKernels(KernelTable& table);
 void addIndexingKernels(KernelTable& table);
 void addMatrixKernels(KernelTable& table);
 void addMovementKernels(KernelTable& table);
 void addNormalizationKernels(KernelTable& table);
 void addPoolKernels(KernelTable& table);
+void addQLinearKernels(KernelTable& table);
 void addQuantizationKernels(KernelTable& table);
+void addRandomKernels(KernelTable& table);
+void addRecurrentKernels(KernelTable& table);
 void addReductionKernels(KernelTable& table);
 void addResizeKernels(KernelTable& table);
+void addSamplingKernels(KernelTable& table);
+void addSequenceKernels(KernelTable& table);
 void addShapeKernels(KernelTable& table);
+void addSignalKernels(KernelTable& table);
+void addSortingKernels(KernelTable& table);
+void addTextKernels(KernelTable& table);
 void addUnaryKernels(KernelTable& table);
 
 }  // namespace onnxfold::reference

@@ -10,19 +10,7 @@
 namespace onnxfold::reference {
 namespace {
 
-Integers checkedIndices(const Tensor& indices, int64_t size) {
-  require(isInteger(indices.type()), "indices must be integers");
-  Integers result(indices);
-  for (int64_t& index : result) index = normalizeIndex(index, size);
-  return result;
-}
-
-void gather(Call& call) {
-  const int64_t axis = call.params<AxisParams>().axis;
-  const Tensor &x = call.input(0), &indices = call.input(1);
-  const Shape shape = joined(joined(subShape(x.shape(), 0, axis), indices.shape()), subShape(x.shape(), axis + 1));
-  call.give(takeAlong(x, axis, checkedIndices(indices, x.dim(axis))).reshaped(shape));
-}
+void gather(Call& call) { call.give(gatherAlong(call.input(0), call.params<AxisParams>().axis, call.input(1))); }
 
 /// The elements of `x` that GatherElements reads and ScatterElements writes.
 Integers elementOffsets(const Tensor& x, const Tensor& indices, int64_t axis) {

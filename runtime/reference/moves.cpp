@@ -136,6 +136,29 @@ Tensor takeAlong(const Tensor& source, int64_t axis, const Integers& indices, co
                         checkedMul(inner, source.dim(axis)), fill);
 }
 
+Integers checkedIndices(const Tensor& indices, int64_t size) {
+  require(isInteger(indices.type()), "indices must be integers");
+  Integers result(indices);
+  for (int64_t& index : result) index = normalizeIndex(index, size);
+  return result;
+}
+
+Tensor gatherAlong(const Tensor& source, int64_t axis, const Tensor& indices) {
+  const Shape shape =
+      joined(joined(subShape(source.shape(), 0, axis), indices.shape()), subShape(source.shape(), axis + 1));
+  return takeAlong(source, axis, checkedIndices(indices, source.dim(axis))).reshaped(shape);
+}
+
+Tensor growTo(Tensor source, const Shape& shape) {
+  for (int64_t axis = std::ssize(shape); axis-- > 0;) {
+    require(source.rank() == std::ssize(shape) && source.dim(axis) <= shape[axis], "the shape ", source.shape(),
+            " does not fit into ", shape);
+    const Shape missing = withDim(source.shape(), axis, shape[axis] - source.dim(axis));
+    if (missing[axis] > 0) source = concatenate({source, expand(zeroOf(source.type()), missing)}, axis);
+  }
+  return source;
+}
+
 Tensor permute(const Tensor& source, const Ints& perm) {
   require(std::ssize(perm) == source.rank(), "the permutation ", perm, " does not fit the shape ", source.shape());
   const Ints dense = stridesOf(source.shape());

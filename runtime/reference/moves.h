@@ -35,6 +35,13 @@ Tensor takeRuns(const Tensor& source, Shape shape, const Integers& offsets, int6
 /// The slices at these checked indices of one axis. A negative index stands for `fill`.
 Tensor takeAlong(const Tensor& source, int64_t axis, const Integers& indices, const Tensor& fill = {});
 
+/// As Gather does it; it checks the indices.
+Tensor gatherAlong(const Tensor& source, int64_t axis, const Tensor& indices);
+/// The indices, counted from the front. Throws if one is out of range.
+Integers checkedIndices(const Tensor& indices, int64_t size);
+
+/// Fills each axis up at its end with zeros.
+Tensor growTo(Tensor source, const Shape& shape);
 Tensor permute(const Tensor& source, const Ints& perm);
 Tensor expand(const Tensor& source, const Shape& shape);
 /// `count` slices of one axis, from `start` on.

@@ -76,5 +76,7 @@ struct Quantized {
 };
 /// To uint8, by the tensor's own range.
 Quantized quantizeDynamically(const Tensor& x);
+/// The product of two quantized matrices plus a bias, in the type of the second one's scale.
+Tensor scaledProduct(const Quantized& a, const Quantized& b, const Tensor& bias);
 
 }  // namespace onnxfold::reference

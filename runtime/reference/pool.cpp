@@ -116,15 +116,7 @@ void maxUnpool(Call& call) {
   const Integers offsets(call.inputOfShape(1, x.shape()));
   for (int64_t i = 0; i < x.size(); ++i) result[normalizeIndex(offsets[i], result.size())] = values[i];
   // The indices count in the shape that the window implies; a larger one is filled up at the ends.
-  Tensor output = result.to(x.type());
-  const Shape shape = call.has(2) ? call.inputOfShape(2, {x.rank()}).toInts() : output.shape();
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    require(shape[axis] >= output.dim(axis), "the output shape ", shape, " is smaller than ", result.shape());
-    if (shape[axis] == output.dim(axis)) continue;
-    output = concatenate(
-        {output, expand(zeroOf(x.type()), withDim(output.shape(), axis, shape[axis] - output.dim(axis)))}, axis);
-  }
-  call.give(output);
+  call.give(growTo(result.to(x.type()), call.has(2) ? call.inputOfShape(2, {x.rank()}).toInts() : result.shape()));
 }
 
 }  // namespace

@@ -85,13 +85,6 @@ void qLinearMatMul(Call& call) {
   call.give(requantize(sums, ratio, ofMatrix(call.input(7), sums, -2)));
 }
 
-Tensor scaledProduct(const Quantized& a, const Quantized& b, const Tensor& bias) {
-  const Tensor sums = integerProduct(a.values, a.zero, b.values, b.zero);
-  const Tensor scale = scaleRatio(ofMatrix(a.scale, a.values, -2), ofMatrix(b.scale, b.values, -1),
-                                  Tensor::scalar(ElementType::Float, 1));
-  return affine(sums, scale, bias, b.scale.type());
-}
-
 void matMulIntegerToFloat(Call& call) {
   call.give(scaledProduct({call.input(0), call.input(2), call.inputOr(4, 0)},
                           {call.input(1), call.input(3), call.inputOr(5, 0)}, call.inputOr(6, 0)));
@@ -174,6 +167,13 @@ Quantized quantizeDynamically(const Tensor& x) {
   const Tensor scale = Tensor::scalar(ElementType::Float, low == high ? 1 : (high - low) / 255);
   const Tensor zero = quantize(Tensor::scalar(ElementType::Float, -low), scale, zeroOf(ElementType::UInt8));
   return {quantize(x, scale, zero), scale, zero};
+}
+
+Tensor scaledProduct(const Quantized& a, const Quantized& b, const Tensor& bias) {
+  const Tensor sums = integerProduct(a.values, a.zero, b.values, b.zero);
+  const Tensor scale = scaleRatio(ofMatrix(a.scale, a.values, -2), ofMatrix(b.scale, b.values, -1),
+                                  Tensor::scalar(ElementType::Float, 1));
+  return affine(sums, scale, bias, b.scale.type());
 }
 
 void addQuantizationKernels(KernelTable& table) {

@@ -10,9 +10,11 @@ const reference::KernelTable& kernels() {
   static const KernelTable table = [] {
     KernelTable result;
     for (const auto add :
-         {addBinaryKernels, addCastKernels, addConvolutionKernels, addIndexingKernels, addMatrixKernels,
-          addMovementKernels, addNormalizationKernels, addPoolKernels, addQuantizationKernels, addReductionKernels,
-          addResizeKernels, addShapeKernels, addUnaryKernels}) {
+         {addAttentionKernels, addBinaryKernels,   addCastKernels,         addControlKernels,  addConvolutionKernels,
+          addEinsumKernels,    addIndexingKernels, addMatrixKernels,       addMovementKernels, addNormalizationKernels,
+          addPoolKernels,      addQLinearKernels,  addQuantizationKernels, addRandomKernels,   addRecurrentKernels,
+          addReductionKernels, addResizeKernels,   addSamplingKernels,     addSequenceKernels, addShapeKernels,
+          addSignalKernels,    addSortingKernels,  addTextKernels,         addUnaryKernels}) {
       add(result);
     }
     return result;

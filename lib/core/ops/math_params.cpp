@@ -136,6 +136,7 @@ std::optional<RandomParams> RandomParams::read(const OpView& view) {
                                : view.has(0)                ? view.input(0).type
                                                             : ElementType::Float;
   params.type = readElementType(view, "dtype", fallback);
+  if (view.op() == Op::Dropout && view.opset() >= 10) params.type = ElementType::Bool;
   params.shape = attributes.getInts("shape");
   params.normal = view.op() == Op::RandomNormal || view.op() == Op::RandomNormalLike;
   params.offset = attributes.getFloat(params.normal ? "mean" : "low", 0);

@@ -93,6 +93,7 @@ struct SignalTableParams {
 struct RandomParams {
   static std::optional<RandomParams> read(const OpView& view);
 
+  /// For Dropout, that of the mask.
   ElementType type = ElementType::Float;
   /// Only where no input gives it.
   Shape shape;

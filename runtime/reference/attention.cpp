@@ -1,0 +1,233 @@
+#include <cmath>
+
+#include "core/ops/microsoft_params.h"
+#include "runtime/reference/call.h"
+#include "runtime/reference/moves.h"
+#include "runtime/reference/numerics.h"
+
+namespace onnxfold::reference {
+namespace {
+
+constexpr ElementType kWide = ElementType::Double;
+
+/// [batch, steps, heads * size] as [batch, heads, steps, size]. A tensor of rank 4 has that form already.
+Tensor splitHeads(const Tensor& x, int64_t heads) {
+  if (x.rank() == 4) return x;
+  require(x.rank() == 3 && heads > 0 && x.dim(2) % heads == 0, "the shape ", x.shape(), " does not split into ", heads,
+          " heads");
+  return permute(x.reshaped({x.dim(0), x.dim(1), heads, x.dim(2) / heads}), {0, 2, 1, 3});
+}
+
+Tensor mergeHeads(const Tensor& x) {
+  return permute(x, {0, 2, 1, 3}).reshaped({x.dim(0), x.dim(2), checkedMul(x.dim(1), x.dim(3))});
+}
+
+/// Queries, keys and values, split into heads, and what is added to their scores.
+class Heads {
+ public:
+  Heads(Tensor q, Tensor k, Tensor v) : query(std::move(q)), key(std::move(k)), value(std::move(v)) {}
+
+  void prependPast(const Tensor& pastKey, const Tensor& pastValue) {
+    key = concatenate({pastKey, key}, 2);
+    value = concatenate({pastValue, value}, 2);
+    pastSteps_ = pastKey.dim(2);
+  }
+  void addBias(const Tensor& bias) { biases_.push_back(castTo(bias, kWide)); }
+  /// Adds `masked` where `allowed` is 0.
+  void addMask(const Tensor& allowed, double masked) {
+    addBias(mapElements(kWide, [=](double flag) { return flag > 0 ? 0 : masked; }, allowed));
+  }
+  /// Lets each entry of the batch see only the keys in [first, end).
+  void limitKeys(const Tensor& first, const Tensor& end, double masked) {
+    const Shape shape = {query.dim(0), 1, 1, 1};
+    const auto isSeen = [](int64_t step, int64_t from, int64_t to) { return step >= from && step < to; };
+    addMask(mapElements<int64_t>(ElementType::Bool, isSeen, offsetsOf({key.dim(2)}), alongAxis(first, shape, 0),
+                                 alongAxis(end, shape, 0)),
+            masked);
+  }
+  void hideFuture() {
+    const auto isSeen = [&](int64_t row, int64_t column) { return column - pastSteps_ <= row; };
+    addMask(mapElements<int64_t>(ElementType::Bool, isSeen, offsetsOf({query.dim(2), 1}), offsetsOf({key.dim(2)})),
+            -HUGE_VAL);
+  }
+
+  /// In double. Leaves in `stages` the scores after the product, the cap, the biases and the softmax.
+  Tensor attend(std::optional<float> scale, double softcap = 0) {
+    const int64_t batch = query.dim(0), heads = query.dim(1), groups = key.dim(1), steps = query.dim(2);
+    require(groups > 0 && heads % groups == 0 && key.dim(0) == batch &&
+                subShape(key.shape(), 0, 3) == subShape(value.shape(), 0, 3),
+            "queries ", query.shape(), ", keys ", key.shape(), " and values ", value.shape(), " do not fit together");
+    // The heads that share their keys count as further rows.
+    const auto product = [&](const Tensor& rows, const Tensor& matrices) {
+      const Tensor grouped = rows.reshaped({batch, groups, checkedMul(heads / groups, steps), rows.dim(3)});
+      return matrixProduct(grouped, matrices).reshaped({batch, heads, steps, matrices.dim(3)});
+    };
+    const double factor = scale ? *scale : 1 / std::sqrt(static_cast<double>(query.dim(3)));
+    stages[0] = activate({Op::Mul, factor, 0}, product(query, transposedIf(true, key)), kWide);
+    stages[1] = softcap > 0 ? mapElements(
+                                  kWide, [=](double x) { return softcap * std::tanh(x / softcap); }, stages[0])
+                            : stages[0];
+    stages[2] = stages[1];
+    for (const Tensor& bias : biases_) stages[2] = arithmetic(Op::Add, stages[2], fitting(bias, stages[0].shape()));
+    stages[3] = softmax(stages[2], {3});
+    return product(stages[3], value);
+  }
+
+  Tensor query, key, value;
+  std::array<Tensor, 4> stages;
+
+ private:
+  std::vector<Tensor> biases_;
+  int64_t pastSteps_ = 0;
+};
+
+/// A mask may be shorter than the keys; it hides those that it lacks.
+void addStandardMask(Heads& heads, const Tensor& mask) {
+  const Shape shape = withDim(mask.shape(), -1, heads.key.dim(2));
+  if (mask.type() == ElementType::Bool) return heads.addMask(growTo(mask, shape), -HUGE_VAL);
+  heads.addBias(growTo(mask, shape));
+  if (mask.shape() != shape) heads.limitKeys(Tensor::list({0}), Tensor::list({mask.dim(-1)}), -HUGE_VAL);
+}
+
+void attention(Call& call) {
+  const auto params = call.params<AttentionParams>();
+  const Tensor& query = call.input(0);
+  Heads heads(splitHeads(query, params.queryHeads), splitHeads(call.input(1), params.keyValueHeads),
+              splitHeads(call.input(2), params.keyValueHeads));
+  if (call.has(4) || call.has(5)) heads.prependPast(call.input(4), call.input(5));
+  if (call.has(3)) addStandardMask(heads, call.input(3));
+  if (call.has(6)) heads.limitKeys(Tensor::list({0}), call.input(6), -HUGE_VAL);
+  if (params.causal) heads.hideFuture();
+  const Tensor result = castTo(heads.attend(params.scale, params.softcap), query.type());
+  call.give(query.rank() == 3 ? mergeHeads(result) : result);
+  call.setOutput(1, heads.key);
+  call.setOutput(2, heads.value);
+  if (call.wants(3)) call.setOutput(3, castTo(heads.stages[normalizeIndex(params.scoresOutputMode, 4)], query.type()));
+}
+
+/// Flags for each key, or for each query and key; or each entry's end, perhaps followed by each entry's start.
+void addMicrosoftMask(Heads& heads, const Tensor& mask, double masked) {
+  const int64_t batch = heads.query.dim(0);
+  if (mask.rank() == 2 || mask.rank() == 3) {
+    return heads.addMask(mask.reshaped({mask.dim(0), 1, mask.rank() == 3 ? mask.dim(1) : 1, mask.dim(-1)}), masked);
+  }
+  if (mask.rank() != 1 || (mask.size() != batch && mask.size() != 2 * batch))
+    unsupported("a mask of the shape ", mask.shape(), " is not supported");
+  heads.limitKeys(mask.size() > batch ? narrow(mask, 0, batch, batch) : Tensor::list({0}), narrow(mask, 0, 0, batch),
+                  masked);
+}
+
+Tensor attendAsMicrosoft(Heads& heads, const MsAttentionParams& params, const Tensor& mask, const Tensor& bias) {
+  if (params.rotates || params.sharesCache) unsupported("do_rotary and past_present_share_buffer are not supported");
+  if (mask) addMicrosoftMask(heads, mask, params.maskValue);
+  if (bias) heads.addBias(bias);
+  if (params.causal && heads.query.dim(2) > 1) heads.hideFuture();
+  return castTo(mergeHeads(heads.attend(params.scale)), heads.query.type());
+}
+
+/// Attention and QAttention project their input themselves, and keep keys and values in one cache.
+void projectingAttention(Call& call) {
+  const auto params = call.params<MsAttentionParams>();
+  const Tensor &x = call.inputOfRank(0, 3), &weights = call.inputOfRank(1, 2), bias = call.inputOr(2, 0);
+  const bool quantized = call.is(Op::QAttention);
+  const Tensor projected = quantized ? scaledProduct({x, call.scalar(3), call.inputOr(6, 0)},
+                                                     {weights, call.input(4), call.inputOr(7, 0)}, bias)
+                                     : affine(matrixProduct(x, weights), Tensor::scalar(kWide, 1), bias, x.type());
+  const auto parts =
+      splitAlong(projected, 2, params.hiddenSizes.empty() ? Ints(3, weights.dim(1) / 3) : params.hiddenSizes);
+  Heads heads(splitHeads(parts[0], params.heads), splitHeads(parts[1], params.heads),
+              splitHeads(parts[2], params.heads));
+  if (const size_t past = quantized ? 8 : 4; call.has(past))
+    heads.prependPast(sliceAt(call.input(past), 0, 0), sliceAt(call.input(past), 0, 1));
+  call.give(attendAsMicrosoft(heads, params, call.datum(quantized ? 5 : 3).tensor,
+                              quantized ? Tensor() : call.datum(5).tensor));
+  if (call.wants(1) && heads.key.shape() == heads.value.shape()) call.setOutput(1, stack({heads.key, heads.value}, 0));
+}
+
+/// Query, key and value, whichever of them came packed as [batch, steps, heads, parts, size].
+std::vector<Tensor> unpackedOperands(const Call& call) {
+  std::vector<Tensor> operands;
+  for (size_t i = 0; operands.size() < 3; ++i) {
+    const Tensor& x = call.input(i);
+    if (x.rank() != 5) operands.push_back(x);
+    for (size_t part = 0; x.rank() == 5 && operands.size() < 3; ++part) {
+      operands.push_back(sliceAt(x, 3, part).reshaped({x.dim(0), x.dim(1), checkedMul(x.dim(2), x.dim(4))}));
+    }
+  }
+  return operands;
+}
+
+void multiHeadAttention(Call& call) {
+  const auto params = call.params<MsAttentionParams>();
+  if (call.has(8) || call.has(9)) unsupported("a cache that is updated in place is not supported");
+  std::vector<Tensor> operands = unpackedOperands(call);
+  int64_t offset = 0;
+  for (Tensor& x : operands) {
+    // Keys and values that are split already come from a cache, and have their bias.
+    if (call.has(3) && x.rank() == 3) x = arithmetic(Op::Add, x, narrow(call.inputOfRank(3, 1), 0, offset, x.dim(2)));
+    x = splitHeads(x, params.heads);
+    offset = checkedAdd(offset, checkedMul(x.dim(1), x.dim(3)));
+  }
+  Heads heads(operands[0], operands[1], operands[2]);
+  if (call.has(6) || call.has(7)) heads.prependPast(call.input(6), call.input(7));
+  call.give(attendAsMicrosoft(heads, params, call.datum(4).tensor, call.datum(5).tensor));
+  call.setOutput(1, heads.key);
+  call.setOutput(2, heads.value);
+  if (call.wants(3)) call.setOutput(3, castTo(heads.stages[2], heads.query.type()));
+}
+
+/// The cosines or sines for each pair of each head.
+Reals rotaryTable(const Call& call, size_t input, const Shape& pairs) {
+  const Tensor table =
+      call.has(3) ? gatherAlong(call.inputOfRank(input, 2), 0, call.inputOfRank(3, 2)) : call.inputOfRank(input, 3);
+  return Reals(expand(narrow(table, 2, 0, pairs[3]).reshaped({table.dim(0), 1, table.dim(1), pairs[3]}), pairs));
+}
+
+void rotaryEmbedding(Call& call) {
+  const auto params = call.params<RotaryParams>();
+  const Tensor &input = call.input(0), x = splitHeads(input, params.heads);
+  const int64_t size = x.dim(3), rotated = params.rotaryDim > 0 ? params.rotaryDim : size, half = rotated / 2;
+  require(rotated <= size && rotated % 2 == 0, rotated, " elements of a head of ", size, " cannot be rotated");
+  const Shape pairs = withDim(x.shape(), 3, half);
+  const Reals values(x), cosines = rotaryTable(call, 1, pairs), sines = rotaryTable(call, 2, pairs);
+  const int64_t step = params.interleaved ? 2 : 1, partner = params.interleaved ? 1 : half;
+  Lanes(x.shape(), 3).forEach([&](int64_t start, int64_t row) {
+    for (int64_t i = 0; i < half; ++i) {
+      const double cosine = cosines[row * half + i], sine = sines[row * half + i];
+      double &a = values[start + i * step], &b = values[start + i * step + partner];
+      const double turned = cosine * a - sine * b;
+      b = sine * a + cosine * b;
+      a = turned;
+    }
+  });
+  const Tensor result = values.to(x.type());
+  call.give(input.rank() == 3 ? mergeHeads(result) : result);
+}
+
+void embedLayerNorm(Call& call) {
+  const Tensor& tokens = call.inputOfRank(0, 2);
+  Tensor sum = gatherAlong(call.inputOfRank(2, 2), 0, tokens);
+  const auto add = [&](size_t table, const Tensor& indices) {
+    sum = arithmetic(Op::Add, sum, fitting(gatherAlong(call.inputOfRank(table, 2), 0, indices), sum.shape()));
+  };
+  add(3, call.has(8) ? call.input(8) : offsetsOf({tokens.dim(1)}));
+  if (call.has(1)) add(4, call.input(1));
+  call.give(
+      affine(normalize(sum, 2, call.params<EmbedParams>().epsilon).values, call.input(5), call.input(6), sum.type()));
+  const Tensor mask = expand(call.inputOr(7, 0), tokens.shape());
+  const Tensor isOne = mapElements(ElementType::Bool, [](double flag) { return flag == 1; }, mask);
+  call.setOutput(1, castTo(foldAxes(Op::Add, isOne, {1}), ElementType::Int32).reshaped({tokens.dim(0)}));
+  call.setOutput(2, sum);
+}
+
+}  // namespace
+
+void addAttentionKernels(KernelTable& table) {
+  table.add({Op::Attention}, attention);
+  table.add({Op::MsAttention, Op::QAttention}, projectingAttention);
+  table.add({Op::MultiHeadAttention}, multiHeadAttention);
+  table.add({Op::RotaryEmbedding}, rotaryEmbedding);
+  table.add({Op::EmbedLayerNormalization}, embedLayerNorm);
+}
+
+}  // namespace onnxfold::reference
