@@ -59,3 +59,11 @@ use_build_packages() {
   export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
   unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS
 }
+
+# Exports what cmake/aarch64.cmake reads.
+use_cross_packages() {
+  ONNXFOLD_CROSS_TOOLS=$(package_set cross) || return
+  # A client cannot tell the C library of a machine that it does not run on.
+  ONNXFOLD_CROSS_LIBRARIES=$(CONDA_OVERRIDE_GLIBC=2.28 package_set aarch64 linux-aarch64) || return
+  export ONNXFOLD_CROSS_TOOLS ONNXFOLD_CROSS_LIBRARIES
+}

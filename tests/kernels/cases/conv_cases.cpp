@@ -163,7 +163,7 @@ const KernelCases kCases = {
     {"conv deep", deep, {"pointwise", "indirect"}, 12},
     {"conv first layer", firstLayer, {"im2col from NCHW"}},
     {"conv depthwise", depthwise, {"depthwise 3x3", "depthwise 5x5", "depthwise 7x7"}, 80},
-    {"conv expand and depthwise", expandThenDepthwise, {"depthwise"}, 30},
+    {"conv expand and depthwise", expandThenDepthwise, {"pointwise and depthwise"}, 30},
     {"conv winograd", threeByThree, {"winograd 2x2", "winograd 4x4"}, 18},
     {"conv fused", fused, {"depthwise"}},
     {"conv transposed", transposed, {"transposed"}, 40},

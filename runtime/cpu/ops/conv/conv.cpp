@@ -1,5 +1,5 @@
 #include "core/ops/nn_params.h"
-#include "runtime/cpu/ops/conv/conv_method.h"
+#include "runtime/cpu/ops/conv/depthwise_conv.h"
 #include "runtime/cpu/ops/operators.h"
 
 namespace onnxfold::cpu {
@@ -49,6 +49,7 @@ class ConvKernel final : public Kernel {
 struct Choice {
   Operand input;
   std::unique_ptr<ConvMethod> method;
+  bool isPointwise = false;
 };
 
 Choice chooseMethod(const Node& node, const ConvShape& shape, const Lowering& lowering, const CpuContext& context) {
@@ -62,7 +63,7 @@ Choice chooseMethod(const Node& node, const ConvShape& shape, const Lowering& lo
   const Operand input = pixelOperand(x, lowering);
   if (shape.isDepthwise()) return {input, makeDepthwiseConv(shape, context)};
   const std::optional<int64_t> pitch = matrixPitch(input.layout, channelsLastOrder(input.layout.shape.size()));
-  if (pitch && shape.isPointwise()) return {input, makePointwiseConv(shape, *pitch, context)};
+  if (pitch && shape.isPointwise()) return {input, makePointwiseConv(shape, *pitch, context), true};
   std::unique_ptr<ConvMethod> winograd = node.constantInput(1) ? makeWinogradConv(shape, context) : nullptr;
   return {input, winograd ? std::move(winograd) : makeIndirectConv(shape, context)};
 }
@@ -106,10 +107,24 @@ std::string validateConv(const Node& node) {
   return fits ? "" : "the weights do not fit the input";
 }
 
+/// The depthwise convolution that alone reads the value and needs nothing else that is computed; null if there is none.
+const Node* depthwiseReader(const Value& value) {
+  const Node* node = value.soleUser();
+  if (!node || !(node->is(Op::Conv) || node->is(Op::FusedConv)) || node->inputIf(0) != &value) return nullptr;
+  if (!node->constantInput(1) || (node->hasInput(2) && !node->constantInput(2)) || node->hasInput(3)) return nullptr;
+  return validateConv(*node).empty() && convShapeOf(*node).isDepthwise() ? node : nullptr;
+}
+
 Step lowerConv(const Node& node, const Lowering& lowering, const CpuContext& context) {
   const ConvShape shape = convShapeOf(node);
-  return makeStep(node, chooseMethod(node, shape, lowering, context), shape.groups,
-                  convOutputOf(node, lowering, context), lowering, context);
+  Choice choice = chooseMethod(node, shape, lowering, context);
+  FusedOutput output = convOutputOf(node, lowering, context);
+  if (choice.isPointwise && shape.groups == 1 && node.constantInput(1) && !getenv("NOFUSE")) {
+    if (const Node* next = depthwiseReader(*output.operand().value)) {
+      return lowerExpandedDepthwise(node, std::move(output), *next, lowering, context);
+    }
+  }
+  return makeStep(node, std::move(choice), shape.groups, std::move(output), lowering, context);
 }
 
 ConvShape transposedShapeOf(const Node& node, const ConvTransposeParams& params) {

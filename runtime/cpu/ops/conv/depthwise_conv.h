@@ -28,4 +28,9 @@ class DepthwiseConv final : public ConvMethod {
   int64_t lanes_;
 };
 
+/// One step for a pointwise convolution of one group, its followers `between`, and the depthwise convolution that
+/// alone reads their result. Both have constant weights.
+Step lowerExpandedDepthwise(const Node& first, FusedOutput between, const Node& second, const Lowering& lowering,
+                            const CpuContext& context);
+
 }  // namespace onnxfold::cpu

@@ -1,0 +1,16 @@
+# Cross-compiles for 64-bit Arm with the packages that use_cross_packages (scripts/lib/environment.sh) installs.
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+
+set(ONNXFOLD_CROSS_TOOLS "$ENV{ONNXFOLD_CROSS_TOOLS}" CACHE PATH "The cross compiler and qemu")
+set(ONNXFOLD_CROSS_LIBRARIES "$ENV{ONNXFOLD_CROSS_LIBRARIES}" CACHE PATH "Libraries for aarch64")
+list(APPEND CMAKE_TRY_COMPILE_PLATFORM_VARIABLES ONNXFOLD_CROSS_TOOLS ONNXFOLD_CROSS_LIBRARIES)
+
+set(CMAKE_CXX_COMPILER ${ONNXFOLD_CROSS_TOOLS}/bin/aarch64-conda-linux-gnu-g++)
+set(CMAKE_FIND_ROOT_PATH ${ONNXFOLD_CROSS_LIBRARIES})
+set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+set(hwy_DIR ${ONNXFOLD_CROSS_LIBRARIES}/lib/cmake/hwy)
+set(CMAKE_CROSSCOMPILING_EMULATOR ${ONNXFOLD_CROSS_TOOLS}/bin/qemu-execve-aarch64 -L
+                                  ${ONNXFOLD_CROSS_TOOLS}/aarch64-conda-linux-gnu/sysroot)

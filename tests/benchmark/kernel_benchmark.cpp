@@ -1,0 +1,137 @@
+// Times the CPU kernels on layers of well-known networks, and prints a Markdown table.
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+
+#include "core/base/checked.h"
+#include "core/base/random.h"
+#include "core/builder/builder.h"
+#include "core/ops/nn_params.h"
+#include "core/ops/tensor_params.h"
+#include "runtime/cpu/cpu_backend.h"
+
+namespace onnxfold {
+namespace {
+
+struct Layer {
+  const char* name;
+  /// The side of the input; for a plain product, the number of rows.
+  int64_t size;
+  int64_t inputs, outputs;
+  /// 0 for a plain product.
+  int64_t kernelHeight = 0, kernelWidth = 0;
+  int64_t stride = 1, groups = 1;
+};
+
+constexpr Layer kLayers[] = {
+    {"GEMM 1024 cubed", 1024, 1024, 1024},
+    {"BERT feed-forward", 128, 256, 1024},
+    {"ViT projection", 197, 192, 576},
+    {"Whisper feed-forward", 1500, 1536, 384},
+    {"ResNet classifier", 1, 2048, 1000},
+    {"ResNet stem", 224, 3, 64, 7, 7, 2},
+    {"ResNet 1x1, 56", 56, 64, 256, 1, 1},
+    {"ResNet 1x1, 14", 14, 1024, 256, 1, 1},
+    {"ResNet 1x1, 7", 7, 512, 2048, 1, 1},
+    {"ResNet 3x3, 56", 56, 64, 64, 3, 3},
+    {"ResNet 3x3, 28", 28, 128, 128, 3, 3},
+    {"ResNet 3x3, 14", 14, 256, 256, 3, 3},
+    {"ResNet 3x3, 7", 7, 512, 512, 3, 3},
+    {"ResNet 3x3, stride 2", 56, 128, 128, 3, 3, 2},
+    {"ResNeXt grouped", 14, 512, 512, 3, 3, 1, 32},
+    {"DenseNet 3x3", 56, 128, 32, 3, 3},
+    {"Inception 3x3", 147, 32, 64, 3, 3},
+    {"Inception 5x5", 35, 48, 64, 5, 5},
+    {"Inception 1x7", 17, 160, 160, 1, 7},
+    {"MobileNet stem", 224, 3, 32, 3, 3, 2},
+    {"MobileNet expand", 112, 16, 96, 1, 1},
+    {"MobileNet project", 56, 144, 24, 1, 1},
+    {"MobileNet depthwise, 112", 112, 32, 32, 3, 3, 1, 32},
+    {"MobileNet depthwise, stride 2", 112, 96, 96, 3, 3, 2, 96},
+    {"MobileNet depthwise, 14", 14, 576, 576, 3, 3, 1, 576},
+    {"EfficientNet depthwise 5x5", 14, 672, 672, 5, 5, 1, 672},
+    {"PNASNet depthwise 5x5", 42, 216, 216, 5, 5, 1, 216},
+    {"ConvNeXt depthwise 7x7", 56, 40, 40, 7, 7, 1, 40},
+};
+
+Tensor randomTensor(const Shape& shape) {
+  Random random(1);
+  std::vector<float> values(elementCount(shape));
+  for (float& value : values) value = static_cast<float>(random.uniform(-1, 1));
+  return Tensor::of(shape, values);
+}
+
+/// Inside a network a layer finds its input channels-last, so here it is transposed for free.
+Model modelOf(const Layer& layer, Feed& feed) {
+  Builder graph;
+  const auto input = [&](const Shape& shape) {
+    feed["x"] = randomTensor(shape);
+    return &graph.input("x", ElementType::Float, Dims(shape.begin(), shape.end()));
+  };
+  if (layer.kernelHeight == 0) {
+    const Value& weights = graph.constant(randomTensor({layer.inputs, layer.outputs}));
+    graph.output("y", graph.add(Op::MatMul, {input({layer.size, layer.inputs}), &weights}));
+    return graph.finish();
+  }
+  const Value* x = layer.inputs == 3 ? input({1, 3, layer.size, layer.size})
+                                     : &graph.add(Op::Transpose, {input({1, layer.size, layer.size, layer.inputs})},
+                                                  TransposeParams{{0, 3, 1, 2}});
+  const Ints pads{layer.kernelHeight / 2, layer.kernelWidth / 2};
+  const Window window{{layer.kernelHeight, layer.kernelWidth}, {layer.stride, layer.stride}, {1, 1}, pads, pads};
+  const Value& weights =
+      graph.constant(randomTensor({layer.outputs, layer.inputs / layer.groups, layer.kernelHeight, layer.kernelWidth}));
+  const Value& y = graph.add(Op::Conv, {x, &weights, &graph.constant(randomTensor({layer.outputs}))},
+                             ConvParams{window, layer.groups});
+  graph.output("y", graph.add(Op::Transpose, {&graph.add(Op::Relu, {&y})}, TransposeParams{{0, 2, 3, 1}}));
+  return graph.finish();
+}
+
+/// The fastest run of the step that does the arithmetic.
+StepProfile timeLayer(const Layer& layer, const RuntimeOptions& options) {
+  Feed feed;
+  const Model model = modelOf(layer, feed);
+  const std::unique_ptr<Runner> runner = makeRunner(model, options);
+  StepProfile best;
+  const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(150);
+  for (int run = 0; run < 10 || std::chrono::steady_clock::now() < end; ++run) {
+    const StepProfile step = std::ranges::max(runner->profile(feed), {}, &StepProfile::flops);
+    if (run == 0 || step.ms < best.ms) best = step;
+  }
+  return best;
+}
+
+int benchmark(std::span<char*> arguments) {
+  std::map<std::string, std::string> flags{{"--isa", ""}, {"--threads", "1"}, {"--only", ""}};
+  for (size_t i = 0; i < arguments.size(); i += 2) {
+    require(flags.contains(arguments[i]) && i + 1 < arguments.size(),
+            "usage: kernel_benchmark [--isa NAME] [--threads N] [--only TEXT]");
+    flags[arguments[i]] = arguments[i + 1];
+  }
+  const RuntimeOptions options{.threads = static_cast<int>(std::strtol(flags["--threads"].c_str(), nullptr, 10)),
+                               .isa = flags["--isa"]};
+  require(options.threads > 0, "--threads takes a positive number");
+  std::printf("| layer | method | ms | GFLOP/s | share of the peak |\n| --- | --- | ---: | ---: | ---: |\n");
+  for (const Layer& layer : kLayers) {
+    if (std::string_view(layer.name).find(flags["--only"]) == std::string_view::npos) continue;
+    const StepProfile step = timeLayer(layer, options);
+    // The clock rate drifts, so the peak is measured beside each layer.
+    const double rate = step.flops / step.ms / 1e6, peak = measureCpuPeak(options.isa) * options.threads;
+    std::printf("| %s | %s | %.3f | %.1f | %.0f%% |\n", layer.name, step.kernel.c_str(), step.ms, rate,
+                100 * rate / peak);
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace onnxfold
+
+int main(int argc, char** argv) {
+  try {
+    return onnxfold::benchmark({argv + 1, argv + argc});
+  } catch (const onnxfold::Error& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 2;
+  }
+}
