@@ -119,7 +119,7 @@ Step lowerConv(const Node& node, const Lowering& lowering, const CpuContext& con
   const ConvShape shape = convShapeOf(node);
   Choice choice = chooseMethod(node, shape, lowering, context);
   FusedOutput output = convOutputOf(node, lowering, context);
-  if (choice.isPointwise && shape.groups == 1 && node.constantInput(1) && !getenv("NOFUSE")) {
+  if (choice.isPointwise && shape.groups == 1 && node.constantInput(1)) {
     if (const Node* next = depthwiseReader(*output.operand().value)) {
       return lowerExpandedDepthwise(node, std::move(output), *next, lowering, context);
     }
