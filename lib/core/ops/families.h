@@ -20,8 +20,7 @@ class OpTable {
   std::array<OpInfo, static_cast<size_t>(Op::Count)> entries_;
 };
 
-void addUnaryOps(OpTable& table);
-void addBinaryOps(OpTable& table);
+void addElementwiseOps(OpTable& table);
 void addReshapingOps(OpTable& table);
 void addMovingOps(OpTable& table);
 void addIndexingOps(OpTable& table);

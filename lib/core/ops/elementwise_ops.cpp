@@ -1,0 +1,141 @@
+#include "core/ops/elements.h"
+#include "core/ops/families.h"
+#include "core/ops/nn_params.h"
+#include "core/ops/ranges.h"
+#include "core/ops/rule_support.h"
+#include "core/ops/shared_rules.h"
+#include "core/ops/tensor_params.h"
+
+namespace onnxfold {
+namespace {
+
+void finish(const OpView& view, Facts& output, ElementType type, std::optional<Dims> shape) {
+  output.type = type;
+  output.shape = std::move(shape);
+  output.range = elementwiseRange(view, type);
+  computeElements(view, output);
+}
+
+void requireInputs(const OpView& view, size_t count) {
+  require(view.inputCount() == count, "it has ", view.inputCount(), " inputs, but takes ", count);
+}
+
+/// The type of two inputs that must have the same one.
+ElementType commonType(const OpView& view, size_t first, size_t second) {
+  requireSameType(view, first, second);
+  const ElementType one = view.input(first).type, other = view.input(second).type;
+  return one != ElementType::Undefined ? one : other;
+}
+
+void inferUnary(const OpView& view, std::span<Facts> outputs) {
+  requireInputs(view, 1);
+  if (!view.attributes().all().empty()) tryRead<ActivationParams>(view);
+  const bool tests = view.op() == Op::IsNaN || view.op() == Op::IsInf || view.op() == Op::Not;
+  finish(view, outputs[0], tests ? ElementType::Bool : view.input(0).type, view.input(0).shape);
+}
+
+void inferClip(const OpView& view, std::span<Facts> outputs) {
+  tryRead<ActivationParams>(view);
+  requireSameType(view, 0, 1);
+  requireSameType(view, 0, 2);
+  finish(view, outputs[0], view.input(0).type, view.input(0).shape);
+}
+
+void inferCast(const OpView& view, std::span<Facts> outputs) {
+  requireInputs(view, view.op() == Op::Cast ? 1 : 2);
+  const auto params = tryRead<CastParams>(view);
+  finish(view, outputs[0], params ? params->to : ElementType::Undefined, view.input(0).shape);
+}
+
+void finishBinary(const OpView& view, Facts& output, ElementType type) {
+  requireInputs(view, 2);
+  tryRead<BinaryParams>(view);
+  if (view.opset() >= 7) {
+    finish(view, output, type, broadcastInputs(view, {0, 1}));
+  } else {
+    output = Facts::tensor(type, view.input(0).shape);
+  }
+}
+
+void inferArithmetic(const OpView& view, std::span<Facts> outputs) {
+  finishBinary(view, outputs[0], commonType(view, 0, 1));
+}
+
+void inferPow(const OpView& view, std::span<Facts> outputs) { finishBinary(view, outputs[0], view.input(0).type); }
+
+void inferComparison(const OpView& view, std::span<Facts> outputs) {
+  requireSameType(view, 0, 1);
+  finishBinary(view, outputs[0], ElementType::Bool);
+}
+
+void inferPRelu(const OpView& view, std::span<Facts> outputs) {
+  const Facts &x = view.input(0), &slope = view.input(1);
+  if (view.opset() >= 7 && x.shape && slope.shape) requireBroadcastsTo(*slope.shape, *x.shape, "slope");
+  setOutput(outputs, 0, commonType(view, 0, 1), x.shape);
+}
+
+void inferVariadic(const OpView& view, std::span<Facts> outputs) {
+  std::optional<Dims> shape = view.input(0).shape;
+  for (size_t i = 1; i < view.inputCount(); ++i) {
+    requireSameType(view, 0, i);
+    const auto& next = view.input(i).shape;
+    shape = shape && next ? std::optional(broadcastShapes(*shape, *next)) : std::nullopt;
+  }
+  finish(view, outputs[0], view.input(0).type, std::move(shape));
+}
+
+void inferWhere(const OpView& view, std::span<Facts> outputs) {
+  requireInputs(view, 3);
+  const ElementType condition = view.input(0).type;
+  require(condition == ElementType::Bool || condition == ElementType::Undefined, "the condition must be bool");
+  finish(view, outputs[0], commonType(view, 1, 2), broadcastInputs(view, {0, 1, 2}));
+}
+
+void inferIdentity(const OpView& view, std::span<Facts> outputs) {
+  outputs[0] = view.input(0);
+  outputs[0].constant = {};
+}
+
+void inferDropout(const OpView& view, std::span<Facts> outputs) {
+  const Facts& input = view.input(0);
+  const auto params = tryRead<DropoutParams>(view);
+  likeFirstInput(view, outputs);
+  if (params && params->isIdle()) outputs[0].range = input.range;
+  setOutput(outputs, 1, view.opset() < 10 ? input.type : ElementType::Bool, input.shape);
+}
+
+}  // namespace
+
+std::optional<Dims> broadcastInputs(const OpView& view, std::initializer_list<size_t> inputs) {
+  std::optional<Dims> shape;
+  for (const size_t input : inputs) {
+    const auto& next = view.input(input).shape;
+    if (!next) return std::nullopt;
+    shape = shape ? broadcastShapes(*shape, *next) : *next;
+  }
+  return shape;
+}
+
+void addElementwiseOps(OpTable& table) {
+  using enum Op;
+  table.add({Abs,     Acos, Acosh,  Asin, Asinh,    Atan,      Atanh,       BitwiseNot, Ceil,  Celu,  Cos,
+             Cosh,    Elu,  Erf,    Exp,  Floor,    Gelu,      HardSigmoid, HardSwish,  IsInf, IsNaN, LeakyRelu,
+             Log,     Mish, MsGelu, Neg,  Not,      QuickGelu, Reciprocal,  Relu,       Round, Selu,  Shrink,
+             Sigmoid, Sign, Sin,    Sinh, Softplus, Softsign,  Sqrt,        Swish,      Tan,   Tanh,  ThresholdedRelu},
+            {inferUnary, kElementwise});
+  table.add(Clip, {inferClip, kElementwise});
+  table.add(Cast, {inferCast, kElementwise, noFlops});
+  table.add(CastLike, {inferCast, 0, noFlops});
+  table.add({Add, Mul, BitwiseAnd, BitwiseOr, BitwiseXor}, {inferArithmetic, kElementwise | kCommutative});
+  table.add({Sub, Div, Mod, BitShift}, {inferArithmetic, kElementwise});
+  table.add(Pow, {inferPow, kElementwise});
+  table.add({And, Or, Xor, Equal}, {inferComparison, kElementwise | kCommutative});
+  table.add({Less, LessOrEqual, Greater, GreaterOrEqual}, {inferComparison, kElementwise});
+  table.add(PRelu, {inferPRelu, kElementwise});
+  table.add({Min, Max, Sum, Mean}, {inferVariadic, kElementwise | kCommutative});
+  table.add(Where, {inferWhere, kElementwise});
+  table.add(Identity, {inferIdentity, kElementwise | kReshaping | kMovesData, noFlops});
+  table.add(Dropout, {inferDropout, kRandom, noFlops});
+}
+
+}  // namespace onnxfold
