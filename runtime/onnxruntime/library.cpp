@@ -1,0 +1,131 @@
+#include "runtime/onnxruntime/library.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+
+#include "runtime/onnxruntime/onnxruntime_runner.h"
+
+namespace onnxfold {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kPathVariable = "ONNXFOLD_ONNXRUNTIME";
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+/// In order of name. A folder that cannot be read has none.
+std::vector<fs::path> entriesStartingWith(const fs::path& folder, std::string_view start) {
+  std::vector<fs::path> found;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    if (entry->path().filename().string().starts_with(start)) found.push_back(entry->path());
+  }
+  std::sort(found.begin(), found.end());
+  return found;
+}
+
+std::optional<std::string> libraryIn(const fs::path& folder) {
+  const std::vector<fs::path> found = entriesStartingWith(folder, "libonnxruntime.so");
+  return found.empty() ? std::nullopt : std::optional(found.back().string());
+}
+
+/// The active environments first, then where the Python on the PATH keeps its packages.
+std::vector<fs::path> pythonPrefixes() {
+  std::vector<fs::path> prefixes = {variable("VIRTUAL_ENV"), variable("CONDA_PREFIX")};
+  for (const std::string& folder : split(variable("PATH"), ':')) {
+    std::error_code ignored;
+    if (!fs::exists(fs::path(folder) / "python3", ignored)) continue;
+    prefixes.push_back((fs::path(folder) / "python3").parent_path().parent_path());
+    break;
+  }
+  prefixes.insert(prefixes.end(), {fs::path(variable("HOME")) / ".local", "/usr/local"});
+  // Code is never loaded from the working folder, which may be a download.
+  std::erase_if(prefixes, [](const fs::path& prefix) { return !prefix.is_absolute(); });
+  return prefixes;
+}
+
+std::optional<std::string> libraryUnder(const fs::path& prefix) {
+  for (const fs::path& python : entriesStartingWith(prefix / "lib", "python3")) {
+    for (const char* packages : {"site-packages", "dist-packages"}) {
+      if (auto library = libraryIn(python / packages / "onnxruntime" / "capi")) return library;
+    }
+  }
+  return libraryIn(prefix / "lib");
+}
+
+}  // namespace
+
+std::optional<std::string> findOnnxRuntime() {
+  if (const std::string given = variable(kPathVariable); !given.empty()) {
+    std::error_code ignored;
+    return fs::is_regular_file(given, ignored) ? fs::absolute(given).string() : libraryIn(given);
+  }
+  for (const fs::path& prefix : pythonPrefixes()) {
+    if (auto library = libraryUnder(prefix)) return library;
+  }
+  for (const char* name : {"libonnxruntime.so.1", "libonnxruntime.so"}) {
+    if (dlopen(name, RTLD_LAZY | RTLD_LOCAL) != nullptr) return name;
+  }
+  return std::nullopt;
+}
+
+namespace ort {
+
+const Library& Library::get() {
+  static const Library library;
+  return library;
+}
+
+Library::Library() {
+  struct ApiBase {
+    const Function* (*getApi)(uint32_t version);
+    const char* (*getVersionString)();
+  };
+  constexpr uint32_t kApiVersion = 10;
+  constexpr int kLogOnlyFatal = 4, kDeviceAllocator = 0, kDefaultMemory = 0;
+
+  const std::optional<std::string> path = findOnnxRuntime();
+  if (!path && !variable(kPathVariable).empty()) {
+    unsupported("ONNX Runtime was not found at ", printable(variable(kPathVariable)), ", which ", kPathVariable,
+                " names");
+  }
+  if (!path) {
+    unsupported(
+        "ONNX Runtime was not found in the active Python environment or on the library path; run "
+        "'pip install onnxruntime', or set ",
+        kPathVariable, " to its libonnxruntime.so");
+  }
+  void* library = dlopen(path->c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) unsupported("ONNX Runtime cannot be loaded: ", printable(dlerror()));
+  const auto getBase = reinterpret_cast<const ApiBase* (*)()>(dlsym(library, "OrtGetApiBase"));
+  if (getBase == nullptr) unsupported(printable(*path), " is not ONNX Runtime's library");
+  version_ = getBase()->getVersionString();
+  table_ = getBase()->getApi(kApiVersion);
+  if (table_ == nullptr) unsupported("ONNX Runtime ", version_, " is too old; 1.", kApiVersion, " or later is needed");
+
+  environment_ = ask<void*>(Entry::CreateEnv, kLogOnlyFatal, "onnxfold");
+  call(Entry::DisableTelemetryEvents, environment_);
+  allocator_ = ask<void*>(Entry::GetAllocatorWithDefaultOptions);
+  cpuMemory_ = ask<void*>(Entry::CreateCpuMemoryInfo, kDeviceAllocator, kDefaultMemory);
+}
+
+void Library::check(void* status) const {
+  constexpr int kInvalidArgument = 2;
+  if (status == nullptr) return;
+  const Handle owner = own(status, Entry::ReleaseStatus);
+  const bool isBadInput = function<int, void*>(Entry::GetErrorCode)(status) == kInvalidArgument;
+  std::string message = function<const char*, void*>(Entry::GetErrorMessage)(status);
+  std::replace(message.begin(), message.end(), '\n', ' ');
+  throw Error(isBadInput ? Error::Kind::BadInput : Error::Kind::Unsupported,
+              cat("ONNX Runtime ", version_, ": ", printable(message)));
+}
+
+}  // namespace ort
+}  // namespace onnxfold

@@ -1,0 +1,177 @@
+#include "runtime/onnxruntime/onnxruntime_runner.h"
+
+#include "core/base/checked.h"
+#include "runtime/exec/thread_pool.h"
+#include "runtime/onnxruntime/library.h"
+
+namespace onnxfold {
+namespace {
+
+using ort::Entry;
+using ort::Handle;
+using ort::Library;
+
+constexpr int kTensorValue = 1, kSequenceValue = 2;
+
+/// ONNX Runtime numbers the element types as ONNX does, up to this one.
+void requireSharedType(int type) {
+  if (type > static_cast<int>(ElementType::Float4E2M1)) {
+    unsupported("2-bit and float8e8m0 tensors cannot be passed to or from ONNX Runtime");
+  }
+}
+
+std::vector<void*> pointersOf(const std::vector<Handle>& handles) {
+  std::vector<void*> pointers;
+  pointers.reserve(handles.size());
+  for (const Handle& handle : handles) pointers.push_back(handle.get());
+  return pointers;
+}
+
+/// Outputs are not copied, so that a benchmark times ONNX Runtime alone.
+class OutputBytes final : public ByteSource {
+ public:
+  explicit OutputBytes(Handle value) : value_(std::move(value)) {}
+  void release(std::span<const std::byte> /*range*/) const override {}
+
+ private:
+  Handle value_;
+};
+
+class OnnxRuntimeRunner final : public Runner {
+ public:
+  OnnxRuntimeRunner(const Model& model, const RuntimeOptions& options)
+      : threads_(options.threads > 0 ? options.threads : usableCores()), session_(createSession(options)) {
+    for (const Value* output : model.graph->outputs()) outputNames_.push_back(output->name());
+  }
+
+  std::vector<Datum> run(const Feed& feed) override {
+    std::vector<const char*> inputNames, outputNames;
+    std::vector<Handle> inputs, outputs;
+    for (const auto& [name, datum] : feed) {
+      if (datum.isNone()) continue;
+      inputNames.push_back(name.c_str());
+      inputs.push_back(datum.isTensor() ? toValue(datum.tensor) : toSequence(datum.items));
+    }
+    outputNames.reserve(outputNames_.size());
+    for (const std::string& name : outputNames_) outputNames.push_back(name.c_str());
+    std::vector<void*> results(outputNames.size(), nullptr);
+    ort_.call(Entry::Run, session_.get(), static_cast<void*>(nullptr), inputNames.data(), pointersOf(inputs).data(),
+              inputs.size(), outputNames.data(), outputNames.size(), results.data());
+    outputs.reserve(results.size());
+    for (void* result : results) outputs.push_back(ownValue(result));
+    std::vector<Datum> data;
+    data.reserve(outputs.size());
+    for (Handle& output : outputs) data.push_back(toDatum(std::move(output)));
+    return data;
+  }
+
+  std::string device() const override { return "ONNX Runtime " + ort_.version(); }
+  int threads() const override { return threads_; }
+
+ private:
+  Handle createSession(const RuntimeOptions& options) const {
+    constexpr int kNoOptimizations = 0, kAllOptimizations = 99;
+    const Handle settings = ort_.own(ort_.ask<void*>(Entry::CreateSessionOptions), Entry::ReleaseSessionOptions);
+    ort_.call(Entry::SetSessionGraphOptimizationLevel, settings.get(),
+              options.onnxRuntimeOptimizes ? kAllOptimizations : kNoOptimizations);
+    ort_.call(Entry::SetIntraOpNumThreads, settings.get(), threads_);
+    // Two sessions take turns in a benchmark, and the idle one must not keep the cores busy.
+    ort_.call(Entry::AddSessionConfigEntry, settings.get(), "session.force_spinning_stop", "1");
+    try {
+      return ort_.own(
+          ort_.ask<void*>(Entry::CreateSession, ort_.environment(), options.modelPath.c_str(), settings.get()),
+          Entry::ReleaseSession);
+    } catch (const Error& error) {
+      unsupported(error.cause());
+    }
+  }
+
+  Handle ownValue(void* value) const { return ort_.own(value, Entry::ReleaseValue); }
+
+  Handle toValue(const Tensor& tensor) const {
+    const Shape& shape = tensor.shape();
+    const auto type = static_cast<int>(tensor.type());
+    requireSharedType(type);
+    if (tensor.type() != ElementType::String) {
+      return ownValue(ort_.ask<void*>(Entry::CreateTensorWithDataAsOrtValue, ort_.cpuMemory(), alignedData(tensor),
+                                      tensor.byteSize(), shape.data(), shape.size(), type));
+    }
+    Handle value =
+        ownValue(ort_.ask<void*>(Entry::CreateTensorAsOrtValue, ort_.allocator(), shape.data(), shape.size(), type));
+    std::vector<const char*> strings;
+    for (const std::string& text : tensor.strings()) strings.push_back(text.c_str());
+    ort_.call(Entry::FillStringTensor, value.get(), strings.data(), strings.size());
+    return value;
+  }
+
+  static const void* alignedData(const Tensor& tensor) {
+    switch (bitWidth(tensor.type())) {
+      case 16: return tensor.values<uint16_t>().data();
+      case 32: return tensor.values<uint32_t>().data();
+      case 64: return tensor.values<uint64_t>().data();
+      default: return tensor.bytes().data();
+    }
+  }
+
+  Handle toSequence(const std::vector<Tensor>& tensors) const {
+    if (tensors.empty()) unsupported("ONNX Runtime's C API takes no empty sequence");
+    std::vector<Handle> items;
+    items.reserve(tensors.size());
+    for (const Tensor& tensor : tensors) items.push_back(toValue(tensor));
+    return ownValue(ort_.ask<void*>(Entry::CreateValue, pointersOf(items).data(), items.size(), kSequenceValue));
+  }
+
+  Datum toDatum(Handle value) const {
+    if (!value || ort_.ask<int>(Entry::HasValue, value.get()) == 0) return {};
+    if (ort_.ask<int>(Entry::GetValueType, value.get()) != kSequenceValue) return toTensor(std::move(value));
+    std::vector<Tensor> items(ort_.ask<size_t>(Entry::GetValueCount, value.get()));
+    for (int i = 0; i < items.size(); ++i) {
+      items[i] = toTensor(ownValue(ort_.ask<void*>(Entry::GetValue, value.get(), i, ort_.allocator())));
+    }
+    const ElementType type = items.empty() ? ElementType::Undefined : items[0].type();
+    return Datum::sequence(type, std::move(items));
+  }
+
+  Tensor toTensor(Handle value) const {
+    if (ort_.ask<int>(Entry::GetValueType, value.get()) != kTensorValue) {
+      unsupported("of ONNX Runtime's outputs only tensors and sequences of tensors can be read");
+    }
+    const Handle info =
+        ort_.own(ort_.ask<void*>(Entry::GetTensorTypeAndShape, value.get()), Entry::ReleaseTensorTypeAndShapeInfo);
+    const int number = ort_.ask<int>(Entry::GetTensorElementType, info.get());
+    requireSharedType(number);
+    const ElementType type = elementTypeFrom(number);
+    Shape shape(ort_.ask<size_t>(Entry::GetDimensionsCount, info.get()));
+    ort_.call(Entry::GetDimensions, info.get(), shape.data(), shape.size());
+    const int64_t count = elementCount(shape);
+    if (type == ElementType::String) return Tensor::ofStrings(std::move(shape), readStrings(value, count));
+    const std::span bytes(ort_.ask<const std::byte*>(Entry::GetTensorMutableData, value.get()),
+                          storageBytes(type, count));
+    return Tensor::borrowing(type, std::move(shape), bytes, std::make_shared<OutputBytes>(std::move(value)));
+  }
+
+  Strings readStrings(const Handle& value, size_t count) const {
+    Strings strings(count);
+    for (size_t i = 0; i < count; ++i) {
+      strings[i].resize(ort_.ask<size_t>(Entry::GetStringTensorElementLength, value.get(), i));
+      ort_.call(Entry::GetStringTensorElement, value.get(), strings[i].size(), i, strings[i].data());
+    }
+    return strings;
+  }
+
+  const Library& ort_ = Library::get();
+  int threads_;
+  Handle session_;
+  Strings outputNames_;
+};
+
+}  // namespace
+
+std::unique_ptr<Runner> makeOnnxRuntimeRunner(const Model& model, const RuntimeOptions& options) {
+  const std::string& path = options.modelPath;
+  if (!options.taps.empty()) unsupported("ONNX Runtime shows no inner tensors");
+  if (path.empty() || path.ends_with(".onnxtxt")) unsupported("ONNX Runtime runs only binary .onnx files");
+  return std::make_unique<OnnxRuntimeRunner>(model, options);
+}
+
+}  // namespace onnxfold
