@@ -1,0 +1,85 @@
+#include "runtime/exec/admission.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "core/base/limits.h"
+#include "runtime/reference/reference.h"
+
+namespace onnxfold {
+namespace {
+
+int64_t expandedNodes(const Graph& graph, const Model& model, int depth, std::unordered_map<const Function*, int64_t>& known) {
+  if (depth > limits::kFunctionDepth) unsupported("function calls nest deeper than the limit of ", limits::kFunctionDepth);
+  int64_t count = 0;
+  for (const Node* node : allNodes(graph)) {
+    const Function* function = model.findFunction(*node);
+    if (function != nullptr && !known.contains(function)) known[function] = expandedNodes(*function->body, model, depth + 1, known);
+    count += 1 + (function != nullptr ? known[function] : 0);
+    if (count > limits::kExpandedNodes) unsupported("the functions expand to more than the limit of ", limits::kExpandedNodes, " nodes");
+  }
+  return count;
+}
+
+bool fits(const Facts& declared, const Tensor& given) {
+  if (declared.type != ElementType::Undefined && declared.type != given.type()) return false;
+  if (!declared.shape) return true;
+  return std::equal(declared.shape->begin(), declared.shape->end(), given.shape().begin(), given.shape().end(),
+                    [](const Dim& dim, int64_t size) { return !dim.isConstant() || dim.value() == size; });
+}
+
+std::string obstacleIn(const Node& node, const Model& model, const Schemas* schemas, std::unordered_set<const Function*>& seen) {
+  std::vector<Graph*> bodies = node.subgraphs();
+  if (const Function* function = model.findFunction(node)) {
+    if (seen.insert(function).second) bodies.push_back(function->body.get());
+  } else if (node.is(Op::Unknown) && isStandardDomain(node.domain()) && node.opset() > kNewestOpset) {
+    return cat("opset ", node.opset(), " is newer than the newest one known here, ", kNewestOpset);
+  } else if (!hasReferenceKernel(node.op()) && (schemas == nullptr || schemas->functionBody(node) == nullptr)) {
+    return cat("the runtime has no operator ", printable(node.domain()), node.domain().empty() ? "" : ".", printable(node.type()));
+  }
+  for (const Graph* body : bodies) {
+    for (const Node* inner : body->nodes()) {
+      if (std::string reason = obstacleIn(*inner, model, schemas, seen); !reason.empty()) return reason;
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+void requireBoundedCalls(const Model& model) {
+  std::unordered_map<const Function*, int64_t> known;
+  if (!model.functions.empty()) expandedNodes(*model.graph, model, 0, known);
+}
+
+void requireFittingFeed(const Graph& graph, const Feed& feed) {
+  size_t used = 0;
+  for (const Value* input : graph.inputs()) {
+    const Facts& declared = input->facts();
+    const auto given = feed.find(input->name());
+    const bool optional = declared.kind == ValueKind::OptionalTensor || declared.kind == ValueKind::OptionalSequence;
+    if (given == feed.end()) {
+      if (!optional && input->initializer() == nullptr && input->isUsed()) badInput("input ", quote(input->name()), " has no value");
+      continue;
+    }
+    ++used;
+    const Datum& datum = given->second;
+    if (declared.isTensor() && declared.type != ElementType::Undefined && !(datum.isTensor() && fits(declared, datum.tensor))) {
+      badInput("input ", quote(input->name()), " must be ", describe(declared), ", not ", describe(Facts::of(datum)));
+    }
+  }
+  if (used == feed.size()) return;
+  Strings names;
+  for (const Value* input : graph.inputs()) names.push_back(input->name());
+  for (const auto& [name, datum] : feed) {
+    if (std::find(names.begin(), names.end(), name) == names.end()) badInput("the model has no input ", quote(name), didYouMean(name, names));
+  }
+}
+
+std::string whyUnsupported(const Node& node, const Model& model, const Schemas* schemas) {
+  std::unordered_set<const Function*> seen;
+  return obstacleIn(node, model, schemas, seen);
+}
+
+}  // namespace onnxfold

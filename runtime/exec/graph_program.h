@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/plan/plan.h"
+
+namespace onnxfold {
+
+/// One graph's nodes in running order, with the lifetimes of its values and the plans made for it so far.
+class GraphProgram {
+ public:
+  /// Only the nodes that `results` depend on will run.
+  GraphProgram(const Graph& graph, Operands results);
+
+  const std::vector<const Node*>& nodes() const { return nodes_; }
+  const Operands& results() const { return results_; }
+
+  /// A plan for the nodes from `start` on that fits the scope: a cached one, or else a new one.
+  Plan& planFrom(size_t start, const Scope& scope, FoldCache& folds, const PlanContext& context);
+  /// Frees the values that the nodes in [first, last) were the last to read.
+  void releaseInputs(size_t first, size_t last, Scope& scope) const;
+  uint64_t arenaBytes() const;
+
+ private:
+  std::vector<const Node*> nodes_;
+  Operands results_;
+  /// The index of a value's last reader; the number of nodes for a result.
+  std::unordered_map<const Value*, size_t> lastUse_;
+  std::vector<Operands> dying_;
+  /// By first node, the most recently used first.
+  std::unordered_map<size_t, std::vector<std::unique_ptr<Plan>>> plans_;
+};
+
+}  // namespace onnxfold

@@ -1,0 +1,85 @@
+#include "runtime/plan/host_kernels.h"
+
+#include "core/base/error.h"
+
+namespace onnxfold {
+namespace {
+
+/// A kernel that only keeps its bindings, and does all else when it runs.
+class BoundKernel final : public Kernel {
+ public:
+  using Body = std::function<void(std::span<const Binding> inputs, std::span<const Binding> outputs)>;
+
+  explicit BoundKernel(Body body) : body_(std::move(body)) {}
+
+  void prepare(const KernelBindings& bindings) override {
+    inputs_.assign(bindings.inputs.begin(), bindings.inputs.end());
+    outputs_.assign(bindings.outputs.begin(), bindings.outputs.end());
+  }
+  void run() override { body_(inputs_, outputs_); }
+
+ private:
+  Body body_;
+  std::vector<Binding> inputs_, outputs_;
+};
+
+size_t bytesOf(const Binding& binding) { return storageBytes(binding.layout.type, binding.layout.size()); }
+
+void runReference(const Node& node, RunContext& context, std::span<const Binding> inputs, std::span<const Binding> outputs) {
+  std::vector<Datum> data;
+  for (const Value* input : node.inputs()) {
+    if (input == nullptr || input->constant() != nullptr) {
+      data.push_back(input != nullptr ? Datum(*input->constant()) : Datum());
+      continue;
+    }
+    const Binding& place = inputs.front();
+    data.emplace_back(Tensor::borrowing(place.layout.type, place.layout.shape, {place.host<std::byte>(), bytesOf(place)}, nullptr));
+    inputs = inputs.subspan(1);
+  }
+  const std::vector<Datum> results = evaluateNode(node, data, &context);
+  for (size_t i = 0; i < node.outputCount(); ++i) {
+    if (!node.output(i).shape()) continue;
+    const Binding& place = outputs.front();
+    const Tensor& result = results[i].tensor;
+    if (result.type() != place.layout.type || result.shape() != place.layout.shape) {
+      unsupported("internal error: the kernel gives ", describe(result), ", but the shape rule says ", describe(node.output(i).facts()));
+    }
+    place.memory->write(place.offset, result.bytes());
+    outputs = outputs.subspan(1);
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Kernel> makeInputKernel(const Tensor& source) {
+  return std::make_unique<BoundKernel>([&source](std::span<const Binding>, std::span<const Binding> outputs) {
+    outputs[0].memory->write(outputs[0].offset, source.bytes());
+  });
+}
+
+std::unique_ptr<Kernel> makeOutputKernel(Tensor& target) {
+  return std::make_unique<BoundKernel>([&target](std::span<const Binding> inputs, std::span<const Binding>) {
+    const Layout& layout = inputs[0].layout;
+    AlignedBuffer buffer = allocateElements(layout.type, layout.shape);
+    inputs[0].memory->read(inputs[0].offset, buffer.bytes());
+    target = Tensor::owning(layout.type, layout.shape, std::move(buffer));
+  });
+}
+
+std::unique_ptr<Kernel> makeTransferKernel(size_t bytes) {
+  return std::make_unique<BoundKernel>([bytes](std::span<const Binding> inputs, std::span<const Binding> outputs) {
+    if (inputs[0].memory->host() != nullptr) {
+      outputs[0].memory->write(outputs[0].offset, {inputs[0].host<std::byte>(), bytes});
+    } else {
+      inputs[0].memory->read(inputs[0].offset, {outputs[0].host<std::byte>(), bytes});
+    }
+  });
+}
+
+std::unique_ptr<Kernel> makeReferenceKernel(const Node& node, RunContext& context) {
+  return std::make_unique<BoundKernel>([&node, &context](std::span<const Binding> inputs, std::span<const Binding> outputs) {
+    runReference(node, context, inputs, outputs);
+  });
+}
+
+}  // namespace onnxfold

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "runtime/exec/backend.h"
+#include "runtime/reference/reference.h"
+
+/// The kernels that the planner adds itself. Their operands are dense.
+namespace onnxfold {
+
+/// Writes whatever `source` is at that time to output 0.
+std::unique_ptr<Kernel> makeInputKernel(const Tensor& source);
+/// Reads input 0 into a new tensor.
+std::unique_ptr<Kernel> makeOutputKernel(Tensor& target);
+/// Moves bytes from input 0 to output 0. One of the two is on the host.
+std::unique_ptr<Kernel> makeTransferKernel(size_t bytes);
+/// Runs the node's reference kernel. Its operands are the inputs that are not constant, and the outputs with a shape.
+std::unique_ptr<Kernel> makeReferenceKernel(const Node& node, RunContext& context);
+
+}  // namespace onnxfold

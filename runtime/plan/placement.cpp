@@ -1,0 +1,81 @@
+#include "runtime/plan/placement.h"
+
+#include "core/base/error.h"
+#include "runtime/plan/host_kernels.h"
+
+namespace onnxfold {
+
+Layout Placement::layoutOf(const Value& value) const {
+  return value.constant() != nullptr ? Layout::dense(value.type(), value.constant()->shape()) : placeOf(value).layout;
+}
+
+Place Placement::allocate(Backend& backend, const Layout& layout) {
+  if (!layout.isDense()) unsupported("internal error: a kernel asks for ", layout.shape, " with strides ", layout.strides);
+  schedule_.buffers.push_back({&backend, storageBytes(layout.type, layout.size())});
+  return {schedule_.buffers.size() - 1, 0, layout};
+}
+
+void Placement::assign(const Value& value, Place place) { places_[&value] = {std::move(place)}; }
+
+const Place& Placement::placeOf(const Value& value) const {
+  const auto found = places_.find(&value);
+  if (found == places_.end()) unsupported("internal error: ", quote(value.name()), " is read before it is computed");
+  return found->second.front();
+}
+
+/// The whole buffer moves, so that the view keeps its strides.
+Place Placement::transferred(Place place, Backend& backend) {
+  if (&backendOf(place) == &backend) return place;
+  const auto [twin, isNew] = twins_.emplace(place.buffer, 0);
+  if (isNew) {
+    const size_t bytes = schedule_.buffers[place.buffer].bytes;
+    const Place target = allocate(backend, Layout::dense(ElementType::UInt8, {static_cast<int64_t>(bytes)}));
+    schedule_.tasks.push_back({nullptr, {}, "transfer", {{place.buffer, 0, target.layout}}, {target}, 0, makeTransferKernel(bytes)});
+    twin->second = target.buffer;
+  }
+  place.buffer = twin->second;
+  return place;
+}
+
+Place Placement::demand(const Value& value, Backend& backend, const Layout& layout) {
+  if (value.constant() != nullptr) {
+    Place place = allocate(backend, layout);
+    schedule_.buffers.back().constant = *value.constant();
+    schedule_.buffers.back().constantLayout = layout;
+    return place;
+  }
+  const Place origin = placeOf(value);
+  std::vector<Place>& places = places_[&value];
+  for (const Place& place : places) {
+    if (&backendOf(place) == &backend && place.layout.matches(layout)) return {place.buffer, place.offset, layout};
+  }
+  Place place = transferred(origin, backend);
+  if (!place.layout.matches(layout)) {
+    const Place rearranged = allocate(backend, layout);
+    copy(place, rearranged, nullptr);
+    place = rearranged;
+  }
+  places.push_back(place);
+  return {place.buffer, place.offset, layout};
+}
+
+Task& Placement::copy(const Place& from, const Place& to, const Node* node) {
+  Backend& backend = backendOf(to);
+  Task task{&backend, {}, "copy", {from}, {to}, 0, backend.makeCopy()};
+  if (node != nullptr) task.nodes.push_back(node);
+  return schedule_.tasks.emplace_back(std::move(task));
+}
+
+Task& Placement::append(Step step, Backend& backend) {
+  Task task{&backend, std::move(step.nodes), std::move(step.method), {}, {}, step.scratchBytes, std::move(step.kernel)};
+  for (const Operand& input : step.inputs) task.inputs.push_back(demand(*input.value, backend, input.layout));
+  for (const Operand& output : step.outputs) {
+    Place& place = task.outputs.emplace_back(allocate(backend, output.layout));
+    assign(*output.value, place);
+    place.acceptsPitch = output.acceptsPitch;
+  }
+  absorbed_.insert(task.nodes.begin(), task.nodes.end());
+  return schedule_.tasks.emplace_back(std::move(task));
+}
+
+}  // namespace onnxfold

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "runtime/plan/schedule.h"
+
+namespace onnxfold {
+
+/// Knows where each value lies while a schedule is being written, and adds the copies that move one elsewhere.
+class Placement final : public Lowering {
+ public:
+  explicit Placement(Schedule& schedule) : schedule_(schedule) {}
+
+  bool isAvailable(const Value& value) const override { return value.constant() != nullptr || places_.contains(&value); }
+  Layout layoutOf(const Value& value) const override;
+  bool isAbsorbed(const Node& node) const override { return absorbed_.contains(&node); }
+
+  /// A new buffer, for a dense layout.
+  Place allocate(Backend& backend, const Layout& layout);
+  void assign(const Value& value, Place place);
+  /// The value as it lies now. Only for one that is not constant.
+  const Place& placeOf(const Value& value) const;
+  Backend& backendOf(const Place& place) const { return *schedule_.buffers[place.buffer].backend; }
+
+  /// The value on that backend in that layout, copied there if need be.
+  Place demand(const Value& value, Backend& backend, const Layout& layout);
+  /// Both lie on one backend. `node` is the one that the copy stands for, if any.
+  Task& copy(const Place& from, const Place& to, const Node* node);
+  /// Places the step's operands and appends it.
+  Task& append(Step step, Backend& backend);
+
+ private:
+  Place transferred(Place place, Backend& backend);
+
+  Schedule& schedule_;
+  /// Where it was computed, then its copies.
+  std::unordered_map<const Value*, std::vector<Place>> places_;
+  /// From a buffer to its copy on the other backend.
+  std::unordered_map<size_t, size_t> twins_;
+  std::unordered_set<const Node*> absorbed_;
+};
+
+}  // namespace onnxfold

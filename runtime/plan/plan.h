@@ -1,0 +1,50 @@
+#pragma once
+
+#include "runtime/exec/runner.h"
+#include "runtime/plan/stretch.h"
+#include "runtime/plan/weight_store.h"
+#include "runtime/reference/reference.h"
+
+namespace onnxfold {
+
+/// What all plans of one model share.
+struct PlanContext {
+  Backend& cpu;
+  /// Where nodes should run; may be `cpu` itself.
+  Backend& preferred;
+  WeightStore& weights;
+  RunContext& run;
+  /// Told of each node that `preferred` refuses, and why. It may throw.
+  std::function<void(const Node&, const std::string&)> fallBack;
+};
+
+/// A stretch with its kernels chosen, its weights packed and its memory laid out.
+class Plan {
+ public:
+  Plan(Stretch stretch, const PlanContext& context);
+  Plan(const Plan&) = delete;
+
+  /// Whether the scope has the shapes that the plan was made for.
+  bool fits(const Scope& scope) const;
+  size_t length() const { return stretch_.length; }
+  uint64_t arenaBytes() const { return arenaBytes_; }
+
+  /// Adds its results to the scope. With `profile`, it times each kernel.
+  void run(Scope& scope, std::vector<StepProfile>* profile);
+
+ private:
+  void lower(const PlanContext& context);
+  void prepare(const PlanContext& context);
+
+  Stretch stretch_;
+  /// Kernels point at these.
+  std::vector<Tensor> inputs_, outputs_;
+  std::unique_ptr<Memory> hostArena_, deviceArena_;
+  Schedule schedule_;
+  uint64_t arenaBytes_ = 0;
+};
+
+/// Small integer results are bookkeeping about shapes, which belongs on the host.
+bool isShapeArithmetic(ElementType type, int64_t elements);
+
+}  // namespace onnxfold

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/exec/backend.h"
+
+namespace onnxfold {
+
+/// A range of an arena, or a constant.
+struct Buffer {
+  Backend* backend = nullptr;
+  size_t bytes = 0;
+  /// If set, the buffer holds it in this layout, and lies outside the arena.
+  Tensor constant;
+  Layout constantLayout;
+  /// In the arena, once that is planned.
+  size_t offset = 0;
+};
+
+/// A view of a buffer.
+struct Place {
+  size_t buffer = 0;
+  /// In bytes.
+  size_t offset = 0;
+  Layout layout;
+  bool acceptsPitch = false;
+};
+
+/// One kernel of a plan.
+struct Task {
+  Backend* backend = nullptr;
+  /// For errors and profiles. Empty for a transfer or a change of layout.
+  std::vector<const Node*> nodes;
+  std::string method;
+  std::vector<Place> inputs, outputs;
+  size_t scratchBytes = 0;
+  std::unique_ptr<Kernel> kernel;
+  /// It copies one input of a Concat into the result.
+  bool joins = false;
+};
+
+/// Tasks in the order in which they run. One without outputs hands a result to the caller.
+struct Schedule {
+  std::vector<Buffer> buffers;
+  std::vector<Task> tasks;
+};
+
+/// Drops the tasks whose outputs nobody reads.
+void dropUnreadTasks(Schedule& schedule);
+/// Lets kernels write straight into a Concat's result, where that makes a copy unnecessary.
+void joinInPlace(Schedule& schedule);
+/// Turns each task's scratch into its last output, and gives every buffer of the backend an offset such that
+/// none overlaps another while both are alive. Returns the arena's size.
+size_t planArena(Schedule& schedule, const Backend& backend);
+
+}  // namespace onnxfold
