@@ -77,10 +77,7 @@ struct Tile {
   HWY_INLINE void stepByLane(const FloatVector (&x)[kRows], const float* b) {
     ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
       const FloatVector weight = hn::LoadU(kFloats, b + kLane * kWidth + v * kLanes);
-      ONNXFOLD_UNROLLED for (int r = 0; r < kRows; ++r) {
-        sums[r][v].raw = vfmaq_laneq_f32(sums[r][v].raw, weight.raw, x[r].raw, kLane);
-        pin(sums[r][v]);
-      }
+      ONNXFOLD_UNROLLED for (int r = 0; r < kRows; ++r) addProductByLane<kLane>(sums[r][v], weight, x[r]);
     }
   }
 

@@ -42,9 +42,21 @@ HWY_INLINE void pin([[maybe_unused]] FloatVector& value) {
 }
 
 HWY_INLINE void addProduct(FloatVector& sum, FloatVector a, FloatVector b) {
+#if HWY_ARCH_ARM_A64
+  asm volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
+#else
   sum = hn::MulAdd(a, b, sum);
   pin(sum);
+#endif
 }
+
+#if HWY_ARCH_ARM_A64
+/// Times one lane of `b`. From the intrinsic, GCC makes a broadcast into another register if the lane is used again.
+template <int kLane>
+HWY_INLINE void addProductByLane(FloatVector& sum, FloatVector a, FloatVector b) {
+  asm volatile("fmla %0.4s, %1.4s, %2.s[%3]" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw), "i"(kLane));
+}
+#endif
 
 /// The first `count` lanes, or all of them.
 HWY_INLINE FloatVector loadSome(const float* from, int64_t count) {
