@@ -1,5 +1,6 @@
 #include "passes/registry.h"
 
+#include "passes/control/control.h"
 #include "passes/fold/fold.h"
 
 namespace onnxfold {
@@ -11,6 +12,9 @@ const std::vector<Pass>& allPasses() {
       removeIdentitiesPass(),
       foldConstantsPass(),
       mergeDuplicatesPass(),
+      inlineFunctionsPass(),
+      simplifyControlFlowPass(),
+      unrollLoopsPass(),
 
       // Layout.
 

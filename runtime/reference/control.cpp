@@ -46,16 +46,13 @@ void branch(Call& call) {
 void loop(Call& call) {
   const auto params = call.params<LoopParams>();
   const int64_t trips = call.has(0) ? call.integer(0) : INT64_MAX;
-  const auto shapeOfInput = [&](size_t index) {
-    return Shape(declared(*params.body->inputs()[index]).rank() == 1 ? 1 : 0, 1);
-  };
   std::vector<Datum> state(call.data().begin(), call.data().end());
   state.resize(params.carried + 2);
-  state[1] = Tensor::filled(ElementType::Bool, shapeOfInput(1), !call.has(1) || isTrue(call.input(1)));
+  state[1] = params.counterInput(1, ElementType::Bool, !call.has(1) || isTrue(call.input(1)));
   std::vector<std::vector<Tensor>> stacked(call.outputCount() - params.carried);
   for (int64_t trip = 0; trip < trips && isTrue(tensorOf(state[1])); ++trip) {
     countTrip(trip);
-    state[0] = Tensor::of<int64_t>(shapeOfInput(0), {trip});
+    state[0] = params.counterInput(0, ElementType::Int64, trip);
     std::vector<Datum> results = call.context().runBody(*params.body, state);
     for (size_t i = 0; i < stacked.size(); ++i) stacked[i].push_back(tensorOf(results[params.carried + 1 + i]));
     for (size_t i = 0; i <= params.carried; ++i) state[i + 1] = std::move(results[i]);

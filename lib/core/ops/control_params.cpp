@@ -34,11 +34,27 @@ std::optional<BranchParams> BranchParams::read(const OpView& view) {
   return params;
 }
 
+void BranchParams::write(NodeDraft& draft, GraphPtr whenTrue, GraphPtr whenFalse) {
+  draft.outputs = whenTrue->outputs().size();
+  draft.attributes.set({"then_branch", std::move(whenTrue)}).set({"else_branch", std::move(whenFalse)});
+}
+
 std::optional<LoopParams> LoopParams::read(const OpView& view) {
   const LoopParams params{&view.attributes().getGraph("body"), std::max<size_t>(view.inputCount(), 2) - 2};
   require(view.outputCount() >= params.carried, "it carries ", params.carried, " values, but has fewer outputs");
   requireInterface(*params.body, params.carried + 2, view.outputCount() + 1);
   return params;
+}
+
+void LoopParams::write(NodeDraft& draft, GraphPtr body) {
+  if (draft.opset < 11 && body->inputs().size() == 2) unsupported("below opset 11 a Loop must carry a value");
+  draft.outputs = body->outputs().size() - 1;
+  draft.attributes.set({"body", std::move(body)});
+}
+
+Tensor LoopParams::counterInput(size_t index, ElementType type, int64_t value) const {
+  const auto& declaration = body->inputs()[index]->declaration;
+  return Tensor::ofInts(type, declaration && declaration->facts.rank() == 1 ? Shape{1} : Shape{}, Ints{value});
 }
 
 std::optional<ScanParams> ScanParams::read(const OpView& view) {

@@ -8,6 +8,7 @@ namespace onnxfold {
 /// If.
 struct BranchParams {
   static std::optional<BranchParams> read(const OpView& view);
+  static void write(NodeDraft& draft, GraphPtr whenTrue, GraphPtr whenFalse);
 
   const Graph* whenTrue = nullptr;
   const Graph* whenFalse = nullptr;
@@ -16,6 +17,10 @@ struct BranchParams {
 /// The body reads (trip, condition, carried…) and gives (condition, carried…, stacked…).
 struct LoopParams {
   static std::optional<LoopParams> read(const OpView& view);
+  /// Throws Unsupported for a Loop that carries nothing, below opset 11.
+  static void write(NodeDraft& draft, GraphPtr body);
+  /// The trip number (0) or the condition (1), as a scalar unless the body declares it with rank 1.
+  Tensor counterInput(size_t index, ElementType type, int64_t value) const;
 
   const Graph* body = nullptr;
   size_t carried = 0;

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "passes/engine/pass.h"
+
+namespace onnxfold {
+
+Pass inlineFunctionsPass();
+Pass simplifyControlFlowPass();
+Pass unrollLoopsPass();
+
+}  // namespace onnxfold
