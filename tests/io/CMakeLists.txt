@@ -1,0 +1,1 @@
+onnxfold_test(io onnxfold_io)

@@ -1,0 +1,83 @@
+#include "io/onnx/onnx_library.h"
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include "io/onnx/model_info.h"
+#include "tests/io/support.h"
+
+namespace onnxfold::test {
+namespace {
+
+using Catch::Matchers::ContainsSubstring;
+
+const Node& lastNode(const Model& model) { return *model.graph->nodes().back(); }
+
+/// Its weight is too large for ONNX to be shown.
+Model matMulModel(int opset, const std::string& tail) {
+  Model model =
+      parseModel(cat(R"(<ir_version: 6, opset_import: ["" : )", opset, R"(], producer_name: "p">)",
+                     "g (float[N,1,64] x, float[64,64] w) => (float[N,64] y) { m = MatMul(x, w) ", tail, "}"));
+  model.graph->freeze(*model.graph->inputs().at(1), Tensor::filled(ElementType::Float, {64, 64}, 2));
+  return model;
+}
+
+}  // namespace
+
+TEST_CASE("ONNX's checker reports each fault with its node") {
+  CHECK(checkWithOnnx(matMulModel(11, "y = Squeeze<axes = [1]>(m)"), true).empty());
+  const auto nodesAtFault = [](const std::string& body, bool inferShapes) {
+    Strings nodes;
+    const Model model = modelOf("g (float[2] a, float[3] b) => (float[2] y) {" + body + "}");
+    for (const OnnxFinding& finding : checkWithOnnx(model, inferShapes)) nodes.push_back(finding.node);
+    return nodes;
+  };
+  CHECK(nodesAtFault("t = Relu<what = 1>(a) [second] y = Add(t)", false) == Strings{"t", "second"});
+  CHECK(nodesAtFault("t = Add(a, b) y = Relu(t)", false).empty());
+  CHECK(nodesAtFault("t = Add(a, b) y = Relu(t)", true) == Strings{"t"});
+}
+
+TEST_CASE("converting the opset keeps weights, interface and metadata") {
+  const Model model = matMulModel(11, "y = Squeeze<axes = [1]>(m)");
+  const Model converted = convertOpset(model, 21);
+  CHECK((converted.opset() == 21 && converted.irVersion == 10));
+  CHECK(lastNode(converted).constantInput(1)->toInts() == Ints{1});
+  CHECK(converted.graph->initializers().at(0)->constant()->identity() ==
+        model.graph->initializers().at(0)->constant()->identity());
+  CHECK(readModelInfo(converted) == readModelInfo(model));
+  CHECK_THAT(printModel(converted, true), ContainsSubstring("(float[N,1,64] x) => (float[N,64] y)"));
+  CHECK_THAT(errorOf([] { convertOpset(matMulModel(14, "y = HardSwish(m)"), 13); }),
+             ContainsSubstring("3: ONNX cannot convert"));
+}
+
+TEST_CASE("converting the opset reaches into functions") {
+  const Model model = modelOf(R"(g (float[2] x) => (float[2] y) { y = local.F(x) }
+      <domain: "local", opset_import: ["" : 18]> F (a) => (b) { b = Identity(a) })");
+  CHECK(lastNode(convertOpset(model, 21)).opset() == 21);
+  CHECK(lastNode(convertOpset(model, 21)).is(Op::Identity));
+}
+
+TEST_CASE("an operator's function body has the defaults of its attributes") {
+  const Model elu = modelOf("g (float[2] x) => (float[2] y) { y = Elu(x) }");
+  const std::unique_ptr<Graph> body = onnxSchemas().functionBody(lastNode(elu));
+  REQUIRE(body != nullptr);
+  CHECK(body->nodes().at(0)->attributes().getFloat("value_float", 0) == 1);
+
+  const Model norm =
+      modelOf(R"(g (float[2,3] x, float[3] s) => (float[] y, float[] d) { y, "", d = LayerNormalization(x, s) })");
+  const std::unique_ptr<Graph> partial = onnxSchemas().functionBody(lastNode(norm));
+  REQUIRE(partial != nullptr);
+  CHECK((partial->inputs().size() == 2 && partial->outputs().size() == 3));
+  CHECK(onnxSchemas().functionBody(lastNode(modelOf("g (float x) => (float y) { y = Sin(x) }"))) == nullptr);
+}
+
+TEST_CASE("ONNX's inference keeps our symbols") {
+  const Model model = modelOf("g (float[N,3,3] x) => (float[] y) { y = Det(x) }");
+  CHECK(describe(onnxSchemas().inferOutputs(lastNode(model)).at(0)) == "float[N]");
+  CHECK(onnxSchemas().inferOutputs(lastNode(modelOf("g (float[3] x) => (float[] y) { y = Det(x) }"))).empty());
+  const Model optional = modelOf("g () => (y) { y = Optional<type: type_proto = seq(int64[2])>() }");
+  const Facts type = onnxSchemas().typeAttribute(*lastNode(optional).attributes().find("type"));
+  CHECK((type.kind == ValueKind::Sequence && type.type == ElementType::Int64));
+}
+
+}  // namespace onnxfold::test

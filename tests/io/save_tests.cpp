@@ -1,0 +1,169 @@
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+#include <csignal>
+
+#include "tests/io/support.h"
+
+namespace onnxfold::test {
+namespace {
+
+using Catch::Matchers::ContainsSubstring;
+
+const SaveOptions kExternal{.externalData = ExternalData::Always};
+
+/// Weights of many sizes, so that both writing threads get work. Every other one is a recipe.
+Model heavyModel(uint64_t seed) {
+  Model model = modelOf("g () => () {}");
+  for (const int64_t size : {3'000'001, 300, 70'000, 5'000'000, 5000, 1'000'000}) {
+    const std::string bytes = noise(size, seed);
+    Tensor weight = Tensor::copyOf(ElementType::UInt8, {size}, std::as_bytes(std::span(bytes)));
+    if (model.graph->outputs().size() % 2 == 1) {
+      weight = Tensor::derived(weight.type(), weight.shape(), {weight}, [](auto sources, std::span<std::byte> out) {
+        std::copy(sources[0].bytes().begin(), sources[0].bytes().end(), out.begin());
+      });
+    }
+    model.graph->addOutput(model.graph->addInitializer(cat("w", size), weight));
+  }
+  return model;
+}
+
+Model& oldModel() {
+  static Model model = heavyModel(1);
+  return model;
+}
+
+Model& newModel() {
+  static Model model = heavyModel(2);
+  return model;
+}
+
+bool holds(const LoadedModel& loaded, const Model& model) {
+  const std::vector<Value*> got = loaded.model.graph->initializers(), wanted = model.graph->initializers();
+  return std::equal(got.begin(), got.end(), wanted.begin(), wanted.end(), [](const Value* a, const Value* b) {
+    return *a->initializer() == b->initializer()->materialized();
+  });
+}
+
+/// Makes writes fail as on a full disk.
+class FileSizeLimit {
+ public:
+  explicit FileSizeLimit(rlim_t bytes) : handler_(signal(SIGXFSZ, SIG_IGN)) {
+    getrlimit(RLIMIT_FSIZE, &before_);
+    const rlimit limit{bytes, before_.rlim_max};
+    setrlimit(RLIMIT_FSIZE, &limit);
+  }
+  ~FileSizeLimit() {
+    setrlimit(RLIMIT_FSIZE, &before_);
+    signal(SIGXFSZ, handler_);
+  }
+
+ private:
+  rlimit before_{};
+  sighandler_t handler_;
+};
+
+}  // namespace
+
+TEST_CASE("a staged model replaces the old one only when it is committed") {
+  for (const SaveOptions& options : {SaveOptions(), kExternal}) {
+    const Folder folder;
+    const fs::path out = folder / "m.onnx";
+    const std::vector<fs::path> files = saveModel(oldModel(), out, options);
+    const std::string listing = folder.listing();
+    CHECK(listing == (files.size() == 1 ? "m.onnx" : "m.onnx m.onnx.data"));
+    CHECK(holds(StagedModel(newModel(), out, options).loadBack(), newModel()));
+    {
+      const FileSizeLimit limit(1 << 20);
+      CHECK_THAT(errorOf([&] { saveModel(newModel(), out, options); }), ContainsSubstring("cannot be written"));
+    }
+    CHECK(folder.listing() == listing);
+    CHECK(holds(loadModel(out), oldModel()));
+
+    fs::permissions(out, fs::perms::owner_read | fs::perms::owner_write);
+    uint64_t bytes = 0;
+    {
+      StagedModel staged(newModel(), out, options);
+      bytes = staged.bytes();
+      CHECK(staged.commit() == files);
+    }
+    CHECK(folder.listing() == listing);
+    CHECK(holds(loadModel(out), newModel()));
+    CHECK(loadModel(out).bytes == bytes);
+    CHECK((fs::status(out).permissions() & fs::perms::group_all) == fs::perms::none);
+  }
+}
+
+TEST_CASE("external weights are aligned for mapping") {
+  const Folder folder;
+  saveModel(oldModel(), folder / "m.onnx", kExternal);
+  const LoadedModel loaded = loadModel(folder / "m.onnx");
+  for (const Value* weight : loaded.model.graph->initializers()) {
+    const std::span<const std::byte> bytes = weight->initializer()->bytes();
+    CHECK(reinterpret_cast<uintptr_t>(bytes.data()) % (bytes.size() < 4096 ? 64 : 4096) == 0);
+  }
+}
+
+TEST_CASE("the source's data is overwritten only with the source") {
+  const Folder folder;
+  saveModel(oldModel(), folder / "m.onnx", kExternal);
+  LoadedModel source = loadModel(folder / "m.onnx");
+  saveModel(source.model, folder / "m.onnx", {.source = &source});
+  CHECK(folder.listing() == "m.onnx m.onnx.data");
+
+  fs::rename(folder / "m.onnx", folder / "source.onnx");
+  source = loadModel(folder / "source.onnx");
+  saveModel(newModel(), folder / "m.onnx", {.source = &source});
+  CHECK(folder.listing() == "m.onnx m.onnx.1.data m.onnx.data source.onnx");
+  CHECK_THAT(errorOf([&] { saveModel(newModel(), folder / "m.onnx.data", {.source = &source}); }),
+             ContainsSubstring("holds the weights"));
+  CHECK(holds(loadModel(folder / "source.onnx"), oldModel()));
+  CHECK(holds(loadModel(folder / "m.onnx"), newModel()));
+}
+
+TEST_CASE("a model over 2 GiB cannot be written as one file") {
+  const Folder folder;
+  Model model = modelOf("g () => () {}");
+  model.graph->addInitializer("w", Tensor::filled(ElementType::Float, {1 << 29}, 1));
+  CHECK(savedSize(model) > uint64_t{2} << 30);
+  CHECK_THAT(errorOf([&] { saveModel(model, folder / "m.onnx", {.externalData = ExternalData::Never}); }),
+             ContainsSubstring("needs external data"));
+  CHECK(folder.listing().empty());
+}
+
+TEST_CASE("a failed recipe or a bad destination leaves nothing") {
+  const Folder folder;
+  Model model = oldModel().clone();
+  model.graph->addInitializer("bad",
+                              Tensor::derived(ElementType::Float, {1 << 20}, {}, [](auto, auto) { badInput("no"); }));
+  CHECK(errorOf([&] { saveModel(model, folder / "m.onnx"); }) == cat("2: ", (folder / "m.onnx").string(), ": no"));
+  CHECK_THAT(errorOf([&] { saveModel(model, folder / "nowhere/m.onnx"); }), ContainsSubstring("there is no folder"));
+  CHECK_THAT(errorOf([&] { saveModel(model, folder / "."); }), ContainsSubstring("it is a folder"));
+  CHECK(folder.listing().empty());
+}
+
+TEST_CASE("temporary files go on a signal, or with the next save after a kill") {
+  const Folder folder;
+  {
+    const StagedModel staged(oldModel(), folder / "m.onnx", kExternal);
+    AtomicFile::removeAbandoned(folder / "m.onnx");
+    CHECK(split(folder.listing(), ' ').size() == 2);
+    removeTemporaryFiles();
+    CHECK(folder.listing().empty());
+  }
+  const pid_t child = fork();
+  if (child == 0) {
+    AtomicFile file(folder / "m.onnx.data");
+    file.append("half");
+    _exit(0);
+  }
+  waitpid(child, nullptr, 0);
+  CHECK_FALSE(folder.listing().empty());
+  saveModel(oldModel(), folder / "m.onnx");
+  CHECK(folder.listing() == "m.onnx");
+}
+
+}  // namespace onnxfold::test
