@@ -1,0 +1,97 @@
+#include "flow/verify/bypass.h"
+
+#include <algorithm>
+
+#include "core/infer/infer.h"
+#include "runtime/exec/runner.h"
+
+namespace onnxfold {
+namespace {
+
+/// Each stand-in needs the facts that the earlier ones lead to, which takes a pass over the graph.
+constexpr size_t kMostInferences = 64;
+
+std::vector<Node*> unsupportedNodes(const Model& model, const Schemas* schemas) {
+  std::vector<Node*> nodes = allNodes(*model.graph);
+  std::erase_if(nodes, [&](const Node* node) { return (node->hasSubgraphs() && !node->is(Op::Unknown)) || whyUnsupported(*node, model, schemas).empty(); });
+  return nodes;
+}
+
+/// Takes the node that stands for `node` out of the candidates.
+Node* takeTwin(const Node& node, std::vector<Node*>& candidates) {
+  const auto likeness = [&](const Node* other) {
+    if (other->type() != node.type() || other->domain() != node.domain() || other->outputCount() != node.outputCount()) return 0;
+    return node.outputCount() > 0 && other->output().name() == node.output().name() ? 3 : other->name == node.name ? 2 : 1;
+  };
+  const auto best = std::max_element(candidates.begin(), candidates.end(), [&](const Node* a, const Node* b) { return likeness(a) < likeness(b); });
+  if (best == candidates.end() || likeness(*best) == 0) return nullptr;
+  Node* twin = *best;
+  candidates.erase(best);
+  return twin;
+}
+
+/// What the file says of a result, if that is enough to generate one and differs from the node's first input.
+std::optional<Facts> ownForm(const Value& output, const Value* firstInput) {
+  const Facts& hint = output.declaration != nullptr ? output.declaration->facts : output.facts();
+  const bool likeInput = firstInput != nullptr && firstInput->shape() && firstInput->type() == hint.type && !contradict(hint, firstInput->facts()) && (!hint.staticShape() || sameShape(hint, firstInput->facts()));
+  if (!hint.isTensor() || hint.type == ElementType::Undefined || !hint.shape || likeInput) return std::nullopt;
+  return Facts::tensor(hint.type, hint.shape);
+}
+
+Value& addIdentity(Graph& graph, const Value& input, std::string name) {
+  // The newest opset takes every kind of value.
+  Value& output = graph.add(Node::create(Op::Identity, kNewestOpset, {&input})).output();
+  output.setName(std::move(name));
+  return output;
+}
+
+void standIn(Model& model, Node& node, const std::string& tag, const std::vector<std::optional<Facts>>& forms) {
+  Graph& graph = *node.graph();
+  for (size_t i = 0; i < node.inputCount() && &graph == model.graph.get(); ++i) {
+    if (node.hasInput(i)) graph.addOutput(addIdentity(graph, node.input(i), cat("input ", i, " of ", tag)));
+  }
+  for (size_t i = 0; i < node.outputCount(); ++i) {
+    if (!node.usesOutput(i)) continue;
+    if (!forms[i] && !node.hasInput(0)) unsupported("the shape of the result of ", node.describe(), " is not known");
+    const Value& source = forms[i] ? model.graph->addInput(cat("output ", i, " of ", tag), *forms[i]) : node.input(0);
+    Graph::replaceUses(node.output(i), addIdentity(graph, source, node.output(i).name()));
+  }
+  graph.remove(node);
+}
+
+}  // namespace
+
+std::optional<Bypass> bypassUnsupported(const Model& first, const Model& second, const Schemas* schemas) {
+  const std::vector<Node*> originals = unsupportedNodes(first, schemas);
+  if (originals.empty()) return std::nullopt;
+  const std::string obstacle = whyUnsupported(*originals[0], first, schemas);
+  const auto hasSubgraphs = [](const Node* node) { return node->hasSubgraphs(); };
+  if (first.opset() > kNewestOpset || originals.size() == first.graph->nodeCount() || std::any_of(originals.begin(), originals.end(), hasSubgraphs)) unsupported(obstacle);
+
+  Bypass bypass{first.clone(), second.clone()};
+  std::vector<Node*> candidates = unsupportedNodes(bypass.second, schemas);
+  const std::vector<Node*> nodes = unsupportedNodes(bypass.first, schemas);
+  if (candidates.size() != nodes.size()) unsupported(obstacle);
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    Node& node = *nodes[index];
+    Node* twin = takeTwin(node, candidates);
+    if (twin == nullptr) unsupported(obstacle);
+    if (twin->attributes() != node.attributes()) bypass.difference = cat("the attributes of ", node.describe(), " differ");
+    const std::string name = printable(cat(node.domain(), node.domain().empty() ? "" : ".", node.type()));
+    if (std::find(bypass.operators.begin(), bypass.operators.end(), name) == bypass.operators.end()) bypass.operators.push_back(name);
+    std::vector<std::optional<Facts>> forms;
+    for (size_t i = 0; i < node.outputCount(); ++i) forms.push_back(ownForm(node.output(i), node.inputIf(0)));
+    const std::string tag = cat(node.describe(), " #", index);
+    standIn(bypass.first, node, tag, forms);
+    standIn(bypass.second, *twin, tag, forms);
+    try {
+      if (index < kMostInferences || index + 1 == nodes.size()) inferFacts(bypass.first, schemas);
+    } catch (const Error&) {
+      unsupported(obstacle, ", and the shape of its result is not known");
+    }
+  }
+  bypass.second.graph->sort();
+  return bypass;
+}
+
+}  // namespace onnxfold

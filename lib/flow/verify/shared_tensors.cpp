@@ -1,0 +1,139 @@
+#include "flow/verify/shared_tensors.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "core/ops/op_info.h"
+#include "flow/verify/measure.h"
+
+namespace onnxfold {
+namespace {
+
+/// For each of the two models.
+constexpr double kMostTappedBytes = 512 << 20;
+constexpr size_t kMostTaps = 20'000;
+/// Stands for a dynamic dimension where only the order of magnitude matters.
+constexpr double kUsualSize = 32;
+
+bool isAnyOf(const Node& node, std::initializer_list<Op> ops) { return std::find(ops.begin(), ops.end(), node.op()) != ops.end(); }
+
+bool quantizes(const Node& node) {
+  const bool integerResult = node.outputCount() > 0 && isInteger(node.output().type()) && bitWidth(node.output().type()) <= 16;
+  return (integerResult && node.type().starts_with('Q')) || isAnyOf(node, {Op::DynamicQuantizeLinear, Op::DynamicQuantizeMatMul, Op::DynamicQuantizeLSTM});
+}
+
+bool picks(const Node& node) {
+  return isAnyOf(node, {Op::ArgMax, Op::ArgMin, Op::Hardmax, Op::TopK, Op::NonMaxSuppression, Op::Sign, Op::Greater, Op::GreaterOrEqual, Op::Less, Op::LessOrEqual});
+}
+
+bool jumps(const Node& node) {
+  if (!node.hasInput(0) || !isFloating(node.input(0).type())) return false;
+  const bool narrows = node.is(Op::Cast) && bitWidth(node.output().type()) < bitWidth(node.input(0).type());
+  // The sine of a large phase has no correct digit left.
+  return picks(node) || narrows || (node.is(Op::Cast) && !isFloating(node.output().type())) || isAnyOf(node, {Op::Round, Op::Floor, Op::Ceil, Op::Mod, Op::Equal, Op::Sin, Op::Cos, Op::Tan, Op::Atan});
+}
+
+double estimatedBytes(const Value& value) {
+  double bytes = 4;
+  for (size_t axis = 0; value.shape() && axis < value.shape()->size(); ++axis) {
+    const Dim& dim = (*value.shape())[axis];
+    bytes *= dim.isConstant() ? static_cast<double>(dim.value()) : axis == 0 ? 2 : kUsualSize;
+  }
+  return bytes;
+}
+
+std::vector<Value*> innerValues(const Graph& graph) {
+  std::vector<Value*> values;
+  ValueSet computed;
+  for (Node* node : graph.nodes()) {
+    bool isWeight = !node->hasSubgraphs() && !hasTrait(*node, kRandom);
+    for (const Value* input : node->inputs()) isWeight = isWeight && (input == nullptr || !(input->isGraphInput() || computed.contains(input)));
+    for (size_t i = 0; i < node->outputCount() && !isWeight; ++i) {
+      computed.insert(&node->output(i));
+      if (node->usesOutput(i) && !node->output(i).isGraphOutput()) values.push_back(&node->output(i));
+    }
+  }
+  return values;
+}
+
+}  // namespace
+
+std::vector<SharedTensor> findSharedTensors(const Graph& first, const Graph& second) {
+  std::unordered_map<std::string_view, const Value*> byName;
+  for (const Value* value : innerValues(first)) byName.emplace(value->name(), value);
+  std::vector<SharedTensor> all;
+  double total = 0;
+  for (const Value* value : innerValues(second)) {
+    const auto twin = byName.find(value->name());
+    if (twin == byName.end()) continue;
+    all.push_back({twin->second, value});
+    total += estimatedBytes(*value);
+  }
+  const double share = std::min({1.0, kMostTappedBytes / total, static_cast<double>(kMostTaps) / static_cast<double>(all.size())});
+  // From the back, so that the last one, which a final Softmax may hide, is always taken.
+  std::vector<SharedTensor> taken;
+  double credit = 1;
+  for (auto tensor = all.rbegin(); tensor != all.rend(); ++tensor, credit += share) {
+    if (credit < 1) continue;
+    credit -= 1;
+    taken.push_back(*tensor);
+  }
+  std::reverse(taken.begin(), taken.end());
+  return taken;
+}
+
+ValueSet findMaskedValues(const Graph& graph, const ValueSet& matching) {
+  ValueSet final(graph.outputs().begin(), graph.outputs().end()), masked;
+  const std::vector<Node*> nodes = graph.nodes();
+  for (auto at = nodes.rbegin(); at != nodes.rend(); ++at) {
+    const Node& node = **at;
+    const bool masks = picks(node) || isAnyOf(node, {Op::Softmax, Op::LogSoftmax, Op::QLinearSoftmax, Op::Sigmoid});
+    const bool mixes = isAnyOf(node, {Op::Conv, Op::ConvTranspose, Op::MatMul, Op::Gemm, Op::Einsum}) || node.type().starts_with("Fused") || node.type().find("MatMul") != std::string_view::npos;
+    for (size_t i = 0; i < node.outputCount(); ++i) {
+      const Value* output = &node.output(i);
+      const bool hides = (masks && final.contains(output)) || (masked.contains(output) && !matching.contains(output));
+      for (const Value* input : node.inputs()) {
+        if (hides) masked.insert(input);
+        if (final.contains(output) && !mixes && !masks) final.insert(input);
+      }
+    }
+  }
+  return masked;
+}
+
+Roughness roughnessBefore(const Value& value, const ValueSet& border) {
+  Roughness roughness;
+  std::unordered_set<const Node*> seen;
+  for (std::vector<const Node*> pending = {value.producer()}; !pending.empty();) {
+    const Node* node = pending.back();
+    pending.pop_back();
+    if (node == nullptr || !seen.insert(node).second) continue;
+    roughness.quantizes = roughness.quantizes || quantizes(*node);
+    roughness.jumps = roughness.jumps || quantizes(*node) || jumps(*node);
+    for (const Value* input : node->inputs()) {
+      if (input != nullptr && !border.contains(input)) pending.push_back(input->producer());
+    }
+  }
+  return roughness;
+}
+
+double workingPrecision(const Model& model) {
+  double coarsest = 0;
+  for (const Node* node : allNodes(*model.graph)) {
+    if (node->outputCount() > 0 && !node->is(Op::Constant)) coarsest = std::max(coarsest, defaultPrecision(node->output().type()));
+  }
+  return coarsest;
+}
+
+std::string injectedName(const std::string& name) { return "injected " + name; }
+
+Model cutAt(const Model& model, const Strings& names) {
+  Model copy = model.clone();
+  const std::unordered_set<std::string_view> wanted(names.begin(), names.end());
+  for (Value* value : innerValues(*copy.graph)) {
+    if (wanted.contains(value->name())) Graph::replaceUses(*value, copy.graph->addInput(injectedName(value->name()), {}));
+  }
+  return copy;
+}
+
+}  // namespace onnxfold

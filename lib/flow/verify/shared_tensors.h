@@ -1,0 +1,39 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "core/ir/model.h"
+
+/// Questions about the tensors that two graphs have in common by name.
+namespace onnxfold {
+
+struct SharedTensor {
+  const Value* first;
+  const Value* second;
+};
+
+/// The inner ones, in the second graph's order. Of a very large model it takes evenly spread ones that fit in memory.
+std::vector<SharedTensor> findSharedTensors(const Graph& first, const Graph& second);
+
+using ValueSet = std::unordered_set<const Value*>;
+
+/// The values from which only cheap steps lead to a Softmax, an ArgMax or the like, and from there to an output.
+/// Those operators' results can be equal though their inputs are not.
+ValueSet findMaskedValues(const Graph& graph, const ValueSet& matching);
+
+/// What the nodes between a value and the nearest `border` values before it do to small differences.
+struct Roughness {
+  /// They round, compare or pick, so that a last digit can flip the result.
+  bool jumps = false;
+  bool quantizes = false;
+};
+Roughness roughnessBefore(const Value& value, const ValueSet& border);
+
+/// The coarsest floating type that the model computes in, as a `defaultPrecision`.
+double workingPrecision(const Model& model);
+
+/// A copy in which the readers of each named tensor read a new input instead, called `injectedName`.
+Model cutAt(const Model& model, const Strings& names);
+std::string injectedName(const std::string& name);
+
+}  // namespace onnxfold
