@@ -1,0 +1,1 @@
+onnxfold_test(core onnxfold_core)

@@ -1,0 +1,85 @@
+#include <catch2/catch_test_macros.hpp>
+#include <cmath>
+
+#include "core/base/checked.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/transform.h"
+
+using namespace onnxfold;
+
+TEST_CASE("every small float survives decoding and encoding") {
+  for (const ElementType type : {ElementType::Float16, ElementType::BFloat16, ElementType::Float8E4M3FN, ElementType::Float8E4M3FNUZ, ElementType::Float8E5M2, ElementType::Float8E5M2FNUZ, ElementType::Float4E2M1, ElementType::Float8E8M0}) {
+    int changed = 0;
+    double highest = 0;
+    for (int bits = 0; bits < 1 << bitWidth(type); ++bits) {
+      const float value = decodeSmallFloat(type, bits);
+      if (std::isfinite(value)) highest = std::fmax(highest, value);
+      if (!std::isnan(value) && (encodeSmallFloat(type, value, false) != bits || (std::isfinite(value) && roundTo(type, value) != value))) ++changed;
+    }
+    CAPTURE(std::string(typeName(type)));
+    CHECK(changed == 0);
+    CHECK(highest == highestValue(type));
+  }
+}
+
+TEST_CASE("small floats round to even and overflow as their format asks") {
+  CHECK(roundTo(ElementType::Float16, 2049) == 2048);
+  CHECK(roundTo(ElementType::Float16, 2051) == 2052);
+  CHECK(roundTo(ElementType::Float16, 0x1p-25) == 0);
+  CHECK(roundTo(ElementType::Float16, 0x1.1p-25) == 0x1p-24);
+  CHECK(std::isinf(roundTo(ElementType::Float16, 65520)));
+  CHECK(roundTo(ElementType::Float8E4M3FN, 1e6) == 448);
+  CHECK(encodeSmallFloat(ElementType::Float8E4M3FN, 1e6, false) == 0x7f);
+  CHECK(encodeSmallFloat(ElementType::Float8E4M3FNUZ, -0.0) == 0);
+}
+
+TEST_CASE("4-bit integers are packed low bits first") {
+  const Tensor tensor = Tensor::ofInts(ElementType::Int4, {3}, Ints{-8, 7, -1});
+  REQUIRE(tensor.byteSize() == 2);
+  CHECK(tensor.bytes()[0] == std::byte{0x78});
+  CHECK(tensor.bytes()[1] == std::byte{0x0f});
+  CHECK(tensor.toInts() == Ints{-8, 7, -1});
+}
+
+TEST_CASE("a type holds another only if no value is lost") {
+  CHECK(holdsAllValuesOf(ElementType::Float, ElementType::Int16));
+  CHECK(holdsAllValuesOf(ElementType::Int16, ElementType::UInt8));
+  CHECK_FALSE(holdsAllValuesOf(ElementType::Float, ElementType::Int32));
+  CHECK_FALSE(holdsAllValuesOf(ElementType::BFloat16, ElementType::Float16));
+  CHECK_FALSE(holdsAllValuesOf(ElementType::UInt64, ElementType::Int8));
+}
+
+TEST_CASE("a large recipe runs only when it is read, and keeps nothing unless asked") {
+  int runs = 0;
+  const Tensor tensor = Tensor::derived(ElementType::UInt8, {1 << 20}, {}, [&](std::span<const Tensor>, std::span<std::byte> out) {
+    ++runs;
+    std::fill(out.begin(), out.end(), std::byte{7});
+  });
+  CHECK(runs == 0);
+  CHECK(tensor.materialized().intAt(5) == 7);
+  CHECK(tensor.isDeferred());
+  CHECK(tensor.intAt(0) + tensor.intAt(1) == 14);
+  CHECK(runs == 2);
+}
+
+TEST_CASE("weights are transposed, joined and scaled") {
+  const Tensor matrix = Tensor::of({2, 3}, std::vector<float>{1, 2, 3, 4, 5, 6});
+  CHECK(transposed(matrix, {1, 0}).toInts() == Ints{1, 4, 2, 5, 3, 6});
+  CHECK(concatenated({matrix, matrix}, 1).toInts() == Ints{1, 2, 3, 1, 2, 3, 4, 5, 6, 4, 5, 6});
+  CHECK(scaled(matrix, Tensor::of({2, 1}, std::vector<float>{2, -1})).toInts() == Ints{2, 4, 6, -4, -5, -6});
+  CHECK(scaled(converted(matrix, ElementType::Float16), Tensor::of({3}, std::vector<double>{1, 0, 2})).toInts() == Ints{1, 0, 6, 4, 0, 12});
+}
+
+TEST_CASE("sizes are checked before memory is taken") {
+  CHECK_THROWS_AS(elementCount(Ints{int64_t{1} << 62, 4}), Error);
+  CHECK_THROWS_AS(elementCount(Ints{-4, -4}), Error);
+  CHECK_THROWS_AS(allocateElements(ElementType::Float, {1'000'000, 1'000'000}), Error);
+}
+
+TEST_CASE("text from a model cannot steer a terminal") {
+  CHECK(printable("a\x1b[2J\n") == "a\\x1b[2J\\x0a");
+  CHECK(printable("入力 é") == "入力 é");
+  CHECK(printable("\xff\xc2\x9b") == "\\xff\\xc2\\x9b");
+  CHECK(didYouMean("fold-pads", {"fold-pad", "layout"}) == "; did you mean 'fold-pad'?");
+  CHECK(didYouMean("zzz", {"fold-pad"}).empty());
+}

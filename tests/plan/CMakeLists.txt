@@ -1,0 +1,1 @@
+onnxfold_test(plan onnxfold_runtime onnxfold_io)
