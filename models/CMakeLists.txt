@@ -1,0 +1,1 @@
+onnxfold_library(models PUBLIC onnxfold_core)

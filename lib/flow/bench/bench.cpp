@@ -1,0 +1,167 @@
+#include "flow/bench/bench.h"
+
+#include <algorithm>
+
+#include "core/infer/infer.h"
+#include "flow/bench/machine.h"
+#include "flow/bench/turns.h"
+#include "flow/run/open_model.h"
+#include "io/onnx/onnx_library.h"
+#include "runtime/cpu/cpu_backend.h"
+#include "runtime/onnxruntime/onnxruntime_runner.h"
+#include "runtime/opencl/opencl_backend.h"
+
+namespace onnxfold {
+namespace {
+
+struct Subject {
+  const LoadedModel* loaded;
+  Sample sample;
+};
+
+size_t dynamicDimensions(const LoadedModel& loaded) {
+  size_t count = 0;
+  for (const Value* input : loaded.model.graph->inputs()) {
+    for (const Dim& dim : input->shape().value_or(Dims{Dim::fresh()})) count += dim.isConstant() ? 0 : 1;
+  }
+  return count;
+}
+
+/// The inputs of `leader`, as far as the model has inputs of those names and types.
+Sample followSample(const Model& model, const Sample& leader, uint64_t seed) {
+  Feed shared;
+  for (const Value* input : model.graph->inputs()) {
+    const auto found = leader.feed.find(input->name());
+    if (found == leader.feed.end()) continue;
+    if (!found->second.isTensor() || found->second.tensor.type() == input->type()) shared.insert(*found);
+  }
+  InputOptions options;
+  options.seed = seed;
+  return generateSample(model, options, 0, std::move(shared));
+}
+
+/// Both models get the same inputs: those that fit the model with fewer dynamic dimensions.
+std::vector<Subject> makeSubjects(const std::vector<LoadedModel*>& models, const InputOptions& inputs,
+                                  BenchResult& result) {
+  const LoadedModel& leader =
+      dynamicDimensions(*models.front()) < dynamicDimensions(*models.back()) ? *models.front() : *models.back();
+  const std::vector<Sample> samples = namingFile(leader.path, [&] { return makeSamples(leader.model, inputs); });
+  if (samples.size() > 1) result.notes.push_back(cat("Only the first of ", samples.size(), " samples was timed."));
+  const Sample& sample = samples.front();
+  result.sample = sample.label;
+  std::vector<Subject> subjects;
+  for (const LoadedModel* loaded : models) {
+    if (loaded == &leader) {
+      subjects.push_back({loaded, sample});
+      continue;
+    }
+    subjects.push_back(
+        {loaded, namingFile(loaded->path, [&] { return followSample(loaded->model, sample, inputs.seed); })});
+    const Feed& feed = subjects.back().sample.feed;
+    if (std::any_of(feed.begin(), feed.end(), [&](const auto& input) { return !sample.feed.contains(input.first); })) {
+      result.notes.push_back(cat(loaded->path.string(), " has other inputs; it got: ", subjects.back().sample.label));
+    }
+  }
+  return subjects;
+}
+
+/// Each step with its median time over several runs.
+std::vector<StepProfile> profileSteps(Runner& runner, const Feed& feed, double runMs) {
+  std::vector<StepProfile> steps = runner.profile(feed);
+  std::vector<std::vector<double>> times(steps.size());
+  const int repeats = static_cast<int>(std::clamp(300 / runMs, 3.0, 25.0));
+  for (int repeat = 0; repeat < repeats; ++repeat) {
+    const std::vector<StepProfile> again = runner.profile(feed);
+    // A model that draws random numbers may take other branches each time.
+    if (again.size() != steps.size()) return steps;
+    for (size_t i = 0; i < steps.size(); ++i) times[i].push_back(again[i].ms);
+  }
+  for (size_t i = 0; i < steps.size(); ++i) steps[i].ms = quantile(times[i], 0.5);
+  return steps;
+}
+
+void measurePeaks(const RuntimeOptions& runtime, Measurement& measurement) {
+  if (runtime.backend == BackendKind::OpenCl) measurement.peakGflops = measureOpenClPeak(runtime.device);
+  if (runtime.backend != BackendKind::Cpu) return;
+  measurement.peakGflops = measureCpuPeak(runtime.isa) * measurement.threads;
+  measurement.peakGigabytesPerSecond = measureCopyRate() * measurement.threads;
+}
+
+Measurement measure(const std::vector<Subject>& subjects, const RuntimeOptions& runtime, const BenchOptions& options) {
+  Measurement measurement;
+  std::vector<std::unique_ptr<Runner>> runners;
+  std::vector<std::function<double()>> timedRuns;
+  for (const Subject& subject : subjects) {
+    if (options.progress) options.progress(runtime.tune ? "tuning" : "preparing", runners.size(), subjects.size());
+    const Stopwatch watch;
+    namingFile(subject.loaded->path, [&] {
+      runners.push_back(openRunner(*subject.loaded, runtime));
+      runners.back()->run(subject.sample.feed);
+    });
+    ModelTiming& timing = measurement.models.emplace_back();
+    timing.path = subject.loaded->path.string();
+    timing.prepareMs = watch.ms();
+    timedRuns.emplace_back([runner = runners.back().get(), &subject] {
+      const Stopwatch run;
+      runner->run(subject.sample.feed);
+      return run.ms();
+    });
+  }
+
+  Turns turns = takeTurns(timedRuns, options);
+  measurement.backend = backendLabel(runtime.backend);
+  measurement.device = runners.front()->device();
+  measurement.threads = runners.front()->threads();
+  measurement.steady = turns.steady;
+  if (subjects.size() == 2) measurement.speedup = compareTimes(turns.turnsMs[0], turns.turnsMs[1]);
+  for (size_t i = 0; i < subjects.size(); ++i) {
+    ModelTiming& timing = measurement.models[i];
+    timing.runsMs = std::move(turns.runsMs[i]);
+    timing.minMs = quantile(timing.runsMs, 0);
+    timing.medianMs = quantile(timing.runsMs, 0.5);
+    timing.p90Ms = quantile(timing.runsMs, 0.9);
+    timing.prepareMs = std::max(0.0, timing.prepareMs - timing.medianMs);
+    timing.peakBytes = runners[i]->peakBytes();
+    timing.fallbacks = runners[i]->fallbacks();
+    if (options.profile) timing.steps = profileSteps(*runners[i], subjects[i].sample.feed, timing.medianMs);
+  }
+  if (options.profile) measurePeaks(runtime, measurement);
+  return measurement;
+}
+
+void addOnnxRuntime(const std::vector<Subject>& subjects, RuntimeOptions runtime, const BenchOptions& options,
+                    BenchResult& result) {
+  if (!findOnnxRuntime()) return;
+  runtime.backend = BackendKind::OnnxRuntime;
+  try {
+    result.measurements.push_back(measure(subjects, runtime, options));
+  } catch (const Error& error) {
+    result.notes.push_back(cat("ONNX Runtime was found, but gave no figure: ", error.what()));
+  }
+}
+
+}  // namespace
+
+BenchResult bench(const std::vector<LoadedModel*>& models, const BenchOptions& options) {
+  require(models.size() == 1 || models.size() == 2, "bench takes one model or two");
+  require(!options.maxSlowdown || models.size() == 2, "--max-slowdown needs two models");
+  require(options.runs.value_or(1) >= 1, "--runs must be at least 1");
+  require(!options.maxSlowdown || options.runs.value_or(6) >= 6, "--max-slowdown needs at least 6 runs");
+  for (LoadedModel* loaded : models) namingFile(loaded->path, [&] { inferFacts(loaded->model, &onnxSchemas()); });
+
+  BenchResult result;
+  result.cpu = cpuName();
+  const std::vector<Subject> subjects = makeSubjects(models, options.inputs, result);
+  RuntimeOptions runtime = options.runtime;
+  runtime.shortLived = false;
+  runtime.onnxRuntimeOptimizes = true;
+  result.measurements.push_back(measure(subjects, runtime, options));
+  if (options.alsoOnnxRuntime && runtime.backend != BackendKind::OnnxRuntime) {
+    addOnnxRuntime(subjects, runtime, options, result);
+  }
+  result.maxSlowdown = options.maxSlowdown;
+  result.overBudget = options.maxSlowdown && result.measurements[0].speedup->isSlowerByMoreThan(*options.maxSlowdown);
+  return result;
+}
+
+}  // namespace onnxfold

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "flow/bench/statistics.h"
+#include "runtime/exec/runner.h"
+
+namespace onnxfold {
+
+struct ModelTiming {
+  std::string path;
+  /// Every timed run, in order.
+  std::vector<double> runsMs;
+  double medianMs = 0, p90Ms = 0, minMs = 0;
+  /// Planning and packing: the time to the first result, less that of one run.
+  double prepareMs = 0;
+  uint64_t peakBytes = 0;
+  /// Empty unless a profile was asked for.
+  std::vector<StepProfile> steps;
+  std::vector<Fallback> fallbacks;
+};
+
+/// One or two models on one runtime.
+struct Measurement {
+  std::string backend, device;
+  int threads = 1;
+  std::vector<ModelTiming> models;
+  /// Of the second model over the first.
+  std::optional<Speedup> speedup;
+  /// False if time ran out before the figure settled.
+  bool steady = true;
+  /// What this machine reaches with these threads. Measured only for a profile; 0 if unknown.
+  double peakGflops = 0, peakGigabytesPerSecond = 0;
+};
+
+struct BenchResult {
+  std::string cpu;
+  /// The inputs, with their shapes.
+  std::string sample;
+  /// The backend that was asked for, then ONNX Runtime if it was found.
+  std::vector<Measurement> measurements;
+  std::vector<std::string> notes;
+  /// The budget in percent, and whether the first measurement is significantly above it.
+  std::optional<double> maxSlowdown;
+  bool overBudget = false;
+};
+
+}  // namespace onnxfold

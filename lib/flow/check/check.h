@@ -1,0 +1,46 @@
+#pragma once
+
+#include <filesystem>
+
+#include "flow/bench/bench.h"
+#include "flow/check/check_result.h"
+#include "flow/verify/verify.h"
+#include "passes/engine/options.h"
+
+namespace onnxfold {
+
+/// What a team asks of its models beyond being valid. Each is off by default.
+struct Gates {
+  /// Operators are "Conv" or "com.microsoft::FusedConv". Constant is allowed unless it is denied.
+  std::vector<std::string> allowedOps, deniedOps, allowedDomains;
+  std::optional<int> minOpset, maxOpset;
+  std::optional<uint64_t> maxBytes, maxNodes;
+  bool staticShapes = false;
+  /// Nothing is left to optimize for `target`.
+  bool optimized = false;
+  Target target = Target::Standard;
+  /// A model, or a folder with one under each checked model's name.
+  std::filesystem::path baseline;
+  /// In percent above the baseline's latency.
+  std::optional<double> maxSlowdown;
+};
+
+struct CheckOptions {
+  /// Models, or folders to search for them.
+  std::vector<std::filesystem::path> paths;
+  /// Some of `skippableChecks`.
+  std::vector<std::string> skip;
+  Gates gates;
+  /// Inputs, runtime and tolerances of every run. A shape or range under the name "" is that of the only input.
+  VerifyOptions verify;
+  /// How long to measure; its inputs and runtime are not used.
+  BenchOptions bench;
+  Progress progress;
+};
+
+std::vector<std::string> skippableChecks();
+
+/// A model's faults are part of the result. It throws BadInput only for a wrong call, such as a path that is not there.
+CheckResult check(const CheckOptions& options);
+
+}  // namespace onnxfold

@@ -1,0 +1,120 @@
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "core/infer/infer.h"
+#include "flow/check/checks.h"
+#include "flow/run/model_contents.h"
+#include "flow/run/scan_elements.h"
+#include "io/onnx/onnx_library.h"
+
+namespace onnxfold {
+namespace {
+
+constexpr const char* kShapeRemedy =
+    "fix the shapes or types in the exporter; if only declared ones are stale, clear them";
+
+std::string nodeText(const OnnxFinding& finding) { return finding.node.empty() ? "" : "node " + quote(finding.node); }
+
+struct Census {
+  int64_t nans = 0, infinities = 0;
+  /// Whether it holds nothing but 0 and -inf, as an attention mask does.
+  bool isMask = true;
+};
+
+Census takeCensus(const Tensor& tensor) {
+  Census census;
+  scanElements(tensor, [&](int64_t, std::span<const double> piece) {
+    int64_t finite = 0, zeros = 0;
+    for (const double value : piece) {
+      finite += std::isfinite(value) ? 1 : 0;
+      zeros += value == 0 ? 1 : 0;
+    }
+    census.isMask = census.isMask && finite == zeros;
+    if (finite == static_cast<int64_t>(piece.size())) return;
+    for (const double value : piece) {
+      census.nans += std::isnan(value) ? 1 : 0;
+      census.infinities += std::isinf(value) ? 1 : 0;
+      census.isMask = census.isMask && value != INFINITY;
+    }
+  });
+  return census;
+}
+
+/// Exporters write infinity on purpose as a bound, a fill value or a mask.
+bool wantsInfinity(const Node& user, bool isMask) {
+  switch (user.op()) {
+    case Op::Clip:
+    case Op::Min:
+    case Op::Max:
+    case Op::Pad:
+    case Op::Where:
+    case Op::Equal:
+    case Op::Less:
+    case Op::LessOrEqual:
+    case Op::Greater:
+    case Op::GreaterOrEqual:
+    case Op::NonMaxSuppression: return true;
+    case Op::Conv:
+    case Op::ConvTranspose:
+    case Op::Gemm:
+    case Op::MatMul:
+    case Op::Mul:
+    case Op::BatchNormalization: return false;
+    default: return isMask;
+  }
+}
+
+}  // namespace
+
+void checkSpec(CheckSubject& subject, CheckOutcome& outcome) {
+  // The loader mends these, so ONNX's checker never sees them.
+  for (const std::string& fault : subject.loaded.warnings) {
+    if (fault.find("topological order") == std::string::npos && fault.find("does not import") == std::string::npos)
+      continue;
+    outcome.problems.push_back({"", fault, "fix the exporter, or rewrite the file with 'onnxfold optimize'"});
+  }
+  for (const OnnxFinding& finding : checkWithOnnx(subject.loaded.model, false)) {
+    outcome.problems.push_back({nodeText(finding), finding.message, "fix the exporter, or export with another opset"});
+  }
+}
+
+void checkShapes(CheckSubject& subject, CheckOutcome& outcome) {
+  Model& model = subject.loaded.model;
+  std::vector<OnnxFinding> findings = checkWithOnnx(model, true);
+  const bool isClean = findings.empty();
+  std::set<std::string> ofSpec;
+  if (!isClean) {
+    for (const OnnxFinding& finding : checkWithOnnx(model, false)) ofSpec.insert(finding.message);
+  }
+  for (const OnnxFinding& finding : findings) {
+    if (!ofSpec.contains(finding.message))
+      outcome.problems.push_back({nodeText(finding), finding.message, kShapeRemedy});
+  }
+  try {
+    inferFacts(model, &onnxSchemas());
+  } catch (const Error& error) {
+    // Our own inference follows sizes further than ONNX's; where that has objected, it would only repeat it.
+    if (outcome.problems.empty()) outcome.problems.push_back(problemFrom(error, subject.loaded.path, kShapeRemedy));
+  }
+}
+
+void checkWeights(CheckSubject& subject, CheckOutcome& outcome) {
+  for (const auto& [value, tensor] : everyWeight(subject.loaded.model)) {
+    if (!isFloating(tensor.type())) continue;
+    const Census census = takeCensus(tensor);
+    if (census.nans + census.infinities == 0) continue;
+    const auto suffers = [&](const Use& use) {
+      return use.node && (census.nans > 0 || !wantsInfinity(*use.node, census.isMask));
+    };
+    const auto victim = std::find_if(value->uses().begin(), value->uses().end(), suffers);
+    if (victim == value->uses().end() && census.nans == 0) continue;
+    outcome.problems.push_back(
+        {victim == value->uses().end() ? "" : victim->node->describe(),
+         cat("the weight ", quote(value->name()), " has ", census.nans, " NaN and ", census.infinities,
+             " infinite elements of ", tensor.size()),
+         "export from a checkpoint before training diverged, or keep this weight in a wider type"});
+  }
+}
+
+}  // namespace onnxfold

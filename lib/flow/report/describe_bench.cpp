@@ -1,0 +1,97 @@
+#include "core/base/text.h"
+#include "flow/report/describe.h"
+#include "flow/report/numbers.h"
+#include "flow/report/sections.h"
+
+namespace onnxfold::report {
+namespace {
+
+Text speedupText(const Speedup& speedup) {
+  const std::string ratio = fixed(speedup.ratio, 2) + "x";
+  if (!speedup.interval) return {cat("too few runs to tell (", ratio, "; an interval needs 6)"), Tone::Warning};
+  const std::string interval =
+      cat("95% interval ", fixed(speedup.interval->low, 2), "x to ", fixed(speedup.interval->high, 2), "x");
+  switch (speedup.verdict) {
+    case Speedup::Verdict::Faster: return {cat("faster, ", ratio, " the speed (", interval, ")"), Tone::Good};
+    case Speedup::Verdict::Slower: return {cat("slower, ", ratio, " the speed (", interval, ")"), Tone::Warning};
+    default: return cat("no measurable change (", ratio, ", ", interval, ")");
+  }
+}
+
+void addMeasurement(Document& document, const Measurement& measurement, const std::string& title) {
+  Section& section = document.add(cat(title, " on ", runtimeName(measurement.backend), " (", measurement.device, ", ",
+                                      counted(measurement.threads, "thread"), ")"),
+                                  "lrrrrrr", {"model", "median", "p90", "min", "runs", "prepare", "memory"});
+  for (const ModelTiming& model : measurement.models) {
+    section.table.rows.push_back({model.path, duration(model.medianMs), duration(model.p90Ms), duration(model.minMs),
+                                  cat(model.runsMs.size()), duration(model.prepareMs),
+                                  model.peakBytes > 0 ? formatBytes(model.peakBytes) : "-"});
+    section.distributions.push_back({model.path, model.runsMs});
+  }
+  if (!measurement.steady) {
+    section.lines.emplace_back(
+        "Time ran out before the figure was steady: the machine is busy, or --max-time is short.", Tone::Faint);
+  }
+}
+
+}  // namespace
+
+std::string runtimeName(const std::string& backend) {
+  return backend == "onnxruntime" ? "ONNX Runtime" : cat("onnxfold's ", backend, " backend");
+}
+
+std::string latencySentence(const BenchResult& result) {
+  std::vector<std::string> parts;
+  for (const Measurement& each : result.measurements) {
+    const std::string figure = each.speedup ? speedupText(*each.speedup).text : duration(each.models[0].medianMs);
+    parts.push_back(cat(figure, " on ", runtimeName(each.backend)));
+  }
+  return join(parts, "; ");
+}
+
+void addFallbacks(Document& document, const std::vector<Fallback>& fallbacks, const std::string& model) {
+  Section& section = document.add(cat("Nodes of ", model, " that ran on the CPU"), "lll", {"node", "operator", "why"});
+  section.briefRows = 20;
+  for (const Fallback& each : fallbacks)
+    section.table.rows.push_back({each.node, {each.op, Tone::Warning}, each.reason});
+}
+
+void addLatency(Document& document, const BenchResult& result, const std::string& title, bool profile) {
+  for (const Measurement& measurement : result.measurements) addMeasurement(document, measurement, title);
+  std::vector<Text>& lines = document.sections.back().lines;
+  lines.emplace_back(cat("CPU: ", result.cpu, ". Inputs: ", result.sample, "."), Tone::Faint);
+  for (const std::string& note : result.notes) lines.emplace_back(note, Tone::Warning);
+  const Measurement& first = result.measurements.front();
+  if (first.speedup && result.measurements.back().backend != "onnxruntime") {
+    lines.emplace_back(
+        "Not measured on ONNX Runtime. It makes many rewrites itself as it loads a model, so a gain here may be none "
+        "there.",
+        Tone::Faint);
+  }
+  for (const ModelTiming& model : first.models) addFallbacks(document, model.fallbacks, model.path);
+  addProfile(document, first, profile);
+}
+
+Document describeBench(const BenchResult& result, bool profile) {
+  const Measurement& first = result.measurements.front();
+  Document document{"onnxfold bench"};
+  for (const ModelTiming& model : first.models) document.title += " " + model.path;
+  const std::string& last = first.models.back().path;
+  if (first.speedup) {
+    document.verdict = {cat(last, " against ", first.models[0].path, ": ", latencySentence(result), "."),
+                        speedupText(*first.speedup).tone};
+  } else {
+    document.verdict = cat("Median: ", latencySentence(result), ".");
+  }
+  if (result.maxSlowdown) {
+    document.verdict.text += cat(result.overBudget ? " That is over" : " That is not significantly over",
+                                 " the budget of ", significant(*result.maxSlowdown), "%.");
+    document.verdict.tone = result.overBudget ? Tone::Bad : Tone::Good;
+  }
+  addLatency(document, result, "Latency", profile);
+  const auto outcome = result.overBudget ? TestCase::Outcome::Failed : TestCase::Outcome::Passed;
+  document.cases.push_back({last, "latency", outcome, {document.verdict.text}});
+  return document;
+}
+
+}  // namespace onnxfold::report

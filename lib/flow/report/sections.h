@@ -1,0 +1,21 @@
+#pragma once
+
+#include "flow/bench/bench_result.h"
+#include "flow/optimize/optimize_result.h"
+#include "flow/report/document.h"
+
+/// Parts that several documents have.
+namespace onnxfold::report {
+
+/// Nodes, size and operators, before and after.
+void addCounts(Document& document, const ModelCounts& before, const ModelCounts& after);
+void addLatency(Document& document, const BenchResult& result, const std::string& title, bool profile);
+/// The time of each step. With `shown`, the terminal lists them too.
+void addProfile(Document& document, const Measurement& measurement, bool shown);
+void addFallbacks(Document& document, const std::vector<Fallback>& fallbacks, const std::string& model);
+/// "1.25x as fast (95% interval 1.22x to 1.27x) on onnxfold's cpu backend", for each runtime.
+std::string latencySentence(const BenchResult& result);
+/// "onnxfold's cpu backend" or "ONNX Runtime".
+std::string runtimeName(const std::string& backend);
+
+}  // namespace onnxfold::report

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string_view>
+
+#include "core/base/error.h"
+#include "io/onnx/model_file.h"
+#include "runtime/exec/runner.h"
+
+/// The first steps of every flow that runs a model.
+namespace onnxfold {
+
+/// Calls `work`, and adds the file's name to its errors.
+template <class Work>
+auto namingFile(const std::filesystem::path& path, const Work& work) {
+  try {
+    return work();
+  } catch (Error& error) {
+    error.inFile(path.string());
+    throw;
+  }
+}
+
+/// Loads the model and infers its facts.
+LoadedModel openModel(const std::filesystem::path& path);
+/// `makeRunner`, with the model's path and ONNX's schemas filled in.
+std::unique_ptr<Runner> openRunner(const LoadedModel& loaded, RuntimeOptions options);
+/// The name of the only input that has no default. Throws BadInput if there are none or several.
+std::string onlyInput(const LoadedModel& loaded);
+/// As --backend spells it.
+std::string_view backendLabel(BackendKind backend);
+
+class Stopwatch {
+ public:
+  double ms() const { return std::chrono::duration<double, std::milli>(Clock::now() - start_).count(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace onnxfold

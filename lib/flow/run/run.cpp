@@ -1,0 +1,114 @@
+#include "flow/run/run.h"
+
+#include <cmath>
+
+#include "flow/run/open_model.h"
+#include "flow/run/scan_elements.h"
+#include "io/data/data_file.h"
+
+namespace onnxfold {
+namespace {
+
+void addValues(const Tensor& tensor, OutputSummary& summary) {
+  OutputSummary::Values values{INFINITY, 0, -INFINITY};
+  scanElements(tensor, [&](int64_t, std::span<const double> piece) {
+    for (const double value : piece) {
+      if (!std::isfinite(value)) {
+        ++summary.nonFinite;
+        continue;
+      }
+      values.min = std::min(values.min, value);
+      values.max = std::max(values.max, value);
+      values.mean += value;
+    }
+  });
+  const int64_t finite = tensor.size() - summary.nonFinite;
+  if (finite == 0) return;
+  values.mean /= static_cast<double>(finite);
+  summary.values = values;
+}
+
+bool fitsNpy(const Datum& datum) {
+  // The types after bfloat16 are the small floats and integers, none of which NumPy has.
+  return datum.isTensor() && datum.tensor.type() < ElementType::BFloat16;
+}
+
+void writeOutputs(const Graph& graph, const std::vector<Datum>& data, const std::filesystem::path& folder,
+                  OutputFormat format, std::vector<OutputSummary>& summaries) {
+  const bool npy = format == OutputFormat::Npy;
+  for (size_t i = 0; i < summaries.size(); ++i) {
+    if (npy && !fitsNpy(data[i])) {
+      unsupported("a .npy file cannot hold the output ", quote(summaries[i].name), " (", summaries[i].type,
+                  "); use --output-format pb");
+    }
+  }
+  std::error_code failure;
+  std::filesystem::create_directories(folder, failure);
+  if (failure)
+    throw Error(Error::Kind::BadInput, "cannot make the folder: " + failure.message()).inFile(folder.string());
+  for (size_t i = 0; i < summaries.size(); ++i) {
+    const std::filesystem::path file = folder / cat("output_", i, npy ? ".npy" : ".pb");
+    if (npy) {
+      writeNpy(file, data[i].tensor);
+    } else {
+      writeProto(file, data[i], declaredKind(*graph.outputs()[i]), summaries[i].name);
+    }
+    summaries[i].file = file.string();
+  }
+}
+
+RunResult runLoaded(const LoadedModel& loaded, const RunOptions& options) {
+  const Graph& graph = *loaded.model.graph;
+  const std::vector<Sample> samples = makeSamples(loaded.model, options.inputs);
+  RuntimeOptions runtime = options.runtime;
+  runtime.shortLived = true;
+  const std::unique_ptr<Runner> runner = openRunner(loaded, runtime);
+
+  RunResult result;
+  for (const Sample& sample : samples) {
+    const Stopwatch watch;
+    const std::vector<Datum> data = runner->run(sample.feed);
+    SampleOutputs outputs{sample.label, {}, watch.ms()};
+    for (size_t i = 0; i < graph.outputs().size(); ++i) {
+      outputs.outputs.push_back(summarize(graph.outputs()[i]->name(), data.at(i)));
+    }
+    if (std::filesystem::path folder = options.outputFolder; !folder.empty()) {
+      if (samples.size() > 1) folder /= cat("sample_", result.samples.size());
+      writeOutputs(graph, data, folder, options.format, outputs.outputs);
+    }
+    result.samples.push_back(std::move(outputs));
+  }
+  result.model = loaded.path.string();
+  result.backend = backendLabel(runtime.backend);
+  result.device = runner->device();
+  result.threads = runner->threads();
+  result.fallbacks = runner->fallbacks();
+  result.warnings = loaded.warnings;
+  return result;
+}
+
+}  // namespace
+
+OutputSummary summarize(const std::string& name, const Datum& datum) {
+  OutputSummary summary;
+  summary.name = name;
+  if (!datum.isTensor()) {
+    summary.type = datum.isNone() ? "none" : cat("sequence of ", datum.items.size());
+    return summary;
+  }
+  summary.type = describe(datum.tensor);
+  if (isRealType(datum.tensor.type())) addValues(datum.tensor, summary);
+  return summary;
+}
+
+ValueKind declaredKind(const Value& output) {
+  const bool declared = output.declaration && output.declaration->facts.kind != ValueKind::Tensor;
+  return declared ? output.declaration->facts.kind : output.facts().kind;
+}
+
+RunResult runModel(const RunOptions& options) {
+  const LoadedModel loaded = openModel(options.model);
+  return namingFile(options.model, [&] { return runLoaded(loaded, options); });
+}
+
+}  // namespace onnxfold

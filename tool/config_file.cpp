@@ -1,0 +1,86 @@
+#include "tool/config_file.h"
+
+#include <algorithm>
+
+#define TOML_ENABLE_FORMATTERS 0
+#include <toml++/toml.h>
+
+#include "core/base/error.h"
+#include "core/base/file.h"
+
+namespace onnxfold::tool {
+namespace {
+
+std::string keyOf(const Flag& flag) { return flag.isPositional() ? "models" : flag.name().substr(2); }
+
+std::string scalarText(const toml::node& node) {
+  if (node.is_string()) return node.as_string()->get();
+  if (node.is_integer()) return cat(node.as_integer()->get());
+  if (node.is_floating_point()) return cat(node.as_floating_point()->get());
+  badInput("it must be a string or a number");
+}
+
+std::vector<std::string> valuesOf(const toml::node& node, const Flag& flag) {
+  if (flag.isSwitch()) {
+    require(node.is_boolean(), "it must be true or false");
+    return std::vector<std::string>(node.as_boolean()->get() ? 1 : 0);
+  }
+  if (!node.is_array()) return {scalarText(node)};
+  require(flag.has(Flag::kRepeatable), "it takes one value, not a list");
+  std::vector<std::string> values;
+  for (const toml::node& item : *node.as_array()) values.push_back(scalarText(item));
+  return values;
+}
+
+const Given& findKey(std::string key, const std::vector<Given>& given) {
+  std::replace(key.begin(), key.end(), '_', '-');
+  std::vector<std::string> keys;
+  for (const Given& each : given) {
+    if (keys.emplace_back(keyOf(*each.flag)) == key) return each;
+  }
+  badInput("there is no such key", didYouMean(key, keys));
+}
+
+void addEntry(const std::filesystem::path& file, const toml::key& key, const toml::node& node,
+              const std::vector<Given>& given) {
+  try {
+    const Given& entry = findKey(std::string(key.str()), given);
+    std::vector<std::string> values = valuesOf(node, *entry.flag);
+    if (!entry.values.empty()) return;
+    if (entry.flag->has(Flag::kPath)) {
+      for (std::string& value : values) value = (file.parent_path() / value).string();
+    }
+    for (const std::string& value : values) entry.flag->set(value);
+  } catch (const Error& error) {
+    badInput("line ", key.source().begin.line, ": ", quote(key.str()), ": ", error.cause());
+  }
+}
+
+void addEntries(const std::filesystem::path& file, const std::vector<Given>& given) {
+  toml::table root;
+  try {
+    root = toml::parse(readFile(file));
+  } catch (const toml::parse_error& error) {
+    badInput("line ", error.source().begin.line, ": ", printable(error.description()));
+  }
+  for (const auto& [key, node] : root) {
+    if (key != "check" || !node.is_table()) {
+      addEntry(file, key, node, given);
+      continue;
+    }
+    for (const auto& [innerKey, innerNode] : *node.as_table()) addEntry(file, innerKey, innerNode, given);
+  }
+}
+
+}  // namespace
+
+void applyConfigFile(const std::filesystem::path& file, const std::vector<Given>& given) {
+  try {
+    addEntries(file, given);
+  } catch (Error& error) {
+    error.inFile(file.string());
+    throw;
+  }
+}
+
+}  // namespace onnxfold::tool

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "core/base/progress.h"
+#include "flow/report/render.h"
+#include "tool/flag.h"
+
+namespace onnxfold::tool {
+
+/// Standard output gets the result; standard error gets everything else.
+class Console {
+ public:
+  Console();
+  ~Console();
+
+  /// --json, -q and -v.
+  FlagGroup flags();
+  void useJson() { json_ = true; }
+  bool isJson() const { return json_; }
+  report::TerminalStyle style() const;
+
+  /// The document as tables, or with --json the other. Throws BadInput if the write fails.
+  void show(const report::Document& document, const std::function<std::string()>& json);
+  /// These two take text that is escaped already. The second writes to standard error.
+  void print(std::string_view text);
+  void printAside(std::string_view text);
+
+  void warn(const std::vector<std::string>& messages);
+  void note(std::string_view message);
+  /// Reports the error that ends the process, and gives `status`.
+  int fail(const std::string& message, int status);
+
+  /// What it shows goes away with the next output.
+  Progress progress();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+  bool json_ = false, printed_ = false;
+};
+
+}  // namespace onnxfold::tool

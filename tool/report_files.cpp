@@ -1,0 +1,63 @@
+#include "tool/report_files.h"
+
+#include <algorithm>
+
+#include "core/base/error.h"
+#include "core/base/file.h"
+#include "flow/report/json.h"
+
+namespace onnxfold::tool {
+namespace {
+
+std::string render(const std::filesystem::path& file, const report::Document& document,
+                   const std::function<std::string()>& json) {
+  if (file.extension() == ".html") return report::renderHtml(document);
+  if (file.extension() == ".md") return report::renderMarkdown(document);
+  return file.extension() == ".xml" ? report::renderJUnit(document) : json();
+}
+
+void requireWritable(const std::filesystem::path& file) {
+  std::error_code ignored;
+  std::filesystem::create_directories(file.parent_path(), ignored);
+  require(!std::filesystem::is_directory(file, ignored), printable(file.string()), ": it is a folder");
+  const AtomicFile neverCommitted(file);
+}
+
+}  // namespace
+
+Flag ReportFiles::reportFlag() {
+  auto add = [this](const std::string& text) {
+    const std::filesystem::path extension = reports_.emplace_back(text).extension();
+    require(extension == ".html" || extension == ".md" || extension == ".json" || extension == ".xml", quote(text),
+            " must end in .html, .md, .json or .xml");
+  };
+  return {"--report", "FILE", "write a report: .html, .md, .json or .xml (JUnit)", add,
+          Flag::kRepeatable | Flag::kPath};
+}
+
+Flag ReportFiles::traceFlag() {
+  auto set = [this](const std::string& text) {
+    trace_ = text;
+    require(trace_.extension() == ".json", quote(text), " must end in .json");
+  };
+  return {"--trace", "FILE.json", "write the time of each step as a trace for Perfetto", set, Flag::kPath};
+}
+
+bool ReportFiles::wantsProfile() const {
+  const auto isPage = [](const std::filesystem::path& file) { return file.extension() == ".html"; };
+  return !trace_.empty() || std::any_of(reports_.begin(), reports_.end(), isPage);
+}
+
+void ReportFiles::prepare() const {
+  std::for_each(reports_.begin(), reports_.end(), requireWritable);
+  if (!trace_.empty()) requireWritable(trace_);
+}
+
+void ReportFiles::deliver(Console& console, const report::Document& document, const std::function<std::string()>& json,
+                          const BenchResult* latency) const {
+  for (const std::filesystem::path& file : reports_) writeFile(file, render(file, document, json));
+  if (latency && !trace_.empty()) writeFile(trace_, report::traceJson(*latency));
+  console.show(document, json);
+}
+
+}  // namespace onnxfold::tool
