@@ -2,6 +2,12 @@
 
 #include "passes/control/control.h"
 #include "passes/fold/fold.h"
+#include "passes/fuse/fuse.h"
+#include "passes/layout/layout.h"
+#include "passes/ort/ort.h"
+#include "passes/pad/pad.h"
+#include "passes/quant/quant.h"
+#include "passes/weights/weights.h"
 
 namespace onnxfold {
 
@@ -15,12 +21,31 @@ const std::vector<Pass>& allPasses() {
       inlineFunctionsPass(),
       simplifyControlFlowPass(),
       unrollLoopsPass(),
+      foldPadPass(),
+      foldAffinePass(),
+      formGemmPass(),
+      mergeTransposesPass(),
+      convWindowsPass(),
+      simplifyQuantizationPass(),
 
       // Layout.
+      pushTransposesPass(),
 
       // Fuse.
+      ortTransformerPass(),
+      fuseActivationsPass(),
+      fuseSwishPass(),
+      fuseNormsPass(),
+      fuseGroupNormPass(),
+      fuseReductionsPass(),
+      fuseBlocksPass(),
+      fuseAttentionPass(),
+      fuseRotaryPass(),
+      mergeScalesPass(),
 
       // Target.
+      ortLayersPass(),
+      mergeHeadsPass(),
       mergeWeightsPass(),
   };
   return passes;

@@ -1,0 +1,160 @@
+#include <cmath>
+
+#include "passes/fuse/fuse.h"
+#include "passes/fuse/patterns.h"
+#include "passes/match/permutation.h"
+#include "passes/match/quantization.h"
+
+namespace onnxfold {
+namespace fuse {
+namespace {
+
+using namespace match;
+
+Ints headsFirst() { return {0, 2, 1, 3}; }
+
+/// Takes the product of queries and keys, with the scales before and after it.
+bool takeScores(const Value& scores, Attention& attention) {
+  const Scaled product = withoutScalings(scores);
+  const Node* matMul = soleProducer(*product.value, Op::MatMul);
+  if (matMul == nullptr || readsDequantized(*matMul)) return false;
+  const Scaled query = withoutScalings(matMul->input(0)), key = withoutScalings(matMul->input(1));
+  attention.query = query.value;
+  attention.transposedKey = key.value;
+  attention.scale = product.factor * query.factor * key.factor;
+  return true;
+}
+
+bool takeMaskedScores(const Value& masked, Attention& attention) {
+  if (const Node* add = soleProducer(masked, Op::Add); add != nullptr && hasTrait(*add, kElementwise)) {
+    for (const size_t side : {0, 1}) {
+      attention.mask = &add->input(1 - side);
+      if (broadcastsInto(*attention.mask, add->input(side)) && takeScores(add->input(side), attention)) return true;
+    }
+    return false;
+  }
+  if (const Node* where = soleProducer(masked, Op::Where)) {
+    attention.mask = &where->input(0);
+    return scalarOf(where->input(2)) == -INFINITY && broadcastsInto(where->input(2), where->input(1)) &&
+           broadcastsInto(*attention.mask, where->input(1)) && takeScores(where->input(1), attention);
+  }
+  return takeScores(masked, attention);
+}
+
+/// The operators broadcast neither batch nor heads, and a mask not along the keys.
+bool hasMatchingShapes(const Attention& attention) {
+  if (attention.query->rank() != 4 || attention.transposedKey->rank() != 4 || attention.value->rank() != 4)
+    return false;
+  const Dims &query = *attention.query->shape(), &key = *attention.transposedKey->shape();
+  const Dims& value = *attention.value->shape();
+  return query[0] == key[0] && query[0] == value[0] && query[1] == key[1] && query[1] == value[1] &&
+         (attention.mask == nullptr || attention.mask->facts().dim(-1) == key[3]);
+}
+
+Outcome fuseAttention(const Node& root, Patch& patch) {
+  const std::optional<Attention> attention = matchAttention(root);
+  if (!attention) return noMatch();
+  if (!patch.allows(Op::Attention)) return miss(root, "it ends an Attention, which needs --opset 23");
+  const Value& key = addMergedTranspose(patch, *attention->transposedKey, matrixPerm(4));
+  const Value* mask = attention->mask != nullptr ? &addFullMask(patch, *attention, 2) : nullptr;
+  const AttentionParams params{.scale = static_cast<float>(attention->scale)};
+  return patch.replace(root, patch.add(Op::Attention, {attention->query, &key, attention->value, mask}, params));
+}
+
+/// An Attention on heads with no cache, or nothing.
+std::optional<AttentionParams> plainAttention(const Node& node) {
+  if (node.inputCount() > 4 || node.outputCount() > 1 || node.input(0).rank() != 4) return std::nullopt;
+  return tryRead<AttentionParams>(node);
+}
+
+/// The heads of which these repeat each one several times, or null.
+const Value* unrepeatedHeads(const Value& heads) {
+  const Node* reshape = heads.producerIf(Op::Reshape);
+  const Node* expand = reshape != nullptr ? reshape->input(0).producerIf(Op::Expand) : nullptr;
+  const Node* unsqueeze = expand != nullptr ? expand->input(0).producer() : nullptr;
+  if (unsqueeze == nullptr || !hasTrait(*unsqueeze, kReshaping)) return nullptr;
+  const Value& source = unsqueeze->input(0);
+  if (source.rank() != 4 || expand->output().rank() != 5) return nullptr;
+  const Dims& few = *source.shape();
+  const Dim repeats = (*expand->output().shape())[2];
+  const bool fits = unsqueeze->output().shape() == Dims{few[0], few[1], 1, few[2], few[3]} &&
+                    expand->output().shape() == Dims{few[0], few[1], repeats, few[2], few[3]} &&
+                    heads.shape() == Dims{few[0], few[1] * repeats, few[2], few[3]};
+  return fits ? &source : nullptr;
+}
+
+Outcome shareKeyHeads(const Node& node, Patch& patch) {
+  std::optional<AttentionParams> params = plainAttention(node);
+  const Value *key = unrepeatedHeads(node.input(1)), *value = unrepeatedHeads(node.input(2));
+  if (!params || key == nullptr || value == nullptr || key->facts().dim(1) != value->facts().dim(1)) return noMatch();
+  params->queryHeads = params->keyValueHeads = 0;
+  return patch.replace(node, *params, {&node.input(0), key, value, node.inputIf(3)});
+}
+
+Outcome takeHeadSplits(const Node& node, Patch& patch) {
+  std::optional<AttentionParams> params = plainAttention(node);
+  const Node* merger = params ? headMerger(node.output()) : nullptr;
+  if (merger == nullptr) return noMatch();
+  Operands inputs = node.inputs();
+  for (size_t i = 0; i < 3; ++i) {
+    inputs[i] = mergedHeads(node.input(i), headsFirst());
+    if (inputs[i] == nullptr) return noMatch();
+  }
+  params->queryHeads = node.input(0).facts().dim(1)->value();
+  params->keyValueHeads = node.input(1).facts().dim(1)->value();
+  return patch.replace(*merger, patch.add(Op::Attention, inputs, *params));
+}
+
+/// Whether [batch, length, heads, size] is `merged` with its last axis split.
+bool splitsLastAxis(const Value& split, const Value& merged) {
+  if (split.rank() != 4) return false;
+  const Dims& shape = *split.shape();
+  return shape[2].isConstant() && merged.shape() == Dims{shape[0], shape[1], shape[2] * shape[3]};
+}
+
+}  // namespace
+
+std::optional<Attention> matchAttention(const Node& root) {
+  const Node* softmax = root.is(Op::MatMul) ? soleProducer(root.input(0), Op::Softmax) : nullptr;
+  if (softmax == nullptr || softmax->output().rank() != 4 || read<SoftmaxParams>(*softmax).axis != 3) return {};
+  Attention attention{.value = &root.input(1)};
+  if (!takeMaskedScores(softmax->input(0), attention) || !hasMatchingShapes(attention)) return {};
+  // Runtimes take the scale's root, and read 0 as "the default".
+  const bool hasPlainScale = attention.scale > 0 && std::isnormal(static_cast<float>(attention.scale));
+  return hasPlainScale && isFloatOrHalf(root.output().type()) ? std::optional(attention) : std::nullopt;
+}
+
+const Value* mergedHeads(const Value& heads, const Ints& perm) {
+  if (permOf(heads.producer()) != perm) return nullptr;
+  const Node* reshape = heads.producer()->input(0).producerIf(Op::Reshape);
+  return reshape != nullptr && splitsLastAxis(reshape->output(), reshape->input(0)) ? &reshape->input(0) : nullptr;
+}
+
+const Node* headMerger(const Value& heads) {
+  if (permOf(heads.soleUser()) != headsFirst()) return nullptr;
+  const Node* reshape = soleUserIf(heads.soleUser()->output(), Op::Reshape);
+  return reshape != nullptr && splitsLastAxis(reshape->input(0), reshape->output()) ? reshape : nullptr;
+}
+
+const Value& addFullMask(Patch& patch, const Attention& attention, int64_t rank) {
+  const Value& mask = *attention.mask;
+  if (mask.rank() >= rank && mask.facts().dim(-2) == attention.query->facts().dim(2)) return mask;
+  // The heads are about to go, so their length is read from what they were cut from.
+  const Value* merged = mergedHeads(*attention.query, headsFirst());
+  return addExpand(patch, mask, rank, rank - 2, merged != nullptr ? *merged : *attention.query,
+                   merged != nullptr ? 1 : 2);
+}
+
+}  // namespace fuse
+
+Pass fuseAttentionPass() {
+  return {.name = "fuse-attention",
+          .description = "Finds Attention, with its scale, mask, shared key heads and the splitting into heads.",
+          .phase = Phase::Fuse,
+          .targets = kForFusingTargets,
+          .rules = {{"attention", {Op::MatMul}, fuse::fuseAttention},
+                    {"shared-key-heads", {Op::Attention}, fuse::shareKeyHeads},
+                    {"head-splits", {Op::Attention}, fuse::takeHeadSplits}}};
+}
+
+}  // namespace onnxfold

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "passes/engine/pass.h"
+
+namespace onnxfold {
+
+/// The conservative target takes no fused operator.
+inline constexpr unsigned kForFusingTargets = kForStandard | kForOnnxRuntime;
+
+Pass fuseActivationsPass();
+Pass fuseSwishPass();
+Pass fuseNormsPass();
+Pass fuseGroupNormPass();
+Pass fuseReductionsPass();
+Pass fuseBlocksPass();
+Pass fuseAttentionPass();
+Pass fuseRotaryPass();
+
+}  // namespace onnxfold

@@ -1,0 +1,119 @@
+#include "passes/match/values.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace onnxfold::match {
+
+const Node* soleProducer(const Value& value, Op op) {
+  return value.soleUser() != nullptr ? value.producerIf(op) : nullptr;
+}
+
+const Node* soleUserIf(const Value& value, Op op) {
+  const Node* user = value.soleUser();
+  return user != nullptr && user->is(op) ? user : nullptr;
+}
+
+std::vector<const Node*> fewUsers(const Value& value) {
+  constexpr size_t kFew = 16;
+  if (value.uses().size() > kFew) return {};
+  std::vector<const Node*> users;
+  for (const Use& use : value.uses()) {
+    if (use.node == nullptr || use.node->graph() != value.graph()) return {};
+    if (std::find(users.begin(), users.end(), use.node) == users.end()) users.push_back(use.node);
+  }
+  std::sort(users.begin(), users.end(), [](const Node* a, const Node* b) { return a->id() < b->id(); });
+  return users;
+}
+
+const Value& otherInput(const Node& node, const Value& known) { return node.input(&node.input(0) == &known ? 1 : 0); }
+
+std::optional<double> scalarOf(const Value& value) {
+  const Tensor* constant = value.constant();
+  if (constant == nullptr || constant->size() != 1) return std::nullopt;
+  const ElementType type = constant->type();
+  if (!isFloating(type) && !isInteger(type) && type != ElementType::Bool) return std::nullopt;
+  return constant->doubleAt(0);
+}
+
+bool isAbout(double number, double wanted, ElementType type) {
+  return std::abs(number - wanted) <= std::max(epsilon(type), 5e-6) * std::abs(wanted);
+}
+
+std::optional<ScalarOperation> scalarOperation(const Node& node) {
+  if (node.inputCount() != 2 || !hasTrait(node, kElementwise)) return std::nullopt;
+  for (const size_t side : {1, 0}) {
+    const Value& operand = node.input(1 - side);
+    const std::optional<double> number = scalarOf(node.input(side));
+    if (number && node.input(side).constant()->rank() <= operand.rank().value_or(0)) {
+      return ScalarOperation{&operand, *number, side == 0};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<ScalarOperation> scaling(const Node& node) {
+  if ((!node.is(Op::Mul) && !node.is(Op::Div)) || !isFloating(node.output().type())) return std::nullopt;
+  std::optional<ScalarOperation> operation = scalarOperation(node);
+  if (!operation || (node.is(Op::Div) && operation->numberFirst)) return std::nullopt;
+  if (node.is(Op::Div)) operation->number = 1 / operation->number;
+  return std::isnormal(operation->number) ? operation : std::nullopt;
+}
+
+Scaled withoutScalings(const Value& value) {
+  constexpr int kMostScalings = 4;
+  Scaled result{&value};
+  for (int i = 0; i < kMostScalings && result.value->producer() != nullptr && result.value->soleUser() != nullptr;
+       ++i) {
+    const std::optional<ScalarOperation> step = scaling(*result.value->producer());
+    if (!step) break;
+    result = {step->operand, result.factor * step->number};
+  }
+  return result;
+}
+
+bool broadcastsInto(const Value& value, const Value& target) {
+  if (!value.shape() || !target.shape() || *value.rank() > *target.rank()) return false;
+  return std::equal(value.shape()->rbegin(), value.shape()->rend(), target.shape()->rbegin(),
+                    [](const Dim& own, const Dim& wanted) { return own == 1 || provablyEqual(own, wanted); });
+}
+
+std::optional<int64_t> lastSize(const Value& value) {
+  const std::optional<Dim> size = value.facts().dim(-1);
+  return size ? size->constant() : std::nullopt;
+}
+
+bool mayRewriteConstant(const Value& value) {
+  constexpr size_t kSmallBytes = 1024;
+  return value.constant() != nullptr && (value.uses().size() == 1 || value.constant()->byteSize() <= kSmallBytes);
+}
+
+bool isFloatOrHalf(ElementType type) { return type == ElementType::Float || type == ElementType::Float16; }
+
+std::optional<Ints> reshapeTarget(const Dims& shape, const Dims& input) {
+  Ints target;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const Dim& size = shape[axis];
+    if (size.isConstant() && size.value() > 0) {
+      target.push_back(size.value());
+    } else {
+      target.push_back(axis < input.size() && provablyEqual(size, input[axis]) ? 0 : -1);
+    }
+  }
+  // Beside a copied size, which may be 0, a -1 would have no one meaning.
+  const auto inferred = std::count(target.begin(), target.end(), -1);
+  if (inferred > 1 || (inferred == 1 && std::count(target.begin(), target.end(), 0) > 0)) return std::nullopt;
+  return target;
+}
+
+const Value& addReshape(Patch& patch, const Value& value, const Ints& target) {
+  return patch.add(Op::Reshape, {&value}, ReshapeParams{target});
+}
+
+const Node& rebuild(Patch& patch, const Node& like, const Operands& inputs) {
+  const Node& node = patch.addLike(like, inputs);
+  patch.replace(like, node);
+  return node;
+}
+
+}  // namespace onnxfold::match

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "passes/engine/pass.h"
+
+/// ONNX Runtime's own operators. Its CPU provider has them for float alone.
+namespace onnxfold {
+
+Pass ortLayersPass();
+Pass ortTransformerPass();
+
+}  // namespace onnxfold
