@@ -2,7 +2,7 @@
 #include "runtime/cpu/ops/operators.h"
 #include "runtime/cpu/ops/packed_weights.h"
 #include "runtime/cpu/ops/product_split.h"
-#include "runtime/cpu/ops/resize_filter.h"
+#include "runtime/exec/resize_filter.h"
 
 namespace onnxfold::cpu {
 namespace {

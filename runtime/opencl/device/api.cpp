@@ -43,21 +43,6 @@ std::optional<Api> openLoader(const std::string& path) {
   return api;
 }
 
-Api loadApi() {
-  const std::vector<std::string> paths = loaderPaths();
-  bool hasLoader = false;
-  for (const std::string& path : paths) {
-    std::optional<Api> api = openLoader(path);
-    if (api && !api->platforms.empty()) return *std::move(api);
-    hasLoader = hasLoader || api.has_value();
-  }
-  if (hasLoader) {
-    unsupported("OpenCL has no driver here: install your GPU's, or pocl-opencl-icd to run OpenCL on the CPU");
-  }
-  unsupported("OpenCL is not installed: ", paths.size() == 1 ? quote(paths[0]) : "libOpenCL.so.1",
-              " is missing or older than OpenCL 1.2; install ocl-icd-libopencl1 and your GPU's driver");
-}
-
 std::string_view explain(cl_int status) {
   switch (status) {
     case CL_DEVICE_NOT_FOUND: return "there is no such device";
@@ -81,9 +66,23 @@ std::string_view explain(cl_int status) {
 
 }  // namespace
 
+Api loadApi(const std::vector<std::string>& paths) {
+  bool hasLoader = false;
+  for (const std::string& path : paths) {
+    std::optional<Api> api = openLoader(path);
+    if (api && !api->platforms.empty()) return *std::move(api);
+    hasLoader = hasLoader || api.has_value();
+  }
+  if (hasLoader) {
+    unsupported("OpenCL has no driver here: install your GPU's, or pocl-opencl-icd to run OpenCL on the CPU");
+  }
+  unsupported("OpenCL is not installed: ", paths.size() == 1 ? quote(paths[0]) : "libOpenCL.so.1",
+              " is missing or older than OpenCL 1.2; install ocl-icd-libopencl1 and your GPU's driver");
+}
+
 const Api& cl() {
   // Never destroyed, so that it outlives every handle.
-  static const Api* const api = new Api(loadApi());
+  static const Api* const api = new Api(loadApi(loaderPaths()));
   return *api;
 }
 

@@ -4,6 +4,7 @@
 #include <CL/cl.h>
 
 #include <memory>
+#include <string>
 #include <string_view>
 #include <type_traits>
 #include <vector>
@@ -51,7 +52,9 @@ struct Api {
   std::vector<cl_platform_id> platforms;
 };
 
-/// Throws Unsupported, saying what to install, if there is no loader or no driver.
+/// The first of these libraries that has a driver. Throws Unsupported, saying what to install, if there is none.
+Api loadApi(const std::vector<std::string>& paths);
+/// The system's, loaded on first use.
 const Api& cl();
 
 /// Throws Unsupported unless `status` is CL_SUCCESS. `action` follows "OpenCL could not".

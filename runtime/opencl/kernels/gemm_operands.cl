@@ -8,13 +8,13 @@ typedef struct {
   int row, column;
 } Tile;
 
-INLINE Tile tileOf(int height, int width, PARAMETERS) {
+INLINE Tile tileOf(int tileHeight, int tileWidth, PARAMETERS) {
   int rest = get_group_id(0);
   TAKE_DIGIT(across, rest, tilesAcross);
   TAKE_DIGIT(down, rest, tilesDown);
   TAKE_DIGIT(inner, rest, batch2);
   TAKE_DIGIT(middle, rest, batch1);
-  const Tile tile = {(int3)(rest, middle, inner), down * height, across * width};
+  const Tile tile = {(int3)(rest, middle, inner), down * tileHeight, across * tileWidth};
   return tile;
 }
 

@@ -48,6 +48,8 @@ struct GemmTile {
   int slices = 1;
 };
 
+/// Every tile that some device might use.
+std::span<const GemmTile> allGemmTiles();
 /// The tiles that are worth timing on this device, the likely fastest first.
 std::vector<GemmTile> gemmTiles(const GemmSizes& sizes, const Device& device);
 

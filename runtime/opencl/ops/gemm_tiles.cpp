@@ -39,6 +39,8 @@ std::string GemmTile::name() const {
   return slices > 1 ? cat("split ", size, " in ", slices) : "direct " + size;
 }
 
+std::span<const GemmTile> allGemmTiles() { return kTiles; }
+
 std::vector<GemmTile> gemmTiles(const GemmSizes& sizes, const Device& device) {
   std::vector<GemmTile> tiles;
   for (const GemmTile& tile : kTiles) {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "runtime/cpu/ops/resize_filter.h"
+#include "runtime/exec/resize_filter.h"
 #include "runtime/opencl/ops/operators.h"
 
 namespace onnxfold::opencl {
@@ -78,10 +78,10 @@ Launch rowsLaunch(const char* file, const Slot& x, const Slot& y, const Binder& 
 
 /// One axis of a linear or cubic Resize.
 struct Interpolation {
-  Interpolation(Slot from, Slot to, const std::vector<cpu::ResizeTaps>& filter) : x(std::move(from)), y(std::move(to)) {
+  Interpolation(Slot from, Slot to, const std::vector<ResizeTaps>& filter) : x(std::move(from)), y(std::move(to)) {
     std::vector<int32_t> tapStarts{0}, tapSources;
     std::vector<float> tapWeights;
-    for (const cpu::ResizeTaps& taps : filter) {
+    for (const ResizeTaps& taps : filter) {
       tapSources.insert(tapSources.end(), taps.sources, taps.sources + taps.count);
       tapWeights.insert(tapWeights.end(), taps.weights, taps.weights + taps.count);
       tapStarts.push_back(static_cast<int32_t>(tapSources.size()));
@@ -101,14 +101,14 @@ struct Interpolation {
   Slot x, y, starts, sources, weights;
 };
 
-bool keepsEveryPlace(const std::vector<cpu::ResizeTaps>& filter, int64_t size) {
+bool keepsEveryPlace(const std::vector<ResizeTaps>& filter, int64_t size) {
   for (int64_t i = 0; i < std::ssize(filter); ++i) {
     if (filter[i].count != 1 || filter[i].sources[0] != i) return false;
   }
   return std::ssize(filter) == size;
 }
 
-using Filters = std::vector<std::vector<cpu::ResizeTaps>>;
+using Filters = std::vector<std::vector<ResizeTaps>>;
 
 /// The axes that change, one launch each, from the innermost on. `filters` is empty for the others.
 Step lowerInterpolation(const Node& node, StepBuilder& step, const Filters& filters) {
@@ -204,9 +204,9 @@ Step lowerResize(const Node& node, StepBuilder step) {
   IndexMaps maps(input.size());
   bool interpolates = false;
   for (size_t axis = 0; axis < input.size(); ++axis) {
-    filters[axis] = cpu::resizeFilter(params, axis, input[axis], output[axis]);
+    filters[axis] = resizeFilter(params, axis, input[axis], output[axis]);
     if (keepsEveryPlace(filters[axis], input[axis])) filters[axis].clear();
-    for (const cpu::ResizeTaps& taps : filters[axis]) maps[axis].push_back(static_cast<int32_t>(taps.sources[0]));
+    for (const ResizeTaps& taps : filters[axis]) maps[axis].push_back(static_cast<int32_t>(taps.sources[0]));
     interpolates = interpolates || (params.mode != ResizeParams::Mode::Nearest && !filters[axis].empty());
   }
   return interpolates ? lowerInterpolation(node, step, filters) : lowerRemap(node, step, maps);

@@ -2,7 +2,7 @@
 
 #include "core/ops/tensor_params.h"
 
-namespace onnxfold::cpu {
+namespace onnxfold {
 
 /// What one output of a Resize draws on along one axis. Taps of weight 0 are left out.
 struct ResizeTaps {
@@ -17,4 +17,4 @@ struct ResizeTaps {
 /// For each of the `to` outputs of an axis of `from` inputs. Neither for antialiasing nor for a crop.
 std::vector<ResizeTaps> resizeFilter(const ResizeParams& params, size_t axis, int64_t from, int64_t to);
 
-}  // namespace onnxfold::cpu
+}  // namespace onnxfold

@@ -1,9 +1,9 @@
-#include "runtime/cpu/ops/resize_filter.h"
+#include "runtime/exec/resize_filter.h"
 
 #include <algorithm>
 #include <cmath>
 
-namespace onnxfold::cpu {
+namespace onnxfold {
 namespace {
 
 using Coordinates = ResizeParams::Coordinates;
@@ -83,4 +83,4 @@ std::vector<ResizeTaps> resizeFilter(const ResizeParams& params, size_t axis, in
   return filter;
 }
 
-}  // namespace onnxfold::cpu
+}  // namespace onnxfold
