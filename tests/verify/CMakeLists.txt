@@ -1,0 +1,1 @@
+onnxfold_test(verify onnxfold_optimize)
