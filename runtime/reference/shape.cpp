@@ -98,6 +98,7 @@ Tensor integerRange(int64_t start, int64_t limit, int64_t delta, ElementType typ
 
 void range(Call& call) {
   const ElementType type = call.input(0).type();
+  for (const size_t i : {1, 2}) requireSameType(call.input(0), call.input(i));
   const double start = call.real(0), delta = call.real(2);
   require(delta != 0, "the step is 0");
   if (isInteger(type)) return call.give(integerRange(call.integer(0), call.integer(1), call.integer(2), type));

@@ -1,16 +1,12 @@
 #include "core/ops/attribute_choice.h"
 
-#include <algorithm>
-
+#include "core/ops/params_support.h"
 #include "core/ops/rule_support.h"
 
 namespace onnxfold {
 
 size_t readChoice(const OpView& view, std::string_view name, std::initializer_list<std::string_view> choices) {
-  const std::string text = view.attributes().getString(name, *choices.begin());
-  const auto* found = std::find(choices.begin(), choices.end(), text);
-  if (found == choices.end()) badInput(name, " cannot be ", quote(text));
-  return found - choices.begin();
+  return readChoice(view, name, std::span(choices.begin(), choices.size()), 0);
 }
 
 ElementType readElementType(const OpView& view, std::string_view name, ElementType fallback) {

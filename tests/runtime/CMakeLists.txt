@@ -1,0 +1,1 @@
+onnxfold_test(runtime onnxfold_runtime onnxfold_io)

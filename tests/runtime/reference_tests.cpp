@@ -1,0 +1,197 @@
+/// The reference kernels against values worked out from the spec: tests/runtime/cases/*.txt.
+///
+///   # TITLE
+///   opset 13                       18 if not given
+///   given float[2] x = {1,2}       constants, in ONNX's text syntax; repeatable
+///   y = Relu(x)                    all other lines are nodes
+///   gives float[2] y = {1,2}       what named values must be; repeatable
+///   fails TEXT                     or: what the error must say
+#include <algorithm>
+#include <catch2/catch_test_macros.hpp>
+#include <cmath>
+#include <filesystem>
+#include <fstream>
+#include <map>
+
+#include "core/base/checked.h"
+#include "core/base/random.h"
+#include "io/onnx/model_file.h"
+#include "runtime/reference/listing.h"
+#include "runtime/reference/reference.h"
+
+namespace onnxfold {
+namespace {
+
+struct Case {
+  Model parse(const Strings& constants, const std::string& body) const {
+    return parseModel(cat("<ir_version: 10, opset_import: [\"\" : ", opset, ", \"com.microsoft\" : 1]> g () => () <",
+                          join(constants, ", "), "> {", body, "}"));
+  }
+
+  std::string title, opset = "18", nodes, error;
+  Strings given, expected;
+};
+
+std::vector<Case> parseCaseFiles() {
+  std::vector<std::filesystem::path> files(std::filesystem::directory_iterator("tests/runtime/cases"), {});
+  std::sort(files.begin(), files.end());
+  std::vector<Case> cases;
+  for (const auto& file : files) {
+    std::ifstream stream(file);
+    for (std::string line; std::getline(stream, line);) {
+      const std::string word = line.substr(0, line.find(' ')),
+                        rest = line.substr(std::min(line.size(), word.size() + 1));
+      if (word == "#")
+        cases.push_back({rest});
+      else if (word == "opset")
+        cases.back().opset = rest;
+      else if (word == "given")
+        cases.back().given.push_back(rest);
+      else if (word == "gives")
+        cases.back().expected.push_back(rest);
+      else if (word == "fails")
+        cases.back().error = rest;
+      else
+        cases.back().nodes += line + '\n';
+    }
+  }
+  return cases;
+}
+
+const std::vector<Case>& allCases() {
+  static const std::vector<Case> cases = parseCaseFiles();
+  return cases;
+}
+
+/// Calls evaluateNode and nothing else, so that no check of the runner stands before the kernels.
+class Evaluator : public RunContext {
+ public:
+  std::vector<Datum> runBody(const Graph& body, std::span<const Datum> inputs) override {
+    if (++bodies_ > 100) unsupported("the test runs too many bodies");
+    for (size_t i = 0; i < inputs.size(); ++i) values[body.inputs()[i]] = inputs[i];
+    for (const Value* constant : body.initializers()) values.emplace(constant, *constant->initializer());
+    for (const Node* node : body.nodes()) {
+      const std::vector<Datum> outputs = evaluateNode(*node, read(node->inputs()), this);
+      for (size_t i = 0; i < outputs.size(); ++i) values[&node->output(i)] = named[node->output(i).name()] = outputs[i];
+    }
+    return read({body.outputs().begin(), body.outputs().end()});
+  }
+  uint64_t seedFor(const Node& /*node*/) override { return 1; }
+
+  std::map<const Value*, Datum> values;
+  std::map<std::string, Datum> named;
+
+ private:
+  std::vector<Datum> read(const Operands& operands) {
+    std::vector<Datum> data;
+    for (const Value* operand : operands) data.push_back(values[operand]);
+    return data;
+  }
+
+  int bodies_ = 0;
+};
+
+void checkEqual(const Tensor& expected, const Tensor& actual) {
+  REQUIRE(describe(actual) == describe(expected));
+  if (expected.type() == ElementType::String) {
+    CHECK(actual.strings() == expected.strings());
+  } else if (!isFloating(expected.type())) {
+    CHECK(actual.toInts() == expected.toInts());
+  } else {
+    for (int64_t i = 0; i < expected.size(); ++i) {
+      const double want = expected.doubleAt(i), got = actual.doubleAt(i);
+      CAPTURE(i, want, got);
+      CHECK((std::isfinite(want) ? std::abs(got - want) <= 1e-5 * std::max(1.0, std::abs(want))
+             : std::isnan(want)  ? std::isnan(got)
+                                 : got == want));
+    }
+  }
+}
+
+/// The error's text, or nothing.
+std::string run(Evaluator& evaluator, const Model& model) {
+  try {
+    evaluator.runBody(*model.graph, {});
+    return "";
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+/// The same with extreme elements, or with another shape or type.
+Tensor distort(const Tensor& tensor, Random& random) {
+  constexpr int64_t kIntegers[] = {0, 1, -1, 2, 3, -4, 9, INT64_MAX, INT64_MIN, int64_t{1} << 40};
+  constexpr double kReals[] = {0, 1, -1, 0.5, 3, 1e30, -1e30, HUGE_VAL, NAN};
+  constexpr ElementType kTypes[] = {ElementType::Int64, ElementType::Float, ElementType::Bool, ElementType::Int4,
+                                    ElementType::String};
+  Shape shape = tensor.shape();
+  ElementType type = tensor.type();
+  switch (random.between(0, 5)) {
+    case 0: shape.insert(shape.begin() + random.between(0, tensor.rank()), random.between(0, 2)); break;
+    case 1: shape.resize(random.between(0, tensor.rank())); break;
+    case 2:
+      if (!shape.empty()) shape[random.between(0, tensor.rank() - 1)] = random.between(0, 4);
+      break;
+    case 3: type = kTypes[random.next() % std::size(kTypes)]; break;
+  }
+  if (type == ElementType::String) return Tensor::ofStrings(shape, Strings(elementCount(shape), "1"));
+  Ints integers;
+  std::vector<double> reals;
+  for (int64_t i = 0; i < elementCount(shape); ++i) {
+    const bool kept = i < tensor.size() && tensor.type() == type && random.chance(0.6);
+    integers.push_back(kept ? tensor.intAt(i) : kIntegers[random.next() % std::size(kIntegers)]);
+    reals.push_back(kept ? tensor.doubleAt(i) : kReals[random.next() % std::size(kReals)]);
+  }
+  return isFloating(type) ? Tensor::ofDoubles(type, shape, reals) : Tensor::ofInts(type, shape, integers);
+}
+
+}  // namespace
+
+TEST_CASE("reference kernels compute what the spec says") {
+  for (const Case& test : allCases()) {
+    DYNAMIC_SECTION(test.title) {
+      Evaluator evaluator;
+      const std::string error = run(evaluator, test.parse(test.given, test.nodes));
+      CAPTURE(error);
+      REQUIRE(test.error.empty() != test.expected.empty());
+      REQUIRE((test.error.empty() ? error.empty() : error.find(test.error) != std::string::npos));
+      const Model expected = test.parse(test.expected, "");
+      for (const Value* value : expected.graph->initializers()) {
+        CAPTURE(value->name());
+        checkEqual(*value->initializer(), evaluator.named[value->name()].tensor);
+      }
+    }
+  }
+}
+
+TEST_CASE("reference kernels answer distorted inputs with a result or an error that names the node") {
+  Random random(1);
+  for (const Case& test : allCases()) {
+    const Model model = test.parse(test.given, test.nodes);
+    const std::vector<Value*> constants = model.graph->initializers();
+    for (int round = 0; round < 150 && !constants.empty(); ++round) {
+      Evaluator evaluator;
+      do {
+        const Value* victim = constants[random.next() % constants.size()];
+        evaluator.values[victim] = distort(*victim->initializer(), random);
+      } while (random.chance(0.3));
+      CAPTURE(test.title, round);
+      const std::string error = run(evaluator, model);
+      CHECK((error.empty() || error.find("': ") != std::string::npos));
+    }
+  }
+}
+
+TEST_CASE("every reference kernel has a case") {
+  std::vector<bool> covered(static_cast<size_t>(Op::Count));
+  for (const Case& test : allCases()) {
+    const Model model = test.parse(test.given, test.nodes);
+    for (const Node* node : allNodes(*model.graph)) covered[static_cast<size_t>(node->op())] = true;
+  }
+  for (const OperatorSupport& entry : listOperators()) {
+    CAPTURE(opType(entry.op));
+    CHECK(covered[static_cast<size_t>(entry.op)] == (entry.way == OperatorSupport::Way::Kernel));
+  }
+}
+
+}  // namespace onnxfold
