@@ -44,14 +44,17 @@ const Value& convolved(Trial& trial, const Value& x, int64_t outputs, const Conv
                          params);
 }
 
-void residualBlock(Trial& trial, const Value& conv) {
-  const Value& sum = trial.graph.add(Op::Add, {&conv, &imageInput(trial, shapeOf(conv), conv.type())});
+void residualBlock(Trial& trial, const Value& x, int64_t outputs, const Window& window) {
+  const Shape in = shapeOf(x);
+  const Value& shortcut =
+      imageInput(trial, {in[0], outputs, window.outputSize(0, in[2]).value(), window.outputSize(1, in[3]).value()});
+  const Value& sum = trial.graph.add(Op::Add, {&convolved(trial, x, outputs, {window}), &shortcut});
   imageOutput(trial, trial.graph.add(Op::Relu, {&sum}));
 }
 
 void residualConv(Trial& trial) {
   const Value& x = imageInput(trial, randomImage(trial, 4 + evenSize(trial, 24)));
-  residualBlock(trial, convolved(trial, x, evenSize(trial, 160), {randomWindow(trial)}));
+  residualBlock(trial, x, evenSize(trial, 160), randomWindow(trial));
 }
 
 void groupedConv(Trial& trial) {
@@ -68,7 +71,7 @@ void firstLayer(Trial& trial) {
 void winograd(Trial& trial) {
   trial.tolerance = 3e-5;
   const Value& x = imageInput(trial, randomImage(trial, 28 + evenSize(trial, 16)));
-  residualBlock(trial, convolved(trial, x, 28 + evenSize(trial, 16), {paddedWindow(trial, 3)}));
+  residualBlock(trial, x, 28 + evenSize(trial, 16), paddedWindow(trial, 3));
 }
 
 void depthwise(Trial& trial) {
