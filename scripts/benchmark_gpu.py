@@ -75,7 +75,7 @@ def onnxfold_timing(model: Any, x: Any, stem: Path, args: argparse.Namespace) ->
         words = [args.tool, command, path, "--backend", "opencl", "--no-fallback", "--input", f"x={inputs}", "--json"]
         return json.loads(subprocess.run(list(map(str, [*words, *flags])), stdout=subprocess.PIPE, check=True).stdout)
 
-    report = call("bench", "--profile", "--warmup", 10, "--runs", args.runs, *(["--tune"] if args.tune else []))
+    report = call("bench", "--no-onnxruntime", "--profile", "--warmup", 10, "--runs", args.runs, *(["--tune"] if args.tune else []))
     stem.with_suffix(".json").write_text(json.dumps(report))
     call("run", "--output-dir", stem)
     expected = model(x).cpu().numpy()
