@@ -5,9 +5,8 @@
 #include "runtime/cpu/kernels/targets.h"
 #define HWY_TARGET_INCLUDE "runtime/cpu/kernels/copy_kernels.cpp"
 #include <hwy/foreach_target.h>
-#include <hwy/highway.h>
 
-#include "runtime/cpu/kernels/vectors-inl.h"
+#include "runtime/cpu/kernels/halves-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnxfold::cpu::HWY_NAMESPACE {
@@ -15,8 +14,6 @@ namespace {
 
 constexpr hn::ScalableTag<uint8_t> kBytes;
 constexpr int64_t kByteLanes = hn::MaxLanes(kBytes);
-constexpr hn::Rebind<hwy::float16_t, FloatTag> kHalves;
-constexpr hn::Rebind<uint16_t, FloatTag> kHalfBits;
 
 void copyRows(const uint8_t* from, int64_t fromPitch, uint8_t* to, int64_t toPitch, int64_t rows, int64_t bytes) {
   constexpr int64_t kLongRow = 2048;
@@ -89,7 +86,7 @@ void widenHalves(const void* from, void* to, int64_t count) {
   for (int64_t i = 0; i < count; i += kLanes) {
     const uint16_t* source = static_cast<const uint16_t*>(from) + i;
     const auto bits = count - i >= kLanes ? hn::LoadU(kHalfBits, source) : hn::LoadN(kHalfBits, source, count - i);
-    storeSome(hn::PromoteTo(kFloats, hn::BitCast(kHalves, bits)), static_cast<float*>(to) + i, count - i);
+    storeSome(fromHalves(bits), static_cast<float*>(to) + i, count - i);
   }
 }
 
@@ -97,7 +94,7 @@ void narrowToHalves(const void* from, void* to, int64_t count) {
   for (int64_t i = 0; i < count; i += kLanes) {
     uint16_t* target = static_cast<uint16_t*>(to) + i;
     const FloatVector wide = loadSome(static_cast<const float*>(from) + i, count - i);
-    const auto bits = hn::BitCast(kHalfBits, hn::DemoteTo(kHalves, wide));
+    const auto bits = toHalves(wide);
     if (count - i >= kLanes) {
       hn::StoreU(bits, kHalfBits, target);
     } else {

@@ -5,11 +5,11 @@
 #include "runtime/cpu/kernels/targets.h"
 #define HWY_TARGET_INCLUDE "runtime/cpu/kernels/elementwise_kernels.cpp"
 #include <hwy/foreach_target.h>
-#include <hwy/highway.h>
 
 // These need Highway's vectors.
 #include <hwy/contrib/math/math-inl.h>
 
+#include "runtime/cpu/kernels/halves-inl.h"
 #include "runtime/cpu/kernels/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -57,9 +57,7 @@ HWY_INLINE V cube(const Arguments& x) { return hn::Mul(hn::Mul(x.a, x.a), x.a); 
 HWY_INLINE V sign(const Arguments& x) {
   return hn::IfThenElse(hn::Gt(hn::Abs(x.a), splat(0)), hn::CopySign(splat(1), x.a), x.a);
 }
-HWY_INLINE V roundToHalf(const Arguments& x) {
-  return hn::PromoteTo(kFloats, hn::DemoteTo(hn::Rebind<hwy::float16_t, FloatTag>(), x.a));
-}
+HWY_INLINE V roundToHalf(const Arguments& x) { return fromHalves(toHalves(x.a)); }
 
 HWY_INLINE V whereNegative(V x, V replacement) { return hn::IfThenElse(hn::Lt(x, splat(0)), replacement, x); }
 HWY_INLINE V prelu(const Arguments& x) { return whereNegative(x.a, hn::Mul(x.a, x.b)); }
@@ -128,10 +126,10 @@ HWY_INLINE V celu(const Arguments& x) {
 }
 
 HWY_INLINE V dequantize(const Arguments& x) { return hn::Mul(hn::Sub(x.a, x.c), x.b); }
-/// NaN gives the zero point.
+/// NaN gives the lowest value.
 HWY_INLINE V quantize(const Arguments& x) {
-  const V steps = hn::Round(clampTo(hn::Div(x.a, x.b), -512, 512));
-  return hn::Add(hn::IfThenZeroElse(hn::IsNaN(steps), steps), x.c);
+  const V steps = hn::Div(x.a, x.b), lowest = splat(-512);
+  return hn::Add(hn::Round(hn::IfThenElse(hn::Gt(steps, lowest), hn::Min(steps, splat(512)), lowest)), x.c);
 }
 
 template <class T>

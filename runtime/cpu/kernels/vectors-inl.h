@@ -33,7 +33,8 @@ HWY_INLINE FloatVector clampVector(FloatVector x, FloatVector low, FloatVector h
 
 /// Makes the compiler hold the value in a register at this point. Without it GCC moves the steps of an unrolled
 /// loop past each other, or loads an operand once per use, and spills.
-HWY_INLINE void pin([[maybe_unused]] FloatVector& value) {
+template <class Vector>
+HWY_INLINE void pin([[maybe_unused]] Vector& value) {
 #if HWY_ARCH_ARM_A64
   asm volatile("" : "+w"(value.raw));
 #elif HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2

@@ -1,4 +1,5 @@
 #include "runtime/cpu/ops/operators.h"
+#include "runtime/cpu/ops/quantization.h"
 #include "runtime/cpu/ops/sweep.h"
 
 namespace onnxfold::cpu {
@@ -31,22 +32,6 @@ class SweepKernel final : public Kernel {
   CpuContext context_;
 };
 
-/// That of a computed source of the full shape, a dense one if there is a choice.
-Ints chooseOrder(const Program& program, const Shape& shape, const Lowering& lowering) {
-  Ints order = axisRange(0, static_cast<int64_t>(shape.size()));
-  int64_t best = 0;
-  for (const Program::Term& term : program.terms) {
-    if (!term.source.value || term.source.shape != shape) continue;
-    const Layout layout = lowering.layoutOf(*term.source.value);
-    bool repeats = false;
-    for (size_t axis = 0; axis < shape.size(); ++axis) repeats |= shape[axis] > 1 && layout.strides[axis] == 0;
-    const int64_t merit = repeats ? 0 : layout.isDense() ? 2 : 1;
-    if (merit > best) order = layout.order();
-    best = std::max(best, merit);
-  }
-  return order;
-}
-
 std::string validateElementwise(const Node& node) {
   return startsElementwiseGroup(node, groupLimits()) ? "" : "it is no elementwise function of float data";
 }
@@ -58,10 +43,19 @@ Step lowerElementwise(const Node& node, const Lowering& lowering, const CpuConte
 
 }  // namespace
 
-Step lowerSweep(Program program, std::vector<const Node*> nodes, const Value& output, const Lowering& lowering,
+Step lowerSweep(const Program& given, std::vector<const Node*> nodes, const Value& result, const Lowering& lowering,
                 const CpuContext& context) {
+  Program program = withDequantization(given, lowering);
+  const Node* quantizer = quantizerOf(result);
+  if (quantizer) {
+    Quantization::of(*quantizer)->quantize(program, program.result);
+    nodes.push_back(quantizer);
+  }
+  const Value& output = quantizer ? quantizer->output() : result;
   const Shape shape = shapeOf(output);
-  const Ints order = chooseOrder(program, shape, lowering);
+  Operands sources;
+  for (const Program::Term& term : program.terms) sources.push_back(term.source.value);
+  const Ints order = orderOfSources(sources, shape, lowering);
   Step step{.nodes = std::move(nodes), .method = "sweep"};
   step.outputs.push_back({&output, Layout::ordered(heldType(output), shape, order), true});
   Sweep sweep(std::move(program), shape, order, false, context.isa, lowering, step);

@@ -21,6 +21,13 @@ IndexRange WindowAxis::tapsInside(int64_t output) const { return stepsInside(sou
 
 IndexRange WindowAxis::outputsInside(int64_t tap) const { return stepsInside(source(0, tap), stride, out, in); }
 
+bool WindowAxis::hasEmptyWindow() const {
+  for (int64_t output = 0; output < out; ++output) {
+    if (tapsInside(output).size() == 0) return true;
+  }
+  return false;
+}
+
 WindowShape WindowShape::of(const Shape& input, const Shape& output, const Window& window) {
   WindowShape shape{.batch = input[0], .inChannels = input[1], .outChannels = output[1]};
   WindowAxis* axes[] = {&shape.z, &shape.y, &shape.x};

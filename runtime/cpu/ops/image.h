@@ -26,6 +26,8 @@ struct WindowAxis {
   IndexRange tapsInside(int64_t output) const;
   /// The outputs for which a tap reads no padding.
   IndexRange outputsInside(int64_t tap) const;
+  /// Whether some output reads only padding.
+  bool hasEmptyWindow() const;
 
   int64_t in = 1, out = 1, kernel = 1, stride = 1, dilation = 1, pad = 0, padEnd = 0;
 };

@@ -4,6 +4,10 @@ namespace onnxfold::cpu {
 
 const std::vector<CpuOperator>& cpuOperators() {
   static const std::vector<CpuOperator> operators = {
+      // Whole layers that start or end at one of the products below.
+      integerLayerOperator(),
+      attentionPatternOperator(),
+
       // Products and windows.
       convOperator(),
       convTransposeOperator(),
@@ -14,6 +18,18 @@ const std::vector<CpuOperator>& cpuOperators() {
 
       // Elementwise operators, rows, and integers.
       elementwiseOperator(),
+      typedElementwiseOperator(),
+      gatherOperator(),
+      reductionOperator(),
+      softmaxOperator(),
+      layerNormOperator(),
+      groupNormOperator(),
+      attentionOperator(),
+      recurrentOperator(),
+      quantizeOperator(),
+      dynamicQuantizeOperator(),
+      qLinearElementwiseOperator(),
+      integerPoolOperator(),
   };
   return operators;
 }

@@ -10,6 +10,10 @@ const std::vector<CpuOperator>& cpuOperators();
 /// As Backend::makeCopy.
 std::unique_ptr<Kernel> makeCpuCopy(const CpuContext& context);
 
+// Whole layers that start or end at one of the products below.
+CpuOperator integerLayerOperator();
+CpuOperator attentionPatternOperator();
+
 // Products and windows.
 CpuOperator convOperator();
 CpuOperator convTransposeOperator();
@@ -20,5 +24,17 @@ CpuOperator resizeOperator();
 
 // Elementwise operators, rows, and integers.
 CpuOperator elementwiseOperator();
+CpuOperator typedElementwiseOperator();
+CpuOperator gatherOperator();
+CpuOperator reductionOperator();
+CpuOperator softmaxOperator();
+CpuOperator layerNormOperator();
+CpuOperator groupNormOperator();
+CpuOperator attentionOperator();
+CpuOperator recurrentOperator();
+CpuOperator quantizeOperator();
+CpuOperator dynamicQuantizeOperator();
+CpuOperator qLinearElementwiseOperator();
+CpuOperator integerPoolOperator();
 
 }  // namespace onnxfold::cpu

@@ -121,13 +121,6 @@ std::optional<Pooling> poolingOf(const Node& node) {
   return pooling;
 }
 
-bool hasEmptyWindow(const WindowAxis& axis) {
-  for (int64_t output = 0; output < axis.out; ++output) {
-    if (axis.tapsInside(output).size() == 0) return true;
-  }
-  return false;
-}
-
 std::string validatePool(const Node& node) {
   if (!holdsFloats(node.input(0))) return "it takes only float and float16";
   const size_t rank = shapeOf(node.input(0)).size();
@@ -135,7 +128,7 @@ std::string validatePool(const Node& node) {
   if (node.usesOutput(1)) return "it gives no indices";
   const std::optional<Pooling> pooling = poolingOf(node);
   if (!pooling) return "it pools only over the spatial axes";
-  return hasEmptyWindow(pooling->shape.y) || hasEmptyWindow(pooling->shape.x) ? "a window holds only padding" : "";
+  return pooling->shape.y.hasEmptyWindow() || pooling->shape.x.hasEmptyWindow() ? "a window holds only padding" : "";
 }
 
 Step lowerPool(const Node& node, const Lowering& lowering, const CpuContext& context) {

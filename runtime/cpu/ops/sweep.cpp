@@ -7,28 +7,10 @@ namespace {
 
 constexpr int64_t kBlockFloats = 1024;
 constexpr int64_t kRepeats = BlockOperand::kRepeats;
-/// A group's nodes each leave at most one term alive.
-constexpr int kMaxTemporaries = 28;
+/// Each of a group's nodes and dequantized sources leaves at most one term alive.
+constexpr int kMaxTemporaries = 40;
 
 int64_t temporaryPitch(int64_t columns) { return (columns + kRepeats - 1) / kRepeats * kRepeats; }
-
-/// A dense layout for a source whose shape broadcasts to one with axes in `order`.
-Layout inOrder(ElementType type, const Shape& shape, const Ints& order) {
-  const auto missing = static_cast<int64_t>(order.size()) - static_cast<int64_t>(shape.size());
-  Ints own;
-  for (int64_t axis : order) {
-    if (axis >= missing) own.push_back(axis - missing);
-  }
-  return Layout::ordered(type, shape, own);
-}
-
-/// Whether an operand is contiguous or constant along the innermost axis that has more than one element.
-bool suitsColumns(const Ints& strides, const Shape& shape, const Ints& order) {
-  for (size_t i = order.size(); i-- > 0;) {
-    if (shape[order[i]] > 1) return strides[order[i]] <= 1;
-  }
-  return true;
-}
 
 Tensor reordered(const Tensor& constant, const Layout& layout) {
   if (constant.size() == 1) return Tensor::of({kRepeats}, Floats(kRepeats, constant.values<float>()[0]));
@@ -89,12 +71,8 @@ Sweep::Sweep(Program program, Shape shape, Ints order, bool inPlace, Isa isa, co
     inMemory_.push_back(term);
     const Value* value = program_.terms[term].source.value;
     if (!value) continue;
-    Layout layout = lowering.layoutOf(*value);
-    if (layout.type != heldType(*value) || !suitsColumns(layout.broadcastTo(shape_).strides, shape_, order_)) {
-      layout = inOrder(heldType(*value), layout.shape, order_);
-    }
     places_[term].index = static_cast<int>(step.inputs.size());
-    step.inputs.push_back({value, layout});
+    step.inputs.push_back(forSweep(*value, shape_, order_, lowering));
   }
   if (inPlace) {
     places_[0].kind = places_[program_.result].kind = Place::Kind::Tile;
@@ -134,7 +112,7 @@ Ints Sweep::bindMemory(int term, std::span<const Binding> inputs, const Binding*
     return binding.layout.broadcastTo(shape_).strides;
   }
   const ElementwiseGroup::Source& source = program_.terms[term].source;
-  const Layout layout = inOrder(ElementType::Float, source.shape, order_);
+  const Layout layout = Layout::ordered(ElementType::Float, source.shape, trailingOrder(order_, source.shape.size()));
   place.constant = reordered(source.constant.reshaped(source.shape), layout);
   place.data = reinterpret_cast<std::byte*>(const_cast<float*>(place.constant.values<float>().data()));
   return layout.broadcastTo(shape_).strides;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/cpu/ops/loop_nest.h"
+#include "runtime/cpu/ops/operands.h"
 #include "runtime/cpu/ops/output_stage.h"
 #include "runtime/cpu/ops/program.h"
 
@@ -60,13 +61,9 @@ class Sweep {
   int64_t rows_ = 1, columns_ = 1;
 };
 
-/// A step that writes the program's result to `output`, in the order in which its sources lie.
-Step lowerSweep(Program program, std::vector<const Node*> nodes, const Value& output, const Lowering& lowering,
+/// A step that computes `result`, in the order in which the program's sources lie. It takes in a DequantizeLinear of
+/// a source, and a QuantizeLinear of the result.
+Step lowerSweep(const Program& given, std::vector<const Node*> nodes, const Value& result, const Lowering& lowering,
                 const CpuContext& context);
-
-/// The type in which kernels hold a value: float for float16.
-inline ElementType heldType(const Value& value) {
-  return value.type() == ElementType::Float16 ? ElementType::Float : value.type();
-}
 
 }  // namespace onnxfold::cpu

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "runtime/cpu/kernels/isa.h"
+
+namespace onnxfold::cpu {
+
+struct AttentionMask {
+  enum class Kind {
+    /// Floats that are added to the scores.
+    Add,
+    /// Bools. Where they say otherwise, `fill` replaces the score.
+    KeepTrue,
+    KeepFalse,
+  };
+
+  Kind kind = Kind::Add;
+  float fill = 0;
+  const void* data = nullptr;
+  /// In elements. That of the queries is 0 or 1.
+  int64_t queryStride = 0, keyStride = 0;
+};
+
+/// The keys or the values of one head, with any strides.
+struct HeadMatrix {
+  const float* data = nullptr;
+  int64_t keyStride = 0, depthStride = 1, depth = 0;
+};
+
+/// softmax(masks(scale * queries * keysᵀ)) * values, for a few queries of one head.
+struct AttentionBlock {
+  static constexpr int64_t kMaxQueries = 64;
+  /// The scores of at most this many keys exist at a time.
+  static constexpr int64_t kMaxKeys = 96;
+
+  static constexpr int64_t scratchFloats(int64_t keyDepth, int64_t valueDepth) {
+    return kMaxQueries * (keyDepth + valueDepth + kMaxKeys + 3);
+  }
+
+  /// Rows of `keys.depth` floats.
+  const float* queries = nullptr;
+  int64_t queryStride = 0, queryCount = 0;
+  HeadMatrix keys, values;
+  int64_t keyCount = 0;
+  float scale = 1;
+  /// If above 0, a score becomes softcap * tanh(score / softcap), before the masks.
+  float softcap = 0;
+  std::span<const AttentionMask> masks;
+  /// If not negative, query i sees the keys up to i + causalOffset.
+  int64_t causalOffset = -1;
+  /// Rows of `values.depth` floats.
+  float* out = nullptr;
+  int64_t outStride = 0;
+  /// Aligned to 64 bytes.
+  float* scratch = nullptr;
+};
+
+void attend(Isa isa, const AttentionBlock& block);
+
+}  // namespace onnxfold::cpu

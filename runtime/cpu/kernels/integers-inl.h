@@ -1,0 +1,103 @@
+// Helpers for the integer kernels. Like Highway's own headers, this one is read once per instruction set.
+#if defined(ONNXFOLD_INTEGERS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef ONNXFOLD_INTEGERS_INL_H
+#undef ONNXFOLD_INTEGERS_INL_H
+#else
+#define ONNXFOLD_INTEGERS_INL_H
+#endif
+
+#include "runtime/cpu/kernels/integer_kernels.h"
+#include "runtime/cpu/kernels/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace onnxfold::cpu::HWY_NAMESPACE {
+
+/// The best format that this instruction set may have. On Arm that depends on the CPU.
+inline constexpr DotFormat kBestFormat = kIsNeon                     ? DotFormat::SignedQuads
+                                         : HWY_TARGET == HWY_AVX3_DL ? DotFormat::UnsignedQuads
+                                                                     : DotFormat::Pairs;
+
+template <DotFormat kFormat, class Sums>
+HWY_INLINE Sums addDot(Sums sums, Sums activations, Sums weights) {
+  const hn::DFromV<Sums> ints;
+  if constexpr (kFormat == DotFormat::Pairs) {
+    const hn::Repartition<int16_t, decltype(ints)> shorts;
+    sums = hn::Add(sums, hn::WidenMulPairwiseAdd(ints, hn::BitCast(shorts, activations), hn::BitCast(shorts, weights)));
+    pin(sums);
+  } else {
+    // Highway has sdot only for CPUs that also have BF16, and GCC copies each sum twice around VNNI's intrinsic.
+#if HWY_ARCH_ARM_A64
+    asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sums.raw)
+        : "w"(activations.raw), "w"(weights.raw));
+#elif HWY_TARGET == HWY_AVX3_DL
+    asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(activations.raw), "v"(weights.raw));
+#endif
+  }
+  return sums;
+}
+
+template <class Sums>
+HWY_INLINE auto scaleSums(Sums sums, const ColumnTerms& terms, int64_t column) {
+  const hn::RebindToFloat<hn::DFromV<Sums>> floats;
+  return hn::MulAdd(hn::ConvertTo(floats, sums), hn::LoadU(floats, terms.scale + column),
+                    hn::LoadU(floats, terms.offset + column));
+}
+
+/// Scales and rounds to even.
+template <class Sums>
+HWY_INLINE Sums requantize(Sums sums, const ColumnTerms& terms, int64_t column) {
+  const auto scaled = scaleSums(sums, terms, column);
+#if HWY_ARCH_X86
+  // What is out of range becomes the lowest integer, which is right only at one end.
+  return hn::NearestIntInRange(hn::DFromV<Sums>(), hn::Min(scaled, hn::Set(hn::DFromV<decltype(scaled)>(), 1e9F)));
+#else
+  return hn::NearestInt(scaled);
+#endif
+}
+
+template <class IntTag>
+class Narrower {
+ public:
+  using Ints = hn::Vec<IntTag>;
+  static constexpr hn::Repartition<int16_t, IntTag> kShorts{};
+  static constexpr hn::Repartition<uint8_t, IntTag> kBytes{};
+  using Bytes = hn::Vec<hn::Repartition<uint8_t, IntTag>>;
+
+  HWY_INLINE explicit Narrower(Narrowing narrowing)
+      : zero_(hn::Set(kShorts, narrowing.zero)),
+        low_(hn::Set(kBytes, narrowing.low)),
+        high_(hn::Set(kBytes, narrowing.high)),
+        flip_(hn::Set(kBytes, narrowing.flip)) {}
+
+  /// Each block of 16 bytes holds that block's four lanes of a, b, c and d.
+  HWY_INLINE Bytes operator()(Ints a, Ints b, Ints c, Ints d) const {
+    const auto first = hn::SaturatedAdd(hn::ReorderDemote2To(kShorts, a, b), zero_);
+    const auto second = hn::SaturatedAdd(hn::ReorderDemote2To(kShorts, c, d), zero_);
+    return hn::Xor(hn::Min(hn::Max(hn::ReorderDemote2To(kBytes, first, second), low_), high_), flip_);
+  }
+
+ private:
+  hn::Vec<hn::Repartition<int16_t, IntTag>> zero_;
+  Bytes low_, high_, flip_;
+};
+
+/// The first `count` lanes, or all of them.
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> loadUpTo(Tag tag, const hn::TFromD<Tag>* from, int64_t count) {
+  return count >= static_cast<int64_t>(hn::MaxLanes(tag)) ? hn::LoadU(tag, from) : hn::LoadN(tag, from, count);
+}
+
+template <class Tag>
+HWY_INLINE void storeUpTo(hn::Vec<Tag> value, Tag tag, hn::TFromD<Tag>* to, int64_t count) {
+  if (count >= static_cast<int64_t>(hn::MaxLanes(tag))) {
+    hn::StoreU(value, tag, to);
+  } else {
+    hn::StoreN(value, tag, to, count);
+  }
+}
+
+}  // namespace onnxfold::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "runtime/cpu/kernels/attention_kernels.h"
+#include "runtime/cpu/ops/context.h"
+#include "runtime/cpu/ops/operands.h"
+
+namespace onnxfold::cpu {
+
+/// One attention, however the graph spells it.
+struct AttentionPlan {
+  static constexpr size_t kMaxMasks = 3;
+
+  /// An operand as a stack of matrices, one per head. All stacks have as many matrices, in whichever shape.
+  struct Stack {
+    OptionalOperand operand;
+    /// It lies among the step's outputs.
+    bool isOutput = false;
+    /// In the elements of the operand's binding: [heads…, rows, columns].
+    Layout view;
+  };
+  /// Its matrices are [queries, keys].
+  struct Mask {
+    Stack stack;
+    AttentionMask::Kind kind;
+    float fill;
+  };
+  /// Before attending, `past` and then `fresh` are copied to `present`.
+  struct Append {
+    Stack past, fresh, present;
+  };
+
+  /// Adds a mask that broadcasts to scores of shape `scores`, in the layout that the kernel wants.
+  void addMask(const Value& mask, const Shape& scores, AttentionMask::Kind kind, float fill, const Lowering& lowering);
+  /// Gives the step its kernel.
+  Step finish(const CpuContext& context) &&;
+
+  Step step;
+  /// Rows are positions, and columns the depth. That of the queries and the result is contiguous.
+  Stack queries, keys, values, result;
+  std::vector<Mask> masks;
+  std::vector<Append> appends;
+  /// As in AttentionBlock.
+  float scale = 1, softcap = 0;
+  int64_t causalOffset = -1;
+};
+
+}  // namespace onnxfold::cpu

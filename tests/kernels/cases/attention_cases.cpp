@@ -1,0 +1,90 @@
+#include <cmath>
+
+#include "core/ops/nn_params.h"
+#include "core/ops/tensor_params.h"
+#include "tests/kernels/cases/shapes.h"
+
+namespace onnxfold {
+namespace {
+
+using enum ElementType;
+
+/// Any bias, or one that hides keys as exporters do: now and then all that a query has, or the first hundred.
+const Value& additiveMask(Trial& trial, const Shape& shape) {
+  if (trial.chance(0.4))
+    return trial.chance(0.5) ? trial.weights(shape) : trial.inAnyLayout(shape, Float, trial.chance(0.3));
+  const double hidden = trial.chance(0.5) ? -HUGE_VAL : lowestValue(Float);
+  const int64_t hiddenFirst = trial.oneOf({0, 100});
+  std::vector<double> values = trial.tensor(shape).toDoubles();
+  for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = i < hiddenFirst || values[i] < -0.5 ? hidden : 0;
+  return trial.input(Tensor::ofDoubles(Float, shape, values));
+}
+
+const Value& masked(Trial& trial, const Value& scores, const Shape& shape) {
+  Builder& graph = trial.graph;
+  const Shape own = broadcastable(trial, shape);
+  if (trial.chance(0.7)) {
+    const Value& mask = additiveMask(trial, own);
+    return graph.add(Op::Add, trial.chance(0.8) ? Operands{&scores, &mask} : Operands{&mask, &scores});
+  }
+  const Value &flags = trial.inAnyLayout(own, Bool), &fill = graph.scalar(Float, trial.oneOf({-1e4, -HUGE_VAL}));
+  return graph.add(Op::Where, trial.chance(0.5) ? Operands{&flags, &scores, &fill} : Operands{&flags, &fill, &scores});
+}
+
+void writtenOut(Trial& trial) {
+  Builder& graph = trial.graph;
+  const int64_t batch = trial.between(1, 2), heads = trial.between(1, 3), shared = trial.chance(0.2) ? 1 : heads;
+  const int64_t queries = trial.between(5, 80), keys = trial.between(1, trial.chance(0.4) ? 220 : 50),
+                depth = trial.between(1, 36);
+  const auto maybeScaled = [&](const Value& x) {
+    return trial.chance(0.4) ? &graph.add(trial.oneOf({Op::Mul, Op::Div}), {&x, &graph.scalar(Float, 0.8)}) : &x;
+  };
+  const Value* q = maybeScaled(trial.inAnyLayout({batch, heads, queries, depth}));
+  const Value* k = maybeScaled(trial.inAnyLayout({batch, shared, depth, keys}));
+  const Value* scores = maybeScaled(graph.add(Op::MatMul, {q, k}));
+  const Shape shape{batch, heads, queries, keys}, merged{batch * heads, queries, keys};
+  if (trial.chance(0.7)) scores = &masked(trial, *scores, shape);
+  if (trial.chance(0.3)) {
+    const Value& other = masked(trial, graph.add(Op::Reshape, {scores}, ReshapeParams{merged}), merged);
+    scores = &graph.add(Op::Reshape, {&other}, ReshapeParams{shape});
+  }
+  const Value& weights = graph.add(Op::Softmax, {scores}, SoftmaxParams{3});
+  if (trial.chance(0.1)) trial.output(weights);
+  const Value& result =
+      graph.add(Op::MatMul, {&weights, &trial.inAnyLayout({batch, shared, keys, trial.between(1, 36)})});
+  trial.output(trial.chance(0.5) ? result : graph.add(Op::Transpose, {&result}, TransposeParams{{0, 2, 1, 3}}));
+}
+
+void attention(Trial& trial) {
+  const int64_t batch = trial.between(1, 2), shared = trial.between(1, 2), heads = shared * trial.between(1, 2);
+  const int64_t queries = trial.between(1, 80), keys = trial.between(1, 110),
+                past = trial.chance(0.4) ? trial.between(1, 30) : 0;
+  const int64_t depth = trial.between(1, 24), valueDepth = trial.between(1, 24);
+  const bool joinsHeads = trial.chance(0.5);
+  const auto stack = [&](int64_t count, int64_t rows, int64_t columns) {
+    return &trial.inAnyLayout(joinsHeads ? Shape{batch, rows, count * columns} : Shape{batch, count, rows, columns});
+  };
+  Operands inputs{stack(heads, queries, depth), stack(shared, keys, depth), stack(shared, keys, valueDepth), nullptr};
+  Shape mask = broadcastable(trial, {batch, heads, queries});
+  mask.push_back(past + keys);
+  if (trial.chance(0.6)) inputs[3] = trial.chance(0.5) ? &trial.inAnyLayout(mask, Bool) : &additiveMask(trial, mask);
+  if (past > 0)
+    inputs.insert(inputs.end(),
+                  {&trial.input({batch, shared, past, depth}), &trial.input({batch, shared, past, valueDepth})});
+  Attributes attributes;
+  attributes.setInt("is_causal", trial.between(0, 1)).setFloat("softcap", trial.oneOf({0.F, 0.F, 1.5F}));
+  if (trial.chance(0.5)) attributes.setFloat("scale", 0.7F);
+  if (joinsHeads) attributes.setInt("q_num_heads", heads).setInt("kv_num_heads", shared);
+  const Node& node = addWith(trial, Op::Attention, inputs, attributes, past > 0 || trial.chance(0.2) ? 3 : 1);
+  for (size_t i = 0; i < node.outputCount(); ++i) {
+    if (i == 0 || trial.chance(0.7)) trial.output(node.output(i));
+  }
+}
+
+const KernelCases kCases = {
+    {"attention written out", writtenOut, {"fused attention"}, 60},
+    {"attention operator", attention, {"fused attention"}, 40, 23},
+};
+
+}  // namespace
+}  // namespace onnxfold
