@@ -1,5 +1,6 @@
 #include "passes/registry.h"
 
+#include "passes/algebra/algebra.h"
 #include "passes/control/control.h"
 #include "passes/fold/fold.h"
 #include "passes/fuse/fuse.h"
@@ -7,6 +8,7 @@
 #include "passes/ort/ort.h"
 #include "passes/pad/pad.h"
 #include "passes/quant/quant.h"
+#include "passes/shape/shape.h"
 #include "passes/weights/weights.h"
 
 namespace onnxfold {
@@ -18,6 +20,9 @@ const std::vector<Pass>& allPasses() {
       removeIdentitiesPass(),
       foldConstantsPass(),
       mergeDuplicatesPass(),
+      removeNoOpsPass(),
+      foldShapesPass(),
+      shareSizesPass(),
       inlineFunctionsPass(),
       simplifyControlFlowPass(),
       unrollLoopsPass(),
@@ -27,6 +32,16 @@ const std::vector<Pass>& allPasses() {
       mergeTransposesPass(),
       convWindowsPass(),
       simplifyQuantizationPass(),
+      simplifyArithmeticPass(),
+      mergeClampsPass(),
+      mergeCastsPass(),
+      mergeReductionsPass(),
+      mergeReshapesPass(),
+      mergeSlicesPass(),
+      formSplitsPass(),
+      dropBroadcastsPass(),
+      simplifyIndexingPass(),
+      removeSequencesPass(),
 
       // Layout.
       pushTransposesPass(),
@@ -42,10 +57,13 @@ const std::vector<Pass>& allPasses() {
       fuseAttentionPass(),
       fuseRotaryPass(),
       mergeScalesPass(),
+      mergeSiblingsPass(),
 
       // Target.
       ortLayersPass(),
       mergeHeadsPass(),
+      formGathersPass(),
+      rebuildSizesPass(),
       mergeWeightsPass(),
   };
   return passes;

@@ -1,0 +1,56 @@
+#include "passes/algebra/neutral.h"
+
+namespace onnxfold::algebra {
+namespace {
+
+std::optional<double> neutralNumber(Op op) {
+  switch (op) {
+    case Op::Add:
+    case Op::Sum:
+    case Op::Sub:
+    case Op::Or:
+    case Op::Xor:
+    case Op::BitwiseOr:
+    case Op::BitwiseXor:
+    case Op::BitShift: return 0;
+    case Op::Mul:
+    case Op::Div:
+    case Op::Pow:
+    case Op::And: return 1;
+    default: return std::nullopt;
+  }
+}
+
+bool isAll(const Value& value, double number) {
+  // Most weights show at their first element that they are not.
+  const Tensor* constant = value.constant();
+  if (constant != nullptr && (constant->isDeferred() || constant->size() == 0 || constant->doubleAt(0) != number))
+    return false;
+  return uniformNumber(value) == number;
+}
+
+}  // namespace
+
+std::optional<double> uniformNumber(const Value& value) {
+  const Range& range = value.facts().range;
+  if (range.low == range.high && !range.mayBeNaN) return range.low;
+  const Tensor* constant = value.constant();
+  return constant != nullptr && !constant->isDeferred() ? constant->uniformValue() : std::nullopt;
+}
+
+const Value* passedOnInput(const Node& node) {
+  if (node.is(Op::Expand)) return &node.input(0);
+  if (node.is(Op::Where)) {
+    if (node.inputIf(1) == node.inputIf(2) || isAll(node.input(0), 1)) return &node.input(1);
+    return isAll(node.input(0), 0) ? &node.input(2) : nullptr;
+  }
+  if (node.inputCount() != 2 || !hasTrait(node, kElementwise)) return nullptr;
+  const bool idempotent = node.is(Op::And) || node.is(Op::Or) || node.is(Op::Min) || node.is(Op::Max);
+  if (idempotent && node.inputIf(0) == node.inputIf(1)) return &node.input(0);
+  const std::optional<double> neutral = neutralNumber(node.op());
+  if (!neutral) return nullptr;
+  if (isAll(node.input(1), *neutral)) return &node.input(0);
+  return hasTrait(node, kCommutative) && isAll(node.input(0), *neutral) ? &node.input(1) : nullptr;
+}
+
+}  // namespace onnxfold::algebra

@@ -1,0 +1,97 @@
+// Rolls and repeats along one axis are a Gather with constant indices.
+#include <algorithm>
+#include <utility>
+
+#include "core/sym/analysis.h"
+#include "passes/match/quantization.h"
+#include "passes/shape/pieces.h"
+#include "passes/shape/reshaping.h"
+#include "passes/shape/shape.h"
+
+namespace onnxfold {
+namespace shapes {
+namespace {
+
+using namespace match;
+
+constexpr int64_t kMostIndices = 256;
+
+/// A Gather copies one block per index, which is as fast as a Slice only where the blocks are long.
+bool hasLongBlocks(const Value& data, int64_t axis) {
+  constexpr int64_t kShortestBlock = 16;
+  int64_t block = 1;
+  for (int64_t i = axis + 1; i < *data.rank() && block < kShortestBlock; ++i) {
+    block *= std::min((*data.shape())[i].constant().value_or(1), kShortestBlock);
+  }
+  return block >= kShortestBlock;
+}
+
+/// Whether each use of the node that cut a piece is by this Concat.
+bool existsOnlyFor(const Node& cutter, const Node& concat) {
+  for (size_t i = 0; i < cutter.outputCount(); ++i) {
+    if (cutter.usesOutput(i) && fewUsers(cutter.output(i)) != std::vector{&concat}) return false;
+  }
+  return true;
+}
+
+Outcome piecesIntoGather(const Node& concat, Patch& patch) {
+  const auto first = concat.inputCount() <= kMostParts ? Piece::of(concat.input(0)) : std::nullopt;
+  if (!first || first->axis != read<AxisParams>(concat).axis) return noMatch();
+  Ints indices;
+  for (const Value* input : concat.inputs()) {
+    const auto piece = Piece::of(*input);
+    if (!piece || !piece->sharesAxisWith(*first) || !existsOnlyFor(*input->producer(), concat)) return noMatch();
+    if (piece->count > kMostIndices - std::ssize(indices)) return noMatch();
+    for (int64_t i = piece->start; i < piece->end(); ++i) indices.push_back(i);
+  }
+  if (!hasLongBlocks(*first->source, first->axis)) return miss(concat, "a Gather along this axis would be slower");
+  return patch.replace(concat, addGather(patch, *first->source, first->axis, indices, {std::ssize(indices)}));
+}
+
+/// The only axis at which two shapes of one rank differ.
+std::optional<int64_t> onlyDifference(const Value& a, const Value& b) {
+  std::optional<int64_t> found;
+  for (int64_t axis = 0; a.shape() && a.rank() == b.rank() && axis < *a.rank(); ++axis) {
+    if (!provablyEqual((*a.shape())[axis], (*b.shape())[axis]) && std::exchange(found, axis)) return std::nullopt;
+  }
+  return found;
+}
+
+/// Unsqueeze, Expand and Reshape repeat each entry of an axis, as grouped-query attention does with its heads.
+Outcome repeatIntoGather(const Node& reshape, Patch& patch) {
+  const Node* expand = soleProducer(reshape.input(0), Op::Expand);
+  const Node* unsqueeze = expand != nullptr ? soleProducer(expand->input(0), Op::Unsqueeze) : nullptr;
+  if (unsqueeze == nullptr) return noMatch();
+  const Value& data = unsqueeze->input(0);
+  const auto axis = onlyDifference(data, reshape.output()),
+             added = onlyDifference(unsqueeze->output(), expand->output());
+  const auto axes = tryRead<AxesParams>(*unsqueeze);
+  if (!axis || added != *axis + 1 || !axes || axes->axes.size() != 1) return noMatch();
+  const auto size = (*data.shape())[*axis].constant(), repeats = (*expand->output().shape())[*added].constant();
+  if (!size || !repeats || *size > kMostIndices || *repeats > kMostIndices || *size * *repeats > kMostIndices)
+    return noMatch();
+  const Dims& unsqueezed = *unsqueeze->output().shape();
+  if (unsqueezed[*axis] != *size || unsqueezed[*added] != 1 || (*reshape.output().shape())[*axis] != *size * *repeats)
+    return noMatch();
+  if (!provablyEqual(Dims(unsqueezed.begin(), unsqueezed.begin() + *axis),
+                     Dims(data.shape()->begin(), data.shape()->begin() + *axis)))
+    return noMatch();
+  if (!hasLongBlocks(data, *axis)) return miss(reshape, "a Gather along this axis would be slower");
+  Ints indices(*size * *repeats);
+  for (int64_t i = 0; i < std::ssize(indices); ++i) indices[i] = i / *repeats;
+  return patch.replace(reshape, addGather(patch, data, *axis, indices, {std::ssize(indices)}));
+}
+
+}  // namespace
+}  // namespace shapes
+
+Pass formGathersPass() {
+  return {.name = "form-gathers",
+          .description = "Makes one Gather of the nodes that roll a tensor or repeat its entries along an outer axis.",
+          .phase = Phase::Target,
+          .targets = kForStandard | kForOnnxRuntime,
+          .rules = {{"pieces-into-gather", {Op::Concat}, shapes::piecesIntoGather},
+                    {"repeat-into-gather", {Op::Reshape}, shapes::repeatIntoGather}}};
+}
+
+}  // namespace onnxfold
