@@ -24,6 +24,8 @@ ALLOWED = {
     "lib/flow/verify/": (*RUNNING, "flow/verify/"),
     "lib/flow/bench/": (*RUNNING, "flow/bench/"),
     "lib/flow/report/": ("core/", "flow/", "passes/engine/journal.h", "runtime/exec/runner.h", "nlohmann/", "inja/"),
+    "lib/include/": ("onnxfold/",),
+    "lib/api/": ("core/", "passes/", "flow/", "onnxfold/"),
     "tool/": (*PROJECT, "CLI/", "spdlog/", "toml++/"),
 }
 

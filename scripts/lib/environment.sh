@@ -16,12 +16,13 @@ create_prefix() {
       return
     fi
   done
-  if [[ ! -d $cache/py-rattler/rattler ]]; then
+  if [[ ! -d $cache/py-rattler/rattler ]] && ! python3 -c 'import rattler' 2>/dev/null; then
     say "no conda client found; using py-rattler"
     python3 -m pip install -q --target "$cache/py-rattler" 'py-rattler==0.26.*' >&2 ||
       { say "this needs micromamba, mamba, conda, or Python 3.10 or later with pip"; return 1; }
   fi
-  PYTHONPATH=$cache/py-rattler python3 "$root/scripts/lib/install_packages.py" "$prefix" "$platform" "$@" >&2
+  PYTHONPATH=$cache/py-rattler${PYTHONPATH:+:$PYTHONPATH} \
+    python3 "$root/scripts/lib/install_packages.py" "$prefix" "$platform" "$@" >&2
 }
 
 host_platform() {

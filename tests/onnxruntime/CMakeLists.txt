@@ -1,0 +1,1 @@
+onnxfold_test(onnxruntime onnxfold_runtime io_test_support)

@@ -1,0 +1,66 @@
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+#include <cstdlib>
+
+#include "runtime/onnxruntime/onnxruntime_runner.h"
+#include "tests/io/support.h"
+
+namespace onnxfold::test {
+namespace {
+
+class Variable {
+ public:
+  Variable(const char* name, const std::string& value) : name_(name) {
+    if (const char* old = std::getenv(name)) old_ = old;
+    setenv(name, value.c_str(), 1);
+  }
+  ~Variable() { old_ ? setenv(name_, old_->c_str(), 1) : unsetenv(name_); }
+
+ private:
+  const char* name_;
+  std::optional<std::string> old_;
+};
+
+}  // namespace
+
+TEST_CASE("ONNX Runtime is found in the active environment, or where the user says") {
+  const Folder folder;
+  const fs::path packaged =
+      folder.write("env/lib/python3.12/site-packages/onnxruntime/capi/libonnxruntime.so.1.20.0", "");
+  const fs::path own = folder.write("own/libonnxruntime.so", "");
+  const Variable environment("VIRTUAL_ENV", folder / "env");
+  const auto foundWith = [](const fs::path& given) {
+    const Variable variable("ONNXFOLD_ONNXRUNTIME", given);
+    return findOnnxRuntime().value_or("none");
+  };
+  CHECK(foundWith("") == packaged);
+  CHECK(foundWith(own) == own);
+  CHECK(foundWith(folder / "own") == own);
+  CHECK(foundWith(folder / "missing") == "none");
+}
+
+TEST_CASE("tensors, strings, sequences and optionals pass through ONNX Runtime") {
+  if (!findOnnxRuntime()) SKIP("ONNX Runtime is not installed");
+  Model model = modelOf(R"(g (float[N] x, string[2] words, seq(int64[1]) list)
+      => (float[N] y, string[4] twice, seq(int64[1]) longer, optional(float[1]) none) <int64[1] c = {9}> {
+    y = Neg(x)
+    twice = Concat<axis = 0>(words, words)
+    longer = SequenceInsert(list, c)
+    none = Optional<type: type_proto = float[1]>() })");
+  const Folder folder;
+  saveModel(model, folder / "m.onnx");
+  const auto runner = makeOnnxRuntimeRunner(model, {.threads = 1, .modelPath = folder / "m.onnx"});
+  Feed feed = {{"x", Tensor::of<float>({2}, {1, -2})},
+               {"words", Tensor::ofStrings({2}, {"", "é"})},
+               {"list", Datum::sequence(ElementType::Int64, {Tensor::list({7})})}};
+  const std::vector<Datum> outputs = runner->run(feed);
+  REQUIRE(outputs.size() == 4);
+  CHECK(outputs[0].tensor == Tensor::of<float>({2}, {-1, 2}));
+  CHECK(outputs[1].tensor.strings() == Strings{"", "é", "", "é"});
+  CHECK(outputs[2].items == std::vector{Tensor::list({7}), Tensor::list({9})});
+  CHECK(outputs[3].isNone());
+  feed["x"] = Tensor::list({1});
+  CHECK_THAT(errorOf([&] { runner->run(feed); }), Catch::Matchers::StartsWith("2: ONNX Runtime"));
+}
+
+}  // namespace onnxfold::test
