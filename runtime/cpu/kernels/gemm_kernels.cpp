@@ -32,23 +32,24 @@ struct Prefetcher {
   uintptr_t address, step;
 };
 
-/// The epilogue of a tile whose last vector is not full.
-HWY_NOINLINE void finishRagged(const PanelProduct& p, int64_t firstRow, int rows, const float* sums, int64_t width) {
-  const Epilogue& epilogue = p.epilogue;
-  const FloatVector low = hn::Set(kFloats, epilogue.low), high = hn::Set(kFloats, epilogue.high);
-  for (int64_t row = firstRow; row < firstRow + rows; ++row, sums += width) {
-    for (int64_t column = 0; column < p.columns; column += kLanes) {
-      const int64_t count = p.columns - column;
-      FloatVector sum = hn::Load(kFloats, sums + column);
-      if (epilogue.residual) sum += loadSome(epilogue.residual + row * epilogue.residualStride + column, count);
-      storeSome(clampVector(sum, low, high), p.c + row * p.cStride + column, count);
-    }
-  }
+/// Whether a last vector that is at most half full gets arithmetic of half the width. That takes half the time where
+/// 512 bits go through the multipliers in two passes, and no more elsewhere.
+constexpr bool kHasHalfVectors = kLanes == 16;
+
+HWY_INLINE void addLowerProduct(FloatVector& sum, FloatVector a, FloatVector b) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3 && HWY_COMPILER_GCC
+  asm volatile("vfmadd231ps %t2, %t1, %t0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  addProduct(sum, a, b);
+#endif
 }
 
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, bool kEndsInHalf>
 struct Tile {
   static constexpr int64_t kWidth = kVectors * kLanes;
+
+  /// The columns that a vector holds. Only the last may have fewer than all its lanes.
+  static HWY_INLINE int64_t lanesOf(int v, int64_t columns) { return v < kVectors - 1 ? kLanes : columns - v * kLanes; }
 
   HWY_INLINE void start(const PanelProduct& p, int64_t row) {
     ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
@@ -58,8 +59,7 @@ struct Tile {
     if (!p.resumes) return;
     const float* c = p.c + row * p.cStride;
     ONNXFOLD_UNROLLED for (int r = 0; r < kRows; ++r, c += p.cStride) {
-      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors - 1; ++v) sums[r][v] = hn::LoadU(kFloats, c + v * kLanes);
-      sums[r][kVectors - 1] = loadSome(c + kWidth - kLanes, p.columns - (kWidth - kLanes));
+      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] = loadSome(c + v * kLanes, lanesOf(v, p.columns));
     }
   }
 
@@ -68,7 +68,13 @@ struct Tile {
     ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) weights[v] = hn::LoadU(kFloats, b + v * kLanes);
     ONNXFOLD_UNROLLED for (int r = 0; r < kRows; ++r) {
       const FloatVector x = hn::Set(kFloats, a[r][k]);
-      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) addProduct(sums[r][v], x, weights[v]);
+      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
+        if (kEndsInHalf && v == kVectors - 1) {
+          addLowerProduct(sums[r][v], x, weights[v]);
+        } else {
+          addProduct(sums[r][v], x, weights[v]);
+        }
+      }
     }
   }
 
@@ -95,6 +101,13 @@ struct Tile {
   }
 #endif
 
+  static HWY_INLINE bool readsOnlyZeros(const float* const* starts, const float* zeros) {
+    for (int r = 0; r < kRows; ++r) {
+      if (starts[r] != zeros) return false;
+    }
+    return true;
+  }
+
   HWY_INLINE void accumulate(const PanelProduct& p, int64_t row, Prefetcher& prefetcher) {
     const GemmRows& rows = p.a;
     const int64_t depth = rows.depth;
@@ -103,6 +116,10 @@ struct Tile {
     do {
       const float* a[kRows];
       if (rows.table) {
+        if (HWY_UNLIKELY(readsOnlyZeros(rows.table + tap * rows.stride + row, rows.zeros))) {
+          b += depth * kWidth;
+          continue;
+        }
         ONNXFOLD_UNROLLED for (int r = 0; r < kRows; ++r) a[r] = rows.table[tap * rows.stride + row + r] + rows.offset;
       } else {
         ONNXFOLD_UNROLLED for (int r = 0; r < kRows; ++r) a[r] = rows.data + (row + r) * rows.stride;
@@ -117,17 +134,12 @@ struct Tile {
   }
 
   HWY_INLINE void finish(const PanelProduct& p, int64_t row) {
-    if (HWY_UNLIKELY(p.columns != kWidth)) {
-      HWY_ALIGN float spilled[kRows * kWidth];
-      store(spilled, kWidth);
-      finishRagged(p, row, kRows, spilled, kWidth);
-      return;
-    }
     const Epilogue& epilogue = p.epilogue;
     if (epilogue.residual) {
       const float* residual = epilogue.residual + row * epilogue.residualStride;
       ONNXFOLD_UNROLLED for (int r = 0; r < kRows; ++r, residual += epilogue.residualStride) {
-        ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] += hn::LoadU(kFloats, residual + v * kLanes);
+        ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] +=
+            loadSome(residual + v * kLanes, lanesOf(v, p.columns));
       }
     }
     if (epilogue.clamps()) {
@@ -136,12 +148,10 @@ struct Tile {
         ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] = clampVector(sums[r][v], low, high);
       }
     }
-    store(p.c + row * p.cStride, p.cStride);
-  }
-
-  HWY_INLINE void store(float* c, int64_t stride) const {
+    const int64_t stride = p.cStride, columns = p.columns;
+    float* c = p.c + row * stride;
     ONNXFOLD_UNROLLED for (int r = 0; r < kRows; ++r, c += stride) {
-      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[r][v], kFloats, c + v * kLanes);
+      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) storeSome(sums[r][v], c + v * kLanes, lanesOf(v, columns));
     }
   }
 
@@ -149,10 +159,10 @@ struct Tile {
 };
 
 /// As many whole tiles as fit from `row` on. Gives the first row that is left.
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, bool kEndsInHalf = false>
 HWY_NOINLINE int64_t multiplyTiles(const PanelProduct& p, int64_t row, Prefetcher prefetcher) {
   for (; row + kRows <= p.rows; row += kRows) {
-    Tile<kRows, kVectors> tile;
+    Tile<kRows, kVectors, kEndsInHalf> tile;
     tile.start(p, row);
     tile.accumulate(p, row, prefetcher);
     tile.finish(p, row);
@@ -169,7 +179,10 @@ void multiplyPanelOf(const PanelProduct& p) {
   if (p.rows >= kTileRows) {
     const int64_t turns = p.rows / kTileRows * p.a.taps * (p.a.depth / kSteps) + 1;
     const auto step = static_cast<uintptr_t>(std::min(kCacheLine, p.upcomingSize * 4 / turns + 1));
-    row = multiplyTiles<kTileRows, kVectors>(p, row, {reinterpret_cast<uintptr_t>(p.upcoming), step});
+    const Prefetcher prefetcher{reinterpret_cast<uintptr_t>(p.upcoming), step};
+    row = p.columns <= kVectors * kLanes - kLanes / 2
+              ? multiplyTiles<kTileRows, kVectors, kHasHalfVectors>(p, row, prefetcher)
+              : multiplyTiles<kTileRows, kVectors>(p, row, prefetcher);
   }
   const Prefetcher idle{reinterpret_cast<uintptr_t>(p.panel), 0};
   if (p.rows - row >= 4) row = multiplyTiles<4, kVectors>(p, row, idle);

@@ -34,6 +34,8 @@ struct GemmRows {
   const float* const* table = nullptr;
   int64_t offset = 0;
   int64_t taps = 1, depth = 0;
+  /// The entry of the table that stands for padding, if any. A tile that has only these for a tap skips it.
+  const float* zeros = nullptr;
 };
 
 /// Some rows times one panel of a packed matrix.

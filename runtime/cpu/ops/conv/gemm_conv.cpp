@@ -99,8 +99,12 @@ class IndirectConv final : public GemmConv {
     const float** table = asPointers(scratch);
     if (isFirst) forEachRun(pixels, [&](const PixelRun& run) { fill(input, run, table + run.row, pixels.size()); });
     const int64_t channels = shape().groupInputs();
-    return {
-        .stride = pixels.size(), .table = table, .offset = group * channels, .taps = shape().taps(), .depth = channels};
+    return {.stride = pixels.size(),
+            .table = table,
+            .offset = group * channels,
+            .taps = shape().taps(),
+            .depth = channels,
+            .zeros = zeros_.data()};
   }
 
   void fill(const Image& input, const PixelRun& run, const float** table, int64_t tableStride) const {

@@ -121,8 +121,12 @@ class TransposedConv final : public ConvMethod {
     PackedMatrix weights = matrixOf(ys, xs);
     weights.data = buffers.weights + offsets_[phaseY * shape_.x.stride + phaseX];
     for (int64_t group = 0; group < shape_.groups; ++group, weights.data += weights.size()) {
-      const GemmRows rows{
-          .stride = count, .table = table, .offset = group * channels, .taps = tapCount(ys, xs), .depth = channels};
+      const GemmRows rows{.stride = count,
+                          .table = table,
+                          .offset = group * channels,
+                          .taps = tapCount(ys, xs),
+                          .depth = channels,
+                          .zeros = zeros_.data()};
       Epilogue epilogue = output.epilogue(pixel, group * weights.columns);
       epilogue.residualStride *= shape_.x.stride;
       multiply(rows, count, weights, output.at(pixel, group * weights.columns), output.pitch() * shape_.x.stride,
