@@ -31,37 +31,48 @@ constexpr auto kByteOrder = [] {
 }();
 
 template <int kRows, int kVectors>
-HWY_INLINE void storeBytes(const Sums (&sums)[kRows][kVectors], const IntegerProduct& product, uint8_t* c) {
+HWY_INLINE void storeBytes(Sums (&sums)[kRows][kVectors], const IntegerProduct& product, uint8_t* c) {
+  ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
+    ONNXFOLD_UNROLLED for (int row = 0; row < kRows; ++row) {
+      sums[row][v] = requantize(sums[row][v], product.terms, v * kLanes);
+      pin(sums[row][v]);
+    }
+  }
   const Narrower<IntTag> narrow(product.narrowing);
   const auto order = hn::SetTableIndices(kInts, kByteOrder.data());
+  const int64_t pitch = product.cPitch, columns = product.columns;
   // A full row of the tile then needs no mask.
   const hn::CappedTag<uint8_t, (kVectors == 3 ? 4 : kVectors) * kLanes> rowBytes;
-  ONNXFOLD_UNROLLED for (int row = 0; row < kRows; ++row) {
-    Sums rounded[4];
-    ONNXFOLD_UNROLLED for (int v = 0; v < 4; ++v) {
-      rounded[v] = v < kVectors ? requantize(sums[row][v], product.terms, v * kLanes) : rounded[v % kVectors];
-    }
-    const Sums groups = hn::BitCast(kInts, narrow(rounded[0], rounded[1], rounded[2], rounded[3]));
+  ONNXFOLD_UNROLLED for (const auto& row : sums) {
+    const Sums groups = hn::BitCast(kInts, narrow(row[0], row[1 % kVectors], row[2 % kVectors], row[3 % kVectors]));
     const Sums ordered = kLanes > 4 ? hn::TableLookupLanes(groups, order) : groups;
-    storeUpTo(hn::ResizeBitCast(rowBytes, ordered), rowBytes, c + row * product.cPitch, product.columns);
+    storeUpTo(hn::ResizeBitCast(rowBytes, ordered), rowBytes, c, columns);
+    c += pitch;
   }
 }
 
 template <int kRows, int kVectors>
-HWY_INLINE void storeWords(const Sums (&sums)[kRows][kVectors], const IntegerProduct& product, uint8_t* c) {
-  ONNXFOLD_UNROLLED for (int row = 0; row < kRows; ++row) {
+HWY_INLINE void storeWords(Sums (&sums)[kRows][kVectors], const IntegerProduct& product, uint8_t* c) {
+  if (product.output == IntegerProduct::Output::Floats) {
     ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
-      const FloatVector words = product.output == IntegerProduct::Output::Floats
-                                    ? scaleSums(sums[row][v], product.terms, v * kLanes)
-                                    : hn::BitCast(kFloats, sums[row][v]);
-      storeSome(words, reinterpret_cast<float*>(c + row * product.cPitch) + v * kLanes,
-                v + 1 < kVectors ? kLanes : product.columns - v * kLanes);
+      ONNXFOLD_UNROLLED for (int row = 0; row < kRows; ++row) {
+        sums[row][v] = hn::BitCast(kInts, scaleSums(sums[row][v], product.terms, v * kLanes));
+        pin(sums[row][v]);
+      }
     }
+  }
+  const int64_t pitch = product.cPitch, lastCount = product.columns - (kVectors - 1) * kLanes;
+  ONNXFOLD_UNROLLED for (const auto& row : sums) {
+    ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
+      storeUpTo(row[v], kInts, reinterpret_cast<int32_t*>(c) + v * kLanes, v + 1 < kVectors ? kLanes : lastCount);
+    }
+    c += pitch;
   }
 }
 
+/// Not inlined: the constants of the stores would be kept in registers, and the sums spilled.
 template <DotFormat kFormat, int kRows, int kVectors>
-HWY_INLINE void multiplyTile(const IntegerProduct& product, int64_t firstRow) {
+HWY_NOINLINE void multiplyTile(const IntegerProduct& product, int64_t firstRow) {
   Sums sums[kRows][kVectors];
   ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
     const Sums start = hn::LoadU(kInts, product.terms.start + v * kLanes);
@@ -99,12 +110,11 @@ HWY_INLINE void multiplyTile(const IntegerProduct& product, int64_t firstRow) {
 }
 
 template <DotFormat kFormat, int kVectors = kTileVectors>
-HWY_NOINLINE void multiplyPanel(const IntegerProduct& given) {
+void multiplyPanel(const IntegerProduct& product) {
   if constexpr (kVectors > 1) {
-    if (given.columns <= (kVectors - 1) * kLanes) return multiplyPanel<kFormat, kVectors - 1>(given);
+    if (product.columns <= (kVectors - 1) * kLanes) return multiplyPanel<kFormat, kVectors - 1>(product);
   }
-  // A copy, which the stores cannot alias.
-  const IntegerProduct product = given;
+
   int64_t row = 0;
   for (; row + kTileRows <= product.rows; row += kTileRows) multiplyTile<kFormat, kTileRows, kVectors>(product, row);
   for (; row < product.rows; ++row) multiplyTile<kFormat, 1, kVectors>(product, row);

@@ -27,11 +27,11 @@ HWY_INLINE Sums addDot(Sums sums, Sums activations, Sums weights) {
   } else {
     // Highway has sdot only for CPUs that also have BF16, and GCC copies each sum twice around VNNI's intrinsic.
 #if HWY_ARCH_ARM_A64
-    asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
-        : "+w"(sums.raw)
-        : "w"(activations.raw), "w"(weights.raw));
+    asm volatile(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+                 : "+w"(sums.raw)
+                 : "w"(activations.raw), "w"(weights.raw));
 #elif HWY_TARGET == HWY_AVX3_DL
-    asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(activations.raw), "v"(weights.raw));
+    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(activations.raw), "v"(weights.raw));
 #endif
   }
   return sums;
