@@ -49,6 +49,9 @@ const std::vector<Pass>& allPasses() {
       // Fuse.
       ortTransformerPass(),
       fuseActivationsPass(),
+      fuseLeakyReluPass(),
+      fusePReluPass(),
+      fuseSoftplusPass(),
       fuseSwishPass(),
       fuseNormsPass(),
       fuseGroupNormPass(),

@@ -1,5 +1,3 @@
-#include <algorithm>
-#include <cmath>
 #include <numbers>
 
 #include "passes/fuse/algebra.h"
@@ -105,67 +103,6 @@ Outcome fuseSwish(const Node& root, Patch& patch) {
   return swish ? replaceBy(root, patch, *swish->input, {Op::Swish, swish->alpha}) : noMatch();
 }
 
-/// The operands of a Mul of which one is constant: the other one first.
-std::optional<std::pair<const Value*, const Value*>> slopeProduct(const Value& value) {
-  const Node* mul = soleProducer(value, Op::Mul);
-  if (mul == nullptr || !hasTrait(*mul, kElementwise)) return std::nullopt;
-  const size_t side = mul->constantInput(0) != nullptr ? 0 : 1;
-  if (mul->constantInput(side) == nullptr) return std::nullopt;
-  return std::pair(&mul->input(1 - side), &mul->input(side));
-}
-
-Outcome replaceByRectifier(const Node& root, Patch& patch, const Value& x, const Value& slope, double sign) {
-  if (!isFloatOrHalf(x.type()) || !broadcastsInto(slope, x) || patch.opset() < 7) return noMatch();
-  if (const std::optional<double> alpha = scalarOf(slope))
-    return replaceBy(root, patch, x, {Op::LeakyRelu, sign * *alpha});
-  if (sign == 1) return patch.replace(root, patch.add(Op::PRelu, {&x, &slope}));
-  if (!mayRewriteConstant(slope)) return noMatch();
-  std::vector<double> slopes = slope.constant()->toDoubles();
-  for (double& number : slopes) number = -number;
-  const Value& negated = patch.constant(Tensor::ofDoubles(x.type(), slope.constant()->shape(), slopes));
-  return patch.replace(root, patch.add(Op::PRelu, {&x, &negated}));
-}
-
-/// Max(x, slope * x), for slopes from 0 to 1.
-Outcome fuseRectifyingMax(const Node& max, Patch& patch) {
-  for (size_t side = 0; side < 2 && max.inputCount() == 2; ++side) {
-    const auto product = slopeProduct(max.input(side));
-    if (!product || product->first != &max.input(1 - side) || !isFloatOrHalf(max.output().type())) continue;
-    const std::vector<double> slopes = product->second->constant()->toDoubles();
-    if (!std::all_of(slopes.begin(), slopes.end(), [](double slope) { return slope > 0 && slope <= 1; })) continue;
-    return replaceByRectifier(max, patch, *product->first, *product->second, 1);
-  }
-  return noMatch();
-}
-
-/// Where(x > 0, x, slope * x), or the same with Less.
-Outcome fuseRectifyingWhere(const Node& where, Patch& patch) {
-  const Node* test = where.input(0).soleUser() != nullptr ? where.input(0).producer() : nullptr;
-  const std::optional<ScalarOperation> comparison = test != nullptr ? scalarOperation(*test) : std::nullopt;
-  if (!comparison || comparison->number != 0) return noMatch();
-  const bool greater = test->is(Op::Greater) || test->is(Op::GreaterOrEqual);
-  if (!greater && !test->is(Op::Less) && !test->is(Op::LessOrEqual)) return noMatch();
-  const size_t positive = greater != comparison->numberFirst ? 1 : 2;
-  const Value& x = *comparison->operand;
-  const auto product = slopeProduct(where.input(3 - positive));
-  if (!product || product->first != &x || &where.input(positive) != &x) return noMatch();
-  return replaceByRectifier(where, patch, x, *product->second, 1);
-}
-
-/// Relu(x) + slope * Relu(-x), or with a Sub, as Keras writes a PReLU.
-Outcome fuseRectifyingSum(const Node& root, Patch& patch) {
-  for (size_t side = 0; side < (root.is(Op::Add) ? 2 : 1); ++side) {
-    const Node* positive = soleProducer(root.input(side), Op::Relu);
-    const auto product = positive != nullptr ? slopeProduct(root.input(1 - side)) : std::nullopt;
-    const Node* negative = product ? soleProducer(*product->first, Op::Relu) : nullptr;
-    if (negative == nullptr) continue;
-    const Linear line = Linear::of(negative->input(0));
-    if (line.input != &positive->input(0) || line.scale != -1 || line.shift != 0) continue;
-    return replaceByRectifier(root, patch, *line.input, *product->second, root.is(Op::Add) ? -1 : 1);
-  }
-  return noMatch();
-}
-
 }  // namespace
 
 std::optional<Gelu> matchGelu(const Node& root) {
@@ -194,18 +131,23 @@ std::optional<Swish> matchSwish(const Node& root) {
 Pass fuseActivationsPass() {
   return {.name = "fuse-activations",
           .description =
-              "Finds Gelu, HardSigmoid, HardSwish, Softplus, Mish, LeakyRelu and PRelu where they are written out.",
+              "Finds Gelu, HardSigmoid, HardSwish and Mish where they are written out.",
           .phase = Phase::Fuse,
           .targets = kForFusingTargets,
           .rules = {{"gelu", {Op::Mul, Op::Div}, fuse::fuseGelu},
                     {"hard-sigmoid", {Op::Clip, Op::Mul, Op::Div, Op::Add}, fuse::fuseHardSigmoid},
                     {"hard-gate", {Op::Mul, Op::Div}, fuse::fuseHardGate},
                     {"hard-swish", {Op::Mul}, fuse::fuseHardSwish},
-                    {"softplus", {Op::Log}, fuse::fuseSoftplus},
-                    {"mish", {Op::Mul}, fuse::fuseMish},
-                    {"rectifying-max", {Op::Max}, fuse::fuseRectifyingMax},
-                    {"rectifying-where", {Op::Where}, fuse::fuseRectifyingWhere},
-                    {"rectifying-sum", {Op::Add, Op::Sub}, fuse::fuseRectifyingSum}}};
+                    {"mish", {Op::Mul}, fuse::fuseMish}}};
+}
+
+Pass fuseSoftplusPass() {
+  return {.name = "fuse-softplus",
+          .description = "Turns Log(1 + Exp(x)) into Softplus, which ONNX Runtime runs more slowly.",
+          .phase = Phase::Fuse,
+          .targets = kForFusingTargets,
+          .byDefault = false,
+          .rules = {{"softplus", {Op::Log}, fuse::fuseSoftplus}}};
 }
 
 Pass fuseSwishPass() {

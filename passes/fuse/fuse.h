@@ -8,6 +8,9 @@ namespace onnxfold {
 inline constexpr unsigned kForFusingTargets = kForStandard | kForOnnxRuntime;
 
 Pass fuseActivationsPass();
+Pass fuseLeakyReluPass();
+Pass fusePReluPass();
+Pass fuseSoftplusPass();
 Pass fuseSwishPass();
 Pass fuseNormsPass();
 Pass fuseGroupNormPass();
