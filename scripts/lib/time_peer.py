@@ -67,7 +67,8 @@ def measure(peer: str, model: str, threads: int, runs: int, inputs: str) -> dict
 
 def write_inputs(model: str, path: str, sizes: dict[str, str]) -> None:
     """Random floats, and ones for integers: those are valid both as indices and as masks."""
-    library, random, feed = importlib.import_module("onnxruntime"), np.random.default_rng(0), {}
+    library, random = importlib.import_module("onnxruntime"), np.random.default_rng(0)
+    feed: Feed = {}
     options = library.SessionOptions()
     options.graph_optimization_level = library.GraphOptimizationLevel.ORT_DISABLE_ALL
     for each in library.InferenceSession(model, options, providers=["CPUExecutionProvider"]).get_inputs():
