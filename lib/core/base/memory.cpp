@@ -2,9 +2,12 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <map>
+#include <mutex>
 #include <utility>
 
 #include "core/base/error.h"
@@ -14,6 +17,8 @@ namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
 constexpr size_t kPage = 4096;
+/// From this size on, malloc would map and unmap each block.
+constexpr size_t kLargeBlock = size_t{128} << 10;
 /// Below this no machine runs out, and the limit need not be looked up.
 constexpr uint64_t kAlwaysAvailable = uint64_t{64} << 20;
 
@@ -23,18 +28,89 @@ size_t paddedTo(size_t size, size_t multiple) {
   return (size + AlignedBuffer::kSlack + multiple - 1) / multiple * multiple;
 }
 
-bool isMapped(size_t size) { return size >= kHugePage; }
+/// Large blocks, carved from huge pages and used again once freed. The first touch of a page costs more than most
+/// of what is then done with it, above all in a virtual machine.
+class PagePool {
+ public:
+  /// Null if the system has no more.
+  std::byte* take(size_t length) {
+    const std::lock_guard lock(mutex_);
+    auto best = free_.end();
+    for (auto block = free_.begin(); block != free_.end(); ++block) {
+      if (block->second >= length && (best == free_.end() || block->second < best->second)) best = block;
+    }
+    if (best == free_.end()) {
+      // What is idle but too small makes room for it, so that the pool adds little to the peak.
+      trimTo(std::max(kHugePage, idle_ - std::min(idle_, length)));
+      const size_t mapped = (length + kHugePage - 1) / kHugePage * kHugePage;
+      std::byte* start = map(mapped);
+      if (start == nullptr) return nullptr;
+      best = free_.emplace(start, mapped).first;
+      idle_ += mapped;
+    }
+    const auto [start, size] = *best;
+    free_.erase(best);
+    if (size > length) free_.emplace(start + length, size - length);
+    idle_ -= length;
+    return start;
+  }
 
-/// Huge pages make the first touch several times cheaper, and spare the TLB in kernels that stream weights.
-std::byte* mapHuge(size_t length) {
-  void* block = mmap(nullptr, length + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (block == MAP_FAILED) return nullptr;
-  const size_t lead = -reinterpret_cast<uintptr_t>(block) % kHugePage;
-  std::byte* start = static_cast<std::byte*>(block) + lead;
-  if (lead > 0) munmap(block, lead);
-  munmap(start + length, kHugePage - lead);
-  madvise(start, length, MADV_HUGEPAGE);
-  return start;
+  void give(std::byte* start, size_t length) {
+    const std::lock_guard lock(mutex_);
+    idle_ += length;
+    if (const auto next = free_.find(start + length); next != free_.end()) {
+      length += next->second;
+      free_.erase(next);
+    }
+    const auto block = free_.emplace(start, length).first;
+    if (block != free_.begin() && std::prev(block)->first + std::prev(block)->second == start) {
+      std::prev(block)->second += length;
+      free_.erase(block);
+    }
+    trimTo(std::max<size_t>(kAlwaysAvailable, liveBytes));
+  }
+
+ private:
+  static std::byte* map(size_t length) {
+    void* block = mmap(nullptr, length + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (block == MAP_FAILED) return nullptr;
+    const size_t lead = -reinterpret_cast<uintptr_t>(block) % kHugePage;
+    std::byte* start = static_cast<std::byte*>(block) + lead;
+    if (lead > 0) munmap(block, lead);
+    munmap(start + length, kHugePage - lead);
+    madvise(start, length, MADV_HUGEPAGE);
+    return start;
+  }
+
+  /// Largest first: unmapping a scrap would only split a huge page.
+  void trimTo(size_t bytes) {
+    while (idle_ > bytes) {
+      const auto largest = std::max_element(free_.begin(), free_.end(),
+                                            [](const auto& a, const auto& b) { return a.second < b.second; });
+      if (largest->second < kHugePage) return;
+      munmap(largest->first, largest->second);
+      idle_ -= largest->second;
+      free_.erase(largest);
+    }
+  }
+
+  std::mutex mutex_;
+  std::map<std::byte*, size_t> free_;
+  size_t idle_ = 0;
+};
+
+/// Never destroyed, since static tensors may outlive it.
+PagePool& pagePool() {
+  static auto* const pool = new PagePool;
+  return *pool;
+}
+
+bool isPooled([[maybe_unused]] size_t size) {
+#ifdef __SANITIZE_ADDRESS__
+  return false;  // The sanitizer sees the borders of malloc's blocks only.
+#else
+  return size >= kLargeBlock;
+#endif
 }
 
 }  // namespace
@@ -46,10 +122,10 @@ AlignedBuffer::AlignedBuffer(size_t size) : size_(size) {
     unsupported("out of memory: ", formatBytes(size), " more would exceed the limit of ",
                 formatBytes(availableMemory()));
   }
-  data_ = isMapped(size) ? mapHuge(paddedTo(size, kPage))
+  data_ = isPooled(size) ? pagePool().take(paddedTo(size, kPage))
                          : static_cast<std::byte*>(std::aligned_alloc(64, paddedTo(size, 64)));
   if (data_ == nullptr) unsupported("out of memory: cannot allocate ", formatBytes(size));
-  if (!isMapped(size)) std::memset(data_ + size, 0, kSlack);
+  std::memset(data_ + size, 0, kSlack);
   liveBytes += size;
 }
 
@@ -65,8 +141,8 @@ AlignedBuffer& AlignedBuffer::operator=(AlignedBuffer&& other) noexcept {
 AlignedBuffer::~AlignedBuffer() {
   if (data_ == nullptr) return;
   liveBytes -= size_;
-  if (isMapped(size_)) {
-    munmap(data_, paddedTo(size_, kPage));
+  if (isPooled(size_)) {
+    pagePool().give(data_, paddedTo(size_, kPage));
   } else {
     std::free(data_);
   }

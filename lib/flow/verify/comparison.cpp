@@ -14,16 +14,20 @@ bool isSet(const Tolerance& tolerance) { return tolerance.rtol || tolerance.atol
 
 }  // namespace
 
-Comparison::Comparison(const Subject& first, const Subject& second, const VerifyOptions& options, VerifyResult& result)
-    : first_(first), second_(second), options_(options), result_(result), outputCount_(first.model.graph->outputs().size()),
-      precision_(std::max(workingPrecision(first.model), workingPrecision(second.model))) {
+Comparison::Comparison(const Subject& first, const Subject& second, const TapChoice& taps, const VerifyOptions& options,
+                       VerifyResult& result)
+    : first_(first),
+      second_(second),
+      options_(options),
+      result_(result),
+      outputCount_(first.model.graph->outputs().size()),
+      precision_(std::max(workingPrecision(first.model), workingPrecision(second.model))),
+      excusesRounding_(taps.isComplete && !taps.tensors.empty()) {
   for (size_t i = 0; i < outputCount_; ++i) {
     tensors_.push_back({first.model.graph->outputs()[i], second.model.graph->outputs()[i]});
     result.outputs.push_back({tensors_.back().first->name()});
   }
-  if (options.runtime.backend != BackendKind::OnnxRuntime) {
-    for (const SharedTensor& tensor : findSharedTensors(*first.model.graph, *second.model.graph)) tensors_.push_back(tensor);
-  }
+  tensors_.insert(tensors_.end(), taps.tensors.begin(), taps.tensors.end());
   variations_.resize(tensors_.size());
   firstRunner_ = runnerFor(first.model, first.path);
   secondRunner_ = runnerFor(second.model, second.path);
@@ -47,8 +51,10 @@ const Tolerance& Comparison::toleranceOf(size_t index) const {
 
 TensorDifference Comparison::measure(size_t index, const Datum& expected, const Datum& actual, Leeway leeway) const {
   const bool inner = index >= outputCount_;
-  leeway.precision = std::max({leeway.precision, precision_, inner && precision_ >= defaultPrecision(ElementType::Float) ? kInnerPrecision : 0});
-  return measureDifference(tensors_[index].first->name(), expected, actual, inner ? Tolerance() : toleranceOf(index), leeway);
+  leeway.precision = std::max({leeway.precision, precision_,
+                               inner && precision_ >= defaultPrecision(ElementType::Float) ? kInnerPrecision : 0});
+  return measureDifference(tensors_[index].first->name(), expected, actual, inner ? Tolerance() : toleranceOf(index),
+                           leeway);
 }
 
 /// The first tensor whose difference matters. In a model from another tool a name may have new contents, so there
@@ -68,12 +74,15 @@ std::optional<size_t> Comparison::firstThatCounts(const std::vector<TensorDiffer
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
     for (size_t i = 0; i < (*node)->outputCount(); ++i) {
       if (!tainted.contains(&(*node)->output(i)) || matching.contains(&(*node)->output(i))) continue;
-      for (const Operands& values : {(*node)->inputs(), (*node)->captures()}) tainted.insert(values.begin(), values.end());
+      for (const Operands& values : {(*node)->inputs(), (*node)->captures()})
+        tainted.insert(values.begin(), values.end());
     }
   }
   const ValueSet masked = findMaskedValues(graph, matching);
   std::optional<size_t> first;
-  const auto position = [&](size_t i) { return tensors_[i].second->producer() != nullptr ? tensors_[i].second->producer()->position : -1; };
+  const auto position = [&](size_t i) {
+    return tensors_[i].second->producer() != nullptr ? tensors_[i].second->producer()->position : -1;
+  };
   for (size_t i = 0; i < tensors_.size(); ++i) {
     const Value* value = tensors_[i].second;
     const bool reused = i >= outputCount_ && contradict(tensors_[i].first->facts(), value->facts());
@@ -88,7 +97,7 @@ bool Comparison::mayBeRounding(size_t index, const std::vector<TensorDifference>
   for (size_t i = 0; i < outputCount_; ++i) {
     if (!differences[i].matches && isSet(toleranceOf(i))) return false;
   }
-  if (tensors_.size() == outputCount_) return false;
+  if (!excusesRounding_) return false;
   ValueSet exact;
   for (size_t i = 0; i < tensors_.size(); ++i) {
     // A flipped rounding is small at first, so the walk goes on through tensors that are only nearly equal.
@@ -99,9 +108,11 @@ bool Comparison::mayBeRounding(size_t index, const std::vector<TensorDifference>
 
 /// Feeds the second model the first one's shared tensors, so that each region between them is compared on its own
 /// and no difference can grow. Puts a region's difference into `differences` and gives its index.
-std::optional<size_t> Comparison::firstLocalDifference(const Sample& sample, const std::vector<Datum>& expected, std::vector<TensorDifference>& differences) const {
+std::optional<size_t> Comparison::firstLocalDifference(const Sample& sample, const std::vector<Datum>& expected,
+                                                       std::vector<TensorDifference>& differences) const {
   std::vector<bool> isCut(tensors_.size());
-  for (size_t i = outputCount_; i < tensors_.size(); ++i) isCut[i] = options_.namesKeepContents || !contradict(tensors_[i].first->facts(), tensors_[i].second->facts());
+  for (size_t i = outputCount_; i < tensors_.size(); ++i)
+    isCut[i] = options_.namesKeepContents || !contradict(tensors_[i].first->facts(), tensors_[i].second->facts());
   std::optional<size_t> guilty;
   // A second round joins the regions at names that another tool may have reused.
   for (int round = 0; round < (options_.namesKeepContents ? 1 : 2); ++round) {
@@ -119,8 +130,10 @@ std::optional<size_t> Comparison::firstLocalDifference(const Sample& sample, con
     for (size_t step = 0; step < tensors_.size(); ++step) {
       const size_t i = (step + outputCount_) % tensors_.size();
       if ((i >= outputCount_ && !isCut[i]) || measure(i, expected[i], actual[i], {}).matches) continue;
-      const bool quantized = roughnessBefore(*tensors_[i].first, border).quantizes || roughnessBefore(*tensors_[i].second, border).quantizes;
-      TensorDifference local = measure(i, expected[i], actual[i], {quantized && round == 0 ? kQuantizedStep : 0, quantized});
+      const bool quantized = roughnessBefore(*tensors_[i].first, border).quantizes ||
+                             roughnessBefore(*tensors_[i].second, border).quantizes;
+      TensorDifference local =
+          measure(i, expected[i], actual[i], {quantized && round == 0 ? kQuantizedStep : 0, quantized});
       if (local.matches) continue;
       allMatch = isCut[i] = false;
       if (guilty) continue;
@@ -167,7 +180,8 @@ bool Comparison::agrees(const Sample& sample, const std::vector<Datum>& expected
       if (error.kind() != Error::Kind::BadInput) throw;
     }
     if (!guilty && result_.notes.empty()) {
-      result_.notes.push_back(cat("Rounding makes the models drift apart from ", quote(start), " on. Each region between shared tensors matches when given the same inputs."));
+      result_.notes.push_back(cat("Rounding makes the models drift apart from ", quote(start),
+                                  " on. Each region between shared tensors matches when given the same inputs."));
     }
   }
   if (!guilty) return true;
@@ -179,14 +193,18 @@ bool Comparison::agrees(const Sample& sample, const std::vector<Datum>& expected
   }
   const Value& value = *tensors_[*guilty].second;
   const Node* node = value.producer();
-  result_.firstDivergence = {value.name(), node != nullptr ? node->label() : "", node != nullptr ? std::string(node->type()) : "", cat(differences[*guilty].note, " (", sample.label, ")")};
-  result_.reason = cat("the models first differ at ", quote(value.name()), node != nullptr ? cat(", the result of ", node->describe()) : "");
+  result_.firstDivergence = {value.name(), node != nullptr ? node->label() : "",
+                             node != nullptr ? std::string(node->type()) : "",
+                             cat(differences[*guilty].note, " (", sample.label, ")")};
+  result_.reason = cat("the models first differ at ", quote(value.name()),
+                       node != nullptr ? cat(", the result of ", node->describe()) : "");
   return false;
 }
 
 std::string Comparison::whyVacuous() const {
   const auto& inputs = first_.model.graph->inputs();
-  const bool hasInputs = std::any_of(inputs.begin(), inputs.end(), [](const Value* input) { return input->initializer() == nullptr; });
+  const bool hasInputs =
+      std::any_of(inputs.begin(), inputs.end(), [](const Value* input) { return input->initializer() == nullptr; });
   const ValueSet masked = findMaskedValues(*second_.model.graph, {});
   bool hasNumbers = false;
   for (size_t i = 0; i < tensors_.size(); ++i) {
@@ -195,7 +213,8 @@ std::string Comparison::whyVacuous() const {
     hasNumbers = hasNumbers || (i < outputCount_ && variations_[i].hasNumbers());
   }
   if (hasNumbers && !hasInputs) return "";
-  return cat("the comparison shows nothing: every output is ", hasNumbers ? "constant" : "NaN, infinite or empty", "; try --input or --input-range");
+  return cat("the comparison shows nothing: every output is ", hasNumbers ? "constant" : "NaN, infinite or empty",
+             "; try --input or --input-range");
 }
 
 }  // namespace onnxfold

@@ -14,7 +14,8 @@ struct Subject {
 /// Two models with equal interfaces, compared sample by sample into one result.
 class Comparison {
  public:
-  Comparison(const Subject& first, const Subject& second, const VerifyOptions& options, VerifyResult& result);
+  Comparison(const Subject& first, const Subject& second, const TapChoice& taps, const VerifyOptions& options,
+             VerifyResult& result);
 
   /// The first model's outputs and shared tensors. Throws BadInput if it does not take the sample.
   std::vector<Datum> runFirst(const Sample& sample) { return firstRunner_->run(sample.feed); }
@@ -28,7 +29,8 @@ class Comparison {
   const Tolerance& toleranceOf(size_t index) const;
   TensorDifference measure(size_t index, const Datum& expected, const Datum& actual, Leeway leeway) const;
   std::optional<size_t> firstThatCounts(const std::vector<TensorDifference>& differences) const;
-  std::optional<size_t> firstLocalDifference(const Sample& sample, const std::vector<Datum>& expected, std::vector<TensorDifference>& differences) const;
+  std::optional<size_t> firstLocalDifference(const Sample& sample, const std::vector<Datum>& expected,
+                                             std::vector<TensorDifference>& differences) const;
   bool mayBeRounding(size_t index, const std::vector<TensorDifference>& differences) const;
   void noteOutputs(const std::vector<Datum>& expected, const std::vector<TensorDifference>& differences);
 
@@ -39,6 +41,8 @@ class Comparison {
   std::vector<SharedTensor> tensors_;
   size_t outputCount_;
   double precision_;
+  /// Only small regions can tell rounding from a small error.
+  bool excusesRounding_;
   std::unique_ptr<Runner> firstRunner_, secondRunner_;
   std::vector<Variation> variations_;
 };

@@ -3,43 +3,62 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "core/infer/infer.h"
 #include "core/ops/op_info.h"
 #include "flow/verify/measure.h"
 
 namespace onnxfold {
 namespace {
 
-/// For each of the two models.
-constexpr double kMostTappedBytes = 512 << 20;
 constexpr size_t kMostTaps = 20'000;
-/// Stands for a dynamic dimension where only the order of magnitude matters.
-constexpr double kUsualSize = 32;
+/// Stands for a size that depends on data, where only the order of magnitude matters.
+constexpr double kUsualSize = 128;
 
-bool isAnyOf(const Node& node, std::initializer_list<Op> ops) { return std::find(ops.begin(), ops.end(), node.op()) != ops.end(); }
+bool isAnyOf(const Node& node, std::initializer_list<Op> ops) {
+  return std::find(ops.begin(), ops.end(), node.op()) != ops.end();
+}
 
 bool quantizes(const Node& node) {
-  const bool integerResult = node.outputCount() > 0 && isInteger(node.output().type()) && bitWidth(node.output().type()) <= 16;
-  return (integerResult && node.type().starts_with('Q')) || isAnyOf(node, {Op::DynamicQuantizeLinear, Op::DynamicQuantizeMatMul, Op::DynamicQuantizeLSTM});
+  const bool integerResult =
+      node.outputCount() > 0 && isInteger(node.output().type()) && bitWidth(node.output().type()) <= 16;
+  return (integerResult && node.type().starts_with('Q')) ||
+         isAnyOf(node, {Op::DynamicQuantizeLinear, Op::DynamicQuantizeMatMul, Op::DynamicQuantizeLSTM});
 }
 
 bool picks(const Node& node) {
-  return isAnyOf(node, {Op::ArgMax, Op::ArgMin, Op::Hardmax, Op::TopK, Op::NonMaxSuppression, Op::Sign, Op::Greater, Op::GreaterOrEqual, Op::Less, Op::LessOrEqual});
+  return isAnyOf(node, {Op::ArgMax, Op::ArgMin, Op::Hardmax, Op::TopK, Op::NonMaxSuppression, Op::Sign, Op::Greater,
+                        Op::GreaterOrEqual, Op::Less, Op::LessOrEqual});
 }
 
 bool jumps(const Node& node) {
   if (!node.hasInput(0) || !isFloating(node.input(0).type())) return false;
   const bool narrows = node.is(Op::Cast) && bitWidth(node.output().type()) < bitWidth(node.input(0).type());
   // The sine of a large phase has no correct digit left.
-  return picks(node) || narrows || (node.is(Op::Cast) && !isFloating(node.output().type())) || isAnyOf(node, {Op::Round, Op::Floor, Op::Ceil, Op::Mod, Op::Equal, Op::Sin, Op::Cos, Op::Tan, Op::Atan});
+  return picks(node) || narrows || (node.is(Op::Cast) && !isFloating(node.output().type())) ||
+         isAnyOf(node, {Op::Round, Op::Floor, Op::Ceil, Op::Mod, Op::Equal, Op::Sin, Op::Cos, Op::Tan, Op::Atan});
 }
 
 double estimatedBytes(const Value& value) {
   double bytes = 4;
-  for (size_t axis = 0; value.shape() && axis < value.shape()->size(); ++axis) {
-    const Dim& dim = (*value.shape())[axis];
-    bytes *= dim.isConstant() ? static_cast<double>(dim.value()) : axis == 0 ? 2 : kUsualSize;
+  for (const Dim& dim : value.shape().value_or(Dims{Dim::fresh(), Dim::fresh()})) {
+    bytes *= dim.isConstant() ? static_cast<double>(dim.value()) : kUsualSize;
   }
   return bytes;
+}
+
+/// A copy whose facts hold for this feed alone.
+Model sizedFor(const Model& model, const Feed& feed) {
+  Model sized = model.clone();
+  for (Value* input : sized.graph->inputs()) {
+    const auto given = feed.find(input->name());
+    if (given != feed.end() && given->second.isTensor()) input->facts().shape = toDims(given->second.tensor.shape());
+  }
+  try {
+    inferFacts(sized, nullptr);
+  } catch (const Error&) {
+    return model.clone();  // Running the feed will say what is wrong with it.
+  }
+  return sized;
 }
 
 std::vector<Value*> innerValues(const Graph& graph) {
@@ -47,7 +66,8 @@ std::vector<Value*> innerValues(const Graph& graph) {
   ValueSet computed;
   for (Node* node : graph.nodes()) {
     bool isWeight = !node->hasSubgraphs() && !hasTrait(*node, kRandom);
-    for (const Value* input : node->inputs()) isWeight = isWeight && (input == nullptr || !(input->isGraphInput() || computed.contains(input)));
+    for (const Value* input : node->inputs())
+      isWeight = isWeight && (input == nullptr || !(input->isGraphInput() || computed.contains(input)));
     for (size_t i = 0; i < node->outputCount() && !isWeight; ++i) {
       computed.insert(&node->output(i));
       if (node->usesOutput(i) && !node->output(i).isGraphOutput()) values.push_back(&node->output(i));
@@ -58,28 +78,36 @@ std::vector<Value*> innerValues(const Graph& graph) {
 
 }  // namespace
 
-std::vector<SharedTensor> findSharedTensors(const Graph& first, const Graph& second) {
+TapChoice chooseSharedTensors(const Model& first, const Model& second, const Feed& feed, double mostBytes) {
   std::unordered_map<std::string_view, const Value*> byName;
-  for (const Value* value : innerValues(first)) byName.emplace(value->name(), value);
-  std::vector<SharedTensor> all;
+  for (const Value* value : innerValues(*first.graph)) byName.emplace(value->name(), value);
+  const Model sized = sizedFor(second, feed);
+  const std::vector<Value*> values = innerValues(*second.graph), sizedValues = innerValues(*sized.graph);
+  std::vector<std::pair<SharedTensor, double>> all;
   double total = 0;
-  for (const Value* value : innerValues(second)) {
-    const auto twin = byName.find(value->name());
+  for (size_t i = 0; i < values.size(); ++i) {
+    const auto twin = byName.find(values[i]->name());
     if (twin == byName.end()) continue;
-    all.push_back({twin->second, value});
-    total += estimatedBytes(*value);
+    total += all.emplace_back(SharedTensor{twin->second, values[i]}, estimatedBytes(*sizedValues[i])).second;
   }
-  const double share = std::min({1.0, kMostTappedBytes / total, static_cast<double>(kMostTaps) / static_cast<double>(all.size())});
-  // From the back, so that the last one, which a final Softmax may hide, is always taken.
-  std::vector<SharedTensor> taken;
+  TapChoice choice;
+  const double share =
+      std::min({1.0, mostBytes / total, static_cast<double>(kMostTaps) / static_cast<double>(all.size())});
+  // A final Softmax could hide an error, so what goes into it is always taken.
+  const ValueSet masked = findMaskedValues(*second.graph, {});
+  size_t maskedLeft = 4;
   double credit = 1;
-  for (auto tensor = all.rbegin(); tensor != all.rend(); ++tensor, credit += share) {
-    if (credit < 1) continue;
+  for (auto entry = all.rbegin(); entry != all.rend(); ++entry, credit += share) {
+    const auto [tensor, bytes] = *entry;
+    const bool needed = maskedLeft > 0 && masked.contains(tensor.second);
+    maskedLeft -= needed ? 1 : 0;
+    if (!needed && share < 1 && (credit < 1 || bytes > mostBytes / 4)) continue;
     credit -= 1;
-    taken.push_back(*tensor);
+    choice.tensors.push_back(tensor);
   }
-  std::reverse(taken.begin(), taken.end());
-  return taken;
+  std::reverse(choice.tensors.begin(), choice.tensors.end());
+  choice.isComplete = choice.tensors.size() == all.size();
+  return choice;
 }
 
 ValueSet findMaskedValues(const Graph& graph, const ValueSet& matching) {
@@ -88,7 +116,8 @@ ValueSet findMaskedValues(const Graph& graph, const ValueSet& matching) {
   for (auto at = nodes.rbegin(); at != nodes.rend(); ++at) {
     const Node& node = **at;
     const bool masks = picks(node) || isAnyOf(node, {Op::Softmax, Op::LogSoftmax, Op::QLinearSoftmax, Op::Sigmoid});
-    const bool mixes = isAnyOf(node, {Op::Conv, Op::ConvTranspose, Op::MatMul, Op::Gemm, Op::Einsum}) || node.type().starts_with("Fused") || node.type().find("MatMul") != std::string_view::npos;
+    const bool mixes = isAnyOf(node, {Op::Conv, Op::ConvTranspose, Op::MatMul, Op::Gemm, Op::Einsum}) ||
+                       node.type().starts_with("Fused") || node.type().find("MatMul") != std::string_view::npos;
     for (size_t i = 0; i < node.outputCount(); ++i) {
       const Value* output = &node.output(i);
       const bool hides = (masks && final.contains(output)) || (masked.contains(output) && !matching.contains(output));
@@ -120,7 +149,8 @@ Roughness roughnessBefore(const Value& value, const ValueSet& border) {
 double workingPrecision(const Model& model) {
   double coarsest = 0;
   for (const Node* node : allNodes(*model.graph)) {
-    if (node->outputCount() > 0 && !node->is(Op::Constant)) coarsest = std::max(coarsest, defaultPrecision(node->output().type()));
+    if (node->outputCount() > 0 && !node->is(Op::Constant))
+      coarsest = std::max(coarsest, defaultPrecision(node->output().type()));
   }
   return coarsest;
 }
@@ -131,7 +161,8 @@ Model cutAt(const Model& model, const Strings& names) {
   Model copy = model.clone();
   const std::unordered_set<std::string_view> wanted(names.begin(), names.end());
   for (Value* value : innerValues(*copy.graph)) {
-    if (wanted.contains(value->name())) Graph::replaceUses(*value, copy.graph->addInput(injectedName(value->name()), {}));
+    if (wanted.contains(value->name()))
+      Graph::replaceUses(*value, copy.graph->addInput(injectedName(value->name()), {}));
   }
   return copy;
 }

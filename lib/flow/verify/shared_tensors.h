@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "core/ir/model.h"
+#include "runtime/exec/runner.h"
 
 /// Questions about the tensors that two graphs have in common by name.
 namespace onnxfold {
@@ -12,8 +12,15 @@ struct SharedTensor {
   const Value* second;
 };
 
-/// The inner ones, in the second graph's order. Of a very large model it takes evenly spread ones that fit in memory.
-std::vector<SharedTensor> findSharedTensors(const Graph& first, const Graph& second);
+struct TapChoice {
+  /// In the second graph's order.
+  std::vector<SharedTensor> tensors;
+  /// There is no finer choice to fall back on.
+  bool isComplete = true;
+};
+
+/// The inner ones. Where they would take more than `mostBytes` on this feed, evenly spread ones among them.
+TapChoice chooseSharedTensors(const Model& first, const Model& second, const Feed& feed, double mostBytes);
 
 using ValueSet = std::unordered_set<const Value*>;
 

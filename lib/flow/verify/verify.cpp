@@ -13,19 +13,24 @@ namespace onnxfold {
 namespace {
 
 constexpr int kMostAttempts = 8;
+constexpr double kUsualTapBytes = 16 << 20;
 /// A static model with inputs of up to this many elements is cheap to run on a second sample too.
 constexpr int64_t kSmallInput = 1 << 14;
 
 bool isDynamic(const Graph& graph) {
-  return std::any_of(graph.inputs().begin(), graph.inputs().end(), [](const Value* input) { return input->initializer() == nullptr && !input->facts().staticShape(); });
+  return std::any_of(graph.inputs().begin(), graph.inputs().end(), [](const Value* input) {
+    return input->initializer() == nullptr && !input->facts().staticShape();
+  });
 }
 
 bool isSmall(const Feed& feed) {
-  return std::all_of(feed.begin(), feed.end(), [](const auto& entry) { return entry.second.tensor.size() <= kSmallInput; });
+  return std::all_of(feed.begin(), feed.end(),
+                     [](const auto& entry) { return entry.second.tensor.size() <= kSmallInput; });
 }
 
 /// Compares on generated inputs until enough of them were accepted and showed something.
-VerifyStatus compareGenerated(Comparison& comparison, const Model& model, const VerifyOptions& options, Sample sample, VerifyResult& result) {
+VerifyStatus compareGenerated(Comparison& comparison, const Model& model, const VerifyOptions& options, Sample sample,
+                              VerifyResult& result) {
   const bool dynamic = isDynamic(*model.graph);
   const size_t wanted = dynamic || (!sample.feed.empty() && isSmall(sample.feed)) ? 2 : 1;
   std::string refusal;
@@ -45,15 +50,19 @@ VerifyStatus compareGenerated(Comparison& comparison, const Model& model, const 
     if (!comparison.agrees(sample, expected)) return VerifyStatus::Failed;
     if (result.samples.size() >= wanted && comparison.whyVacuous().empty()) break;
   }
-  if (result.samples.empty()) unsupported("the model runs on none of the generated inputs: ", refusal, "; try --input or --test-shape");
-  if (dynamic && result.samples.size() == 1) result.notes.push_back(cat("The model took only one of the shapes that were tried: ", refusal));
+  if (result.samples.empty())
+    unsupported("the model runs on none of the generated inputs: ", refusal, "; try --input or --test-shape");
+  if (dynamic && result.samples.size() == 1)
+    result.notes.push_back(cat("The model took only one of the shapes that were tried: ", refusal));
   return VerifyStatus::Passed;
 }
 
-VerifyStatus compare(const Subject& first, const Subject& second, const VerifyOptions& options, std::vector<Sample> samples, VerifyResult& result) {
-  Comparison comparison(first, second, options, result);
+VerifyStatus compareWith(const TapChoice& taps, const Subject& first, const Subject& second,
+                         const VerifyOptions& options, const std::vector<Sample>& samples, VerifyResult& result) {
+  Comparison comparison(first, second, taps, options, result);
   if (options.inputs.files.empty() && options.inputs.testData.empty()) {
-    if (compareGenerated(comparison, first.model, options, std::move(samples[0]), result) == VerifyStatus::Failed) return VerifyStatus::Failed;
+    if (compareGenerated(comparison, first.model, options, samples[0], result) == VerifyStatus::Failed)
+      return VerifyStatus::Failed;
     result.reason = comparison.whyVacuous();
     return result.reason.empty() ? VerifyStatus::Passed : VerifyStatus::Unsupported;
   }
@@ -65,19 +74,38 @@ VerifyStatus compare(const Subject& first, const Subject& second, const VerifyOp
   const auto isNumber = [](const Value* output) { return output->shape() && product(*output->shape()) == Dim(1); };
   const auto& outputs = first.model.graph->outputs();
   result.reason = comparison.whyVacuous();
-  if (samples.size() == 1 && std::all_of(outputs.begin(), outputs.end(), isNumber) && !outputs.empty() && result.outputs[0].note == "constant") result.reason.clear();
+  if (samples.size() == 1 && std::all_of(outputs.begin(), outputs.end(), isNumber) && !outputs.empty() &&
+      result.outputs[0].note == "constant")
+    result.reason.clear();
   return result.reason.empty() ? VerifyStatus::Passed : VerifyStatus::Unsupported;
+}
+
+/// Keeping every inner tensor costs more than running the model, so that is done only to locate a difference.
+VerifyStatus compare(const Subject& first, const Subject& second, const VerifyOptions& options,
+                     const std::vector<Sample>& samples, VerifyResult& result) {
+  if (options.runtime.backend == BackendKind::OnnxRuntime)
+    return compareWith({}, first, second, options, samples, result);
+  const VerifyResult blank = result;
+  const TapChoice some = chooseSharedTensors(first.model, second.model, samples[0].feed, kUsualTapBytes);
+  const VerifyStatus status = compareWith(some, first, second, options, samples, result);
+  if (status != VerifyStatus::Failed || some.isComplete) return status;
+  result = blank;
+  const double most = static_cast<double>(availableMemory()) / 16;
+  return compareWith({chooseSharedTensors(first.model, second.model, samples[0].feed, most).tensors}, first, second,
+                     options, samples, result);
 }
 
 void requireKnownOutputs(const Model& model, const VerifyOptions& options) {
   Strings names;
   for (const Value* output : model.graph->outputs()) names.push_back(output->name());
   for (const auto& [name, tolerance] : options.toleranceByOutput) {
-    if (std::find(names.begin(), names.end(), name) == names.end()) badInput("the model has no output ", quote(name), didYouMean(name, names));
+    if (std::find(names.begin(), names.end(), name) == names.end())
+      badInput("the model has no output ", quote(name), didYouMean(name, names));
   }
 }
 
-VerifyStatus decide(const LoadedModel& first, const LoadedModel& second, const VerifyOptions& options, VerifyResult& result) {
+VerifyStatus decide(const LoadedModel& first, const LoadedModel& second, const VerifyOptions& options,
+                    VerifyResult& result) {
   result.interfaceChanges = interfaceChanges(first.model, second.model);
   if (!result.interfaceChanges.empty()) {
     result.reason = "the interface changed: " + result.interfaceChanges[0];
@@ -85,14 +113,18 @@ VerifyStatus decide(const LoadedModel& first, const LoadedModel& second, const V
   }
   requireKnownOutputs(first.model, options);
   const bool ownRuntime = options.runtime.backend != BackendKind::OnnxRuntime;
-  const std::optional<Bypass> bypass = ownRuntime ? bypassUnsupported(first.model, second.model, options.runtime.schemas) : std::nullopt;
-  if (!bypass) return compare({first.model, first.path}, {second.model, second.path}, options, makeSamples(first.model, options.inputs), result);
+  const std::optional<Bypass> bypass =
+      ownRuntime ? bypassUnsupported(first.model, second.model, options.runtime.schemas) : std::nullopt;
+  if (!bypass)
+    return compare({first.model, first.path}, {second.model, second.path}, options,
+                   makeSamples(first.model, options.inputs), result);
   result.bypassedOperators = bypass->operators;
   result.reason = bypass->difference;
   if (!result.reason.empty()) return VerifyStatus::Failed;
   std::vector<Sample> samples = makeSamples(first.model, options.inputs);
-  for (Sample& sample : samples) sample.feed = generateSample(bypass->first, options.inputs, 0, std::move(sample.feed)).feed;
-  return compare({bypass->first, ""}, {bypass->second, ""}, options, std::move(samples), result);
+  for (Sample& sample : samples)
+    sample.feed = generateSample(bypass->first, options.inputs, 0, std::move(sample.feed)).feed;
+  return compare({bypass->first, ""}, {bypass->second, ""}, options, samples, result);
 }
 
 }  // namespace
