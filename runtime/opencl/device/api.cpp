@@ -11,7 +11,8 @@
 namespace onnxfold::opencl {
 namespace {
 
-/// The system's folders come before the search path, where a conda environment's loader would hide the drivers.
+/// Loaders differ in the drivers that they find: conda's reads only its own folder, and Debian's ignores
+/// $OCL_ICD_FILENAMES, by which containers name NVIDIA's.
 std::vector<std::string> loaderPaths() {
   const char* chosen = std::getenv("ONNXFOLD_OPENCL_LIBRARY");
   if (chosen != nullptr && *chosen != 0) return {chosen};
@@ -67,13 +68,13 @@ std::string_view explain(cl_int status) {
 }  // namespace
 
 Api loadApi(const std::vector<std::string>& paths) {
-  bool hasLoader = false;
+  std::optional<Api> best;
   for (const std::string& path : paths) {
     std::optional<Api> api = openLoader(path);
-    if (api && !api->platforms.empty()) return *std::move(api);
-    hasLoader = hasLoader || api.has_value();
+    if (api && (!best || api->platforms.size() > best->platforms.size())) best = std::move(api);
   }
-  if (hasLoader) {
+  if (best && !best->platforms.empty()) return *std::move(best);
+  if (best) {
     unsupported("OpenCL has no driver here: install your GPU's, or pocl-opencl-icd to run OpenCL on the CPU");
   }
   unsupported("OpenCL is not installed: ", paths.size() == 1 ? quote(paths[0]) : "libOpenCL.so.1",

@@ -52,7 +52,7 @@ struct Api {
   std::vector<cl_platform_id> platforms;
 };
 
-/// The first of these libraries that has a driver. Throws Unsupported, saying what to install, if there is none.
+/// The one of these loaders that finds the most drivers. Throws Unsupported, saying what to install, if there is none.
 Api loadApi(const std::vector<std::string>& paths);
 /// The system's, loaded on first use.
 const Api& cl();
