@@ -43,6 +43,8 @@ struct Console::State {
 
   spdlog::logger logger{"onnxfold", std::make_shared<spdlog::sinks::stderr_sink_mt>()};
   std::optional<ProgressDisplay> display;
+  /// A writer reports progress from several threads.
+  std::mutex progressMutex;
   std::string stage;
 };
 
@@ -104,6 +106,7 @@ int Console::fail(const std::string& message, int status) {
 Progress Console::progress() {
   if (!state_->logger.should_log(Level::info)) return {};
   return [&state = *state_](std::string_view stage, uint64_t done, uint64_t total) {
+    const std::lock_guard lock(state.progressMutex);
     if (stage != state.stage) state.log(Level::debug, "onnxfold:", "2", state.stage = stage);
     if (!state.display) state.display.emplace(isCapableTerminal(STDERR_FILENO));
     state.display->update(stage, done, total);

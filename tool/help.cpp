@@ -26,7 +26,9 @@ void addGroup(report::Document& document, const FlagGroup& group) {
     std::string synopsis = flag.synopsis(), help = flagHelp(flag);
     if (synopsis.size() > kSynopsisWidth && !flag.choices.empty()) {
       synopsis = flag.name() + " NAME";
-      help = cat(join(flag.choices, ", "), ": ", help);
+      const auto isMentioned = [&](const std::string& choice) { return flag.help.find(choice) != std::string::npos; };
+      if (!std::all_of(flag.choices.begin(), flag.choices.end(), isMentioned))
+        help = cat(join(flag.choices, ", "), ": ", help);
     }
     synopsis.resize(std::max(synopsis.size(), kSynopsisWidth), ' ');
     rows.push_back({synopsis, help});

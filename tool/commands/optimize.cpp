@@ -59,8 +59,10 @@ class Optimize : public Command {
         "Files",
         {pathFlag("IN", "", "the model: .onnx, or .onnxtxt for ONNX's text syntax", options_.input, Flag::kRequired),
          pathFlag("-o,--output", "OUT", "the model to write; it may be IN", options_.output),
-         enumFlag("--external-data", {"auto", "always", "never"},
-                  "weights in OUT.data; auto (the default) does as IN did, and above 2 GiB", options_.externalData),
+         enumFlag(
+             "--external-data", {"auto", "always", "never"},
+             "keep weights in OUT.data: always, never, or auto (the default): if IN has external data, or above 2 GiB",
+             options_.externalData),
          switchFlag("--dry-run", "do and report everything, but write no model", options_.dryRun)}};
   }
 

@@ -27,17 +27,15 @@ size_t dynamicDimensions(const LoadedModel& loaded) {
   return count;
 }
 
-/// The inputs of `leader`, as far as the model has inputs of those names and types.
-Sample followSample(const Model& model, const Sample& leader, uint64_t seed) {
-  Feed shared;
+/// Those of the sample's inputs that the model takes.
+Feed fittingInputs(const Model& model, const Sample& sample) {
+  Feed fitting;
   for (const Value* input : model.graph->inputs()) {
-    const auto found = leader.feed.find(input->name());
-    if (found == leader.feed.end()) continue;
-    if (!found->second.isTensor() || found->second.tensor.type() == input->type()) shared.insert(*found);
+    const auto found = sample.feed.find(input->name());
+    if (found == sample.feed.end()) continue;
+    if (!found->second.isTensor() || !contradict(input->facts(), Facts::of(found->second))) fitting.insert(*found);
   }
-  InputOptions options;
-  options.seed = seed;
-  return generateSample(model, options, 0, std::move(shared));
+  return fitting;
 }
 
 /// Both models get the same inputs: those that fit the model with fewer dynamic dimensions.
@@ -55,12 +53,14 @@ std::vector<Subject> makeSubjects(const std::vector<LoadedModel*>& models, const
       subjects.push_back({loaded, sample});
       continue;
     }
-    subjects.push_back(
-        {loaded, namingFile(loaded->path, [&] { return followSample(loaded->model, sample, inputs.seed); })});
-    const Feed& feed = subjects.back().sample.feed;
-    if (std::any_of(feed.begin(), feed.end(), [&](const auto& input) { return !sample.feed.contains(input.first); })) {
-      result.notes.push_back(cat(loaded->path.string(), " has other inputs; it got: ", subjects.back().sample.label));
+    const Feed shared = fittingInputs(loaded->model, sample);
+    Sample own =
+        namingFile(loaded->path, [&] { return generateSample(loaded->model, {.seed = inputs.seed}, 0, shared); });
+    if (own.feed.size() > shared.size()) {
+      result.notes.push_back(
+          cat("The models take different inputs. The sample of ", loaded->path.string(), " is (", own.label, ")."));
     }
+    subjects.push_back({loaded, std::move(own)});
   }
   return subjects;
 }

@@ -5,7 +5,7 @@
 #include <fstream>
 
 #include "core/base/memory.h"
-#include "flow/run/open_model.h"
+#include "core/base/stopwatch.h"
 
 namespace onnxfold {
 

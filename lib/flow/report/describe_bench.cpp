@@ -59,7 +59,7 @@ void addFallbacks(Document& document, const std::vector<Fallback>& fallbacks, co
 void addLatency(Document& document, const BenchResult& result, const std::string& title, bool profile) {
   for (const Measurement& measurement : result.measurements) addMeasurement(document, measurement, title);
   std::vector<Text>& lines = document.sections.back().lines;
-  lines.emplace_back(cat("CPU: ", result.cpu, ". Inputs: ", result.sample, "."), Tone::Faint);
+  lines.emplace_back(cat("CPU: ", result.cpu, ". Sample (", result.sample, ")."), Tone::Faint);
   for (const std::string& note : result.notes) lines.emplace_back(note, Tone::Warning);
   const Measurement& first = result.measurements.front();
   if (first.speedup && result.measurements.back().backend != "onnxruntime") {

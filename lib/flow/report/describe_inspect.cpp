@@ -50,7 +50,7 @@ Document describeRun(const RunResult& result) {
   double ms = 0;
   for (const SampleOutputs& sample : result.samples) {
     const bool written = !sample.outputs.empty() && !sample.outputs[0].file.empty();
-    Section& section = document.add("Inputs: " + sample.label, "llrrrl",
+    Section& section = document.add(cat("Outputs for the sample (", sample.label, ")"), "llrrrl",
                                     {"output", "type", "min", "mean", "max", written ? "file" : ""});
     for (const OutputSummary& output : sample.outputs) section.table.rows.push_back(outputRow(output));
     ms += sample.ms;

@@ -80,7 +80,8 @@ void addVerification(Document& document, const VerifyResult& result, bool isDeta
         {output.name, significant(output.maxAbsError, 2), significant(output.maxRelError, 2), outcome});
   }
   if (result.firstDivergence) section.lines.emplace_back(whereItDiverges(*result.firstDivergence), Tone::Bad);
-  for (const std::string& sample : result.samples) section.lines.emplace_back("Sample: " + sample, Tone::Faint);
+  for (const std::string& sample : result.samples)
+    section.lines.emplace_back(cat("Sample (", sample, ")"), Tone::Faint);
   if (!result.samples.empty()) {
     section.lines.emplace_back(cat("Run on ", runtimeName(result.backend), " (", result.device, ")."), Tone::Faint);
   }

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <chrono>
 #include <memory>
 #include <string_view>
 
 #include "core/base/error.h"
+#include "core/base/stopwatch.h"
 #include "io/onnx/model_file.h"
 #include "runtime/exec/runner.h"
 
@@ -30,14 +30,5 @@ std::unique_ptr<Runner> openRunner(const LoadedModel& loaded, RuntimeOptions opt
 std::string onlyInput(const LoadedModel& loaded);
 /// As --backend spells it.
 std::string_view backendLabel(BackendKind backend);
-
-class Stopwatch {
- public:
-  double ms() const { return std::chrono::duration<double, std::milli>(Clock::now() - start_).count(); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
-};
 
 }  // namespace onnxfold

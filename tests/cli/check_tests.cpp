@@ -1,0 +1,118 @@
+#include "io/data/data_file.h"
+#include "tests/cli/workspace.h"
+
+namespace onnxfold {
+
+TEST_CASE("check reports every problem of every model in a folder") {
+  const Workspace space;
+  space.writeGraph("m/good.onnxtxt", "(float[2] x) => (float[2] y) <float low = {-inf}> { y = Max(x, low) }");
+  space.writeGraph(
+      "m/deep/weights.onnxtxt",
+      "(float[2] x) => (float[2] y) <float[2] a = {nan, 1}, float[2] b = {inf, 1}> { t = Add(x, a) y = Mul(t, b) }");
+  space.writeGraph("m/shapes.onnxtxt", "(float[2] x, float[3] z) => (float[2] y) { y = Add(x, z) }");
+  space.writeGraph("m/spec.onnxtxt", "(float[2] x) => (float[2] y) { y = Relu<size = 1>(x) }");
+  space.write("m/empty.onnx", "");
+  space.write("m/.cache/hidden.onnx", "");
+  space.expect(0,
+               "onnxfold example inception -o net.onnx && onnxfold optimize net.onnx -o m/lost.onnx --no-verify "
+               "--external-data always && rm m/lost.onnx.data");
+  const Finished run = space.expect(1, "onnxfold check m --report junit.xml");
+  INFO(run.out);
+  for (const char* text : {"5 of 6 models failed", "Add 't': the weight 'a' has 1 NaN", "Mul 'y': the weight 'b'",
+                           "size", "is empty", "lost.onnx.data", "Remedy:"}) {
+    CHECK(run.says(text));
+  }
+  const std::string junit = space.read("junit.xml");
+  CHECK(contains(junit, R"(<testsuite name="m/good.onnxtxt" tests="6" failures="0")"));
+  CHECK(contains(junit, R"(<testsuite name="m/shapes.onnxtxt" tests="6" failures="1" errors="0" skipped="1")"));
+}
+
+TEST_CASE("each gate passes at its limit and fails beyond it") {
+  const Workspace space;
+  space.expect(
+      0, "onnxfold optimize model.onnx -o small.onnx && onnxfold optimize model.onnx -o fixed.onnx --dim batch=1");
+  space.writeGraph("relu.onnxtxt", "(float[32] x) => (float[32] y) { y = Relu(x) }");
+  space.writeGraph("abs.onnxtxt", "(float[32] x) => (float[32] y) { y = Abs(x) }");
+  const size_t bytes = space.read("model.onnx").size();
+  struct Gate {
+    std::string passes, fails, message;
+  };
+  const std::vector<Gate> gates = {
+      {"relu.onnxtxt --allow-ops Relu,Add", "abs.onnxtxt --allow-ops Relu,Add", "Abs 'y': Abs is not allowed"},
+      {"small.onnx --deny-ops Pad", "model.onnx --deny-ops Pad", "Pad 'padded' and 1 more"},
+      {"model.onnx --allow-domains ai.onnx", "model.onnx --allow-domains com.microsoft", "'ai.onnx' is not allowed"},
+      {"model.onnx --min-opset 18", "model.onnx --min-opset 19", "below 19"},
+      {"model.onnx --max-opset 18", "model.onnx --max-opset 17", "above 17"},
+      {cat("model.onnx --max-size ", bytes), cat("model.onnx --max-size ", bytes - 1), "1 B over"},
+      {"model.onnx --max-nodes 15", "model.onnx --max-nodes 14", "over the limit of 14"},
+      {"fixed.onnx --static-shapes", "model.onnx --static-shapes", "float[batch,3,32,32]"},
+      {"small.onnx --optimized", "model.onnx --optimized", "fold-pad"},
+      {"small.onnx --baseline model.onnx", "abs.onnxtxt --baseline relu.onnxtxt", "the output 'y' differs"},
+      {"small.onnx --baseline .", "relu.onnxtxt --baseline model.onnx", "image"},
+  };
+  for (const Gate& gate : gates) {
+    space.expect(0, "onnxfold check " + gate.passes);
+    const Finished run = space.expect(1, "onnxfold check " + gate.fails);
+    INFO(run.out);
+    CHECK(run.says(gate.message));
+  }
+}
+
+TEST_CASE("the latency gate fails a model that does thousands of times the work") {
+  const Workspace space;
+  space.writeGraph("fast.onnxtxt", "(float[1] x) => (float[1] y) { y = Abs(x) }");
+  space.writeGraph(
+      "slow.onnxtxt",
+      "(float[1] x) => (float[1] y) <int64[1] n = {2000000}> { e = Expand(x, n) a = Abs(e) y = ReduceMax(a) }");
+  CHECK(space.expect(1, "onnxfold check slow.onnxtxt --baseline fast.onnxtxt --max-slowdown 5% --runs 21")
+            .says("the latency is"));
+  space.expect(0, "onnxfold check fast.onnxtxt --baseline slow.onnxtxt --max-slowdown 5% --runs 21");
+  space.expect(1, "onnxfold bench fast.onnxtxt slow.onnxtxt --max-slowdown 5 --runs 21");
+}
+
+TEST_CASE("check compares an ONNX test data set") {
+  const Workspace space;
+  space.writeGraph("relu.onnxtxt", "(float[2] x) => (float[2] y) { y = Relu(x) }");
+  writeProto(space.path("input_0.pb"), Tensor::of<float>({2}, {-1, 2}), ValueKind::Tensor, "x");
+  CHECK(space.expect(1, "onnxfold check relu.onnxtxt --test-data .").says("output_0.pb is missing"));
+  writeProto(space.path("output_0.pb"), Tensor::of<float>({2}, {0, 2}), ValueKind::Tensor, "y");
+  space.expect(0, "onnxfold check relu.onnxtxt --test-data .");
+  writeProto(space.path("output_0.pb"), Tensor::of<float>({2}, {0, 2.5}), ValueKind::Tensor, "y");
+  CHECK(space.expect(1, "onnxfold check relu.onnxtxt --test-data .").says("differs by up to 0.5"));
+  space.expect(0, "onnxfold check relu.onnxtxt --test-data . --atol 0.6");
+}
+
+TEST_CASE("onnxfold.toml holds flags, and the command line wins") {
+  const Workspace space;
+  space.write("onnxfold.toml",
+              "\xef\xbb\xbf[check]\r\nmodels = [\"model.onnx\"]\r\nmax-nodes = 3\r\nstatic_shapes = false\r\n");
+  CHECK(space.expect(1, "onnxfold check").says("over the limit of 3"));
+  space.expect(0, "onnxfold check --max-nodes 15");
+  space.expect(0, "onnxfold check model.onnx --no-config");
+  CHECK(space.expect(1, "mkdir sub && cd sub && onnxfold check --config ../onnxfold.toml").says("../model.onnx"));
+
+  for (const auto& [text, message] : {std::pair{"max-node = 3", "did you mean 'max-nodes'"},
+                                      {"max-size = \"big\"", "is not a size"},
+                                      {"optimized = 1", "true or false"},
+                                      {"max-nodes = [1, 2]", "one value"},
+                                      {"max-nodes = = 3", ""}}) {
+    space.write("onnxfold.toml", cat("[check]\n", text));
+    const Finished run = space.expect(2, "onnxfold check model.onnx");
+    CHECK(run.says("onnxfold.toml: line 2"));
+    CHECK(run.says(message));
+  }
+}
+
+TEST_CASE("the GitHub action annotates, writes the job summary and fails the step") {
+  const Workspace space;
+  space.write("my models/a,b.onnx", space.read("model.onnx"));
+  const Finished run =
+      space.expect(1, R"(GITHUB_ACTIONS=true GITHUB_STEP_SUMMARY=summary.md INPUT_MODELS=$'my models\n' \
+      INPUT_ARGS=$'--max-nodes 3\n--max-opset 20' $ROOT/scripts/lib/check-action.sh)");
+  CHECK(contains(run.out, "\n::error file=my models/a%2Cb.onnx,title=onnxfold nodes::the node count of 15"));
+  CHECK(contains(space.read("summary.md"), "1 of 1 model failed"));
+  CHECK(space.has("onnxfold-report/junit.xml"));
+  CHECK(!space.expect(1, "onnxfold check model.onnx --max-nodes 3").says("::error"));
+}
+
+}  // namespace onnxfold

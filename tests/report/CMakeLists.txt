@@ -1,0 +1,1 @@
+onnxfold_test(report onnxfold_report onnxfold_bench)
