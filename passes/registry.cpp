@@ -61,11 +61,13 @@ const std::vector<Pass>& allPasses() {
       fuseRotaryPass(),
       mergeScalesPass(),
       mergeSiblingsPass(),
+      mergeSiblingConvsPass(),
 
       // Target.
       ortLayersPass(),
       mergeHeadsPass(),
       formGathersPass(),
+      narrowBroadcastsPass(),
       rebuildSizesPass(),
       mergeWeightsPass(),
   };

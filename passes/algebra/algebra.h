@@ -12,5 +12,8 @@ Pass mergeReductionsPass();
 Pass simplifyIndexingPass();
 Pass removeSequencesPass();
 Pass mergeSiblingsPass();
+Pass mergeSiblingConvsPass();
+/// It runs after the fusions, which look for masks and tables in their full shape.
+Pass narrowBroadcastsPass();
 
 }  // namespace onnxfold

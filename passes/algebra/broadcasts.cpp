@@ -1,9 +1,11 @@
 // Tensors that are spread out for an operator which would broadcast them anyway.
+#include <algorithm>
+
 #include "core/ops/rule_support.h"
 #include "core/sym/analysis.h"
 #include "passes/algebra/algebra.h"
 #include "passes/algebra/neutral.h"
-#include "passes/match/quantization.h"
+#include "passes/shape/reshaping.h"
 #include "runtime/reference/reference.h"
 
 namespace onnxfold {
@@ -11,6 +13,21 @@ namespace algebra {
 namespace {
 
 using namespace match;
+
+const std::vector<Op>& broadcastingOps() {
+  using enum Op;
+  static const std::vector<Op> ops = {Add,        Sub,       Mul,        Div,         Pow,     Mod,
+                                      Min,        Max,       Sum,        Mean,        And,     Or,
+                                      Xor,        Equal,     Less,       LessOrEqual, Greater, GreaterOrEqual,
+                                      BitwiseAnd, BitwiseOr, BitwiseXor, Where};
+  return ops;
+}
+
+/// The node on other inputs, if it then gives the same shape.
+const Node* withSameShape(Patch& patch, const Node& node, size_t input, const Value& small) {
+  const Node& direct = patch.addLike(node, node.inputsWith(input, small));
+  return sameShape(direct.output().facts(), node.output().facts()) ? &direct : nullptr;
+}
 
 /// A smaller value that broadcasts to this one. Null if there is none.
 const Value* unspread(const Value& value, Patch& patch) {
@@ -32,8 +49,46 @@ Outcome skipSpreading(const Node& node, Patch& patch) {
   for (size_t i = 0; i < (node.is(Op::Expand) ? 1 : node.inputCount()); ++i) {
     const Value* small = unspread(node.input(i), patch);
     if (small == nullptr || (node.is(Op::MatMul) && !keepsMatrices(*small, node.input(i)))) continue;
-    const Node& direct = patch.addLike(node, node.inputsWith(i, *small));
-    if (sameShape(direct.output().facts(), node.output().facts())) return patch.replace(node, direct);
+    if (const Node* direct = withSameShape(patch, node, i, *small)) return patch.replace(node, *direct);
+  }
+  return noMatch();
+}
+
+Outcome skipLeadingOnes(const Node& node, Patch& patch) {
+  for (size_t i = 0; i < node.inputCount() && node.inputCount() <= 3 && patch.opset() >= 8; ++i) {
+    const Node* reshaping = node.input(i).producer();
+    const Node* direct = shapes::prependsOnes(reshaping) ? withSameShape(patch, node, i, reshaping->input(0)) : nullptr;
+    if (direct != nullptr) return patch.replace(node, *direct);
+  }
+  return noMatch();
+}
+
+/// Gives each reader of `large` the value `small`, if they all broadcast it back.
+bool narrowReaders(Patch& patch, const Value& large, const Value& small) {
+  constexpr size_t kMostReaders = 128;
+  const std::vector<Op>& ops = broadcastingOps();
+  if (large.uses().size() > kMostReaders) return false;
+  std::vector<std::pair<const Node*, const Node*>> readers;
+  for (const Use& use : large.uses()) {
+    if (use.node == nullptr || use.node->graph() != large.graph() ||
+        std::find(ops.begin(), ops.end(), use.node->op()) == ops.end())
+      return false;
+    const Operands inputs = use.node->inputs();
+    readers.emplace_back(use.node, withSameShape(patch, *use.node, use.index, small));
+    if (readers.back().second == nullptr || std::count(inputs.begin(), inputs.end(), &large) > 1) return false;
+  }
+  for (const auto& [old, now] : readers) patch.replace(*old, *now);
+  return true;
+}
+
+/// An attention mask is spread out, mapped to numbers, and only then added to the scores.
+Outcome narrowThroughNode(const Node& node, Patch& patch) {
+  for (size_t i = 0; i < node.inputCount() && node.inputCount() <= 3 && patch.opset() >= 8; ++i) {
+    const Value* small =
+        node.hasInput(i) && node.input(i).soleUser() != nullptr ? unspread(node.input(i), patch) : nullptr;
+    if (small != nullptr &&
+        narrowReaders(patch, node.output(), patch.addLike(node, node.inputsWith(i, *small)).output()))
+      return patch.done();
   }
   return noMatch();
 }
@@ -76,13 +131,21 @@ Pass dropBroadcastsPass() {
   return {.name = "drop-broadcasts",
           .description =
               "Removes an Expand or ConstantOfShape before an operator that broadcasts anyway, and merges Expands.",
-          .rules = {{"skip-spreading",
-                     {Add,        Sub,       Mul,        Div,   Pow,    Mod,   Min,         Max,     Sum,
-                      Mean,       And,       Or,         Xor,   Equal,  Less,  LessOrEqual, Greater, GreaterOrEqual,
-                      BitwiseAnd, BitwiseOr, BitwiseXor, Where, MatMul, Expand},
-                     algebra::skipSpreading},
+          .rules = {{"skip-spreading", algebra::broadcastingOps(), algebra::skipSpreading},
+                    {"skip-batch-spreading", {MatMul, Expand}, algebra::skipSpreading},
                     {"expand-chain", {Expand}, algebra::mergeExpands},
                     {"map-filled-value", {ConstantOfShape}, algebra::mapFilledValue}}};
+}
+
+Pass narrowBroadcastsPass() {
+  std::vector<Op> mapping = algebra::broadcastingOps();
+  mapping.insert(mapping.end(), {Op::Cast, Op::Not, Op::Neg});
+  return {.name = "narrow-broadcasts",
+          .description = "Leaves masks and tables in their smallest shape where all their readers broadcast them.",
+          .phase = Phase::Target,
+          .targets = kForStandard | kForOnnxRuntime,
+          .rules = {{"skip-leading-ones", algebra::broadcastingOps(), algebra::skipLeadingOnes},
+                    {"narrow-through-node", mapping, algebra::narrowThroughNode}}};
 }
 
 }  // namespace onnxfold

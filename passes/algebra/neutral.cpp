@@ -49,8 +49,10 @@ const Value* passedOnInput(const Node& node) {
   if (idempotent && node.inputIf(0) == node.inputIf(1)) return &node.input(0);
   const std::optional<double> neutral = neutralNumber(node.op());
   if (!neutral) return nullptr;
+  const bool keepsSecond = hasTrait(node, kCommutative) && isAll(node.input(0), *neutral);
+  if (keepsSecond && node.input(1).rank() >= node.input(0).rank()) return &node.input(1);
   if (isAll(node.input(1), *neutral)) return &node.input(0);
-  return hasTrait(node, kCommutative) && isAll(node.input(0), *neutral) ? &node.input(1) : nullptr;
+  return keepsSecond ? &node.input(1) : nullptr;
 }
 
 }  // namespace onnxfold::algebra

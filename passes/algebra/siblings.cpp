@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "core/base/checked.h"
 #include "core/tensor/transform.h"
 #include "passes/algebra/algebra.h"
 #include "passes/algebra/hoist.h"
@@ -108,10 +109,27 @@ bool savesNodes(const std::vector<Sibling>& group) {
   return a->inputCount() == 1 || (addsBias(*a, group[0]) && addsBias(*b, group[1]));
 }
 
-Outcome mergeGroup(const std::vector<Sibling>& group, Patch& patch) {
+/// ONNX Runtime keeps images in blocks of channels from one Conv to the next, and must leave that layout for a Split.
+/// Merging pays for that only where it fills up blocks.
+bool slowsBlockedLayout(const std::vector<Sibling>& group) {
+  constexpr int64_t kBlock = 16;
+  const Tensor& weight = group[0].weight();
+  if (weight.rank() != 4 || weight.type() != ElementType::Float) return false;
+  int64_t channels = 0, blocks = 0;
+  for (const Sibling& sibling : group) {
+    channels += sibling.width();
+    blocks += ceilDiv(sibling.width(), kBlock);
+  }
+  return ceilDiv(channels, kBlock) == blocks;
+}
+
+Outcome mergeGroup(const std::vector<Sibling>& group, bool evenIfSlower, Patch& patch) {
   const Node& first = *group[0].node;
   if (!savesNodes(group))
     return miss(first, "with its sibling it would be one layer and a Split, which is no fewer nodes");
+  if (!evenIfSlower && slowsBlockedLayout(group))
+    return miss(first,
+                "merged with its siblings it runs slower in ONNX Runtime; the pass merge-sibling-convs does it anyway");
   const Value& whole = patch.addLike(first, joinedInputs(group, first.input(0), patch)).output();
   SplitParams params{first.is(Op::Conv) ? 1 : *whole.rank() - 1};
   for (const Sibling& sibling : group) params.sizes.emplace_back(sibling.width());
@@ -121,7 +139,7 @@ Outcome mergeGroup(const std::vector<Sibling>& group, Patch& patch) {
 }
 
 /// Merges the first of the nodes with all that fit it, and leaves the others in the list.
-void mergeWithFirst(std::vector<const Node*>& nodes, Rewriter& rewriter) {
+void mergeWithFirst(std::vector<const Node*>& nodes, bool evenIfSlower, Rewriter& rewriter) {
   const Node& first = *nodes[0];
   nodes.erase(nodes.begin());
   rewriter.attempt("sibling-layers", first, [&](Patch& patch) {
@@ -133,24 +151,26 @@ void mergeWithFirst(std::vector<const Node*>& nodes, Rewriter& rewriter) {
       if (sibling && canMerge(*leader, *sibling)) group.push_back(*sibling);
       return group.back().node == node;
     });
-    return group.size() > 1 ? mergeGroup(group, patch) : noMatch();
+    return group.size() > 1 ? mergeGroup(group, evenIfSlower, patch) : noMatch();
   });
 }
 
+template <bool kOnlyConvs>
 void mergeSiblings(const Graph& graph, Rewriter& rewriter) {
   std::vector<std::vector<const Node*>> families;
   std::unordered_map<const Value*, size_t> familyOf;
   for (const Node* node : graph.nodes()) {
     const bool isLayer =
         node->is(Op::MatMul) || node->is(Op::MatMulInteger) || node->is(Op::Gemm) || node->is(Op::Conv);
-    if (!isLayer || !node->hasInput(0) || node->input(0).uses().size() < 2 || node->constantInput(1) == nullptr)
+    if (!(kOnlyConvs ? node->is(Op::Conv) : isLayer) || !node->hasInput(0) || node->input(0).uses().size() < 2 ||
+        node->constantInput(1) == nullptr)
       continue;
     const auto [entry, isNew] = familyOf.emplace(&node->input(0), families.size());
     if (isNew) families.emplace_back();
     families[entry->second].push_back(node);
   }
   for (std::vector<const Node*>& family : families) {
-    while (family.size() > 1 && family.size() <= shapes::kMostParts) mergeWithFirst(family, rewriter);
+    while (family.size() > 1 && family.size() <= shapes::kMostParts) mergeWithFirst(family, kOnlyConvs, rewriter);
   }
 }
 
@@ -183,7 +203,15 @@ Pass mergeSiblingsPass() {
           .phase = Phase::Fuse,
           .rules = {{"hoist-above-split", {Op::Split}, algebra::hoistAboveSplit},
                     {"grouped-conv", {Op::Concat}, algebra::formGroupedConv}},
-          .sweep = algebra::mergeSiblings};
+          .sweep = algebra::mergeSiblings<false>};
+}
+
+Pass mergeSiblingConvsPass() {
+  return {.name = "merge-sibling-convs",
+          .description = "Also merges wide sibling Convs, which leaves fewer nodes but is slower in ONNX Runtime.",
+          .phase = Phase::Fuse,
+          .byDefault = false,
+          .sweep = algebra::mergeSiblings<true>};
 }
 
 }  // namespace onnxfold

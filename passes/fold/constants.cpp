@@ -23,16 +23,33 @@ std::optional<uint64_t> bytesOf(const Value& value) {
   if (value.constant() != nullptr) return value.constant()->byteSize();
   const auto shape = value.facts().staticShape();
   if (!shape || value.type() == ElementType::Undefined) return std::nullopt;
-  return value.type() == ElementType::String ? checkedMul(elementCount(*shape), 8) : storageBytes(value.type(), elementCount(*shape));
+  return value.type() == ElementType::String ? checkedMul(elementCount(*shape), 8)
+                                             : storageBytes(value.type(), elementCount(*shape));
+}
+
+/// A quantizer may have worked on the arithmetic of sizes too. Those few numbers feed no layer, only more constants.
+bool feedsOnlyConstants(const Node& dequantize) {
+  const Value& output = dequantize.output();
+  const auto isFoldable = [&](const Use& use) {
+    if (use.node == nullptr || !hasTrait(*use.node, kElementwise)) return false;
+    const Operands inputs = use.node->inputs();
+    return std::all_of(inputs.begin(), inputs.end(), [&](const Value* input) {
+      return input == nullptr || input == &output || input->constant() != nullptr;
+    });
+  };
+  return output.rank() <= 1 && bytesOf(output).value_or(UINT64_MAX) <= 128 &&
+         std::all_of(output.uses().begin(), output.uses().end(), isFoldable);
 }
 
 /// Why the node must stay though its inputs are constant; empty if it may be computed.
 std::string_view reasonToStay(const Node& node) {
   if (hasTrait(node, kRandom)) return "it is random";
-  if (node.is(Op::DequantizeLinear) || node.is(Op::MsDequantizeLinear)) return "a quantized weight stays quantized";
+  if (node.is(Op::DequantizeLinear) || node.is(Op::MsDequantizeLinear)) {
+    return feedsOnlyConstants(node) ? "" : "a quantized weight stays quantized";
+  }
   const Tensor* source = node.constantInput(0);
-  if (node.is(Op::Cast) && source != nullptr && source->byteSize() >= kCompactWeightBytes && isFloating(node.output().type()) &&
-      bitWidth(node.output().type()) > bitWidth(source->type())) {
+  if (node.is(Op::Cast) && source != nullptr && source->byteSize() >= kCompactWeightBytes &&
+      isFloating(node.output().type()) && bitWidth(node.output().type()) > bitWidth(source->type())) {
     return "a weight in a narrow type stays narrow";
   }
   return countFlops(node) > kMostFlops ? "it would take too long to compute" : "";
@@ -52,7 +69,8 @@ uint64_t bytesFreedBy(const std::vector<const Node*>& nodes) {
   uint64_t freed = 0;
   for (const Node* node : nodes) {
     for (const Value* input : node->inputs()) {
-      if (input != nullptr && input->constant() != nullptr && ++reads[input] == input->uses().size()) freed += input->constant()->byteSize();
+      if (input != nullptr && input->constant() != nullptr && ++reads[input] == input->uses().size())
+        freed += input->constant()->byteSize();
     }
   }
   return freed;
@@ -62,15 +80,21 @@ uint64_t bytesFreedBy(const std::vector<const Node*>& nodes) {
 Outcome fold(const std::vector<const Node*>& nodes, Patch& patch) {
   const Node& root = *nodes.back();
   const uint64_t allowed = bytesFreedBy(nodes) + patch.options().maxGrowthBytes;
-  const auto tooLarge = [&](uint64_t bytes) { return miss(root, cat("the constant would take ", formatBytes(bytes), ", which is over the limit on growth")); };
+  const auto tooLarge = [&](uint64_t bytes) {
+    return miss(root, cat("the constant would take ", formatBytes(bytes), ", which is over the limit on growth"));
+  };
   uint64_t expected = 0;
-  for (size_t i = 0; i < root.outputCount(); ++i) expected += root.usesOutput(i) ? bytesOf(root.output(i)).value_or(0) : 0;
+  for (size_t i = 0; i < root.outputCount(); ++i)
+    expected += root.usesOutput(i) ? bytesOf(root.output(i)).value_or(0) : 0;
   if (expected > allowed) return tooLarge(expected);
 
   std::unordered_map<const Value*, Datum> computed;
   for (const Node* node : nodes) {
     std::vector<Datum> inputs;
-    for (const Value* input : node->inputs()) inputs.push_back(input == nullptr ? Datum() : input->constant() != nullptr ? *input->constant() : computed.at(input));
+    for (const Value* input : node->inputs())
+      inputs.push_back(input == nullptr               ? Datum()
+                       : input->constant() != nullptr ? *input->constant()
+                                                      : computed.at(input));
     std::vector<Datum> outputs = computeConstantNode(*node, inputs);
     for (size_t i = 0; i < node->outputCount(); ++i) computed[&node->output(i)] = std::move(outputs[i]);
   }
@@ -103,7 +127,8 @@ std::vector<const Node*> expressionOf(const Node& root) {
   for (size_t next = 0; next < nodes.size(); ++next) {
     if (nodes.size() > kLongestExpression) return {};
     for (const Value* input : nodes[next]->inputs()) {
-      if (input != nullptr && input->constant() == nullptr && seen.insert(input->producer()).second) nodes.push_back(input->producer());
+      if (input != nullptr && input->constant() == nullptr && seen.insert(input->producer()).second)
+        nodes.push_back(input->producer());
     }
   }
   std::sort(nodes.begin(), nodes.end(), [](const Node* a, const Node* b) { return a->position < b->position; });
@@ -140,10 +165,11 @@ void foldExpressions(const Graph& graph, Rewriter& rewriter) {
 }  // namespace
 
 Pass foldConstantsPass() {
-  return {.name = "fold-constants",
-          .description = "Computes nodes whose inputs are constant, unless they are random or the file would grow by much.",
-          .rules = {{"constant-node", {}, foldNode}},
-          .sweep = foldExpressions};
+  return {
+      .name = "fold-constants",
+      .description = "Computes nodes whose inputs are constant, unless they are random or the file would grow by much.",
+      .rules = {{"constant-node", {}, foldNode}},
+      .sweep = foldExpressions};
 }
 
 }  // namespace onnxfold

@@ -110,6 +110,35 @@ Outcome sinkBelowBinary(const Node& node, Patch& patch) {
   return patch.replace(node, patch.addLike(*left, left->inputsWith(0, result)));
 }
 
+/// The operand without the leading 1s that it has beyond a rank. Null if that takes a node which stays.
+const Value* withRankAtMost(Patch& patch, const Value& operand, int64_t rank) {
+  if (!operand.shape()) return nullptr;
+  if (*operand.rank() <= rank) return &operand;
+  const auto kept = operand.shape()->end() - rank;
+  if (!std::all_of(operand.shape()->begin(), kept, [](const Dim& size) { return size == 1; })) return nullptr;
+  const Dims shape(kept, operand.shape()->end());
+  if (mayRewriteConstant(operand)) return &patch.constant(operand.constant()->reshaped(*toNumbers(shape)));
+  const Node* reshaping = soleReshaping(operand);
+  return reshaping != nullptr ? reshapeTo(patch, reshaping->input(0), shape) : nullptr;
+}
+
+/// Leading 1s that are put on for a binary operator and reshaped away after it.
+Outcome dropLeadingOnes(const Node& outer, Patch& patch) {
+  const Node* binary = outer.input(0).soleUser() != nullptr ? outer.input(0).producer() : nullptr;
+  if (binary == nullptr || binary->inputCount() != 2 || binary->is(Op::Clip) || !hasTrait(*binary, kElementwise))
+    return noMatch();
+  for (const size_t side : {0, 1}) {
+    const Node* inner = soleReshaping(binary->input(side));
+    const Value* other =
+        prependsOnes(inner) ? withRankAtMost(patch, binary->input(1 - side), *inner->input(0).rank()) : nullptr;
+    if (other == nullptr) continue;
+    const Operands inputs = side == 0 ? Operands{&inner->input(0), other} : Operands{other, &inner->input(0)};
+    if (const Value* result = reshapeLike(patch, patch.addLike(*binary, inputs).output(), outer))
+      return patch.replace(outer, *result);
+  }
+  return noMatch();
+}
+
 /// The batch axes of a Reshape that keeps the last two.
 std::optional<Dims> regroupedBatch(const Node* reshaping) {
   if (reshaping == nullptr || reshaping->input(0).rank() < 2 || reshaping->output().rank() < 2) return std::nullopt;
@@ -197,6 +226,7 @@ Pass mergeReshapesPass() {
       .description = "Merges Reshape, Flatten, Squeeze and Unsqueeze, also across elementwise operators and MatMuls.",
       .rules = {{"reshape-chain", shapes::reshapingOps(), shapes::mergeChain},
                 {"reshapes-around-rows", shapes::reshapingOps(), shapes::mergeAroundRows},
+                {"reshapes-around-binary", shapes::reshapingOps(), shapes::dropLeadingOnes},
                 {"reshape-into-indices", shapes::reshapingOps(), shapes::reshapeIntoIndices},
                 {"reshapes-before-binary", {Add, Sub, Mul, Div, Min, Max, And, Or}, shapes::sinkBelowBinary},
                 {"reshapes-around-batches", {MatMul}, shapes::unflattenBatches},

@@ -59,6 +59,13 @@ const std::vector<Op>& reshapingOps() {
 
 bool isReshaping(const Node* node) { return node != nullptr && !node->is(Op::Identity) && hasTrait(*node, kReshaping); }
 
+bool prependsOnes(const Node* node) {
+  if (!isReshaping(node) || !node->input(0).shape() || node->output().rank() <= node->input(0).rank()) return false;
+  Dims padded = *node->input(0).shape();
+  padded.insert(padded.begin(), *node->output().rank() - padded.size(), 1);
+  return provablyEqual(padded, *node->output().shape());
+}
+
 Dim nonZeroSize(const Node& reshaping) {
   if (!reshaping.is(Op::Reshape) || !reshaping.hasInput(1) || !reshaping.output().shape()) return 1;
   const auto& target = reshaping.input(1).facts().elements;

@@ -9,6 +9,9 @@ const std::vector<Op>& reshapingOps();
 /// Reshape, Flatten, Squeeze or Unsqueeze. Null is none.
 bool isReshaping(const Node* node);
 
+/// Whether it only puts axes of size 1 in front, as broadcasting would.
+bool prependsOnes(const Node* node);
+
 /// A size that is not 0 wherever the node runs, since a Reshape cannot work out a -1 beside a 0.
 Dim nonZeroSize(const Node& reshaping);
 /// A target that turns `from` into `to` for every input, given a size that is never 0.

@@ -68,7 +68,6 @@ std::optional<ActivationParams> readClipInputs(const OpView& view) {
 }
 
 void writeClipInputs(NodeDraft& draft, double low, double high) {
-  draft.inputs.resize(1);
   const ElementType type = draft.inputs[0]->type();
   if (type == ElementType::Undefined) unsupported("the type of the Clip's bounds is not known");
   const bool whole = isInteger(type);
@@ -159,6 +158,7 @@ std::optional<ActivationParams> ActivationParams::read(const OpView& view) {
 }
 
 void ActivationParams::write(NodeDraft& draft) const {
+  if (draft.op == Op::Clip) draft.inputs.resize(1);
   if (draft.op == Op::Clip && draft.opset >= 11) {
     writeClipInputs(draft, alpha, beta);
   } else if (draft.op == Op::Gelu) {

@@ -14,7 +14,7 @@ class Prover {
     if (polynomial.failed || steps_-- <= 0) return false;
     const Bounds bounds = polynomial.bounds();
     if (bounds.low >= 0 || bounds.high < 0) return bounds.low >= 0;
-    const auto place = heaviestAtom(polynomial);
+    const auto place = nextAtom(polynomial);
     if (!place) return false;
     Term factor = polynomial.terms[place->term];
     const Atom& atom = *factor.atoms[place->atom];
@@ -28,17 +28,25 @@ class Prover {
     size_t term, atom;
   };
 
-  /// The outermost one first, so that what is inside it can cancel against the other terms.
-  static std::optional<Place> heaviestAtom(const Polynomial& polynomial) {
+  /// Where a larger argument can only help, any one is a proof. Otherwise each must be.
+  static bool oneSuffices(const Atom& choice, const Bounds& factor) {
+    return (choice.kind == Kind::Max && factor.low >= 0) || (choice.kind == Kind::Min && factor.high <= 0);
+  }
+
+  /// Cases that must all be proved come first, since each may then pick its own argument of the others. After them
+  /// comes the outermost atom, so that what is inside it can cancel against the other terms.
+  static std::optional<Place> nextAtom(const Polynomial& polynomial) {
     std::optional<Place> best;
-    int weight = 0;
+    std::pair<bool, int> highest;
     for (size_t t = 0; t < polynomial.terms.size(); ++t) {
-      const auto& atoms = polynomial.terms[t].atoms;
-      for (size_t a = 0; a < atoms.size(); ++a) {
-        const bool opaque =
-            atoms[a]->isLeaf() || (atoms[a]->kind == Kind::FloorDiv && !atoms[a]->arguments[1].isConstant());
-        if (opaque || atoms[a]->summary.weight <= weight) continue;
-        weight = atoms[a]->summary.weight;
+      const Term& term = polynomial.terms[t];
+      for (size_t a = 0; a < term.atoms.size(); ++a) {
+        const Atom& atom = *term.atoms[a];
+        if (atom.isLeaf() || (atom.kind == Kind::FloorDiv && !atom.arguments[1].isConstant())) continue;
+        const bool splitsCases = atom.isExtremum() && !oneSuffices(atom, boundsOf(Dim(term.coefficient)));
+        const std::pair priority(splitsCases, atom.summary.weight);
+        if (priority <= highest) continue;
+        highest = priority;
         best = Place{t, a};
       }
     }
@@ -58,19 +66,16 @@ class Prover {
     return nonNegative(scaled);
   }
 
-  /// The atom equals one of its arguments. Where a larger one can only help, any one is a proof.
+  /// The atom equals one of its arguments.
   bool throughChoice(const Polynomial& rest, const Term& factor, const Atom& choice) {
     const auto holdsWith = [&](const Dim& argument) {
       Polynomial chosen = rest;
       chosen.add(Polynomial(argument), factor);
       return nonNegative(chosen);
     };
-    const Bounds sign = boundsOf(factor);
-    const bool oneSuffices =
-        (choice.kind == Kind::Max && sign.low >= 0) || (choice.kind == Kind::Min && sign.high <= 0);
     const Dims& options = choice.arguments;
-    return oneSuffices ? std::any_of(options.begin(), options.end(), holdsWith)
-                       : std::all_of(options.begin(), options.end(), holdsWith);
+    return oneSuffices(choice, boundsOf(factor)) ? std::any_of(options.begin(), options.end(), holdsWith)
+                                                 : std::all_of(options.begin(), options.end(), holdsWith);
   }
 
   int steps_ = 100;

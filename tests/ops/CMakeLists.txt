@@ -1,0 +1,1 @@
+onnxfold_test(ops onnxfold_io)
