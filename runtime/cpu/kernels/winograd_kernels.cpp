@@ -10,73 +10,101 @@ HWY_BEFORE_NAMESPACE();
 namespace onnxfold::cpu::HWY_NAMESPACE {
 namespace {
 
-HWY_INLINE FloatVector times(float factor, FloatVector x) { return hn::Set(kFloats, factor) * x; }
+// Every factor is a constant once the loops are unrolled, and then these tests cost nothing.
+
+HWY_INLINE FloatVector times(float factor, FloatVector x) { return factor == 1 ? x : hn::Set(kFloats, factor) * x; }
+
 HWY_INLINE FloatVector plusTimes(FloatVector base, float factor, FloatVector x) {
+  if (factor == 1 || factor == -1) return factor == 1 ? base + x : base - x;
   return hn::MulAdd(hn::Set(kFloats, factor), x, base);
 }
 
-/// F(2, 3), by interpolation at 0, 1, -1 and infinity.
-struct TwoOutputs {
-  static constexpr int kOutputs = 2, kPoints = 4;
+/// Interpolation at 0, at one to three pairs of points p and -p, and at infinity.
+struct Interpolation {
+  static constexpr int kMostPairs = 3;
+
+  explicit constexpr Interpolation(int pairs) {
+    // For two pairs, these lose less accuracy than 1 and 2 do.
+    constexpr float kChoices[][kMostPairs] = {{1}, {0.625F, 1.5F}, {0.5F, 1, 2}};
+    for (int i = 0; i < pairs; ++i) {
+      powers[i][0] = 1;
+      for (int k = 1; k < 8; ++k) powers[i][k] = powers[i][k - 1] * kChoices[pairs - 1][i];
+    }
+    for (int i = 0; i <= pairs; ++i) {
+      float* product = products[i];
+      product[0] = 1;
+      norms[i] = i < pairs ? 2 * powers[i][2] : 1;
+      for (int other = 0; other < pairs; ++other) {
+        if (other == i) continue;
+        const float square = powers[other][2];
+        for (int j = kMostPairs; j >= 0; --j) product[j] = (j > 0 ? product[j - 1] : 0) - square * product[j];
+        norms[i] *= (i < pairs ? powers[i][2] : 0) - square;
+      }
+    }
+  }
+
+  float powers[kMostPairs][8] = {};
+  /// The product of (s - p^2) over all pairs but the i-th, by rising powers of s. The last is that over all pairs.
+  float products[kMostPairs + 1][kMostPairs + 1] = {};
+  /// The product of a point's distances from all other finite ones. The last is that of 0.
+  float norms[kMostPairs + 1] = {};
+};
+
+/// Toom and Cook's F(outputs, taps) along one axis. A pair of points shares its even and its odd terms.
+template <int kOutputCount, int kTapCount>
+struct Transform {
+  static constexpr int kOutputs = kOutputCount, kTaps = kTapCount, kPoints = kOutputs + kTaps - 1;
+  static constexpr int kPairs = kPoints / 2 - 1;
+  static constexpr Interpolation kAt{kPairs};
+
+  /// Every second value times a polynomial whose leading coefficient is 1.
+  static HWY_INLINE FloatVector combine(const float* coefficients, int degree, const FloatVector* values) {
+    FloatVector sum = values[2 * degree];
+    ONNXFOLD_UNROLLED for (int j = 0; j < degree; ++j) sum = plusTimes(sum, coefficients[j], values[2 * j]);
+    return sum;
+  }
 
   static HWY_INLINE void weights(const FloatVector* g, FloatVector* u) {
-    u[0] = g[0];
-    u[1] = times(0.5F, g[0] + g[2] + g[1]);
-    u[2] = times(0.5F, g[0] + g[2] - g[1]);
-    u[3] = g[2];
+    u[0] = times(1 / kAt.norms[kPairs], g[0]);
+    ONNXFOLD_UNROLLED for (int i = 0; i < kPairs; ++i) {
+      FloatVector parts[2] = {g[0], times(kAt.powers[i][1], g[1])};
+      ONNXFOLD_UNROLLED for (int k = 2; k < kTaps; ++k) parts[k % 2] = plusTimes(parts[k % 2], kAt.powers[i][k], g[k]);
+      u[2 * i + 1] = times(1 / kAt.norms[i], parts[0] + parts[1]);
+      u[2 * i + 2] = times(1 / kAt.norms[i], parts[0] - parts[1]);
+    }
+    u[kPoints - 1] = g[kTaps - 1];
   }
 
   static HWY_INLINE void input(const FloatVector* d, FloatVector* v) {
-    v[0] = d[0] - d[2];
-    v[1] = d[2] + d[1];
-    v[2] = d[2] - d[1];
-    v[3] = d[3] - d[1];
+    v[0] = combine(kAt.products[kPairs], kPairs, d);
+    ONNXFOLD_UNROLLED for (int i = 0; i < kPairs; ++i) {
+      const FloatVector even = combine(kAt.products[i], kPairs - 1, d + 2),
+                        odd = combine(kAt.products[i], kPairs - 1, d + 1);
+      v[2 * i + 1] = plusTimes(even, kAt.powers[i][1], odd);
+      v[2 * i + 2] = plusTimes(even, -kAt.powers[i][1], odd);
+    }
+    v[kPoints - 1] = combine(kAt.products[kPairs], kPairs, d + 1);
   }
 
   static HWY_INLINE void output(const FloatVector* m, FloatVector* y) {
-    y[0] = m[0] + m[1] + m[2];
-    y[1] = m[1] - m[2] + m[3];
+    ONNXFOLD_UNROLLED for (int i = 0; i < kPairs; ++i) {
+      const FloatVector parts[2] = {m[2 * i + 1] + m[2 * i + 2], m[2 * i + 1] - m[2 * i + 2]};
+      ONNXFOLD_UNROLLED for (int k = 0; k < kOutputs; ++k) {
+        y[k] = i == 0 ? times(kAt.powers[i][k], parts[k % 2]) : plusTimes(y[k], kAt.powers[i][k], parts[k % 2]);
+      }
+    }
+    y[0] += m[0];
+    y[kOutputs - 1] += m[kPoints - 1];
   }
 };
 
-/// F(4, 3), by interpolation at 0, a, -a, b, -b and infinity. These points lose less accuracy than 1 and 2 do.
-struct FourOutputs {
-  static constexpr int kOutputs = 4, kPoints = 6;
-  static constexpr float kA = 0.625F, kB = 1.5F, kA2 = kA * kA, kB2 = kB * kB;
+/// For an axis along which the window has one tap.
+struct Untransformed {
+  static constexpr int kOutputs = 1, kTaps = 1, kPoints = 1;
 
-  /// The weights' polynomial at p and -p, over the product of p's distances from the other points.
-  static HWY_INLINE void evaluate(const FloatVector* g, float p, float otherSquared, FloatVector* u) {
-    const float scale = 1 / (2 * p * p * (p * p - otherSquared));
-    const FloatVector even = plusTimes(g[0], p * p, g[2]);
-    u[0] = times(scale, plusTimes(even, p, g[1]));
-    u[1] = times(scale, plusTimes(even, -p, g[1]));
-  }
-
-  static HWY_INLINE void weights(const FloatVector* g, FloatVector* u) {
-    u[0] = times(1 / (kA2 * kB2), g[0]);
-    evaluate(g, kA, kB2, u + 1);
-    evaluate(g, kB, kA2, u + 3);
-    u[5] = g[2];
-  }
-
-  static HWY_INLINE void input(const FloatVector* d, FloatVector* v) {
-    const FloatVector evenA = plusTimes(d[4], -kB2, d[2]), oddA = plusTimes(d[3], -kB2, d[1]);
-    const FloatVector evenB = plusTimes(d[4], -kA2, d[2]), oddB = plusTimes(d[3], -kA2, d[1]);
-    v[0] = plusTimes(plusTimes(d[4], -(kA2 + kB2), d[2]), kA2 * kB2, d[0]);
-    v[1] = plusTimes(evenA, kA, oddA);
-    v[2] = plusTimes(evenA, -kA, oddA);
-    v[3] = plusTimes(evenB, kB, oddB);
-    v[4] = plusTimes(evenB, -kB, oddB);
-    v[5] = plusTimes(plusTimes(d[5], -(kA2 + kB2), d[3]), kA2 * kB2, d[1]);
-  }
-
-  static HWY_INLINE void output(const FloatVector* m, FloatVector* y) {
-    const FloatVector evenA = m[1] + m[2], oddA = m[1] - m[2], evenB = m[3] + m[4], oddB = m[3] - m[4];
-    y[0] = m[0] + evenA + evenB;
-    y[1] = plusTimes(times(kA, oddA), kB, oddB);
-    y[2] = plusTimes(times(kA2, evenA), kB2, evenB);
-    y[3] = plusTimes(plusTimes(m[5], kA2 * kA, oddA), kB2 * kB, oddB);
-  }
+  static HWY_INLINE void weights(const FloatVector* g, FloatVector* u) { *u = *g; }
+  static HWY_INLINE void input(const FloatVector* d, FloatVector* v) { *v = *d; }
+  static HWY_INLINE void output(const FloatVector* m, FloatVector* y) { *y = *m; }
 };
 
 template <int kCount>
@@ -89,62 +117,63 @@ HWY_INLINE void storePoints(const FloatVector (&values)[kCount], float*& to, int
 
 // Each transform works along one axis into `half`, and then along the other.
 
-template <class F>
+template <class Y, class X>
 void transformWeights(const float* weights, int64_t channels, float* points, int64_t pointStride) {
   for (int64_t channel = 0; channel < channels; channel += kLanes) {
-    FloatVector half[F::kPoints][3], in[3], out[F::kPoints];
-    for (int x = 0; x < 3; ++x) {
-      ONNXFOLD_UNROLLED for (int y = 0; y < 3; ++y) in[y] =
-          hn::LoadU(kFloats, weights + (y * 3 + x) * channels + channel);
-      F::weights(in, out);
-      ONNXFOLD_UNROLLED for (int y = 0; y < F::kPoints; ++y) half[y][x] = out[y];
+    FloatVector half[Y::kPoints][X::kTaps], in[Y::kTaps], column[Y::kPoints], out[X::kPoints];
+    for (int x = 0; x < X::kTaps; ++x) {
+      ONNXFOLD_UNROLLED for (int y = 0; y < Y::kTaps; ++y) {
+        in[y] = hn::LoadU(kFloats, weights + (y * X::kTaps + x) * channels + channel);
+      }
+      Y::weights(in, column);
+      ONNXFOLD_UNROLLED for (int y = 0; y < Y::kPoints; ++y) half[y][x] = column[y];
     }
     float* to = points + channel;
     for (const auto& row : half) {
-      F::weights(row, out);
+      X::weights(row, out);
       storePoints(out, to, pointStride);
     }
   }
 }
 
-template <class F>
+template <class Y, class X>
 void transformInput(const float* const* pixels, int64_t channels, float* points, int64_t pointStride) {
   for (int64_t channel = 0; channel < channels; channel += kLanes) {
-    FloatVector half[F::kPoints][F::kPoints], in[F::kPoints], out[F::kPoints];
-    ONNXFOLD_UNROLLED for (int x = 0; x < F::kPoints; ++x) {
-      ONNXFOLD_UNROLLED for (int y = 0; y < F::kPoints; ++y) {
-        in[y] = hn::LoadU(kFloats, pixels[y * F::kPoints + x] + channel);
+    FloatVector half[Y::kPoints][X::kPoints], in[Y::kPoints], column[Y::kPoints], out[X::kPoints];
+    ONNXFOLD_UNROLLED for (int x = 0; x < X::kPoints; ++x) {
+      ONNXFOLD_UNROLLED for (int y = 0; y < Y::kPoints; ++y) {
+        in[y] = hn::LoadU(kFloats, pixels[y * X::kPoints + x] + channel);
         pin(in[y]);
       }
-      F::input(in, out);
-      ONNXFOLD_UNROLLED for (int y = 0; y < F::kPoints; ++y) half[y][x] = out[y];
+      Y::input(in, column);
+      ONNXFOLD_UNROLLED for (int y = 0; y < Y::kPoints; ++y) half[y][x] = column[y];
     }
     float* to = points + channel;
     ONNXFOLD_UNROLLED for (const auto& row : half) {
-      F::input(row, out);
+      X::input(row, out);
       storePoints(out, to, pointStride);
     }
   }
 }
 
-template <class F>
+template <class Y, class X>
 void transformOutput(const float* points, int64_t pointStride, const WinogradTarget& where) {
   // A copy, which the stores cannot alias.
   const WinogradTarget target = where;
   const Epilogue& epilogue = target.epilogue;
   const FloatVector low = hn::Set(kFloats, epilogue.low), high = hn::Set(kFloats, epilogue.high);
   for (int64_t channel = 0; channel < target.channels; channel += kLanes) {
-    FloatVector half[F::kPoints][F::kOutputs], in[F::kPoints], out[F::kOutputs];
+    FloatVector half[Y::kPoints][X::kOutputs], in[X::kPoints], column[Y::kPoints], out[Y::kOutputs];
     const float* from = points + channel;
     ONNXFOLD_UNROLLED for (auto& row : half) {
-      ONNXFOLD_UNROLLED for (int x = 0; x < F::kPoints; ++x, from += pointStride) in[x] = hn::LoadU(kFloats, from);
-      F::output(in, row);
+      ONNXFOLD_UNROLLED for (int x = 0; x < X::kPoints; ++x, from += pointStride) in[x] = hn::LoadU(kFloats, from);
+      X::output(in, row);
     }
     const FloatVector bias = epilogue.bias ? hn::LoadU(kFloats, epilogue.bias + channel) : hn::Zero(kFloats);
     for (int64_t x = 0; x < target.columns; ++x) {
-      ONNXFOLD_UNROLLED for (int y = 0; y < F::kPoints; ++y) in[y] = half[y][x];
-      F::output(in, out);
-      ONNXFOLD_UNROLLED for (int y = 0; y < F::kOutputs; ++y) {
+      ONNXFOLD_UNROLLED for (int y = 0; y < Y::kPoints; ++y) column[y] = half[y][x];
+      Y::output(column, out);
+      ONNXFOLD_UNROLLED for (int y = 0; y < Y::kOutputs; ++y) {
         if (y >= target.rows) break;
         const int64_t pixel = y * target.imageWidth + x;
         FloatVector value = out[y] + bias;
@@ -157,9 +186,22 @@ void transformOutput(const float* points, int64_t pointStride, const WinogradTar
   }
 }
 
-template <class F>
-constexpr WinogradKernels kKernelsOf = {transformWeights<F>, transformInput<F>, transformOutput<F>};
-constexpr WinogradKernels kWinogradKernels[] = {kKernelsOf<TwoOutputs>, kKernelsOf<FourOutputs>};
+template <class Y, class X = Y>
+constexpr WinogradKernels kVariant = {{Y::kOutputs, Y::kTaps},
+                                      {X::kOutputs, X::kTaps},
+                                      transformWeights<Y, X>,
+                                      transformInput<Y, X>,
+                                      transformOutput<Y, X>};
+
+constexpr WinogradKernels kVariants[] = {
+    kVariant<Transform<2, 3>>,
+    kVariant<Transform<4, 3>>,
+    kVariant<Transform<2, 5>>,
+    kVariant<Untransformed, Transform<4, 3>>,
+    kVariant<Transform<4, 3>, Untransformed>,
+    kVariant<Untransformed, Transform<2, 7>>,
+    kVariant<Transform<2, 7>, Untransformed>,
+};
 
 }  // namespace
 }  // namespace onnxfold::cpu::HWY_NAMESPACE
@@ -168,9 +210,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxfold::cpu {
 
-const WinogradKernels& winogradKernels(Isa isa, int64_t tile) {
-  return ONNXFOLD_FOR_ISA(isa, kWinogradKernels)[tile == 2 ? 0 : 1];
-}
+std::span<const WinogradKernels> winogradKernels(Isa isa) { return ONNXFOLD_FOR_ISA(isa, kVariants); }
 
 }  // namespace onnxfold::cpu
 #endif

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "runtime/cpu/kernels/gemm_kernels.h"
 
 namespace onnxfold::cpu {
@@ -17,17 +19,28 @@ struct WinogradTarget {
   Epilogue epilogue;
 };
 
-/// The transforms of Winograd's F(m x m, 3 x 3). A transformed tile has (m + 2)^2 points, which lie `pointStride`
-/// floats apart. All work on whole vectors of channels.
+/// Along one axis.
+struct WinogradAxis {
+  int64_t points() const { return outputs + taps - 1; }
+
+  int64_t outputs, taps;
+};
+
+/// The transforms of one variant of Winograd's method. The points of a transformed tile lie `pointStride` floats
+/// apart. All work on whole vectors of channels.
 struct WinogradKernels {
-  /// From nine runs of `channels` floats that lie one after the other.
+  static constexpr int64_t kMostPoints = 36;
+  int64_t points() const { return y.points() * x.points(); }
+
+  WinogradAxis y, x;
+  /// From one run of `channels` floats per tap, which lie one after the other.
   void (*transformWeights)(const float* weights, int64_t channels, float* points, int64_t pointStride);
-  /// From (m + 2)^2 pixels, row by row.
+  /// From one pixel per point, row by row.
   void (*transformInput)(const float* const* pixels, int64_t channels, float* points, int64_t pointStride);
   void (*transformOutput)(const float* points, int64_t pointStride, const WinogradTarget& target);
 };
 
-/// `tile` is m: 2 or 4.
-const WinogradKernels& winogradKernels(Isa isa, int64_t tile);
+/// Of two variants for one window, that with the smaller tile comes first.
+std::span<const WinogradKernels> winogradKernels(Isa isa);
 
 }  // namespace onnxfold::cpu

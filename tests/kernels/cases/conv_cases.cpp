@@ -128,6 +128,17 @@ void threeByThree(Trial& trial) {
   convolve(trial, {1, trial.between(20, 40), trial.between(20, 72), window, {size + trial.between(0, 3), size}, false});
 }
 
+void otherWinogradWindows(Trial& trial) {
+  Window window = Window::ofKernel(trial.oneOf<Ints>({{5, 5}, {1, 7}, {7, 1}, {1, 3}, {3, 1}, {3}}));
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    window.padsBegin[axis] = trial.between(0, window.kernel[axis] / 2 + 1);
+    window.padsEnd[axis] = window.kernel[axis] / 2;
+  }
+  const Ints sizes =
+      window.rank() == 1 ? Ints{trial.between(60, 200)} : Ints{trial.between(9, 13), trial.between(9, 13)};
+  convolve(trial, {1, trial.between(40, 60), trial.between(40, 72), window, sizes, false});
+}
+
 void fused(Trial& trial) {
   const int64_t channels = trial.between(2, 30), groups = trial.oneOf<int64_t>({1, channels});
   const Shape shape{1, channels, trial.between(1, 9), trial.between(1, 9)};
@@ -165,6 +176,10 @@ const KernelCases kCases = {
     {"conv depthwise", depthwise, {"depthwise 3x3", "depthwise 5x5", "depthwise 7x7"}, 80},
     {"conv expand and depthwise", expandThenDepthwise, {"pointwise and depthwise"}, 30},
     {"conv winograd", threeByThree, {"winograd 2x2", "winograd 4x4"}, 18},
+    {"conv winograd, other windows",
+     otherWinogradWindows,
+     {"winograd 2x2", "winograd 1x2", "winograd 2x1", "winograd 1x4", "winograd 4x1"},
+     24},
     {"conv fused", fused, {"depthwise"}},
     {"conv transposed", transposed, {"transposed"}, 40},
 };

@@ -5,48 +5,48 @@
 namespace onnxfold::cpu {
 namespace {
 
-int64_t pointsOf(int64_t tile) { return (tile + 2) * (tile + 2); }
-
-int64_t tileCount(const ConvShape& shape, int64_t tile) {
-  return shape.batch * ceilDiv(shape.y.out, tile) * ceilDiv(shape.x.out, tile);
+int64_t tileCount(const ConvShape& shape, const WinogradKernels& variant) {
+  return shape.batch * ceilDiv(shape.y.out, variant.y.outputs) * ceilDiv(shape.x.out, variant.x.outputs);
 }
 
 /// A block of tiles is transformed, multiplied point by point with one panel of weights after the other, and
 /// transformed back, all within the L2 cache.
 class WinogradConv final : public ConvMethod {
  public:
-  WinogradConv(const ConvShape& shape, int64_t tile, const CpuContext& context)
+  WinogradConv(const ConvShape& shape, const WinogradKernels& variant, const CpuContext& context)
       : shape_(shape),
         context_(context),
-        kernels_(winogradKernels(context.isa, tile)),
-        tile_(tile),
-        points_(pointsOf(tile)),
-        tiles_(tileCount(shape, tile)),
-        tilesAcross_(ceilDiv(shape.x.out, tile)),
-        tilesDown_(ceilDiv(shape.y.out, tile)),
+        kernels_(variant),
+        tileHeight_(variant.y.outputs),
+        tileWidth_(variant.x.outputs),
+        points_(variant.points()),
+        tiles_(tileCount(shape, variant)),
+        tilesAcross_(ceilDiv(shape.x.out, tileWidth_)),
+        tilesDown_(ceilDiv(shape.y.out, tileHeight_)),
         matrix_(context.isa, points_ * shape.inChannels, shape.outChannels),
         inPitch_(roundUp(shape.inChannels, matrix_.kernels->lanes)),
         zeros_(inPitch_) {
     splitWork();
   }
 
-  std::string name() const override { return cat("winograd ", tile_, 'x', tile_); }
+  std::string name() const override { return cat("winograd ", tileHeight_, 'x', tileWidth_); }
   int64_t packedSize() const override { return matrix_.size(); }
   int64_t scratchPerWorker() const override { return points_ * (inPointStride() + outPointStride()); }
 
   void pack(const float* weights, float* out) const override {
     runTasks(context_, matrix_.panels(), packingNanoseconds(packedSize()), [&](int64_t panel, int) {
-      constexpr int64_t kTaps = 9, kPiece = 8;
+      constexpr int64_t kPieceDepth = 72;
+      const int64_t taps = shape_.taps(), pieceChannels = kPieceDepth / taps;
       const int64_t channels = shape_.inChannels, column = panel * matrix_.panelWidth;
       const int64_t columns = matrix_.slice(panel, 1).columns, width = roundUp(columns, matrix_.kernels->lanes);
-      alignas(64) float piece[kPiece * kTaps * GemmKernels::kMostTileColumns];
-      for (int64_t first = 0; first < channels; first += kPiece) {
-        const int64_t count = std::min(kPiece, channels - first);
-        matrix_.kernels->packPanel(weights + (column * channels + first) * kTaps, 1, channels * kTaps, count * kTaps,
+      alignas(64) float piece[kPieceDepth * GemmKernels::kMostTileColumns];
+      for (int64_t first = 0; first < channels; first += pieceChannels) {
+        const int64_t count = std::min(pieceChannels, channels - first);
+        matrix_.kernels->packPanel(weights + (column * channels + first) * taps, 1, channels * taps, count * taps,
                                    columns, piece, width);
         for (int64_t i = 0; i < count; ++i) {
-          kernels_.transformWeights(piece + i * kTaps * width, width,
-                                    out + column * matrix_.depth + (first + i) * width, channels * width);
+          kernels_.transformWeights(piece + i * taps * width, width, out + column * matrix_.depth + (first + i) * width,
+                                    channels * width);
         }
       }
     });
@@ -107,17 +107,17 @@ class WinogradConv final : public ConvMethod {
 
   Corner cornerOf(int64_t tile) const {
     const int64_t line = tile / tilesAcross_;
-    return {line / tilesDown_, line % tilesDown_ * tile_, tile % tilesAcross_ * tile_};
+    return {line / tilesDown_, line % tilesDown_ * tileHeight_, tile % tilesAcross_ * tileWidth_};
   }
 
   void transformInput(const Image& input, int64_t tile, float* out) const {
     const Corner corner = cornerOf(tile);
     const float* image = input.data + corner.image * input.imageStride;
-    const float* pixels[36];
+    const float* pixels[WinogradKernels::kMostPoints];
     const float** pixel = pixels;
     const int64_t top = corner.y - shape_.y.pad, left = corner.x - shape_.x.pad;
-    for (int64_t y = top; y < top + tile_ + 2; ++y) {
-      for (int64_t x = left; x < left + tile_ + 2; ++x) {
+    for (int64_t y = top; y < top + kernels_.y.points(); ++y) {
+      for (int64_t x = left; x < left + kernels_.x.points(); ++x) {
         const bool isInside = shape_.y.contains(y) && shape_.x.contains(x);
         *pixel++ = isInside ? image + y * input.yStride + x * input.xStride : zeros_.data();
       }
@@ -145,13 +145,13 @@ class WinogradConv final : public ConvMethod {
       const WinogradTarget target{output.at(pixel, column),
                                   output.pitch(),
                                   width,
-                                  std::min(tile_, shape_.y.out - corner.y),
-                                  std::min(tile_, width - corner.x),
+                                  std::min(tileHeight_, shape_.y.out - corner.y),
+                                  std::min(tileWidth_, width - corner.x),
                                   columns,
                                   output.epilogue(pixel, column)};
       kernels_.transformOutput(products, outPointStride(), target);
-      if (corner.x + tile_ < width && tile + 1 < tiles.end) {
-        pending += tile_;
+      if (corner.x + tileWidth_ < width && tile + 1 < tiles.end) {
+        pending += tileWidth_;
         continue;
       }
       for (int64_t y = 0; y < target.rows; ++y)
@@ -163,7 +163,7 @@ class WinogradConv final : public ConvMethod {
   ConvShape shape_;
   CpuContext context_;
   const WinogradKernels& kernels_;
-  int64_t tile_, points_, tiles_, tilesAcross_, tilesDown_;
+  int64_t tileHeight_, tileWidth_, points_, tiles_, tilesAcross_, tilesDown_;
   /// Its depth goes through the input channels of one point after the other.
   PackedMatrix matrix_;
   int64_t inPitch_;
@@ -171,32 +171,33 @@ class WinogradConv final : public ConvMethod {
   int64_t blocks_ = 1, panelParts_ = 1, blockTiles_ = 0;
 };
 
-/// In multiply-adds that take as long. `tile` is 0 for the direct method.
-double costOf(const ConvShape& shape, int64_t tile) {
+/// In multiply-adds that take as long. Without a variant, it is that of the direct method.
+double costOf(const ConvShape& shape, const WinogradKernels* variant) {
   // Reading a weight from memory, and transforming one point of one channel.
   constexpr double kRead = 14, kTransform = 8;
   const double pairs = static_cast<double>(shape.inChannels) * shape.outChannels;
-  if (tile == 0) return 9 * pairs * std::max<double>(shape.outPixels(), kRead);
-  const double tiles = tileCount(shape, tile);
-  return pointsOf(tile) *
+  if (!variant) return shape.taps() * pairs * std::max<double>(shape.outPixels(), kRead);
+  const double tiles = tileCount(shape, *variant);
+  return variant->points() *
          (pairs * std::max(tiles, kRead) + tiles * kTransform * (shape.inChannels + shape.outChannels));
+}
+
+bool fits(const WindowAxis& axis, const WinogradAxis& variant) {
+  return axis.kernel == variant.taps && axis.stride == 1 && axis.dilation == 1;
 }
 
 }  // namespace
 
 std::unique_ptr<ConvMethod> makeWinogradConv(const ConvShape& shape, const CpuContext& context) {
-  const auto isPlain = [](const WindowAxis& axis) {
-    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
-  };
-  if (context.shortLived || shape.groups != 1 || !shape.isFlat() || !isPlain(shape.y) || !isPlain(shape.x))
-    return nullptr;
+  if (context.shortLived || shape.groups != 1 || !shape.isFlat()) return nullptr;
   // A larger tile must win clearly, since it costs memory, load time and accuracy.
   constexpr double kClearly = 0.85;
-  int64_t best = 0;
-  for (int64_t tile : {2, 4}) {
-    if (costOf(shape, tile) < kClearly * costOf(shape, best)) best = tile;
+  const WinogradKernels* best = nullptr;
+  for (const WinogradKernels& variant : winogradKernels(context.isa)) {
+    if (!fits(shape.y, variant.y) || !fits(shape.x, variant.x)) continue;
+    if (costOf(shape, &variant) < kClearly * costOf(shape, best)) best = &variant;
   }
-  return best == 0 ? nullptr : std::make_unique<WinogradConv>(shape, best, context);
+  return best ? std::make_unique<WinogradConv>(shape, *best, context) : nullptr;
 }
 
 }  // namespace onnxfold::cpu
