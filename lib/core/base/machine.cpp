@@ -68,6 +68,9 @@ uint64_t availableMemory() {
     for (const std::string& setting : settings) {
       if (leadingNumber(setting) > 0) least = std::min(least, leadingNumber(setting));
     }
+    const char* mebibytes = std::getenv("ONNXFOLD_MEMORY_MIB");
+    if (mebibytes != nullptr && leadingNumber(mebibytes) > 0)
+      least = std::min(least, leadingNumber(mebibytes) * 0x1p20);
     return static_cast<uint64_t>(least);
   }();
   return bytes;

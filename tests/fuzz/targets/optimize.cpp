@@ -1,0 +1,23 @@
+// Any model through the passes, for one of the targets, and through ONNX's checker and opset converter.
+#include "core/base/hash.h"
+#include "core/infer/infer.h"
+#include "io/onnx/model_file.h"
+#include "io/onnx/onnx_library.h"
+#include "passes/engine/rewrite.h"
+#include "tests/fuzz/support.h"
+
+using namespace onnxfold;
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const uint64_t choice = hashText(fuzz::asText(data, size));
+  Model model;
+  if (!fuzz::accepts([&] { inferFacts(model = fuzz::modelFrom(fuzz::asText(data, size)), &onnxSchemas()); })) return 0;
+  fuzz::accepts([&] { checkWithOnnx(model, true); });
+  if (choice % 4 == 0) fuzz::accepts([&] { convertOpset(model, static_cast<int>(7 + choice / 4 % 20)); });
+  fuzz::accepts([&] {
+    rewrite(model, {.target = static_cast<Target>(choice % 3), .explain = true, .schemas = &onnxSchemas()});
+    // Printing computes the folded weights.
+    if (savedSize(model) < 1 << 20) printModel(model);
+  });
+  return 0;
+}

@@ -1,0 +1,21 @@
+// Any model on the reference backend and on the tuned one, with generated inputs.
+#include "core/infer/infer.h"
+#include "flow/run/inputs.h"
+#include "io/onnx/onnx_library.h"
+#include "tests/fuzz/support.h"
+
+using namespace onnxfold;
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  fuzz::accepts([&] {
+    Model model = fuzz::modelFrom(fuzz::asText(data, size));
+    inferFacts(model, &onnxSchemas());
+    if (!fuzz::isSmall(model)) return;
+    const Feed feed = generateSample(model, {}, 1).feed;
+    for (const BackendKind backend : {BackendKind::Reference, BackendKind::Cpu}) {
+      fuzz::accepts(
+          [&] { makeRunner(model, {.backend = backend, .threads = 1, .schemas = &onnxSchemas()})->run(feed); });
+    }
+  });
+  return 0;
+}
