@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "runtime/cpu/kernels/copy_kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "runtime/cpu/kernels/halves-inl.h"
+#include "runtime/cpu/kernels/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnxfold::cpu::HWY_NAMESPACE {
@@ -82,30 +82,9 @@ void interleaveThree(const uint8_t* from, int64_t fromPitch, uint8_t* to, int64_
   }
 }
 
-void widenHalves(const void* from, void* to, int64_t count) {
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const uint16_t* source = static_cast<const uint16_t*>(from) + i;
-    const auto bits = count - i >= kLanes ? hn::LoadU(kHalfBits, source) : hn::LoadN(kHalfBits, source, count - i);
-    storeSome(fromHalves(bits), static_cast<float*>(to) + i, count - i);
-  }
-}
-
-void narrowToHalves(const void* from, void* to, int64_t count) {
-  for (int64_t i = 0; i < count; i += kLanes) {
-    uint16_t* target = static_cast<uint16_t*>(to) + i;
-    const FloatVector wide = loadSome(static_cast<const float*>(from) + i, count - i);
-    const auto bits = toHalves(wide);
-    if (count - i >= kLanes) {
-      hn::StoreU(bits, kHalfBits, target);
-    } else {
-      hn::StoreN(bits, kHalfBits, target, count - i);
-    }
-  }
-}
-
 }  // namespace
 
-constexpr CopyKernels kCopyKernels{copyRows, transpose, interleaveThree, widenHalves, narrowToHalves};
+constexpr CopyKernels kCopyKernels{copyRows, transpose, interleaveThree};
 
 }  // namespace onnxfold::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -13,8 +13,6 @@ struct CopyKernels {
   void (*transpose)(const float* from, int64_t fromPitch, float* to, int64_t toPitch, int64_t rows, int64_t columns);
   /// The same for bytes and three columns without gaps: the planes of an image become pixels.
   void (*interleaveThree)(const uint8_t* from, int64_t fromPitch, uint8_t* to, int64_t rows);
-  void (*widenHalves)(const void* from, void* to, int64_t count);
-  void (*narrowToHalves)(const void* from, void* to, int64_t count);
 };
 
 const CopyKernels& copyKernels(Isa isa);

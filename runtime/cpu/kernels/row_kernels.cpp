@@ -208,6 +208,24 @@ void softmaxColumns(const RowSpan& span, bool logarithmic, float* out) {
   }
 }
 
+void rotatePairs(const float* in, const float* cosines, const float* sines, int64_t pairs, bool interleaved,
+                 float* out) {
+  for (int64_t i = 0; i < pairs; i += kLanes) {
+    const int64_t count = pairs - i;
+    const V cosine = loadSome(cosines + i, count), sine = loadSome(sines + i, count);
+    // The two vectors that hold these pairs.
+    const int64_t first = interleaved ? 2 * i : i,
+                  second = interleaved ? first + HWY_MIN(kLanes, 2 * count) : pairs + i;
+    const int64_t firstCount = interleaved ? 2 * count : count, secondCount = interleaved ? 2 * pairs - second : count;
+    const V low = loadSome(in + first, firstCount), high = loadSome(in + second, secondCount);
+    const V x = interleaved ? hn::ConcatEven(kFloats, high, low) : low,
+            y = interleaved ? hn::ConcatOdd(kFloats, high, low) : high;
+    const V u = hn::NegMulAdd(y, sine, hn::Mul(x, cosine)), v = hn::MulAdd(x, sine, hn::Mul(y, cosine));
+    storeSome(interleaved ? hn::InterleaveWholeLower(kFloats, u, v) : u, out + first, firstCount);
+    storeSome(interleaved ? hn::InterleaveWholeUpper(kFloats, u, v) : v, out + second, secondCount);
+  }
+}
+
 void stepLstm(const float* gates, int64_t size, float* cell, float* hidden) {
   for (int64_t i = 0; i < size; i += kLanes) {
     const int64_t count = size - i;
@@ -236,7 +254,7 @@ void stepGru(const float* update, const float* fromInput, const float* fromState
 }
 
 constexpr RowKernels kRowKernels{foldRows,       foldColumns, widenRange, normalize, softmaxRows,
-                                 softmaxColumns, stepLstm,    applyGate,  stepGru};
+                                 softmaxColumns, rotatePairs, stepLstm,   applyGate, stepGru};
 
 }  // namespace
 }  // namespace onnxfold::cpu::HWY_NAMESPACE

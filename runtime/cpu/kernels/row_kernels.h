@@ -40,6 +40,10 @@ struct RowKernels {
   void (*softmaxRows)(const RowSpan& in, bool logarithmic, float* out);
   void (*softmaxColumns)(const RowSpan& in, bool logarithmic, float* out);
 
+  /// Turns each pair by its angle. Its elements are neighbours if `interleaved`, and else `pairs` apart.
+  void (*rotatePairs)(const float* in, const float* cosines, const float* sines, int64_t pairs, bool interleaved,
+                      float* out);
+
   /// `gates` holds ONNX's i, o, f and c before their activations, `size` of each.
   void (*stepLstm)(const float* gates, int64_t size, float* cell, float* hidden);
   /// out = sigmoid(gate) * in.

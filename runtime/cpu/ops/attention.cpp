@@ -113,6 +113,18 @@ class AttentionKernel final : public Kernel {
 
 }  // namespace
 
+Layout byHeads(const Layout& layout, int64_t heads) {
+  if (layout.shape.size() == 4) return layout;
+  const Shape& shape = layout.shape;
+  const Ints& strides = layout.strides;
+  const int64_t depth = shape[2] / heads;
+  return {layout.type, {shape[0], heads, shape[1], depth}, {strides[0], strides[2] * depth, strides[1], strides[2]}};
+}
+
+bool splitsIntoHeads(const Value& value, int64_t heads) {
+  return value.rank() == 4 || (value.rank() == 3 && heads > 0 && shapeOf(value)[2] % heads == 0);
+}
+
 void AttentionPlan::addMask(const Value& mask, const Shape& scores, AttentionMask::Kind kind, float fill,
                             const Lowering& lowering) {
   Operand operand = asItLies(mask, lowering);

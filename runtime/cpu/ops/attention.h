@@ -44,4 +44,8 @@ struct AttentionPlan {
   int64_t causalOffset = -1;
 };
 
+/// [batch, heads, positions, depth], also of a tensor that is [batch, positions, heads * depth].
+Layout byHeads(const Layout& layout, int64_t heads);
+bool splitsIntoHeads(const Value& value, int64_t heads);
+
 }  // namespace onnxfold::cpu

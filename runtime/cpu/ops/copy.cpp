@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "runtime/cpu/kernels/copy_kernels.h"
+#include "runtime/cpu/kernels/half_kernels.h"
 #include "runtime/cpu/ops/loop_nest.h"
 #include "runtime/cpu/ops/operators.h"
 
@@ -96,7 +97,7 @@ class CopyKernel final : public Kernel {
   }
 
   void convert(const Plane& from, const Plane& to, int64_t rows, int64_t columns) const {
-    const auto convertRun = fromSize_ < toSize_ ? kernels_.widenHalves : kernels_.narrowToHalves;
+    const auto convertRun = fromSize_ < toSize_ ? halfKernels(context_.isa).widen : halfKernels(context_.isa).narrow;
     if (from.columnStride == 1 && to.columnStride == 1) {
       for (int64_t row = 0; row < rows; ++row) {
         convertRun(from.data + row * from.rowStride * fromSize_, to.data + row * to.rowStride * toSize_, columns);

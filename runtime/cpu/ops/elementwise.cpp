@@ -41,6 +41,19 @@ Step lowerElementwise(const Node& node, const Lowering& lowering, const CpuConte
   return lowerSweep(Program(group), group.nodes, *group.output, lowering, context);
 }
 
+std::string validateBiasGelu(const Node& node) {
+  const bool fits = node.hasInput(1) && holdsFloats(node.input(0)) && holdsFloats(node.input(1)) &&
+                    node.input(0).rank() > 0 && shapeOf(node.input(1)) == Shape{shapeOf(node.input(0)).back()};
+  return fits ? "" : "it needs float data and a bias for its last axis";
+}
+
+Step lowerBiasGelu(const Node& node, const Lowering& lowering, const CpuContext& context) {
+  Program program;
+  const int sum = program.apply(Op::Add, {program.read(node.input(0)), program.read(node.input(1))});
+  program.apply(node.is(Op::FastGelu) ? Function::GeluTanh : Function::Gelu, {sum});
+  return lowerSweep(program, {&node}, node.output(), lowering, context);
+}
+
 }  // namespace
 
 Step lowerSweep(const Program& given, std::vector<const Node*> nodes, const Value& result, const Lowering& lowering,
@@ -63,8 +76,10 @@ Step lowerSweep(const Program& given, std::vector<const Node*> nodes, const Valu
   return step;
 }
 
+CpuOperator biasGeluOperator() { return {{Op::BiasGelu, Op::FastGelu}, validateBiasGelu, lowerBiasGelu}; }
+
 CpuOperator elementwiseOperator() {
-  std::vector<Op> ops{Op::BatchNormalization, Op::Sum, Op::Mean, Op::CastLike, Op::BiasGelu};
+  std::vector<Op> ops{Op::BatchNormalization, Op::Sum, Op::CastLike};
   for (int op = 0; op < static_cast<int>(Op::Count); ++op) {
     if (Program::hasInstruction(static_cast<Op>(op))) ops.push_back(static_cast<Op>(op));
   }

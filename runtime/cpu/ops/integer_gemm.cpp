@@ -1,4 +1,5 @@
 #include "runtime/cpu/ops/byte_patches.h"
+#include "runtime/cpu/ops/dynamic_quantizer.h"
 #include "runtime/cpu/ops/integer_matrix.h"
 #include "runtime/cpu/ops/loop_nest.h"
 #include "runtime/cpu/ops/output_stage.h"
@@ -53,9 +54,10 @@ class IntegerGemmKernel final : public Kernel {
         layer_(layer),
         shape_(layer),
         packing_(kernels_, shape_.depth, shape_.columns),
-        inputType_(layer.input->type()),
+        inputType_(holdsFloats(*layer.input) ? ElementType::UInt8 : layer.input->type()),
         signedWeights_(layer.weights->type() == ElementType::Int8),
         constantWeights_(layer.weights->constant() ? *layer.weights->constant() : Tensor()) {
+    if (holdsFloats(*layer.input)) quantizer_.emplace(context);
     if (layer.window) patches_.emplace(layer);
     if (patches_ && patches_->isIdentity()) patches_.reset();
     const bool givesFloats = layer.output->type() == ElementType::Float;
@@ -66,23 +68,26 @@ class IntegerGemmKernel final : public Kernel {
     step.inputs = {layerOperand(layer, *layer.input)};
     step.outputs = {layerOperand(layer, givesFloats ? stage_.output() : *layer.output)};
     if (layer.inputZero) zeroIn_ = {step.inputs, rowMajor(*layer.inputZero)};
+    if (layer.inputScale) scaleIn_ = {step.inputs, rowMajor(*layer.inputScale)};
     if (!constantWeights_) weightsIn_ = {step.inputs, rowMajor(*layer.weights)};
     stage_.addTo(step, lowering);
     planTasks();
-    step.scratchBytes = context.pool.threads() * workerBytes() + (constantWeights_ ? 0 : packedBytes());
+    step.scratchBytes = quantizedOffset() + (quantizer_ ? sizeOf(*layer.input) : 0);
   }
 
   void prepare(const KernelBindings& bindings) override {
-    input_ = bindings.inputs[0].host<uint8_t>();
+    inputScale_ = scaleIn_.host(bindings.inputs);
     zero_ = zeroIn_.host<uint8_t>(bindings.inputs);
     weights_ = weightsIn_.host<uint8_t>(bindings.inputs);
     out_ = bindings.outputs[0].host<uint8_t>();
     outputType_ = bindings.outputs[0].layout.type;
     scratch_ = bindings.scratch.host<uint8_t>();
+    input_ = quantizer_ ? scratch_ + quantizedOffset() : bindings.inputs[0].host<uint8_t>();
+    if (quantizer_) floats_ = std::span(bindings.inputs[0].host<float>(), bindings.inputs[0].layout.size());
     packed_ = reinterpret_cast<int32_t*>(constantWeights_ ? packConstant(bindings.weights).host()
-                                                          : bindings.scratch.host<std::byte>() +
-                                                                context_.pool.threads() * workerBytes());
+                                                          : bindings.scratch.host<std::byte>() + packedOffset());
     for (Floats* list : {&layer_.scale, &layer_.offset}) list->resize(layer_.columns + kWidestPanel);
+    scales_ = layer_.scale;
     starts_.resize(shape_.count * shape_.columns + kWidestPanel);
     for (int32_t zero : layer_.weightZeros) rowSumFactors_.push_back((signedWeights_ ? 0 : kTopBit) - zero);
     needsRowSums_ =
@@ -93,7 +98,12 @@ class IntegerGemmKernel final : public Kernel {
 
   void run() override {
     if (weights_) packAll(weights_, packed_);
-    const uint8_t zero = zero_ ? *zero_ : 0;
+    const auto [scale, zero] =
+        quantizer_ ? quantizer_->quantize(floats_, scratch_ + quantizedOffset())
+                   : DynamicQuantizer::Result{inputScale_ ? *inputScale_ : 1, zero_ ? *zero_ : uint8_t{0}};
+    if (quantizer_ || inputScale_) {
+      for (size_t i = 0; i < scales_.size(); ++i) scales_[i] = scale * layer_.scale[i];
+    }
     if (weights_ || zero != startsZero_) setStarts(zero);
     const int64_t blocks = shape_.count * rowBlocks_;
     splitRange(context_, blocks * columnParts_, cost(), [&](int64_t first, int64_t end, int worker) {
@@ -107,8 +117,11 @@ class IntegerGemmKernel final : public Kernel {
            (0.1 + 0.004 * static_cast<double>(shape_.depth));
   }
   int64_t rowPitch() const { return wholeLines(shape_.depth + BytePatches::kSlack); }
-  /// Row sums, patches, and rows that are converted to twice the width at most.
+  /// Scratch holds each worker's room, then the weights if they are packed in each run, then the input if it is
+  /// quantized here. A worker has row sums, patches, and rows that are converted to twice the width at most.
   int64_t workerBytes() const { return wholeLines(blockRows_ * 4) + 3 * blockRows_ * rowPitch(); }
+  int64_t packedOffset() const { return context_.pool.threads() * workerBytes(); }
+  int64_t quantizedOffset() const { return packedOffset() + (constantWeights_ ? 0 : packedBytes()); }
   int64_t packedBytes() const { return shape_.count * packing_.size() * static_cast<int64_t>(sizeof(int32_t)); }
 
   /// Threads split the rows where there are many, and else the weights.
@@ -217,7 +230,7 @@ class IntegerGemmKernel final : public Kernel {
       const int64_t own = panel * kernels_.tileColumns, column = shape_.firstColumn(product) + own;
       work.panel = packed_ + product * packing_.size() + packing_.panelOffset(panel);
       work.columns = std::min(kernels_.tileColumns, shape_.columns - own);
-      work.terms = {&starts_[product * shape_.columns + own], &layer_.scale[column], &layer_.offset[column]};
+      work.terms = {&starts_[product * shape_.columns + own], &scales_[column], &layer_.offset[column]};
       work.rowSumFactors = &rowSumFactors_[column];
       work.c = out_ + outRow * work.cPitch + column * elementSize;
       kernels_.multiplyPanel(work);
@@ -236,7 +249,11 @@ class IntegerGemmKernel final : public Kernel {
   Tensor constantWeights_;
   std::optional<BytePatches> patches_;
   OutputStage stage_;
-  OptionalOperand zeroIn_, weightsIn_;
+  std::optional<DynamicQuantizer> quantizer_;
+  std::span<const float> floats_;
+  const float* inputScale_ = nullptr;
+  Floats scales_;
+  OptionalOperand zeroIn_, scaleIn_, weightsIn_;
   int64_t blockRows_ = 0, rowBlocks_ = 0, columnParts_ = 0;
   std::vector<int32_t> starts_, rowSumFactors_;
   /// The input's zero point, for which `starts_` holds.

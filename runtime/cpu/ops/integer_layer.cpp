@@ -50,7 +50,8 @@ bool readOperands(const Node& node, const Value& input, const Value* zero, const
   layer.inputZero = zero;
   layer.weights = &weights;
   layer.output = &node.output();
-  if (!isByte(input.type()) || !isByte(weights.type())) return false;
+  const bool inputFits = node.is(Op::DynamicQuantizeMatMul) ? input.type() == ElementType::Float : isByte(input.type());
+  if (!inputFits || !isByte(weights.type())) return false;
   if (zero && (zero->type() != input.type() || sizeOf(*zero) != 1)) return false;
   if (!(convolves(node) ? readConvolution(node, layer) : readProduct(node, layer))) return false;
   layer.weightZeros = layer.bias = std::vector<int32_t>(layer.columns);
@@ -125,6 +126,18 @@ bool readQLinearOperator(const Node& node, IntegerLayer& layer) {
   return readResult(Quantization::fromInputs(node, isGemm ? 7 : 6, node.output().type()), layer);
 }
 
+/// MatMulIntegerToFloat, and DynamicQuantizeMatMul, which lacks the input's scale and zero point.
+bool readScaledProduct(const Node& node, IntegerLayer& layer) {
+  const bool isDynamic = node.is(Op::DynamicQuantizeMatMul);
+  const size_t zeros = isDynamic ? 3 : 5;
+  layer.inputScale = isDynamic ? nullptr : &node.input(2);
+  if (!isDynamic && (layer.inputScale->type() != ElementType::Float || sizeOf(*layer.inputScale) != 1)) return false;
+  return node.output().type() == ElementType::Float &&
+         readOperands(node, node.input(0), isDynamic ? nullptr : node.inputIf(4), node.input(1), layer) &&
+         readColumns(&node.input(isDynamic ? 2 : 3), layer.scale) && readWeightZeros(node.inputIf(zeros), layer) &&
+         readColumns(node.inputIf(zeros + 1), layer.offset);
+}
+
 /// An optional Relu or Clip, and then a QuantizeLinear.
 bool readQuantizer(IntegerLayer& layer) {
   ActivationParams clamp{Op::Clip, -INFINITY, INFINITY};
@@ -153,6 +166,19 @@ bool readQdqGroup(const Node& node, IntegerLayer& layer) {
          readColumns(node.inputIf(2), layer.offset) && readQuantizer(layer);
 }
 
+bool readLayer(const Node& node, IntegerLayer& layer) {
+  switch (node.op()) {
+    case Op::ConvInteger:
+    case Op::MatMulInteger: return readIntegerOperator(node, layer);
+    case Op::QLinearConv:
+    case Op::QLinearMatMul:
+    case Op::QGemm: return readQLinearOperator(node, layer);
+    case Op::MatMulIntegerToFloat:
+    case Op::DynamicQuantizeMatMul: return readScaledProduct(node, layer);
+    default: return readQdqGroup(node, layer);
+  }
+}
+
 std::string validateLayer(const Node& node) {
   return IntegerLayer::match(node) ? "" : "it needs 8-bit data, constant scales, and at most two spatial axes";
 }
@@ -165,9 +191,6 @@ Step lowerLayer(const Node& node, const Lowering& lowering, const CpuContext& co
 }  // namespace
 
 std::optional<IntegerLayer> IntegerLayer::match(const Node& node) {
-  const bool keepsSums = node.is(Op::ConvInteger) || node.is(Op::MatMulInteger);
-  const bool inFloat = node.is(Op::Conv) || node.is(Op::Gemm) || node.is(Op::MatMul);
-  const auto readLayer = keepsSums ? readIntegerOperator : inFloat ? readQdqGroup : readQLinearOperator;
   IntegerLayer layer;
   return readLayer(node, layer) ? std::optional(std::move(layer)) : std::nullopt;
 }
@@ -195,8 +218,10 @@ int32_t activationValue(uint8_t byte, ElementType type, DotFormat format) {
 
 CpuOperator integerLayerOperator() {
   using enum Op;
-  return {
-      {ConvInteger, QLinearConv, MatMulInteger, QLinearMatMul, QGemm, Conv, Gemm, MatMul}, validateLayer, lowerLayer};
+  return {{ConvInteger, QLinearConv, MatMulInteger, QLinearMatMul, QGemm, MatMulIntegerToFloat, DynamicQuantizeMatMul,
+           Conv, Gemm, MatMul},
+          validateLayer,
+          lowerLayer};
 }
 
 }  // namespace onnxfold::cpu

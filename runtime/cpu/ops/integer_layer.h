@@ -17,6 +17,9 @@ struct IntegerLayer {
   const Value *input = nullptr, *weights = nullptr;
   /// Of one element; null for 0.
   const Value* inputZero = nullptr;
+  /// If not null, a further factor of `scale`, of one element. A float input has neither: it is quantized over its
+  /// own range first.
+  const Value* inputScale = nullptr;
   /// Its type says whether the sums are kept, scaled, or scaled and narrowed.
   const Value* output = nullptr;
 

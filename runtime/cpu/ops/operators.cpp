@@ -4,9 +4,10 @@ namespace onnxfold::cpu {
 
 const std::vector<CpuOperator>& cpuOperators() {
   static const std::vector<CpuOperator> operators = {
-      // Whole layers that start or end at one of the products below.
+      // Special forms of the products below.
       integerLayerOperator(),
       attentionPatternOperator(),
+      halfMatMulOperator(),
 
       // Products and windows.
       convOperator(),
@@ -30,6 +31,8 @@ const std::vector<CpuOperator>& cpuOperators() {
       dynamicQuantizeOperator(),
       qLinearElementwiseOperator(),
       integerPoolOperator(),
+      biasGeluOperator(),
+      rotaryOperator(),
   };
   return operators;
 }

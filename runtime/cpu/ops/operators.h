@@ -10,9 +10,10 @@ const std::vector<CpuOperator>& cpuOperators();
 /// As Backend::makeCopy.
 std::unique_ptr<Kernel> makeCpuCopy(const CpuContext& context);
 
-// Whole layers that start or end at one of the products below.
+// Special forms of the products below.
 CpuOperator integerLayerOperator();
 CpuOperator attentionPatternOperator();
+CpuOperator halfMatMulOperator();
 
 // Products and windows.
 CpuOperator convOperator();
@@ -36,5 +37,7 @@ CpuOperator quantizeOperator();
 CpuOperator dynamicQuantizeOperator();
 CpuOperator qLinearElementwiseOperator();
 CpuOperator integerPoolOperator();
+CpuOperator biasGeluOperator();
+CpuOperator rotaryOperator();
 
 }  // namespace onnxfold::cpu

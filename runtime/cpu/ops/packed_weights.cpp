@@ -1,7 +1,7 @@
 #include "runtime/cpu/ops/packed_weights.h"
 
 #include "core/base/checked.h"
-#include "runtime/cpu/kernels/copy_kernels.h"
+#include "runtime/cpu/kernels/half_kernels.h"
 #include "runtime/exec/host_memory.h"
 
 namespace onnxfold::cpu {
@@ -21,8 +21,7 @@ const float* packedWeights(WeightCache& cache, const Tensor& tensor, const std::
     } else if (tensor.type() == ElementType::Float16) {
       const AlignedBuffer floats(tensor.size() * sizeof(float));
       // The conversion is exact, so it need not keep to the backend's instruction set.
-      copyKernels(chooseIsa({}))
-          .widenHalves(tensor.materialized().values<uint16_t>().data(), floats.data(), tensor.size());
+      halfKernels(chooseIsa({})).widen(tensor.materialized().values<uint16_t>().data(), floats.data(), tensor.size());
       pack(floats.as<float>(), out);
     } else {
       pack(tensor.toFloats().data(), out);

@@ -81,7 +81,37 @@ void attention(Trial& trial) {
   }
 }
 
+void multiHead(Trial& trial) {
+  const int64_t batch = trial.between(1, 2), heads = trial.between(1, 3), depth = trial.between(1, 24);
+  const int64_t queries = trial.oneOf<int64_t>({1, trial.between(2, 70)}), keys = trial.between(1, 70);
+  const int64_t past = trial.chance(0.4) ? trial.between(1, 30) : 0;
+  const auto joined = [&](int64_t rows) { return &trial.inAnyLayout({batch, rows, heads * depth}); };
+  Operands inputs{
+      joined(queries), joined(keys),
+      joined(keys),    nullptr,
+      nullptr,         trial.chance(0.5) ? &additiveMask(trial, {1, heads, queries, past + keys}) : nullptr};
+  for (int i = 0; i < 2 && past > 0; ++i) inputs.push_back(&trial.input({batch, heads, past, depth}));
+  const Attributes attributes = Attributes().setInt("num_heads", heads).setInt("unidirectional", trial.between(0, 1));
+  const Node& node = addWith(trial, Op::MultiHeadAttention, inputs, attributes, past > 0 ? 3 : 1);
+  for (size_t i = 0; i < node.outputCount(); ++i) trial.output(node.output(i));
+}
+
+void rotary(Trial& trial) {
+  const int64_t batch = trial.between(1, 2), heads = trial.between(1, 3), tokens = trial.between(1, 9);
+  const int64_t pairs = trial.between(1, 40), depth = 2 * (pairs + trial.between(0, 2));
+  const bool hasPositions = trial.chance(0.5);
+  const Shape table = hasPositions ? Shape{256, pairs} : Shape{batch, tokens, pairs};
+  Operands inputs{
+      &trial.inAnyLayout(trial.chance(0.5) ? Shape{batch, tokens, heads * depth} : Shape{batch, heads, tokens, depth}),
+      &trial.weights(table), &trial.input(table)};
+  if (hasPositions)
+    inputs.push_back(&trial.graph.add(Op::Cast, {&trial.input({batch, tokens}, UInt8)}, CastParams{Int64}));
+  trial.output(trial.graph.add(Op::RotaryEmbedding, inputs, RotaryParams{trial.chance(0.5), heads, 2 * pairs}));
+}
+
 const KernelCases kCases = {
+    {"attention of many heads", multiHead, {"fused attention"}},
+    {"rotary embedding", rotary, {"rotary"}, 30, 23},
     {"attention written out", writtenOut, {"fused attention"}, 60},
     {"attention operator", attention, {"fused attention"}, 40, 23},
 };

@@ -148,6 +148,12 @@ void writtenOutActivations(Trial& trial) {
   trial.tolerance = 1e-6;
 }
 
+void biasedGelu(Trial& trial) {
+  const Shape shape = anyShape(trial, 3);
+  for (Op op : {Op::BiasGelu, Op::FastGelu})
+    trial.output(trial.graph.add(op, {&trial.inAnyLayout(shape), &trial.weights({shape[2]})}));
+}
+
 void batchNorm(Trial& trial) {
   const Shape shape = anyShape(trial, trial.between(2, 4)), channels{shape[1]};
   const Value& variance = trial.graph.constant(Tensor::filled(Float, channels, trial.random.uniform(0.1, 2)));
@@ -214,6 +220,7 @@ const KernelCases kCases = {
     {"elementwise chains", chains, {"sweep"}, 120},
     {"elementwise powers", powersAndQuotients, {"sweep"}, 5},
     {"elementwise written-out activations", writtenOutActivations, {"Div+Erf+Add"}},
+    {"elementwise gelu with bias", biasedGelu, {"BiasGelu: sweep", "FastGelu: sweep"}, 5},
     {"elementwise batch norm", batchNorm, {"BatchNormalization+Relu: sweep"}},
     {"elementwise of other types", typed, {"Where: elementwise", "Cast: elementwise"}, 60},
     {"copy", copies, {}, 60},

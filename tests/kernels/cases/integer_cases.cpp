@@ -138,6 +138,18 @@ void gemm(Trial& trial) {
   trial.output(trial.graph.add(Op::QGemm, inputs, params));
 }
 
+void scaledProduct(Trial& trial) {
+  const int64_t depth = trial.between(1, 150), columns = trial.between(1, 140);
+  const Shape shape{trial.between(1, 2), trial.between(1, 20), depth};
+  const Quantized a = activations(trial, shape, anyByte(trial)),
+                  b = weights(trial, {depth, columns}, columns, trial.chance(0.8));
+  const Value *bias = trial.chance(0.7) ? &trial.weights({columns}) : nullptr,
+              *scale = &trial.input(Tensor::scalar(Float, 0.02));
+  trial.output(trial.graph.add(Op::MatMulIntegerToFloat, {a.data, b.data, scale, b.scale, a.zero, b.zero, bias}));
+  outputWithFollowers(
+      trial, trial.graph.add(Op::DynamicQuantizeMatMul, {&trial.inAnyLayout(shape), b.data, b.scale, b.zero, bias}), 2);
+}
+
 void conversions(Trial& trial) {
   const Shape shape = anyShape(trial, trial.between(1, 4));
   const int64_t axis = trial.between(0, std::ssize(shape) - 1);
@@ -188,6 +200,7 @@ const KernelCases kCases = {
     {"int8 depthwise", depthwise, {"QLinearConv: int8 depthwise", "QuantizeLinear: int8 depthwise"}, 60},
     {"int8 product", product, {"QLinearMatMul: int8 gemm", "MatMulInteger+Cast+Mul", "QuantizeLinear: int8 gemm"}, 50},
     {"int8 gemm", gemm, {"QGemm: int8 gemm", "QuantizeLinear: int8 gemm"}},
+    {"int8 scaled product", scaledProduct, {"MatMulIntegerToFloat: int8 gemm", "DynamicQuantizeMatMul+"}},
     {"int8 conversions", conversions, {"DequantizeLinear: sweep", "QuantizeLinear: sweep", "range, then sweep"}, 30},
     {"int8 elementwise", elementwise, {"QLinearAdd: sweep", "Add+QuantizeLinear: sweep"}},
     {"int8 pools", pools, {"MaxPool: int8 pool", "QLinearGlobalAveragePool: int8 pool"}},

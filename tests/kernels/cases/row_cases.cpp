@@ -114,7 +114,20 @@ void recurrent(Trial& trial) {
   }
 }
 
+void halfWeights(Trial& trial) {
+  const int64_t depth = trial.between(300, 330), columns = trial.between(440, 520);
+  const Value& rows = trial.inAnyLayout({trial.between(1, 4), depth}, Float16);
+  const GemmParams params{.transB = trial.chance(0.5)};
+  const Value& weights = trial.weights(params.transB ? Shape{columns, depth} : Shape{depth, columns}, Float16);
+  outputWithFollowers(trial,
+                      params.transB
+                          ? trial.graph.add(Op::Gemm, {&rows, &weights, &trial.weights({columns}, Float16)}, params)
+                          : trial.graph.add(Op::MatMul, {&rows, &weights}),
+                      1);
+}
+
 const KernelCases kCases = {
+    {"rows times float16 weights", halfWeights, {"float16 weights"}, 8},
     {"reduce", reductions, {"along rows", "along columns"}, 50},
     {"softmax", softmax, {"along rows", "along columns"}, 30},
     {"softmax over trailing axes", softmax, {"along rows"}, 10, 11},
