@@ -4,20 +4,25 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "core/base/checked.h"
 #include "core/base/limits.h"
 #include "runtime/reference/reference.h"
 
 namespace onnxfold {
 namespace {
 
-int64_t expandedNodes(const Graph& graph, const Model& model, int depth, std::unordered_map<const Function*, int64_t>& known) {
-  if (depth > limits::kFunctionDepth) unsupported("function calls nest deeper than the limit of ", limits::kFunctionDepth);
+int64_t expandedNodes(const Graph& graph, const Model& model, int depth,
+                      std::unordered_map<const Function*, int64_t>& known) {
+  if (depth > limits::kFunctionDepth)
+    unsupported("function calls nest deeper than the limit of ", limits::kFunctionDepth);
   int64_t count = 0;
   for (const Node* node : allNodes(graph)) {
     const Function* function = model.findFunction(*node);
-    if (function != nullptr && !known.contains(function)) known[function] = expandedNodes(*function->body, model, depth + 1, known);
+    if (function != nullptr && !known.contains(function))
+      known[function] = expandedNodes(*function->body, model, depth + 1, known);
     count += 1 + (function != nullptr ? known[function] : 0);
-    if (count > limits::kExpandedNodes) unsupported("the functions expand to more than the limit of ", limits::kExpandedNodes, " nodes");
+    if (count > limits::kExpandedNodes)
+      unsupported("the functions expand to more than the limit of ", limits::kExpandedNodes, " nodes");
   }
   return count;
 }
@@ -29,14 +34,16 @@ bool fits(const Facts& declared, const Tensor& given) {
                     [](const Dim& dim, int64_t size) { return !dim.isConstant() || dim.value() == size; });
 }
 
-std::string obstacleIn(const Node& node, const Model& model, const Schemas* schemas, std::unordered_set<const Function*>& seen) {
+std::string obstacleIn(const Node& node, const Model& model, const Schemas* schemas,
+                       std::unordered_set<const Function*>& seen) {
   std::vector<Graph*> bodies = node.subgraphs();
   if (const Function* function = model.findFunction(node)) {
     if (seen.insert(function).second) bodies.push_back(function->body.get());
   } else if (node.is(Op::Unknown) && isStandardDomain(node.domain()) && node.opset() > kNewestOpset) {
     return cat("opset ", node.opset(), " is newer than the newest one known here, ", kNewestOpset);
   } else if (!hasReferenceKernel(node.op()) && (schemas == nullptr || schemas->functionBody(node) == nullptr)) {
-    return cat("the runtime has no operator ", printable(node.domain()), node.domain().empty() ? "" : ".", printable(node.type()));
+    return cat("the runtime has no operator ", printable(node.domain()), node.domain().empty() ? "" : ".",
+               printable(node.type()));
   }
   for (const Graph* body : bodies) {
     for (const Node* inner : body->nodes()) {
@@ -53,6 +60,23 @@ void requireBoundedCalls(const Model& model) {
   if (!model.functions.empty()) expandedNodes(*model.graph, model, 0, known);
 }
 
+void requireBoundedTensors(const Operands& results) {
+  std::unordered_set<const Node*> seen;
+  for (Operands needed = results; !needed.empty();) {
+    const Value* value = needed.back();
+    needed.pop_back();
+    const Node* producer = value != nullptr ? value->producer() : nullptr;
+    if (producer == nullptr || value->constant() != nullptr || !seen.insert(producer).second) continue;
+    const std::optional<Shape> shape = value->facts().staticShape();
+    if (shape && storageBytes(value->type(), elementCount(*shape)) > limits::kTensorBytes) {
+      throw Error(Error::Kind::Unsupported, cat(describe(value->facts()), " exceeds the limit of ",
+                                                formatBytes(limits::kTensorBytes), " for one tensor"))
+          .atNode(producer->describe());
+    }
+    for (const Value* input : producer->inputs()) needed.push_back(input);
+  }
+}
+
 void requireFittingFeed(const Graph& graph, const Feed& feed) {
   size_t used = 0;
   for (const Value* input : graph.inputs()) {
@@ -60,12 +84,14 @@ void requireFittingFeed(const Graph& graph, const Feed& feed) {
     const auto given = feed.find(input->name());
     const bool optional = declared.kind == ValueKind::OptionalTensor || declared.kind == ValueKind::OptionalSequence;
     if (given == feed.end()) {
-      if (!optional && input->initializer() == nullptr && input->isUsed()) badInput("input ", quote(input->name()), " has no value");
+      if (!optional && input->initializer() == nullptr && input->isUsed())
+        badInput("input ", quote(input->name()), " has no value");
       continue;
     }
     ++used;
     const Datum& datum = given->second;
-    if (declared.isTensor() && declared.type != ElementType::Undefined && !(datum.isTensor() && fits(declared, datum.tensor))) {
+    if (declared.isTensor() && declared.type != ElementType::Undefined &&
+        !(datum.isTensor() && fits(declared, datum.tensor))) {
       badInput("input ", quote(input->name()), " must be ", describe(declared), ", not ", describe(Facts::of(datum)));
     }
   }
@@ -73,7 +99,8 @@ void requireFittingFeed(const Graph& graph, const Feed& feed) {
   Strings names;
   for (const Value* input : graph.inputs()) names.push_back(input->name());
   for (const auto& [name, datum] : feed) {
-    if (std::find(names.begin(), names.end(), name) == names.end()) badInput("the model has no input ", quote(name), didYouMean(name, names));
+    if (std::find(names.begin(), names.end(), name) == names.end())
+      badInput("the model has no input ", quote(name), didYouMean(name, names));
   }
 }
 

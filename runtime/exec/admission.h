@@ -7,6 +7,8 @@ namespace onnxfold {
 
 /// Throws Unsupported if the model's function calls expand to more than limits::kExpandedNodes nodes.
 void requireBoundedCalls(const Model& model);
+/// Throws Unsupported if the facts show a tensor above limits::kTensorBytes, which a run might take long to reach.
+void requireBoundedTensors(const Operands& results);
 /// Throws BadInput unless the feed has each input that needs a value, as it is declared, and nothing else.
 void requireFittingFeed(const Graph& graph, const Feed& feed);
 

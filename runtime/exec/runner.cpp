@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/base/hash.h"
+#include "core/base/limits.h"
 #include "core/base/stopwatch.h"
 #include "core/ir/clone.h"
 #include "runtime/cpu/cpu_backend.h"
@@ -40,13 +41,17 @@ Operands resultsOf(const Graph& graph, const Strings& taps) {
 class ModelRunner final : public Runner, public RunContext {
  public:
   ModelRunner(const Model& model, const RuntimeOptions& options)
-      : model_(model), options_(options), pool_(threadsFor(options)),
+      : model_(model),
+        options_(options),
+        pool_(threadsFor(options)),
         cpu_(options.backend != BackendKind::Reference ? makeCpuBackend(options, pool_) : nullptr),
         device_(options.backend == BackendKind::OpenCl ? makeOpenClBackend(options) : nullptr),
         main_(*model.graph, resultsOf(*model.graph, options.taps)) {
     requireBoundedCalls(model);
+    requireBoundedTensors(main_.results());
     if (cpu_ == nullptr) return;
-    planning_.emplace(*cpu_, device_ != nullptr ? *device_ : *cpu_, weights_, *this, [this](const Node& node, const std::string& reason) { fallBack(node, reason); });
+    planning_.emplace(*cpu_, device_ != nullptr ? *device_ : *cpu_, weights_, *this,
+                      [this](const Node& node, const std::string& reason) { fallBack(node, reason); });
   }
 
   std::vector<Datum> run(const Feed& inputs) override { return runMain(inputs, nullptr); }
@@ -68,7 +73,12 @@ class ModelRunner final : public Runner, public RunContext {
   }
 
   std::vector<Datum> runBody(const Graph& body, std::span<const Datum> inputs) override {
-    require(inputs.size() == body.inputs().size(), "its body takes ", body.inputs().size(), " inputs, not ", inputs.size());
+    require(inputs.size() == body.inputs().size(), "its body takes ", body.inputs().size(), " inputs, not ",
+            inputs.size());
+    // Counted over the whole run, since loops inside each other multiply.
+    if (body.owner() != nullptr && body.owner()->is(Op::Loop) && ++loopTrips_ > limits::kLoopTrips) {
+      unsupported("the model's loops run more often than the limit of ", limits::kLoopTrips, " times");
+    }
     for (size_t i = 0; i < inputs.size(); ++i) scope_.set(*body.inputs()[i], {inputs[i]});
     return execute(programOf(body), nullptr);
   }
@@ -83,10 +93,14 @@ class ModelRunner final : public Runner, public RunContext {
     std::optional<ThreadPool::Awake> awake;
     if (device_ == nullptr) awake.emplace(pool_);
     draws_.clear();
+    loopTrips_ = 0;
     for (const Value* input : model_.graph->inputs()) {
       const auto given = inputs.find(input->name());
       const bool byDefault = given == inputs.end() && input->initializer() != nullptr;
-      scope_.set(*input, {given != inputs.end() ? given->second : byDefault ? Datum(*input->initializer()) : Datum(), byDefault});
+      scope_.set(*input, {given != inputs.end() ? given->second
+                          : byDefault           ? Datum(*input->initializer())
+                                                : Datum(),
+                          byDefault});
     }
     std::vector<Datum> results = execute(main_, profile);
     scope_ = {};
@@ -111,7 +125,8 @@ class ModelRunner final : public Runner, public RunContext {
         const Node& node = *nodes[next++];
         const Stopwatch watch;
         runAlone(node);
-        if (profile != nullptr) profile->push_back({node.label(), std::string(node.type()), "reference", "host", watch.ms()});
+        if (profile != nullptr)
+          profile->push_back({node.label(), std::string(node.type()), "reference", "host", watch.ms()});
       }
       program.releaseInputs(start, next, scope_);
     }
@@ -124,7 +139,8 @@ class ModelRunner final : public Runner, public RunContext {
   void runAlone(const Node& node) {
     std::vector<Held> held;
     std::vector<Datum> inputs;
-    for (const Value* input : node.inputs()) inputs.push_back(held.emplace_back(input != nullptr ? scope_.get(*input) : Held()).datum);
+    for (const Value* input : node.inputs())
+      inputs.push_back(held.emplace_back(input != nullptr ? scope_.get(*input) : Held()).datum);
     const bool hasKernel = hasReferenceKernel(node.op());
     std::vector<Datum> outputs;
     try {
@@ -162,7 +178,8 @@ class ModelRunner final : public Runner, public RunContext {
 
   void fallBack(const Node& node, const std::string& reason) {
     if (!options_.allowFallback) {
-      throw Error(Error::Kind::Unsupported, cat("the opencl backend cannot take it, and fallback is off: ", reason)).atNode(node.describe());
+      throw Error(Error::Kind::Unsupported, cat("the opencl backend cannot take it, and fallback is off: ", reason))
+          .atNode(node.describe());
     }
     if (fallenBack_.insert(node.label()).second) fallbacks_.push_back({node.label(), std::string(node.type()), reason});
   }
@@ -179,6 +196,7 @@ class ModelRunner final : public Runner, public RunContext {
   std::unordered_map<const Graph*, GraphProgram> bodies_;
   Scope scope_;
   std::unordered_map<std::string, uint64_t> draws_;
+  int64_t loopTrips_ = 0;
   std::vector<Fallback> fallbacks_;
   std::set<std::string> fallenBack_;
 };
