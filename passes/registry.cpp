@@ -66,6 +66,7 @@ const std::vector<Pass>& allPasses() {
       // Target.
       ortLayersPass(),
       mergeHeadsPass(),
+      mergeRowMovesPass(),
       formGathersPass(),
       narrowBroadcastsPass(),
       rebuildSizesPass(),

@@ -67,8 +67,20 @@ std::optional<AttentionParams> plainAttention(const Node& node) {
   return tryRead<AttentionParams>(node);
 }
 
+bool repeatsEachHead(const Node& gather) {
+  const std::optional<Ints> picks = gather.input(1).facts().ints();
+  if (!picks || picks->empty() || gather.input(1).rank() != 1 || gather.input(0).rank() != 4) return false;
+  const int64_t heads = (*gather.input(0).shape())[1].constant().value_or(0), count = std::ssize(*picks);
+  if (read<AxisParams>(gather).axis != 1 || heads == 0 || count % heads != 0) return false;
+  for (int64_t i = 0; i < count; ++i) {
+    if ((*picks)[i] != i / (count / heads)) return false;
+  }
+  return true;
+}
+
 /// The heads of which these repeat each one several times, or null.
 const Value* unrepeatedHeads(const Value& heads) {
+  if (const Node* gather = heads.producerIf(Op::Gather)) return repeatsEachHead(*gather) ? &gather->input(0) : nullptr;
   const Node* reshape = heads.producerIf(Op::Reshape);
   const Node* expand = reshape != nullptr ? reshape->input(0).producerIf(Op::Expand) : nullptr;
   const Node* unsqueeze = expand != nullptr ? expand->input(0).producer() : nullptr;
@@ -97,7 +109,7 @@ Outcome takeHeadSplits(const Node& node, Patch& patch) {
   if (merger == nullptr) return noMatch();
   Operands inputs = node.inputs();
   for (size_t i = 0; i < 3; ++i) {
-    inputs[i] = mergedHeads(node.input(i), headsFirst());
+    inputs[i] = addMergedHeads(patch, node.input(i));
     if (inputs[i] == nullptr) return noMatch();
   }
   params->queryHeads = node.input(0).facts().dim(1)->value();
@@ -112,6 +124,12 @@ bool splitsLastAxis(const Value& split, const Value& merged) {
   return shape[2].isConstant() && merged.shape() == Dims{shape[0], shape[1], shape[2] * shape[3]};
 }
 
+const Value* mergedHeads(const Value& heads) {
+  if (permOf(heads.producer()) != headsFirst()) return nullptr;
+  const Node* reshape = heads.producer()->input(0).producerIf(Op::Reshape);
+  return reshape != nullptr && splitsLastAxis(reshape->output(), reshape->input(0)) ? &reshape->input(0) : nullptr;
+}
+
 }  // namespace
 
 std::optional<Attention> matchAttention(const Node& root) {
@@ -124,10 +142,15 @@ std::optional<Attention> matchAttention(const Node& root) {
   return hasPlainScale && isFloatOrHalf(root.output().type()) ? std::optional(attention) : std::nullopt;
 }
 
-const Value* mergedHeads(const Value& heads, const Ints& perm) {
-  if (permOf(heads.producer()) != perm) return nullptr;
-  const Node* reshape = heads.producer()->input(0).producerIf(Op::Reshape);
-  return reshape != nullptr && splitsLastAxis(reshape->output(), reshape->input(0)) ? &reshape->input(0) : nullptr;
+const Value* addMergedHeads(Patch& patch, const Value& heads) {
+  const Node* split = heads.producerIf(Op::Split);
+  if (split == nullptr) return mergedHeads(heads);
+  const Value* all = mergedHeads(split->input(0));
+  std::optional<SplitParams> params = tryRead<SplitParams>(*split);
+  if (all == nullptr || !params || params->axis != 1 || !toNumbers(params->sizes) || !lastSize(heads)) return nullptr;
+  params->axis = 2;
+  for (Dim& size : params->sizes) size = size * *lastSize(heads);
+  return &patch.addNode(Op::Split, {all}, *params).output(heads.outputIndex());
 }
 
 const Node* headMerger(const Value& heads) {
@@ -140,7 +163,7 @@ const Value& addFullMask(Patch& patch, const Attention& attention, int64_t rank)
   const Value& mask = *attention.mask;
   if (mask.rank() >= rank && mask.facts().dim(-2) == attention.query->facts().dim(2)) return mask;
   // The heads are about to go, so their length is read from what they were cut from.
-  const Value* merged = mergedHeads(*attention.query, headsFirst());
+  const Value* merged = mergedHeads(*attention.query);
   return addExpand(patch, mask, rank, rank - 2, merged != nullptr ? *merged : *attention.query,
                    merged != nullptr ? 1 : 2);
 }

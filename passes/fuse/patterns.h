@@ -45,8 +45,8 @@ struct Attention {
   double scale = 1;
 };
 std::optional<Attention> matchAttention(const Node& root);
-/// The [batch, length, heads * size] tensor that a Reshape and a Transpose by `perm` split into these heads, or null.
-const Value* mergedHeads(const Value& heads, const Ints& perm);
+/// The tensor [batch, length, heads * size] that was cut into these heads, or null.
+const Value* addMergedHeads(Patch& patch, const Value& heads);
 /// The Reshape that, after a Transpose, merges the heads again, or null.
 const Node* headMerger(const Value& heads);
 /// The mask with one row per query, which ONNX Runtime's kernels want, and with at least this rank.

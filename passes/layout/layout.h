@@ -9,5 +9,6 @@ Pass pushTransposesPass();
 Pass convWindowsPass();
 /// It runs last, since it hides the form in which attention is fused.
 Pass mergeHeadsPass();
+Pass mergeRowMovesPass();
 
 }  // namespace onnxfold

@@ -1,6 +1,5 @@
-#include <algorithm>
-
 #include "passes/fuse/patterns.h"
+#include "passes/match/permutation.h"
 #include "passes/match/quantization.h"
 #include "passes/ort/ort.h"
 
@@ -84,36 +83,23 @@ Outcome fuseSkipNorm(const Node& root, Patch& patch) {
   return patch.done();
 }
 
-/// Attention from projections to projection, [batch, length, heads * size].
-struct MultiHead {
-  fuse::Attention attention;
-  Operands inputs;
-  const Node* merger = nullptr;
-};
-
-std::optional<MultiHead> matchMultiHead(const Node& root) {
-  const std::optional<fuse::Attention> attention = fuse::matchAttention(root);
-  if (!attention || root.output().type() != ElementType::Float) return std::nullopt;
-  if (attention->mask != nullptr && attention->mask->type() != ElementType::Float) return std::nullopt;
-  MultiHead result{
-      *attention,
-      {fuse::mergedHeads(*attention->query, {0, 2, 1, 3}), fuse::mergedHeads(*attention->transposedKey, {0, 2, 3, 1}),
-       fuse::mergedHeads(*attention->value, {0, 2, 1, 3})},
-      fuse::headMerger(root.output())};
-  const bool isWhole = result.merger != nullptr && std::count(result.inputs.begin(), result.inputs.end(), nullptr) == 0;
-  return isWhole ? std::optional(result) : std::nullopt;
-}
-
 Outcome fuseMultiHead(const Node& root, Patch& patch) {
-  const std::optional<MultiHead> heads = matchMultiHead(root);
-  if (!heads) return noMatch();
-  NodeDraft draft = patch.draft(Op::MultiHeadAttention, heads->inputs);
-  if (heads->attention.mask != nullptr) {
-    draft.inputs.insert(draft.inputs.end(), {nullptr, nullptr, &fuse::addFullMask(patch, heads->attention, 4)});
+  const std::optional<fuse::Attention> attention = fuse::matchAttention(root);
+  const Node* merger = attention ? fuse::headMerger(root.output()) : nullptr;
+  if (merger == nullptr || root.output().type() != ElementType::Float) return noMatch();
+  if (attention->mask != nullptr && attention->mask->type() != ElementType::Float) return noMatch();
+  NodeDraft draft = patch.draft(Op::MultiHeadAttention, {});
+  const Value* key = &addMergedTranspose(patch, *attention->transposedKey, matrixPerm(4));
+  for (const Value* heads : {attention->query, key, attention->value}) {
+    draft.inputs.push_back(fuse::addMergedHeads(patch, *heads));
+    if (draft.inputs.back() == nullptr) return noMatch();
   }
-  draft.attributes.setInt("num_heads", heads->attention.query->facts().dim(1)->value());
-  draft.attributes.setFloat("scale", static_cast<float>(heads->attention.scale));
-  return patch.replace(*heads->merger, patch.addNode(std::move(draft)));
+  if (attention->mask != nullptr) {
+    draft.inputs.insert(draft.inputs.end(), {nullptr, nullptr, &fuse::addFullMask(patch, *attention, 4)});
+  }
+  draft.attributes.setInt("num_heads", attention->query->facts().dim(1)->value());
+  draft.attributes.setFloat("scale", static_cast<float>(attention->scale));
+  return patch.replace(*merger, patch.addNode(std::move(draft)));
 }
 
 }  // namespace

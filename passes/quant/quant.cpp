@@ -1,5 +1,6 @@
 #include "passes/quant/quant.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "passes/match/quantization.h"
@@ -66,6 +67,28 @@ Outcome moveHalfFloats(const Node& narrow, Patch& patch) {
   return patch.replace(narrow, patch.addLike(*move, move->inputsWith(0, widen->input(0))).output());
 }
 
+/// Whether a runtime may want the node's constants quantized: to run it on integers, or to keep a weight small.
+bool wantsQuantizedConstants(const Node& node) {
+  if (node.is(Op::Conv) || node.is(Op::ConvTranspose) || node.is(Op::Gemm) || node.is(Op::MatMul)) return true;
+  const Operands inputs = node.inputs();
+  return std::any_of(inputs.begin(), inputs.end(), [](const Value* input) {
+    return input != nullptr && isDequantize(input->producer()) && input->producer()->constantInput(0) == nullptr;
+  });
+}
+
+/// Quantizers also catch the arithmetic on sizes. Its few numbers are no weights, and must be known to fold the rest.
+Outcome foldSmallConstant(const Node& dequantize, Patch& patch) {
+  const Tensor* stored = dequantize.constantInput(0);
+  const std::optional<Quantization> levels = stored != nullptr ? Quantization::of(dequantize) : std::nullopt;
+  if (!levels || stored->rank() > 1 || stored->size() > Facts::kMaxElements) return noMatch();
+  const std::vector<const Node*> users = fewUsers(dequantize.output());
+  const auto wantsIt = [](const Node* user) { return wantsQuantizedConstants(*user); };
+  if (users.empty() || std::any_of(users.begin(), users.end(), wantsIt)) return noMatch();
+  std::vector<double> numbers = stored->toDoubles();
+  for (double& number : numbers) number = levels->dequantize(number);
+  return patch.replace(dequantize, patch.constant(Tensor::ofDoubles(levels->realType, stored->shape(), numbers)));
+}
+
 /// A quantized weight is reshaped as it is stored.
 Outcome reshapeQuantizedWeight(const Node& reshape, Patch& patch) {
   const Node* dequantize = reshape.input(0).producer();
@@ -88,6 +111,7 @@ Pass simplifyQuantizationPass() {
           .rules = {{"quantize-round-trip", quantizers, quant::dropRoundTrip},
                     {"clamp-into-quantize", quantizers, quant::clampIntoQuantize},
                     {"move-integers", quantizers, quant::moveIntegers},
+                    {"small-constant", {Op::DequantizeLinear, Op::MsDequantizeLinear}, quant::foldSmallConstant},
                     {"move-half-floats", {Op::Cast}, quant::moveHalfFloats},
                     {"reshape-quantized-weight",
                      {Op::Reshape, Op::Flatten, Op::Squeeze, Op::Unsqueeze},

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/tensor/transform.h"
 #include "passes/match/permutation.h"
 #include "passes/weights/layer.h"
 #include "passes/weights/weights.h"
@@ -74,7 +75,8 @@ class UpstreamWalk {
     const Node* node = value.producer();
     if (node == nullptr || depth == kLongestWalk || value.soleUser() == nullptr || !value.shape()) return nullptr;
     if (const Value* result = intoLayer(*node, affine)) return result;
-    if (node->is(Op::Add)) return throughBias(*node, affine);
+    if (node->is(Op::Add)) return throughBias(*node, affine, depth + 1);
+    if (node->is(Op::Mul)) return throughFactor(*node, affine);
     if (node->is(Op::MatMul)) return throughProduct(*node, affine, depth + 1);
     if (node->is(Op::Split)) return throughSplit(value, affine, depth + 1);
     if (node->is(Op::Gather)) return throughGather(*node, affine, depth + 1);
@@ -137,13 +139,27 @@ class UpstreamWalk {
     return layer ? &layer->build(patch_, node.input(0)) : nullptr;
   }
 
-  const Value* throughBias(const Node& add, const Affine& affine) {
+  const Value* throughBias(const Node& add, const Affine& affine, int depth) {
     const std::optional<AffineNode> bias = AffineNode::of(&add);
-    if (!bias || bias->input->soleUser() == nullptr) return nullptr;
-    const std::optional<Affine> both = bias->affine.then(affine, add.output().type());
-    std::optional<Layer> layer = Layer::of(bias->input->producer());
-    if (!both || !layer || !layer->append(*both).empty()) return nullptr;
-    return &layer->build(patch_, layer->node().input(0));
+    const ElementType type = add.output().type();
+    const std::optional<Affine> both = bias ? bias->affine.then(affine, type) : std::nullopt;
+    if (!both || !affine.scales() || !fitsIn(both->shift, type)) return nullptr;
+    const Value* input = apply(*bias->input, {affine.scale, Numbers(affine.size(), 0), affine.axis}, depth);
+    if (input == nullptr) return nullptr;
+    return &patch_.add(Op::Add, {input, &constantAlong(patch_, both->shift, *input, both->axis)});
+  }
+
+  /// After dynamic quantization a product is scaled by the input's scale times the weight's, one for each column.
+  const Value* throughFactor(const Node& mul, const Affine& affine) {
+    const Node* scales = soleProducer(mul.input(1), Op::Mul);
+    const Tensor* columns = scales != nullptr ? scales->constantInput(1) : nullptr;
+    if (columns == nullptr || columns->type() != ElementType::Float || columns->rank() != 1) return nullptr;
+    const int64_t lastAxis = *mul.output().rank() - 1;
+    if (affine.shifts() || !affine.isAlong(lastAxis) || lastSize(mul.output()) != columns->size()) return nullptr;
+    if (!mayRewriteConstant(scales->input(1)) || !hasTrait(mul, kElementwise)) return nullptr;
+    const Tensor factors = Tensor::of({std::ssize(affine.scale)}, affine.scale);
+    const Value& factor = patch_.add(Op::Mul, {&scales->input(0), &patch_.constant(scaled(*columns, factors))});
+    return &patch_.add(Op::Mul, {&mul.input(0), &factor});
   }
 
   const Value* throughProduct(const Node& matMul, const Affine& affine, int depth) {

@@ -80,14 +80,19 @@ Outcome unflattenGemm(const Node& outer, Patch& patch) {
   const Value& rows = product->input(0);
   if (rows.producer() == nullptr || !hasTrait(*rows.producer(), kReshaping) || rows.soleUser() == nullptr)
     return noMatch();
-  const Value& data = rows.producer()->input(0);
   const std::optional<int64_t> depth = lastSize(rows), width = lastSize(product->output());
-  if (!depth || !width || lastSize(data) != depth) return noMatch();
-  Dims shape = *data.shape();
-  shape.back() = *width;
-  const Value* bias = product->inputIf(2);
-  if (outer.output().shape() != shape || (bias != nullptr && (!bias->rank() || *bias->rank() > 1))) return noMatch();
-  const Value& result = patch.add(Op::MatMul, {&data, &product->input(1)});
+  const Value *data = &rows.producer()->input(0), *bias = product->inputIf(2);
+  if (!depth || !width || lastSize(outer.output()) != width || !data->shape()) return noMatch();
+  if (bias != nullptr && (!bias->rank() || *bias->rank() > 1)) return noMatch();
+  Dims shape = *outer.output().shape();
+  shape.back() = *depth;
+  if (data->shape() != shape) {
+    // One Reshape stays, so this gains only the nodes that compute the other one's target.
+    const std::optional<Ints> target = reshapeTarget(shape, *data->shape());
+    if (!target || !outer.hasInput(1) || outer.constantInput(1) != nullptr) return noMatch();
+    data = &addReshape(patch, *data, *target);
+  }
+  const Value& result = patch.add(Op::MatMul, {data, &product->input(1)});
   return patch.replace(outer, bias != nullptr ? patch.add(Op::Add, {&result, bias}) : result);
 }
 
