@@ -22,6 +22,15 @@ constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2;
 constexpr int64_t kPanel = kPanelVectors * kLanes;
 constexpr int kTallTile = kIsNeon ? 5 : 6, kShortTile = 4;
 
+HWY_INLINE void addMultiple(V& sum, V x, float factor) {
+#if HWY_ARCH_ARM_A64
+  // GCC would spend a vector instruction on repeating the factor.
+  asm volatile("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(sum.raw) : "w"(x.raw), "w"(factor));
+#else
+  addProduct(sum, x, splat(factor));
+#endif
+}
+
 /// c[row] = c[row] * carry + sum over the steps of a[row * rowStride + step * stepStride] * b[step].
 struct Product {
   const float* a;
@@ -50,8 +59,8 @@ HWY_NOINLINE void multiplyTile(const Product& product, int64_t firstRow) {
     V queries[kVectors];
     ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) queries[v] = hn::Load(kFloats, b + v * kLanes);
     ONNXFOLD_UNROLLED for (int row = 0; row < kRows; ++row) {
-      const V factor = splat(a[row * rowStride]);
-      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) addProduct(sums[row][v], factor, queries[v]);
+      const float factor = a[row * rowStride];
+      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) addMultiple(sums[row][v], queries[v], factor);
     }
     a += stepStride;
     b += kPanel;

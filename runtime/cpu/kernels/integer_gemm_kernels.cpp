@@ -94,9 +94,8 @@ HWY_NOINLINE void multiplyTile(const IntegerProduct& product, int64_t firstRow) 
     ONNXFOLD_UNROLLED for (int row = 0; row < kRows; ++row) {
       int32_t group = 0;
       std::memcpy(&group, a + row * product.aPitch, sizeof(group));
-      const Sums activations = hn::Set(kInts, group);
       ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) sums[row][v] =
-          addDot<kFormat>(sums[row][v], activations, weights[v]);
+          addDot<kFormat>(sums[row][v], group, weights[v]);
     }
     a += sizeof(int32_t);
     b += kVectors * kLanes;

@@ -27,7 +27,7 @@ HWY_INLINE Sums addDot(Sums sums, Sums activations, Sums weights) {
   } else {
     // Highway has sdot only for CPUs that also have BF16, and GCC copies each sum twice around VNNI's intrinsic.
 #if HWY_ARCH_ARM_A64
-    asm volatile(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+    asm volatile(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
                  : "+w"(sums.raw)
                  : "w"(activations.raw), "w"(weights.raw));
 #elif HWY_TARGET == HWY_AVX3_DL
@@ -35,6 +35,20 @@ HWY_INLINE Sums addDot(Sums sums, Sums activations, Sums weights) {
 #endif
   }
   return sums;
+}
+
+/// The same with one group of activations for all lanes.
+template <DotFormat kFormat, class Sums>
+HWY_INLINE Sums addDot(Sums sums, int32_t activations, Sums weights) {
+#if HWY_ARCH_ARM_A64
+  if constexpr (kFormat == DotFormat::SignedQuads) {
+    asm volatile(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.4b[0]"
+                 : "+w"(sums.raw)
+                 : "w"(weights.raw), "w"(activations));
+    return sums;
+  }
+#endif
+  return addDot<kFormat>(sums, hn::Set(hn::DFromV<Sums>(), activations), weights);
 }
 
 template <class Sums>
