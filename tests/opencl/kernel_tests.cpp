@@ -49,7 +49,7 @@ TEST_CASE("every GEMM tile gives the reference's results", "[.][full]") {
   requireDevice();
   for (const DeviceCase& deviceCase : productCases()) {
     const bool isGemm = deviceCase.method.starts_with("tiled") || deviceCase.method.starts_with("split");
-    for (const opencl::GemmTile& tile : opencl::allGemmTiles()) {
+    for (const opencl::GemmTile& tile : opencl::gemmTiles({}, opencl::Device::shared(-1))) {
       if (isGemm && isOwnShare()) check(deviceCase.kernel, tile.name());
     }
   }

@@ -161,7 +161,7 @@ void imageOutput(Trial& trial, const Value& image) {
 
 std::vector<DeviceCase> productCases() {
   constexpr int kTrials = 6;
-  const std::string tiled = "tiled 64x64 (4x4)", split = "split 16x32 (4x4) in 8", direct = "direct 64x32 (4x4)";
+  const std::string tiled = "tiled 64x128 (8x8)", split = "split 16x32 (4x4) in 8", direct = "direct 64x32 (4x4)";
   return {
       {{"conv with a residual", residualConv, {"Conv+Add+Relu"}, kTrials}, tiled},
       {{"grouped conv", groupedConv, {}, kTrials}, split},

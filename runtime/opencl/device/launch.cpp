@@ -74,17 +74,18 @@ Launch& Launch::addCode(std::string_view code) {
   return *this;
 }
 
-template <class T>
-Launch& Launch::addArgument(std::string_view type, std::string_view name, const T& value) {
-  const auto bytes = std::as_bytes(std::span(&value, 1));
-  arguments_.push_back(
-      {std::string(type), std::string(name), std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size())});
+Launch& Launch::addScalar(std::string_view type, std::string_view name, uint32_t bits) {
+  scalars_.push_back({std::string(type), std::string(name), bits});
   return *this;
 }
 
-Launch& Launch::integer(std::string_view name, int64_t value) { return addArgument("int", name, narrow(value)); }
+Launch& Launch::integer(std::string_view name, int64_t value) {
+  return addScalar("int", name, std::bit_cast<uint32_t>(narrow(value)));
+}
 
-Launch& Launch::real(std::string_view name, float value) { return addArgument("float", name, value); }
+Launch& Launch::real(std::string_view name, float value) {
+  return addScalar("float", name, std::bit_cast<uint32_t>(value));
+}
 
 Launch& Launch::divisor(std::string_view name, int64_t value) {
   // Granlund and Montgomery's division by multiplication.
@@ -92,8 +93,8 @@ Launch& Launch::divisor(std::string_view name, int64_t value) {
   const auto shift = static_cast<uint32_t>(std::bit_width(number - 1));
   const auto factor = static_cast<uint32_t>((((uint64_t{1} << shift) - number) << 32) / number + 1);
   return integer(name, value)
-      .addArgument("uint", cat(name, "_factor"), factor)
-      .addArgument("uint", cat(name, "_shift"), shift);
+      .addScalar("uint", cat(name, "_factor"), factor)
+      .addScalar("uint", cat(name, "_shift"), shift);
 }
 
 Launch& Launch::addTensor(std::string_view name, const Binding& tensor, bool isOutput) {
@@ -101,9 +102,10 @@ Launch& Launch::addTensor(std::string_view name, const Binding& tensor, bool isO
   const auto start = static_cast<int64_t>(tensor.offset / storageBytes(layout.type, 1));
   const std::string_view lanes = lanesOf(layout, start, isOutput), scalar = scalarType(layout.type);
   const std::string_view stored = layout.type == ElementType::Float16 ? "half" : scalar;
-  addArgument(cat("global ", isOutput ? "" : "const ", stored, "* restrict"), cat(name, "_data"),
-              static_cast<const DeviceMemory*>(tensor.memory)->buffer());
-  addArgument("long", cat(name, "_start"), start);
+  buffers_.push_back({cat("global ", isOutput ? "" : "const ", stored, "* restrict"), cat(name, "_data"),
+                      static_cast<const DeviceMemory*>(tensor.memory)->buffer()});
+  addScalar("uint", cat(name, "_low"), static_cast<uint32_t>(start));
+  addScalar("uint", cat(name, "_high"), static_cast<uint32_t>(start >> 32));
 
   std::vector<std::string> indices, terms;
   int64_t extent = 0;
@@ -120,7 +122,7 @@ Launch& Launch::addTensor(std::string_view name, const Binding& tensor, bool isO
     indices.push_back(cat("i", axis));
     terms.push_back(cat("(i", axis, ") * ", stride));
   }
-  const std::string data = cat("(", name, "_data + ", name, "_start)"), step = cat(name, "_stride", terms.size() - 1);
+  const std::string data = cat("DATA(", name, ")"), step = cat(name, "_stride", terms.size() - 1);
   const std::string_view access = layout.type == ElementType::Float16 ? "HALF" : "PLAIN";
   define(cat(name, "_type"), scalar).define(cat(name, "_aligned"), lanes == "ALIGNED" ? 1 : 0);
   define(cat(name, "_at(", join(indices, ", "), ")"), cat("(", join(terms, " + "), ")"));
@@ -135,7 +137,8 @@ Launch& Launch::addTensor(std::string_view name, const Binding& tensor, bool isO
 }
 
 Launch& Launch::fault(Queue& queue, const std::string& message) {
-  return addArgument("global int*", "faults", queue.faults()).integer("faultCode", queue.faultCode(message));
+  buffers_.push_back({"global int*", "faults", queue.faults()});
+  return integer("faultCode", queue.faultCode(message));
 }
 
 Launch& Launch::groups(int64_t count, int size) {
@@ -154,21 +157,39 @@ Launch& Launch::quadItems(int64_t rows, int64_t columns, int groupSize) {
 }
 
 std::string Launch::source() const {
-  std::vector<std::string> parameters, names;
-  for (const Argument& argument : arguments_) {
-    parameters.push_back(cat(argument.type, " ", argument.name));
-    names.push_back(argument.name);
+  std::vector<std::string> parameters, names, unpacking;
+  for (const Buffer& buffer : buffers_) {
+    parameters.push_back(cat(buffer.type, " ", buffer.name));
+    names.push_back(buffer.name);
   }
-  std::string text = cat(defines_, "#define PARAMETERS ", join(parameters, ", "), "\n#define ARGUMENTS ",
+  std::vector<std::string> packed = parameters;
+  for (size_t i = 0; i < scalars_.size(); ++i) {
+    const Scalar& scalar = scalars_[i];
+    const std::string pack = cat("pack", i / kPackedScalars);
+    if (i % kPackedScalars == 0) packed.push_back("uint16 " + pack);
+    parameters.push_back(cat(scalar.type, " ", scalar.name));
+    names.push_back(scalar.name);
+    unpacking.push_back(cat("const ", parameters.back(), " = as_", scalar.type, "(", pack, ".s",
+                            "0123456789abcdef"[i % kPackedScalars], ")"));
+  }
+  std::string text = cat(defines_, "#define PACKED_PARAMETERS ", join(packed, ", "), "\n#define UNPACK_PARAMETERS ",
+                         join(unpacking, "; "), "\n#define PARAMETERS ", join(parameters, ", "), "\n#define ARGUMENTS ",
                          join(names, ", "), "\n", kernelText("common"));
   for (size_t i = 0; i + 1 < files_.size(); ++i) text += kernelText(files_[i]);
   return cat(text, code_, kernelText(files_.back()));
 }
 
 void Launch::setArguments(cl_kernel kernel) const {
-  for (cl_uint i = 0; i < arguments_.size(); ++i) {
-    const std::string& bytes = arguments_[i].bytes;
-    check(cl().SetKernelArg(kernel, i, bytes.size(), bytes.data()), "set a kernel's argument");
+  cl_uint index = 0;
+  const auto set = [&](size_t size, const void* value) {
+    check(cl().SetKernelArg(kernel, index++, size, value), "set a kernel's argument");
+  };
+  for (const Buffer& buffer : buffers_) set(sizeof(cl_mem), static_cast<const void*>(&buffer.memory));
+  for (size_t first = 0; first < scalars_.size(); first += kPackedScalars) {
+    cl_uint16 pack{};
+    for (size_t i = first; i < std::min(first + kPackedScalars, scalars_.size()); ++i)
+      pack.s[i - first] = scalars_[i].bits;
+    set(sizeof(pack), &pack);
   }
 }
 

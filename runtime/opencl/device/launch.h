@@ -49,18 +49,24 @@ class Launch {
   int groupSize() const { return groupSize_; }
 
  private:
-  struct Argument {
+  struct Buffer {
     std::string type, name;
-    std::string bytes;
+    cl_mem memory;
   };
+  struct Scalar {
+    std::string type, name;
+    uint32_t bits;
+  };
+  /// A driver's cost per launch grows with the number of arguments, so scalars travel in vectors of this many.
+  static constexpr size_t kPackedScalars = 16;
 
-  template <class T>
-  Launch& addArgument(std::string_view type, std::string_view name, const T& value);
+  Launch& addScalar(std::string_view type, std::string_view name, uint32_t bits);
   Launch& addTensor(std::string_view name, const Binding& tensor, bool isOutput);
 
   std::vector<std::string> files_;
   std::string defines_, code_;
-  std::vector<Argument> arguments_;
+  std::vector<Buffer> buffers_;
+  std::vector<Scalar> scalars_;
   int64_t groupCount_ = 0;
   int groupSize_ = 1;
 };

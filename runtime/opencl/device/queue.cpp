@@ -78,16 +78,13 @@ void Queue::writeAndWait(cl_mem buffer, size_t offset, std::span<const std::byte
 }
 
 void Queue::write(cl_mem buffer, size_t offset, std::span<const std::byte> bytes) {
-  if (bytes.empty() || bytes.size() > std::min<uint64_t>(kLargestStaging, device_.limits().bufferBytes / 2)) {
+  if (bytes.empty() || !canStage(bytes.size())) {
     writeAndWait(buffer, offset, bytes);
     return;
   }
   std::byte* const staged = reserveStaging(bytes.size());
   std::optional<ThreadPool::Awake> awake;
-  if (bytes.size() > kWaveBytes) {
-    if (!copiers_) copiers_ = std::make_unique<ThreadPool>(threads_);
-    awake.emplace(*copiers_);
-  }
+  if (bytes.size() > kWaveBytes) awake.emplace(copiers());
   for (size_t done = 0; done < bytes.size(); done += kWaveBytes) {
     const std::span<const std::byte> wave = bytes.subspan(done, std::min(kWaveBytes, bytes.size() - done));
     if (awake) {
@@ -102,8 +99,17 @@ void Queue::write(cl_mem buffer, size_t offset, std::span<const std::byte> bytes
   }
 }
 
+bool Queue::canStage(size_t bytes) const {
+  return bytes <= std::min<uint64_t>(kLargestStaging, device_.limits().bufferBytes / 2);
+}
+
+ThreadPool& Queue::copiers() {
+  if (!copiers_) copiers_ = std::make_unique<ThreadPool>(threads_);
+  return *copiers_;
+}
+
 void Queue::copyInParallel(std::span<const std::byte> from, std::byte* to) {
-  copiers_->parallelFor(ceilDiv(from.size(), kPieceBytes), [&](int64_t piece, int /*worker*/) {
+  copiers().parallelFor(ceilDiv(from.size(), kPieceBytes), [&](int64_t piece, int /*worker*/) {
     const size_t start = piece * kPieceBytes;
     std::memcpy(to + start, from.data() + start, std::min(kPieceBytes, from.size() - start));
   });
@@ -112,16 +118,16 @@ void Queue::copyInParallel(std::span<const std::byte> from, std::byte* to) {
 std::byte* Queue::reserveStaging(size_t bytes) {
   const size_t needed = stagingUsed_ + bytes;
   if (needed > staging_.size()) {
-    // It grows until all inputs of a run fit, so that later runs do not wait here.
+    // It grows until all transfers of a run fit, so that later runs do not wait here.
     check(cl().Finish(commands_.get()), "copy to the device");
     stagingUsed_ = 0;
     const size_t size = std::min<uint64_t>({std::bit_ceil(needed), kLargestStaging, device_.limits().bufferBytes});
     if (size > staging_.size()) {
       releaseStaging();
-      stagingBuffer_ = makeBuffer(size, CL_MEM_READ_ONLY | CL_MEM_ALLOC_HOST_PTR);
+      stagingBuffer_ = makeBuffer(size, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR);
       cl_int status = CL_SUCCESS;
-      void* mapped = cl().EnqueueMapBuffer(commands_.get(), stagingBuffer_.get(), CL_TRUE, CL_MAP_WRITE, 0, size, 0,
-                                           nullptr, nullptr, &status);
+      void* mapped = cl().EnqueueMapBuffer(commands_.get(), stagingBuffer_.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE,
+                                           0, size, 0, nullptr, nullptr, &status);
       check(status, cat("pin ", formatBytes(size), " of host memory"));
       staging_ = {static_cast<std::byte*>(mapped), size};
     }
@@ -137,15 +143,18 @@ void Queue::releaseStaging() {
 
 void Queue::read(cl_mem buffer, size_t offset, std::span<std::byte> bytes) {
   if (bytes.empty()) return;
-  if (faults_ && launchesSinceRead_ > 0) {
+  const bool stages = bytes.size() > kWaveBytes && canStage(bytes.size()) && !device_.limits().sharesHostMemory;
+  std::byte* const target = stages ? reserveStaging(bytes.size()) : bytes.data();
+  if (faults_ && hasLaunched_) {
     check(cl().EnqueueReadBuffer(commands_.get(), faults_.get(), CL_FALSE, 0, sizeof(fault_), &fault_, 0, nullptr,
                                  nullptr),
           "run the model");
   }
-  check(
-      cl().EnqueueReadBuffer(commands_.get(), buffer, CL_TRUE, offset, bytes.size(), bytes.data(), 0, nullptr, nullptr),
-      "run the model");
-  stagingUsed_ = launchesSinceRead_ = 0;
+  check(cl().EnqueueReadBuffer(commands_.get(), buffer, CL_TRUE, offset, bytes.size(), target, 0, nullptr, nullptr),
+        "run the model");
+  if (stages) copyInParallel({target, bytes.size()}, bytes.data());
+  stagingUsed_ = 0;
+  hasLaunched_ = false;
   if (const cl_int code = std::exchange(fault_, 0); code != 0) {
     writeAndWait(faults_.get(), 0, std::as_bytes(std::span(&fault_, 1)));
     badInput(faultMessages_.at(code - 1));
@@ -160,7 +169,7 @@ void Queue::launch(cl_kernel kernel, size_t groups, size_t groupSize) {
                                   &groupSize, 0, nullptr, timed ? &event : nullptr),
         "launch a kernel");
   if (timed) events_->emplace_back(event);
-  ++launchesSinceRead_;
+  hasLaunched_ = true;
 }
 
 double Queue::time(const std::function<void()>& enqueue) {

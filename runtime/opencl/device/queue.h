@@ -28,7 +28,7 @@ class DeviceMemory final : public Memory {
 /// One backend's commands, in order. Only `read` waits for the device.
 class Queue : public std::enable_shared_from_this<Queue> {
  public:
-  /// `threads` may help to copy large inputs.
+  /// `threads` may help to copy large tensors.
   Queue(Device& device, int threads);
   Queue(const Queue&) = delete;
   ~Queue();
@@ -53,8 +53,10 @@ class Queue : public std::enable_shared_from_this<Queue> {
   Owned<cl_command_queue> makeQueue(cl_command_queue_properties properties) const;
   Owned<cl_mem> makeBuffer(size_t bytes, cl_mem_flags flags) const;
   void writeAndWait(cl_mem buffer, size_t offset, std::span<const std::byte> bytes);
+  bool canStage(size_t bytes) const;
   std::byte* reserveStaging(size_t bytes);
   void releaseStaging();
+  ThreadPool& copiers();
   void copyInParallel(std::span<const std::byte> from, std::byte* to);
 
   Device& device_;
@@ -62,7 +64,8 @@ class Queue : public std::enable_shared_from_this<Queue> {
   /// Profiling slows every launch down, so it has a queue of its own.
   Owned<cl_command_queue> commands_, timedCommands_;
   std::vector<Owned<cl_event>>* events_ = nullptr;
-  size_t launchesSinceRead_ = 0;
+  /// Since the last read.
+  bool hasLaunched_ = false;
 
   /// Pinned host memory, which the device reads while the host goes on.
   Owned<cl_mem> stagingBuffer_;

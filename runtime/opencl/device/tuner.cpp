@@ -8,7 +8,7 @@
 namespace onnxfold::opencl {
 namespace {
 
-constexpr int kRounds = 5;
+constexpr int kRounds = 10;
 /// Rounds end early once they have taken this long.
 constexpr double kPatienceMs = 20;
 /// As every byte of a float, a float16 or an integer, this makes an ordinary number.

@@ -1,5 +1,5 @@
-// In front of every kernel. The host (device/launch.cpp) defines PARAMETERS, ARGUMENTS and GROUP_SIZE, and for each
-// tensor NAME:
+// In front of every kernel. The host (device/launch.cpp) defines GROUP_SIZE and the kernel's PACKED_PARAMETERS, which
+// UNPACK_PARAMETERS gives their names. Helpers take them all as PARAMETERS, from ARGUMENTS. For each tensor NAME:
 //   NAME_type, NAME_strideK       the type of an element as kernels see it; the stride of axis K
 //   NAME_at(i0, i1, ...)          the index of an element
 //   NAME_load(i)                  one element; an output has NAME_store(i, value)
@@ -16,6 +16,7 @@
 #define JOIN(a, b) PASTE(a, b)
 #define VECTOR(type) JOIN(type, 4)
 #define CONVERT(type, value) JOIN(convert_, VECTOR(type))(value)
+#define DATA(tensor) (tensor##_data + upsample(tensor##_high, tensor##_low))
 #define FAULT() (*faults = faultCode)
 
 // For n >= 0 and an argument that the host gave as a divisor.

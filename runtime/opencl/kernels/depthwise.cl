@@ -5,7 +5,8 @@
 #define SPAN_Y ((OUT_Y - 1) * STEP_Y + KERNEL_HEIGHT)
 #define SPAN_X ((OUT_X - 1) * STEP_X + KERNEL_WIDTH)
 
-KERNEL run(PARAMETERS) {
+KERNEL run(PACKED_PARAMETERS) {
+  UNPACK_PARAMETERS;
   int image = get_global_id(0);
   if (image >= items) return;
   TAKE_DIGIT(quad, image, quads);

@@ -1,5 +1,6 @@
 // y [outer, count, columns] takes the rows that `indices` name from x [outer, size, columns].
-KERNEL run(PARAMETERS) {
+KERNEL run(PACKED_PARAMETERS) {
+  UNPACK_PARAMETERS;
   int outer = get_global_id(0);
   if (outer >= items) return;
   TAKE_DIGIT(quad, outer, quads);

@@ -4,7 +4,8 @@
 
 #define DOWN (GROUP_SIZE / ACROSS / SLICES)
 
-KERNEL run(PARAMETERS) {
+KERNEL run(PACKED_PARAMETERS) {
+  UNPACK_PARAMETERS;
   const Tile tile = tileOf(DOWN * ROWS, ACROSS * QUADS * 4, ARGUMENTS);
   const int item = get_local_id(0);
   const int across = item % ACROSS, slice = item / ACROSS % SLICES, down = item / (ACROSS * SLICES);

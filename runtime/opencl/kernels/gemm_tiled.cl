@@ -36,7 +36,8 @@
     if (HAS_B(p)) slabB[buffer][bRow + p * B_ROWS][bQuad] = nextB[p];                   \
   }
 
-KERNEL run(PARAMETERS) {
+KERNEL run(PACKED_PARAMETERS) {
+  UNPACK_PARAMETERS;
   // A is held transposed. The spare vector per row spreads its stores over the memory's banks.
   local Sum4 slabA[2][STEP][HEIGHT / 4 + 1];
   local Sum4 slabB[2][STEP][WIDTH4];

@@ -1,6 +1,7 @@
 // One axis of a linear or cubic Resize: each row of y [outer, count, columns] is a weighted sum of rows of x. It
 // takes the entries from starts[place] up to starts[place + 1] of `sources` and `weights`.
-KERNEL run(PARAMETERS) {
+KERNEL run(PACKED_PARAMETERS) {
+  UNPACK_PARAMETERS;
   int outer = get_global_id(0);
   if (outer >= items) return;
   TAKE_DIGIT(quad, outer, quads);

@@ -9,7 +9,8 @@
 #define EACH_QUAD(i) for (int i = member * 4; i < length; i += TEAM * 4)
 #define QUAD(i) x_load4(x_at(outer, inner, i), length - i)
 
-KERNEL run(PARAMETERS) {
+KERNEL run(PACKED_PARAMETERS) {
+  UNPACK_PARAMETERS;
   local float shared[GROUP_SIZE];
   const int member = get_local_id(0) % TEAM, team = get_global_id(0) / TEAM;
   int outer = min(team, teams - 1);

@@ -1,5 +1,6 @@
 // Nothing but multiply-adds: CHAINS independent vectors of 16 per work-item, `rounds` times.
-KERNEL run(PARAMETERS) {
+KERNEL run(PACKED_PARAMETERS) {
+  UNPACK_PARAMETERS;
   const float16 lanes = (float16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
   float16 chains[CHAINS];
   UNROLL for (int c = 0; c < CHAINS; ++c) chains[c] = lanes + (float)(get_global_id(0) + c * 16);

@@ -1,6 +1,7 @@
 // Pools x [batch, y, x, channel], four channels of one pixel per work-item. START, TERM and COMBINE are as in
 // reduce.cl. An AVERAGE counts the taps within the margins, which are the padding if that counts.
-KERNEL run(PARAMETERS) {
+KERNEL run(PACKED_PARAMETERS) {
+  UNPACK_PARAMETERS;
   int pixel = get_global_id(0);
   if (pixel >= items) return;
   TAKE_DIGIT(quad, pixel, quads);

@@ -5,7 +5,8 @@
 #define TEAMS (GROUP_SIZE / TEAM)
 #define APART (ALONG ? 1 : TEAMS)
 
-KERNEL run(PARAMETERS) {
+KERNEL run(PACKED_PARAMETERS) {
+  UNPACK_PARAMETERS;
   local float4 shared[GROUP_SIZE];
   const int item = get_local_id(0), member = item / APART % TEAM;
   const int team = get_group_id(0) * TEAMS + (ALONG ? item / TEAM : item % TEAMS);

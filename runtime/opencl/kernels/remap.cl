@@ -9,7 +9,8 @@
   source += from##k * x_stride##k;                                             \
   target += to##k * y_stride##k;
 
-KERNEL run(PARAMETERS) {
+KERNEL run(PACKED_PARAMETERS) {
+  UNPACK_PARAMETERS;
   int rest = get_global_id(0);
   if (rest >= items) return;
   TAKE_DIGIT(quad, rest, quads);

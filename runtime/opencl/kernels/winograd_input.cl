@@ -12,7 +12,8 @@ INLINE void transform(float *d, const int step) {
   d[5 * step] = 4 * d1 - 5 * d3 + d5;
 }
 
-KERNEL run(PARAMETERS) {
+KERNEL run(PACKED_PARAMETERS) {
+  UNPACK_PARAMETERS;
   int tile = get_global_id(0);
   if (tile >= items) return;
   TAKE_DIGIT(channel, tile, channels);

@@ -10,7 +10,8 @@ INLINE void transform(const float4 *from, float4 *to, const int step) {
   to[3 * step] = nearDifference + 8 * farDifference + from[5];
 }
 
-KERNEL run(PARAMETERS) {
+KERNEL run(PACKED_PARAMETERS) {
+  UNPACK_PARAMETERS;
   int tile = get_global_id(0);
   if (tile >= items) return;
   TAKE_DIGIT(quad, tile, quads);

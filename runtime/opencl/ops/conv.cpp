@@ -88,19 +88,15 @@ Launch depthwiseLaunch(const Depthwise& conv, int64_t height, int64_t width, con
   return launch;
 }
 
-/// Outputs per work-item as height and width, the likely fastest first: more save loads, fewer fill the device.
-std::vector<std::pair<int, int>> depthwiseTiles(const Depthwise& conv, const Device& device) {
+/// Outputs per work-item as height and width, the likely fastest first. Several pay only where windows overlap.
+std::vector<std::pair<int, int>> depthwiseTiles(const Plane& plane) {
   const auto shares = [](const Plane::Axis& axis, int count) {
     return count == 1 || (axis.dilation == 1 && axis.stride < axis.kernel);
   };
   std::vector<std::pair<int, int>> tiles;
-  for (const auto& [height, width] : {std::pair{2, 2}, {1, 2}, {1, 1}, {2, 1}, {4, 1}, {1, 4}, {4, 2}}) {
-    if (shares(conv.plane.y, height) && shares(conv.plane.x, width)) tiles.emplace_back(height, width);
+  for (const auto& [height, width] : {std::pair{2, 2}, {1, 2}, {2, 1}, {1, 1}, {4, 1}, {4, 2}}) {
+    if (shares(plane.y, height) && shares(plane.x, width)) tiles.emplace_back(height, width);
   }
-  const int64_t quads = conv.x.shape()[0] * conv.plane.y.output * conv.plane.x.output * conv.x.shape()[3] / 4;
-  std::stable_partition(tiles.begin(), tiles.end(), [&](const std::pair<int, int>& tile) {
-    return tile.first * tile.second == 1 || quads / (tile.first * tile.second) >= device.info().computeUnits * 256;
-  });
   return tiles;
 }
 
@@ -110,7 +106,7 @@ Step lowerDepthwise(StepBuilder& step, const Product& product, const Geometry& g
                        convStage(step, product, geometry, 1), geometry.plane,
                        product.readZeroPoints(step, 1, input[1])};
   std::vector<Candidate> candidates;
-  for (const std::pair<int, int>& tile : depthwiseTiles(conv, step.context().device())) {
+  for (const std::pair<int, int>& tile : depthwiseTiles(conv.plane)) {
     candidates.push_back({cat("depthwise ", tile.first, "x", tile.second), [&step, &conv, tile] {
                             return step.finish("", [conv, tile](const Binder& binder) {
                               return std::vector{depthwiseLaunch(conv, tile.first, tile.second, binder)};

@@ -27,10 +27,7 @@ std::string Gemm::problem() const {
 }
 
 Launch gemmLaunch(const Gemm& gemm, GemmTile tile, const Binder& binder) {
-  if (tile.groupSize() > binder.groupLimit) {
-    const int across = std::min(binder.groupLimit, 8);
-    tile = {.down = binder.groupLimit / across, .across = across};
-  }
+  tile = tile.within(binder.groupLimit);
   const GemmSizes sizes = gemm.sizes();
   Launch launch({"activations", "operands", "gemm_operands", tile.step > 0 ? "gemm_tiled" : "gemm_direct"});
   addOperands(launch, binder, gemm.a, gemm.b, gemm.zeroPoints);

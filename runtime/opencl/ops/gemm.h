@@ -41,6 +41,8 @@ struct GemmTile {
   int width() const { return across * quads * 4; }
   int64_t localBytes() const;
   std::string name() const;
+  /// This tile, or a direct one if its group is too large.
+  GemmTile within(int groupLimit) const;
 
   int rows = 4, quads = 1, down = 1, across = 1;
   /// Above 0 for the tiled kernel.
@@ -48,8 +50,6 @@ struct GemmTile {
   int slices = 1;
 };
 
-/// Every tile that some device might use.
-std::span<const GemmTile> allGemmTiles();
 /// The tiles that are worth timing on this device, the likely fastest first.
 std::vector<GemmTile> gemmTiles(const GemmSizes& sizes, const Device& device);
 

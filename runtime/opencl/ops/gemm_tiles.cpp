@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 
 #include "core/base/checked.h"
 #include "runtime/opencl/ops/gemm.h"
@@ -6,24 +7,42 @@
 namespace onnxfold::opencl {
 namespace {
 
-// rows, quads, down, across, step, slices
-constexpr GemmTile kTiles[] = {
-    {8, 2, 16, 16, 8},   {8, 2, 16, 16, 16}, {8, 2, 16, 8, 8},    {8, 2, 16, 8, 16},   {8, 2, 8, 16, 8},
-    {8, 2, 8, 16, 16},   {8, 2, 8, 8, 8},    {8, 1, 16, 16, 16},  {8, 1, 8, 16, 16},   {4, 1, 16, 16, 16},
-    {8, 1, 16, 8, 16},   {8, 1, 16, 8, 8},   {4, 1, 16, 8, 16},   {4, 1, 8, 16, 16},   {4, 1, 8, 8, 32},
-    {4, 1, 16, 8, 0},    {4, 1, 32, 4, 0},   {4, 2, 16, 8, 0},    {4, 2, 32, 4, 0},    {2, 1, 16, 8, 0},
-    {4, 1, 8, 8, 0, 4},  {4, 1, 4, 8, 0, 8}, {4, 1, 4, 4, 0, 16}, {4, 1, 2, 4, 0, 32}, {8, 1, 4, 8, 0, 8},
-    {8, 1, 2, 8, 0, 16}, {4, 1, 4, 8, 0, 4}, {2, 1, 4, 4, 0, 8},  {1, 1, 1, 4, 0, 64}, {1, 1, 1, 16, 0, 16},
+struct RatedTile {
+  GemmTile tile;
+  /// The relative time of a multiply-add while a compute unit is busy, and the cycles that each step waits.
+  double cost, latency;
 };
 
-double estimate(const GemmTile& tile, const GemmSizes& sizes, const Device& device) {
-  const int64_t groups = sizes.batches * ceilDiv(sizes.rows, tile.height()) * ceilDiv(sizes.columns, tile.width());
-  const double waves = ceilDiv(groups, device.info().computeUnits);
-  const double depth = roundUp(sizes.depth, std::max(tile.step, tile.slices * 4));
-  const double reuse = tile.rows * tile.quads * 4.0 / (tile.rows + tile.quads * 4);
-  if (!device.limits().hasFastLocalMemory && (tile.step > 0 || tile.slices > 1)) return 1e30;
-  return waves * tile.height() * tile.width() * (depth + 16 + 8 * tile.slices) * (1 + (tile.step > 0 ? 2 : 5) / reuse) *
-         (1 + 256.0 / (std::min(waves, 4.0) * tile.groupSize()));
+/// The tiles that won most often in the tuner on an H100, over ResNet-50 and MobileNet v2 at batches 1, 8 and 32. The
+/// ratings are a least-squares fit of `estimate` to those timings; the last two tiles are for other devices.
+// rows, quads, down, across, step, slices
+constexpr RatedTile kTiles[] = {
+    {{8, 2, 8, 16, 16}, 0.89, 515},    // 64x128
+    {{8, 2, 16, 8, 8}, 0.90, 360},     // 128x64
+    {{8, 1, 8, 16, 16}, 0.96, 735},    // 64x64
+    {{8, 1, 16, 8, 16}, 1.09, 730},    // 128x32
+    {{4, 1, 8, 16, 16}, 1.19, 480},    // 32x64
+    {{4, 1, 16, 8, 16}, 1.25, 510},    // 64x32
+    {{4, 1, 4, 8, 0, 8}, 2.29, 405},   // 16x32
+    {{8, 1, 2, 8, 0, 16}, 2.61, 0},    // 16x32
+    {{4, 1, 2, 4, 0, 32}, 2.96, 375},  // 8x16
+    {{1, 1, 1, 4, 0, 64}, 9.81, 885},  // 1x16
+    {{4, 1, 16, 8}, 1.57, 320},        // 64x32
+    {{4, 2, 16, 8}, 2.1, 320},         // 64x64
+    {{1, 1, 1, 64}, 10, 320},          // 1x256
+};
+
+/// In cycles of the compute unit that gets the most tiles.
+double estimate(const RatedTile& rated, const GemmSizes& sizes, const Device& device) {
+  constexpr double kLanes = 128, kStoreCost = 23, kSliceCost = 16;
+  const GemmTile& tile = rated.tile;
+  if (!device.limits().hasFastLocalMemory && tile.localBytes() > 0) return std::numeric_limits<double>::infinity();
+  const int64_t tiles = sizes.batches * ceilDiv(sizes.rows, tile.height()) * ceilDiv(sizes.columns, tile.width());
+  const int64_t results = ceilDiv(tiles, device.info().computeUnits) * tile.height() * tile.width();
+  const int64_t step = std::max(tile.step, tile.slices * 4), steps = ceilDiv(sizes.depth, step);
+  const double perResult =
+      static_cast<double>(steps * step) * rated.cost + kStoreCost + (tile.slices > 1 ? kSliceCost * tile.slices : 0);
+  return static_cast<double>(results) * perResult / kLanes + static_cast<double>(steps) * rated.latency;
 }
 
 }  // namespace
@@ -39,19 +58,26 @@ std::string GemmTile::name() const {
   return slices > 1 ? cat("split ", size, " in ", slices) : "direct " + size;
 }
 
-std::span<const GemmTile> allGemmTiles() { return kTiles; }
+GemmTile GemmTile::within(int groupLimit) const {
+  if (groupSize() <= groupLimit) return *this;
+  const int items = std::min(groupLimit, 8);
+  return {.down = groupLimit / items, .across = items};
+}
 
 std::vector<GemmTile> gemmTiles(const GemmSizes& sizes, const Device& device) {
-  std::vector<GemmTile> tiles;
-  for (const GemmTile& tile : kTiles) {
-    if (tile.groupSize() <= device.limits().groupSize && tile.localBytes() <= device.limits().localBytes) {
-      tiles.push_back(tile);
+  std::vector<RatedTile> usable;
+  for (RatedTile rated : kTiles) {
+    if (rated.tile.localBytes() == 0) rated.tile = rated.tile.within(device.limits().groupSize);
+    if (rated.tile.groupSize() <= device.limits().groupSize && rated.tile.localBytes() <= device.limits().localBytes) {
+      usable.push_back(rated);
     }
   }
-  if (tiles.empty()) tiles.push_back({.across = device.limits().groupSize});
-  std::stable_sort(tiles.begin(), tiles.end(), [&](const GemmTile& a, const GemmTile& b) {
+  std::stable_sort(usable.begin(), usable.end(), [&](const RatedTile& a, const RatedTile& b) {
     return estimate(a, sizes, device) < estimate(b, sizes, device);
   });
+  std::vector<GemmTile> tiles;
+  tiles.reserve(usable.size());
+  for (const RatedTile& rated : usable) tiles.push_back(rated.tile);
   return tiles;
 }
 

@@ -90,6 +90,12 @@ std::vector<Candidate> winogradCandidates(const StepBuilder& step, const Gemm& c
   return candidates;
 }
 
-bool prefersWinograd(const Gemm& conv, const Context& context) { return !context.shortLived && tileCount(conv) >= 64; }
+bool prefersWinograd(const Gemm& conv, const Context& context) {
+  // Below this, two more launches and four times the weights cost more than is saved.
+  constexpr int64_t kLeastTiles = 16, kLeastProductsPerUnit = 2'000'000;
+  const GemmSizes sizes = conv.sizes();
+  return !context.shortLived && tileCount(conv) >= kLeastTiles &&
+         sizes.rows * sizes.columns * sizes.depth >= kLeastProductsPerUnit * context.device().info().computeUnits;
+}
 
 }  // namespace onnxfold::opencl
