@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "core/infer/infer.h"
+#include "core/ops/op_info.h"
 
 namespace onnxfold {
 namespace {
@@ -15,7 +16,8 @@ T& edit(const T& part) {
 }
 
 bool isDequantized(const Value* value) {
-  return value != nullptr && (value->producerIf(Op::DequantizeLinear) != nullptr || value->producerIf(Op::MsDequantizeLinear) != nullptr);
+  return value != nullptr &&
+         (value->producerIf(Op::DequantizeLinear) != nullptr || value->producerIf(Op::MsDequantizeLinear) != nullptr);
 }
 
 /// A runtime turns DequantizeLinear, operator, QuantizeLinear into one integer kernel only while they are adjacent.
@@ -37,7 +39,12 @@ const Node& addConstantNode(Patch& patch, const Tensor& value) {
 }  // namespace
 
 Committer::Committer(Model& model, const RewriteOptions& options, Worklist& touched)
-    : model_(model), options_(options), touched_(touched), namer_(*model.graph), pins_(*model.graph, options.keep), presentOps_(static_cast<size_t>(Op::Count)) {
+    : model_(model),
+      options_(options),
+      touched_(touched),
+      namer_(*model.graph),
+      pins_(*model.graph, options.keep),
+      presentOps_(static_cast<size_t>(Op::Count)) {
   const auto note = [&](const Graph& graph) {
     for (const Node* node : allNodes(graph)) presentOps_[static_cast<size_t>(node->op())] = true;
   };
@@ -55,11 +62,16 @@ bool Committer::isDead(const Node& node) const {
 }
 
 /// A graph output needs a node's result of its own in that graph. Gives `old` where it is best left as it is.
-const Value& Committer::carrierOfOutput(Patch& patch, const Value& old, const Value& now, std::unordered_set<const Value*>& taken) const {
+const Value& Committer::carrierOfOutput(Patch& patch, const Value& old, const Value& now,
+                                        std::unordered_set<const Value*>& taken) const {
   const Node* producer = old.producer();
-  if (now.constant() != nullptr) return old.constant() != nullptr ? old : addConstantNode(patch, *now.constant()).output();
+  if (now.constant() != nullptr)
+    return old.constant() != nullptr ? old : addConstantNode(patch, *now.constant()).output();
   const bool isOwn = Change::isNew(now) || (now.graph() == old.graph() && !now.isGraphOutput() && !pins_.holds(now));
-  if (now.producer() != nullptr && isOwn && taken.insert(&now).second) return now;
+  // A random node is seeded by its result's name, so it cannot take over the output's.
+  if (now.producer() != nullptr && isOwn && (Change::isNew(now) || !hasTrait(*now.producer(), kRandom)) &&
+      taken.insert(&now).second)
+    return now;
   const bool gainsNothing = producer == nullptr || (producer->is(Op::Identity) && producer->inputIf(0) == &now);
   const int needed = now.facts().isTensor() ? 1 : now.facts().kind == ValueKind::Sequence ? 14 : 16;
   return gainsNothing || patch.opset() < needed ? old : patch.add(Op::Identity, {&now});

@@ -147,8 +147,9 @@ class HalfConverter {
       followsFloat = followsFloat && wide_.contains(input->producer());
     }
     // float16 counts exactly only up to 2048.
-    if (node.is(Op::Shape) || node.is(Op::Size) || (readsSizes && !readsData)) sizeArithmetic_.insert(&node);
-    if (readsSizes && !readsData) return true;
+    const bool measures = node.is(Op::Shape) || node.is(Op::Size);
+    if (measures || (readsSizes && !readsData)) sizeArithmetic_.insert(&node);
+    if (measures ? !halves_.contains(&node.input(0)) : readsSizes && !readsData) return true;
     const std::vector<size_t> floats = floatInputs(node);
     const auto isLost = [&](size_t i) {
       return node.constantInput(i) != nullptr && !survivesAsHalf(*node.constantInput(i));

@@ -178,6 +178,8 @@ std::string Layer::prepend(const Affine& affine) {
   if (!affine.isAlong(inputAxis_) || (affine.axis && affine.size() != inputChannels_)) {
     return "the constants do not run along its input channels";
   }
+  const auto rounds = [&](double shift) { return std::abs(shift) * epsilon(node_->output().type()) > 0x1p-4; };
+  if (std::any_of(affine.shift.begin(), affine.shift.end(), rounds)) return "the shift is so large that it rounds";
   const Affine each = affine.spread(inputAxis_, inputChannels_);
   if (each.shifts()) {
     if (std::string refusal = shiftInput(each.shift); !refusal.empty()) return refusal;

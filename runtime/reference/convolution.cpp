@@ -108,6 +108,10 @@ void col2Im(Call& call) {
 Tensor convolve(const Tensor& x, const Tensor& weights, const Tensor& bias, const ConvParams& params) {
   checkWeights(x, weights, params.window, params.group, false);
   const Sliding sliding = Sliding::over(subShape(x.shape(), 2), params.window);
+  for (size_t axis = 0; axis < sliding.image.size(); ++axis) {
+    require(sliding.positions[axis] > 0 || sliding.image[axis] == 0, "the weights ", weights.shape(),
+            " are larger than the padded input ", x.shape());
+  }
   Reals result = startFromBias(joined({x.dim(0), weights.dim(0)}, sliding.positions), bias);
   if (result.size() == 0) return result.release();
 

@@ -111,7 +111,7 @@ ConvTransposeParams ConvTransposeParams::withExplicitPads(const Ints& spatialSiz
   for (size_t axis = 0; axis < window.rank(); ++axis) {
     const int64_t stretched = checkedMul(spatialSizes.at(axis), window.strides[axis]);
     const int64_t full = checkedAdd(stretched, result.outputPadding[axis] + window.extent(axis) - window.strides[axis]);
-    const int64_t total = checkedAdd(full, -(outputShape.empty() ? stretched : outputShape[axis]));
+    const int64_t total = checkedAdd(full, -(outputShape.empty() ? std::min(stretched, full) : outputShape[axis]));
     // An output that is larger than the full one grows at its end.
     const int64_t begin = window.autoPad == AutoPad::SameUpper ? total / 2 : total - total / 2;
     result.window.padsBegin[axis] = std::max<int64_t>(begin, 0);

@@ -66,7 +66,11 @@ std::optional<Dims> convShape(const OpView& view) {
 Dim transposedSize(const ConvTransposeParams& params, size_t axis, const Dim& size) {
   const Window& window = params.window;
   if (!params.outputShape.empty()) return params.outputShape[axis];
-  if (window.autoPad == AutoPad::SameUpper || window.autoPad == AutoPad::SameLower) return size * window.strides[axis];
+  if (window.autoPad == AutoPad::SameUpper || window.autoPad == AutoPad::SameLower) {
+    // Windows that do not reach size * stride are not padded up to it, in ONNX's inference and in ONNX Runtime.
+    const int64_t shortfall = window.strides[axis] - window.extent(axis) - params.outputPadding[axis];
+    return size * window.strides[axis] - std::max<int64_t>(shortfall, 0);
+  }
   const int64_t cropped = window.padsBegin[axis] + window.padsEnd[axis];
   const Dim result = (size - 1) * window.strides[axis] + (window.extent(axis) + params.outputPadding[axis] - cropped);
   require(!provablyAtMost(result, -1), "pads crops more than the output has");

@@ -1,0 +1,197 @@
+#include <algorithm>
+#include <cmath>
+
+#include "io/onnx/model_file.h"
+#include "io/onnx/onnx_library.h"
+#include "passes/engine/rewrite.h"
+#include "tests/random/trial.h"
+
+namespace onnxfold::test {
+namespace {
+
+std::vector<Datum> run(const Model& model, const Feed& feed, BackendKind backend, Strings taps = {}) {
+  return makeRunner(model, {.backend = backend, .threads = 1, .taps = std::move(taps), .schemas = &onnxSchemas()})
+      ->run(feed);
+}
+
+bool isFinite(const Datum& datum) {
+  if (!datum.isTensor() || !isFloating(datum.tensor.type())) return true;
+  const std::vector<double> values = datum.tensor.toDoubles();
+  return std::all_of(values.begin(), values.end(), [](double x) { return std::isfinite(x); });
+}
+
+bool anyNode(const Model& model, bool (*test)(const Node& node)) {
+  const std::vector<Node*> nodes = allNodes(*model.graph);
+  return std::any_of(nodes.begin(), nodes.end(), [&](const Node* node) { return test(*node); });
+}
+
+/// Below opset 22 ONNX's inference counts a window that starts in the padding, which no runtime computes.
+bool usesCeilMode(const Node& node) { return node.attributes().getFlag("ceil_mode", false); }
+
+bool hasSteps(const Node& node) {
+  return node.is(Op::Floor) || node.is(Op::Ceil) || node.is(Op::Cast) || node.is(Op::ArgMax) || node.is(Op::ArgMin);
+}
+
+/// Whether a function has come within a rounding of its limit, so that a step after it may go either way.
+bool isSaturated(const Node& node, const Datum& result) {
+  if (!node.is(Op::Erf) && !node.is(Op::Tanh) && !node.is(Op::Sigmoid) && !node.is(Op::Softmax)) return false;
+  const std::vector<double> values = result.tensor.toDoubles();
+  return std::any_of(values.begin(), values.end(), [](double x) { return std::abs(x) > 1 - 1e-6; });
+}
+
+/// ONNX does not say what the maximum of a window without elements is.
+bool poolsNothing(const Node& node, const Datum& result) {
+  if (!node.is(Op::MaxPool) && !node.is(Op::GlobalMaxPool)) return false;
+  const std::vector<double> values = result.tensor.toDoubles();
+  return std::any_of(values.begin(), values.end(), [](double x) { return x <= lowestValue(ElementType::Float); });
+}
+
+/// Where terms of size 1 cancel, what is left is their roundings.
+bool isOnlyRoundings(const Datum& datum) {
+  if (!datum.isTensor() || datum.tensor.type() != ElementType::Float) return false;
+  const std::vector<double> values = datum.tensor.toDoubles();
+  return std::all_of(values.begin(), values.end(), [](double x) { return std::abs(x) < 1e-6; });
+}
+
+std::string differenceOf(const Datum& expected, const Datum& actual, double tolerance) {
+  if (expected.kind != actual.kind || expected.items.size() != actual.items.size()) return "its kind differs";
+  if (isOnlyRoundings(expected) && isOnlyRoundings(actual) && expected.tensor.shape() == actual.tensor.shape())
+    return "";
+  std::string difference = expected.isTensor() ? tensorDifference(expected.tensor, actual.tensor, tolerance) : "";
+  for (size_t i = 0; i < expected.items.size(); ++i)
+    difference += tensorDifference(expected.items[i], actual.items[i], tolerance);
+  return difference;
+}
+
+/// Each number moved by a few roundings of its type.
+Feed shaken(Feed feed, Random& random) {
+  for (auto& [name, datum] : feed) {
+    if (!datum.isTensor() || !isFloating(datum.tensor.type())) continue;
+    std::vector<double> values = datum.tensor.toDoubles();
+    for (double& value : values) value *= 1 + epsilon(datum.tensor.type()) * random.uniform(-16, 16);
+    datum = Tensor::ofDoubles(datum.tensor.type(), datum.tensor.shape(), values);
+  }
+  return feed;
+}
+
+class Judge {
+ public:
+  explicit Judge(const Trial& trial) : trial_(trial) {}
+
+  /// Runs the original. False if it takes none of its inputs.
+  bool observe() {
+    for (const Node* node : trial_.model.graph->nodes()) {
+      for (size_t i = 0; i < node->outputCount(); ++i) {
+        if (!node->output(i).name().empty()) inner_.push_back(&node->output(i));
+      }
+    }
+    Strings names;
+    for (const Value* value : inner_) names.push_back(value->name());
+    for (const Feed& feed : trial_.feeds) {
+      try {
+        Run each{&feed, run(trial_.model, feed, BackendKind::Reference, names)};
+        if (!anyResult(each, poolsNothing)) runs_.push_back(std::move(each));
+      } catch (const Error&) {
+        continue;  // Random sizes and indices often do not fit.
+      }
+    }
+    return !runs_.empty();
+  }
+
+  void checkOriginal() {
+    for (const Run& each : runs_) {
+      const std::string fact = brokenFact(trial_.model, *each.feed, inner_, std::span(each.data).last(inner_.size()));
+      require(fact.empty(), fact, describe(each));
+    }
+    compare(trial_.model, BackendKind::Cpu, "the cpu backend");
+  }
+
+  void checkRewriting(Model& result, Verdict& verdict) {
+    for (const RewriteRecord& record : rewrite(result, trial_.options).rewrites) {
+      verdict.passesThatFired.insert(record.pass);
+      rules += ' ' + record.rule;
+    }
+    const std::vector<OnnxFinding> findings = checkWithOnnx(result, !anyNode(result, usesCeilMode));
+    if (!findings.empty()) badInput("ONNX rejects the result: ", findings.front().message);
+    compare(result, BackendKind::Reference, "the result");
+    compare(result, BackendKind::Cpu, "the result on the cpu backend");
+    Model again = result.clone();
+    const Journal second = rewrite(again, trial_.options);
+    if (!second.rewrites.empty()) badInput("a second run applies ", second.rewrites.front().rule);
+  }
+
+  std::string rules;
+
+ private:
+  struct Run {
+    const Feed* feed;
+    /// The outputs, then the inner values.
+    std::vector<Datum> data;
+  };
+
+  static std::string describe(const Run& each) {
+    std::string text = "; with";
+    for (const auto& [name, datum] : *each.feed) text += cat(' ', name, '=', datum.tensor.shape());
+    return text;
+  }
+
+  bool anyResult(const Run& each, bool (*test)(const Node& node, const Datum& result)) const {
+    const auto inner = std::span(each.data).last(inner_.size());
+    for (size_t i = 0; i < inner.size(); ++i) {
+      if (test(*inner_[i]->producer(), inner[i])) return true;
+    }
+    return false;
+  }
+
+  /// At a step of Floor or Less, or where terms cancel, roundings alone change an output.
+  bool isUnstable(const Run& each, size_t output) const {
+    if (anyResult(each, isSaturated) && anyNode(trial_.model, hasSteps)) return true;
+    Random random(0);
+    for (int attempt = 0; attempt < 12; ++attempt) {
+      const Datum nearby = run(trial_.model, shaken(*each.feed, random), BackendKind::Reference)[output];
+      if (!differenceOf(each.data[output], nearby, trial_.tolerance).empty()) return true;
+    }
+    return false;
+  }
+
+  void compare(const Model& model, BackendKind backend, std::string_view what) const {
+    for (const Run& each : runs_) {
+      // ONNX leaves open what Max, Relu and their kin make of NaN, and the tuned kernels use that.
+      if (backend == BackendKind::Cpu && !std::all_of(each.data.begin(), each.data.end(), isFinite)) continue;
+      std::vector<Datum> outputs;
+      try {
+        outputs = run(model, *each.feed, backend);
+      } catch (const Error& error) {
+        badInput(what, " fails: ", error.what(), describe(each));
+      }
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        const std::string difference = differenceOf(each.data[i], outputs[i], trial_.tolerance);
+        if (!difference.empty() && !isUnstable(each, i))
+          badInput(what, " differs in output ", i, ": ", difference, describe(each));
+      }
+    }
+  }
+
+  const Trial& trial_;
+  Operands inner_;
+  std::vector<Run> runs_;
+};
+
+}  // namespace
+
+Verdict judge(const Trial& trial) {
+  Judge judge(trial);
+  if (!checkWithOnnx(trial.model, true).empty() || !judge.observe()) return {};
+  Verdict verdict{.counts = true};
+  Model result = trial.model.clone();
+  try {
+    judge.checkOriginal();
+    judge.checkRewriting(result, verdict);
+  } catch (const std::exception& error) {
+    verdict.failure = cat(error.what(), "\n", trial.origin, "\n", printModel(trial.model));
+    if (!judge.rules.empty()) verdict.failure += cat("\nafter", judge.rules, ":\n", printModel(result));
+  }
+  return verdict;
+}
+
+}  // namespace onnxfold::test
