@@ -42,9 +42,12 @@ HWY_INLINE void pin([[maybe_unused]] Vector& value) {
 #endif
 }
 
+/// In place. Left to itself, GCC lets the sums wander between registers.
 HWY_INLINE void addProduct(FloatVector& sum, FloatVector a, FloatVector b) {
 #if HWY_ARCH_ARM_A64
   asm volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
+#elif HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
 #else
   sum = hn::MulAdd(a, b, sum);
   pin(sum);

@@ -154,8 +154,8 @@ class MatMulKernel final : public Kernel {
     const int64_t row = matrix * product_.a.rows() + block.rows.begin, rows = block.rows.size();
     PackedMatrix b = matrix_;
     b.data = packed;
-    for (int64_t panel = block.panels.begin; panel < block.panels.end; ++panel) {
-      const PackedMatrix part = b.slice(panel, 1);
+    for (int64_t panel = block.panels.begin; panel < block.panels.end; panel += b.slabPanels()) {
+      const PackedMatrix part = b.slice(panel, std::min(b.slabPanels(), block.panels.end - panel));
       const int64_t column = panel * b.panelWidth;
       Epilogue epilogue = output_.epilogue(row, column);
       if (term_) {

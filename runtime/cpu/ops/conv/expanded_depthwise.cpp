@@ -21,7 +21,7 @@ class ExpandedDepthwiseKernel final : public Kernel {
         depthwise_(second_.shape, context),
         matrix_(context.isa, first_.shape.inChannels, first_.shape.outChannels),
         inPitch_(inPitch),
-        slabPanels_(GemmKernels::kMostTileColumns / matrix_.panelWidth),
+        slabPanels_(matrix_.slabPanels()),
         slabs_(ceilDiv(matrix_.panels(), slabPanels_)),
         ringPitch_(slabPanels_ * matrix_.panelWidth) {
     constexpr int64_t kChunkPixels = 42;

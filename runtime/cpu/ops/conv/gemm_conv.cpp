@@ -50,16 +50,19 @@ void GemmConv::run(const ConvBuffers& buffers) const {
     PackedMatrix weights = matrix_;
     GemmRows a;
     int64_t group = block.panels.begin / panels, panel = block.panels.begin % panels;
-    for (int64_t done = 0; done < block.panels.size(); ++done) {
+    for (int64_t done = 0; done < block.panels.size();) {
       if (done == 0 || panel == 0) {
         a = rowsOf(buffers.input, block.rows, group, done == 0, buffers.workspace.of(worker));
         weights.data = buffers.weights + group * groupSize;
       }
-      const PackedMatrix part = weights.slice(panel, 1);
+      const int64_t count = std::min({weights.slabPanels(), panels - panel, block.panels.size() - done});
+      const PackedMatrix part = weights.slice(panel, count);
       const int64_t column = group * weights.columns + panel * weights.panelWidth;
       multiply(a, rows, part, output.at(row, column), output.pitch(), output.epilogue(row, column));
       output.finish(row, rows, column, part.columns);
-      if (++panel == panels) panel = 0, ++group;
+      done += count;
+      panel += count;
+      if (panel == panels) panel = 0, ++group;
     }
   });
 }
