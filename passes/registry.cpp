@@ -48,6 +48,7 @@ const std::vector<Pass>& allPasses() {
 
       // Fuse.
       ortTransformerPass(),
+      ortSkipNormPass(),
       fuseActivationsPass(),
       fuseLeakyReluPass(),
       fusePReluPass(),

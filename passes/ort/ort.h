@@ -7,5 +7,6 @@ namespace onnxfold {
 
 Pass ortLayersPass();
 Pass ortTransformerPass();
+Pass ortSkipNormPass();
 
 }  // namespace onnxfold

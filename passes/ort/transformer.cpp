@@ -59,6 +59,10 @@ Outcome fuseSkipNorm(const Node& root, Patch& patch) {
   if (sum.type() != ElementType::Float || norm->last->output().type() != ElementType::Float || !lastSize(sum))
     return noMatch();
 
+  if (sum.uses().size() > norm->reads) {
+    return miss(*add, "it has another reader, and ONNX Runtime's CPU provider is then faster without the fusion");
+  }
+
   const auto parameter = [&](const Value* given) {
     return given->constant() != nullptr || given->producer() == nullptr ? fuse::asNormParameter(patch, *given, *norm)
                                                                         : nullptr;
@@ -75,12 +79,7 @@ Outcome fuseSkipNorm(const Node& root, Patch& patch) {
   NodeDraft draft = norm->centered ? patch.draft(Op::SkipLayerNormalization, {data, skip, scale, shift, bias})
                                    : patch.draft(Op::SkipSimplifiedLayerNormalization, {data, skip, scale, bias});
   draft.attributes.setFloat("epsilon", norm->epsilon);
-  const bool sumIsShared = sum.uses().size() > norm->reads;
-  draft.outputs = sumIsShared ? 4 : 1;
-  const Node& fused = patch.addNode(std::move(draft));
-  patch.rewire(norm->last->output(), fused.output());
-  if (sumIsShared) patch.rewire(sum, fused.output(3));
-  return patch.done();
+  return patch.replace(*norm->last, patch.addNode(std::move(draft)).output());
 }
 
 Outcome fuseMultiHead(const Node& root, Patch& patch) {
@@ -106,16 +105,23 @@ Outcome fuseMultiHead(const Node& root, Patch& patch) {
 }  // namespace ort
 
 Pass ortTransformerPass() {
+  return {.name = "ort-transformer",
+          .description = "Writes ONNX Runtime's Gelu variants and MultiHeadAttention.",
+          .phase = Phase::Fuse,
+          .targets = kForOnnxRuntime,
+          .rules = {{"gelu", {Op::Gelu, Op::MsGelu, Op::Mul, Op::Div}, ort::fuseGelu},
+                    {"quick-gelu", {Op::Mul}, ort::fuseQuickGelu},
+                    {"multi-head-attention", {Op::MatMul}, ort::fuseMultiHead}}};
+}
+
+Pass ortSkipNormPass() {
   return {
-      .name = "ort-transformer",
-      .description = "Writes ONNX Runtime's Gelu variants, SkipLayerNormalization and MultiHeadAttention.",
+      .name = "ort-skip-norm",
+      .description = "Writes ONNX Runtime's SkipLayerNormalization, which its CPU provider may run more slowly.",
       .phase = Phase::Fuse,
       .targets = kForOnnxRuntime,
       .rules = {
-          {"gelu", {Op::Gelu, Op::MsGelu, Op::Mul, Op::Div}, ort::fuseGelu},
-          {"quick-gelu", {Op::Mul}, ort::fuseQuickGelu},
-          {"skip-norm", {Op::LayerNormalization, Op::RMSNormalization, Op::Div, Op::Mul, Op::Add}, ort::fuseSkipNorm},
-          {"multi-head-attention", {Op::MatMul}, ort::fuseMultiHead}}};
+          {"skip-norm", {Op::LayerNormalization, Op::RMSNormalization, Op::Div, Op::Mul, Op::Add}, ort::fuseSkipNorm}}};
 }
 
 }  // namespace onnxfold
