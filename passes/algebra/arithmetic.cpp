@@ -119,7 +119,7 @@ Outcome mergeIntegerChain(const Node& node, Patch& patch) {
   const auto outer = IntegerStep::of(node);
   if (!outer || outer->operand->soleUser() == nullptr || outer->operand->producer() == nullptr) return noMatch();
   const auto inner = IntegerStep::of(*outer->operand->producer());
-  if (!inner || inner->op != outer->op) return noMatch();
+  if (!inner || inner->op != outer->op || patch.opset() < 7) return noMatch();
   const ElementType type = node.output().type();
   const int64_t number = outer->op == Op::Add ? inner->number + outer->number : inner->number * outer->number;
   if (outer->op == Op::Div &&

@@ -45,7 +45,7 @@ bool keepsMatrices(const Value& small, const Value& large) {
 }
 
 Outcome skipSpreading(const Node& node, Patch& patch) {
-  if (patch.opset() < 8 || !node.output().shape() || node.inputCount() > 3) return noMatch();
+  if (!shapes::broadcastsFreely(patch) || !node.output().shape() || node.inputCount() > 3) return noMatch();
   for (size_t i = 0; i < (node.is(Op::Expand) ? 1 : node.inputCount()); ++i) {
     const Value* small = unspread(node.input(i), patch);
     if (small == nullptr || (node.is(Op::MatMul) && !keepsMatrices(*small, node.input(i)))) continue;
@@ -55,7 +55,7 @@ Outcome skipSpreading(const Node& node, Patch& patch) {
 }
 
 Outcome skipLeadingOnes(const Node& node, Patch& patch) {
-  for (size_t i = 0; i < node.inputCount() && node.inputCount() <= 3 && patch.opset() >= 8; ++i) {
+  for (size_t i = 0; i < node.inputCount() && node.inputCount() <= 3 && shapes::broadcastsFreely(patch); ++i) {
     const Node* reshaping = node.input(i).producer();
     const Node* direct = shapes::prependsOnes(reshaping) ? withSameShape(patch, node, i, reshaping->input(0)) : nullptr;
     if (direct != nullptr) return patch.replace(node, *direct);
@@ -83,7 +83,7 @@ bool narrowReaders(Patch& patch, const Value& large, const Value& small) {
 
 /// An attention mask is spread out, mapped to numbers, and only then added to the scores.
 Outcome narrowThroughNode(const Node& node, Patch& patch) {
-  for (size_t i = 0; i < node.inputCount() && node.inputCount() <= 3 && patch.opset() >= 8; ++i) {
+  for (size_t i = 0; i < node.inputCount() && node.inputCount() <= 3 && shapes::broadcastsFreely(patch); ++i) {
     const Value* small =
         node.hasInput(i) && node.input(i).soleUser() != nullptr ? unspread(node.input(i), patch) : nullptr;
     if (small != nullptr &&

@@ -5,6 +5,7 @@
 #include "core/tensor/transform.h"
 #include "passes/match/quantization.h"
 #include "passes/shape/pieces.h"
+#include "passes/shape/reshaping.h"
 
 namespace onnxfold::algebra {
 namespace {
@@ -147,7 +148,7 @@ const Node* elementwiseFollower(const Value& value) {
 Outcome hoistAboveSplit(const Node& split, Patch& patch) {
   constexpr int64_t kLongestAxis = 1 << 16;
   if (split.outputCount() < 2 || split.outputCount() > shapes::kMostParts || !split.input(0).shape() ||
-      patch.opset() < 7)
+      !shapes::broadcastsFreely(patch))
     return noMatch();
   const auto params = tryRead<SplitParams>(split);
   const auto isFit = [](const Dim& size) {

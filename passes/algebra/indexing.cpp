@@ -84,6 +84,16 @@ Outcome countingGatherND(const Node& gather, Patch& patch) {
   return plain && indexesEverything(gather) ? replaceByReshape(gather, patch) : noMatch();
 }
 
+/// Constant indices of one entry each pick along the first axis.
+Outcome gatherNdIntoGather(const Node& gather, Patch& patch) {
+  if (!mayRewriteConstant(gather.input(1)) || lastSize(gather.input(1)) != 1 ||
+      read<GatherNdParams>(gather).batchDims != 0)
+    return noMatch();
+  const Tensor& indices = *gather.constantInput(1);
+  const Shape shape(indices.shape().begin(), indices.shape().end() - 1);
+  return patch.replace(gather, patch.add(Op::Gather, {&gather.input(0), &patch.constant(indices.reshaped(shape))}));
+}
+
 Outcome overwritingScatter(const Node& scatter, Patch& patch) {
   if (!indexesEverything(scatter)) return noMatch();
   if (read<ScatterParams>(scatter).reduction != Op::Identity)
@@ -159,6 +169,7 @@ Pass simplifyIndexingPass() {
       .description = "Turns Gathers and Scatters whose indices only count, and plain Einsums, into simpler operators.",
       .rules = {{"counting-gather", {Op::Gather}, algebra::countingGather},
                 {"counting-gather-nd", {Op::GatherND}, algebra::countingGatherND},
+                {"gather-nd-into-gather", {Op::GatherND}, algebra::gatherNdIntoGather},
                 {"overwriting-scatter", {Op::ScatterND}, algebra::overwritingScatter},
                 {"range-into-slice", {Op::Gather}, algebra::rangeIntoSlice},
                 {"lower-einsum", {Op::Einsum}, algebra::lowerEinsum}}};

@@ -81,6 +81,7 @@ bool sameRows(const Value& a, const Value& b) {
 
 Outcome mergeAroundRows(const Node& outer, Patch& patch) {
   constexpr size_t kMostSteps = 6;
+  if (!broadcastsFreely(patch)) return noMatch();
   std::vector<RowStep> steps;
   const Value* top = &outer.input(0);
   for (auto step = rowStep(top->producer()); step && steps.size() < kMostSteps; step = rowStep(top->producer())) {
@@ -125,7 +126,8 @@ const Value* withRankAtMost(Patch& patch, const Value& operand, int64_t rank) {
 /// Leading 1s that are put on for a binary operator and reshaped away after it.
 Outcome dropLeadingOnes(const Node& outer, Patch& patch) {
   const Node* binary = outer.input(0).soleUser() != nullptr ? outer.input(0).producer() : nullptr;
-  if (binary == nullptr || binary->inputCount() != 2 || binary->is(Op::Clip) || !hasTrait(*binary, kElementwise))
+  if (binary == nullptr || !broadcastsFreely(patch) || binary->inputCount() != 2 || binary->is(Op::Clip) ||
+      !hasTrait(*binary, kElementwise))
     return noMatch();
   for (const size_t side : {0, 1}) {
     const Node* inner = soleReshaping(binary->input(side));
@@ -177,6 +179,32 @@ Outcome reshapeAfterStack(const Node& concat, Patch& patch) {
   }
   const Value* result = reshapeTo(patch, patch.add(Op::Concat, items, *params), *concat.output().shape());
   return result != nullptr ? patch.replace(concat, *result) : noMatch();
+}
+
+/// Parts of a Split that all get, or all lose, the same axes of size 1 do so before it.
+Outcome reshapeBeforeSplit(const Node& split, Patch& patch) {
+  auto params =
+      split.outputCount() >= 2 && split.outputCount() <= kMostParts ? tryRead<SplitParams>(split) : std::nullopt;
+  const Node* first = split.output().soleUser();
+  if (!params || !toNumbers(params->sizes) || first == nullptr ||
+      (!first->is(Op::Unsqueeze) && !first->is(Op::Squeeze)))
+    return noMatch();
+  const auto axes = tryRead<AxesParams>(*first);
+  for (size_t i = 0; i < split.outputCount(); ++i) {
+    const Node* user = soleUserIf(split.output(i), first->op());
+    const auto own =
+        user != nullptr && user->inputIf(0) == &split.output(i) ? tryRead<AxesParams>(*user) : std::nullopt;
+    if (!axes || !own || own->axes != axes->axes) return noMatch();
+  }
+  const int64_t before = params->axis;
+  for (const int64_t axis : axes->axes) {
+    if (first->is(Op::Squeeze) && axis == before) return noMatch();
+    params->axis +=
+        first->is(Op::Squeeze) ? -static_cast<int64_t>(axis < before) : static_cast<int64_t>(axis <= params->axis);
+  }
+  const Node& parts = patch.addNode(Op::Split, {&patch.add(first->op(), {&split.input(0)}, *axes)}, *params);
+  for (size_t i = 0; i < split.outputCount(); ++i) patch.rewire(split.output(i).soleUser()->output(), parts.output(i));
+  return patch.done();
 }
 
 /// The sizes that stand in `shape` for one axis of `source`, if they are numbers and all else is the same.
@@ -231,6 +259,7 @@ Pass mergeReshapesPass() {
                 {"reshapes-before-binary", {Add, Sub, Mul, Div, Min, Max, And, Or}, shapes::sinkBelowBinary},
                 {"reshapes-around-batches", {MatMul}, shapes::unflattenBatches},
                 {"reshapes-before-stack", {Concat}, shapes::reshapeAfterStack},
+                {"reshapes-after-split", {Split}, shapes::reshapeBeforeSplit},
                 {"gather-as-squeeze", {Gather}, shapes::gatherAsSqueeze}}};
 }
 

@@ -196,21 +196,48 @@ Outcome mergeSplits(const Node& inner, Patch& patch) {
   return patch.done();
 }
 
+/// The constant's share for a piece of the tensor that it broadcasts to. Null if it is no constant of its own.
+const Value* shareOf(Patch& patch, const Value& operand, int64_t axisFromEnd, const Piece& piece) {
+  if (!mayRewriteConstant(operand)) return nullptr;
+  if (operand.facts().dim(axisFromEnd).value_or(1) == 1) return &operand;
+  return &Piece{&operand, *operand.rank() + axisFromEnd, piece.start, piece.count}.cut(patch);
+}
+
+/// A layer that computes only the piece of its output. Null if the piece is not one of its columns or channels.
+const Value* narrowedLayer(Patch& patch, const Node& layer, const Piece& piece) {
+  const bool isConv = layer.is(Op::Conv);
+  if (piece.axis != (isConv ? 1 : *piece.source->rank() - 1)) return nullptr;
+  if (isConv ? read<ConvParams>(layer).group != 1 : layer.input(1).rank() < 2) return nullptr;
+  Operands inputs = layer.inputs();
+  for (size_t i = 1; i < inputs.size() && inputs[i] != nullptr; ++i) {
+    inputs[i] = shareOf(patch, *inputs[i], isConv ? -inputs[i]->rank().value_or(0) : -1, piece);
+    if (inputs[i] == nullptr) return nullptr;
+  }
+  return &patch.addLike(layer, inputs).output();
+}
+
+/// The piece of a value that a layer and a few elementwise steps with constants make only for it.
+const Value* narrowed(Patch& patch, const Value& value, const Piece& piece, int steps) {
+  const Node* node = value.soleUser() != nullptr ? value.producer() : nullptr;
+  if (node == nullptr || !sameShape(value.facts(), piece.source->facts())) return nullptr;
+  if (node->is(Op::MatMul) || node->is(Op::Conv)) return narrowedLayer(patch, *node, piece);
+  if (steps == 0 || !hasTrait(*node, kElementwise)) return nullptr;
+  Operands inputs = node->inputs();
+  for (const Value*& input : inputs) {
+    if (input == nullptr) continue;
+    input = input->constant() != nullptr ? shareOf(patch, *input, piece.axis - *value.rank(), piece)
+                                         : narrowed(patch, *input, piece, steps - 1);
+    if (input == nullptr) return nullptr;
+  }
+  return &patch.addLike(*node, inputs).output();
+}
+
 /// Columns of a product, or channels of a convolution, that nobody reads need no weights.
 Outcome sliceIntoWeight(const Node& slice, Patch& patch) {
-  const Node* layer = slice.input(0).producer();
-  if (layer == nullptr || (!layer->is(Op::MatMul) && !layer->is(Op::Conv)) || slice.input(0).soleUser() == nullptr)
-    return noMatch();
-  const auto piece = Piece::of(slice.output());
-  const bool isConv = layer->is(Op::Conv);
-  if (!piece || piece->axis != (isConv ? 1 : *piece->source->rank() - 1)) return noMatch();
-  if (isConv ? read<ConvParams>(*layer).group != 1 : layer->input(1).rank() < 2) return noMatch();
-  Operands inputs = layer->inputs();
-  for (size_t i = 1; i < inputs.size() && inputs[i] != nullptr; ++i) {
-    if (!mayRewriteConstant(*inputs[i])) return noMatch();
-    inputs[i] = &Piece{inputs[i], isConv ? 0 : *inputs[i]->rank() - 1, piece->start, piece->count}.cut(patch);
-  }
-  return piece->count > 0 ? patch.replace(slice, patch.addLike(*layer, inputs)) : noMatch();
+  constexpr int kMostSteps = 3;
+  const auto piece = slice.input(0).soleUser() != nullptr ? Piece::of(slice.output()) : std::nullopt;
+  const Value* result = piece && piece->count > 0 ? narrowed(patch, *piece->source, *piece, kMostSteps) : nullptr;
+  return result != nullptr ? patch.replace(slice, *result) : noMatch();
 }
 
 }  // namespace

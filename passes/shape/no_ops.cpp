@@ -22,10 +22,22 @@ Outcome dropSingleInput(const Node& node, Patch& patch) { return bypassIf(node.i
 
 Outcome dropSingleOutput(const Node& split, Patch& patch) { return bypassIf(split.outputCount() == 1, split, patch); }
 
+/// Converters write a billion for "to the end". No tensor has room for an axis that long beside large other ones.
+bool endsBeyondAnyTensor(const SliceParams::Axis& axis, const Value& data) {
+  constexpr double kImpossibleCount = 0x1p40;
+  if (axis.start != 0 || axis.step != 1 || !axis.end.isConstant() || !data.shape()) return false;
+  auto count = static_cast<double>(axis.end.value());
+  for (int64_t other = 0; other < *data.rank(); ++other) {
+    if (other != axis.axis) count *= boundsOf((*data.shape())[other]).low;
+  }
+  return count >= kImpossibleCount;
+}
+
 Outcome dropFullSlice(const Node& slice, Patch& patch) {
   const auto params = tryRead<SliceParams>(slice);
   if (!params) return noMatch();
   const auto takesAll = [&](const SliceParams::Axis& axis) {
+    if (endsBeyondAnyTensor(axis, slice.input(0))) return true;
     const Dim size = slice.input(0).facts().dim(axis.axis).value_or(Dim::fresh());
     return (axis.step > 0 || (size == 1 && isPlainSlice(*params))) && provablyEqual(axis.resolve(size).count, size);
   };

@@ -5,6 +5,9 @@
 /// Gives a value another shape with at most one node, and with no size computed at run time.
 namespace onnxfold::shapes {
 
+/// From opset 8 on, every elementwise operator broadcasts as NumPy does.
+inline bool broadcastsFreely(const Patch& patch) { return patch.opset() >= 8; }
+
 const std::vector<Op>& reshapingOps();
 /// Reshape, Flatten, Squeeze or Unsqueeze. Null is none.
 bool isReshaping(const Node* node);
