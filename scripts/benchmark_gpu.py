@@ -83,7 +83,8 @@ def onnxfold_timing(model: Any, x: Any, stem: Path, args: argparse.Namespace) ->
     if not error < TOLERANCE:
         raise SystemExit(f"{stem.name}: the outputs differ by {error:.1e} of the largest")
     timing: dict[str, Any] = report["models"][0]
-    return {**timing, "kernel_ms": sum(step["ms"] for step in timing["profile"]), "peak": report["peak_gflops"]}
+    kernel_ms = sum(step["ms"] for step in timing["profile"] if step["backend"] == "opencl")
+    return {**timing, "kernel_ms": kernel_ms, "peak": report["peak_gflops"]}
 
 
 def compare(folder: Path, args: argparse.Namespace) -> None:

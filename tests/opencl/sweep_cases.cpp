@@ -57,8 +57,8 @@ void quantizing(Trial& trial) {
   const Value &scale = trial.graph.constant(Tensor::filled(Float, {channels}, 0.005)),
               &zero = trial.weights({channels}, Int8);
   const QuantizeParams params{.axis = 1};
-  const Value& whole =
-      trial.graph.add(Op::QuantizeLinear, {&trial.input({trial.between(2, 30), channels}), &scale, &zero}, params);
+  const Value& whole = trial.graph.add(Op::QuantizeLinear,
+                                       {&trial.inputWithNans({trial.between(2, 30), channels}), &scale, &zero}, params);
   trial.output(whole);
   trial.output(trial.graph.add(Op::DequantizeLinear, {&whole, &scale, &zero}, params));
 }

@@ -11,11 +11,9 @@
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
-#define NO_UNROLL _Pragma("unroll 1")
 #define PASTE(a, b) a##b
 #define JOIN(a, b) PASTE(a, b)
 #define VECTOR(type) JOIN(type, 4)
-#define CONVERT(type, value) JOIN(convert_, VECTOR(type))(value)
 #define DATA(tensor) (tensor##_data + upsample(tensor##_high, tensor##_low))
 #define FAULT() (*faults = faultCode)
 
@@ -59,8 +57,9 @@
 INLINE float4 larger(float4 a, float4 b) { return select(b, a, a > b || a != a); }
 INLINE float4 smaller(float4 a, float4 b) { return select(b, a, a < b || a != a); }
 
-// As ONNX's QuantizeLinear, after the division.
-#define QUANTIZE(type, steps, zero) JOIN(JOIN(convert_, VECTOR(type)), _sat)(rint(steps) + convert_float4(zero))
+// As ONNX's QuantizeLinear, after the division. A NaN becomes the lowest value, as on the CPU.
+#define QUANTIZE(type, steps, zero) \
+  JOIN(JOIN(convert_, VECTOR(type)), _sat)(fmax(rint(steps) + convert_float4(zero), -FLT_MAX))
 
 // A stage (ops/stage.h) is generated as finish(sum, i0, i1, ..., left, ARGUMENTS): it takes four sums at that place
 // of the result through the rest of the step, and stores them.

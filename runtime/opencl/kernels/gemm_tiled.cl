@@ -60,7 +60,8 @@ KERNEL run(PACKED_PARAMETERS) {
   Sum4 nextA[A_PASSES], nextB[B_PASSES];
   FETCH(0)
   int buffer = 0;
-  NO_UNROLL for (int start = 0; start < depth; start += STEP, buffer ^= 1) {
+#pragma unroll 1
+  for (int start = 0; start < depth; start += STEP, buffer ^= 1) {
     STASH(buffer)
     barrier(CLK_LOCAL_MEM_FENCE);
     FETCH(start + STEP)
