@@ -114,7 +114,8 @@ IntegerDepthwiseKernel kernelFor([[maybe_unused]] int64_t channels) {
 
 IntegerDepthwiseKernel chooseKernel(int64_t channels, bool wideWeights) {
   const bool needsPairs = wideWeights || (kIsNeon && !hasArmDotProduct());
-  return needsPairs ? kernelFor<DotFormat::Pairs>(channels) : kernelFor<kBestFormat>(channels);
+  if (needsPairs) return kernelFor<DotFormat::Pairs>(channels);
+  return kernelFor<kBestFormat>(channels);
 }
 
 }  // namespace

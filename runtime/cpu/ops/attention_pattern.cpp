@@ -112,11 +112,11 @@ std::optional<Scores> matchAttention(const Node& node) {
 }
 
 /// Moves a constant factor of the queries or keys into the scale.
-const Value& withoutScale(const Value& value, const Lowering& lowering, float& scale) {
-  const std::optional<Scaled> scaled = readScaling(value.producer());
+const Value* withoutScale(const Value* value, const Lowering& lowering, float& scale) {
+  const std::optional<Scaled> scaled = readScaling(value->producer());
   if (!scaled || !lowering.isAvailable(*scaled->value)) return value;
   scale *= scaled->factor;
-  return *scaled->value;
+  return scaled->value;
 }
 
 /// The operand's matrices, one for each of those of `product`.
@@ -146,8 +146,8 @@ Step lowerPattern(const Node& node, const Lowering& lowering, const CpuContext& 
     return matMulOperator().lower(node, lowering, context);
   }
   AttentionPlan plan{.step = {.nodes = {&node}}, .scale = scores.scale};
-  const Value& queries = withoutScale(product.input(0), lowering, plan.scale);
-  const Value& keys = withoutScale(product.input(1), lowering, plan.scale);
+  const Value& queries = *withoutScale(&product.input(0), lowering, plan.scale);
+  const Value& keys = *withoutScale(&product.input(1), lowering, plan.scale);
   plan.queries = stackFor(
       plan.step, contiguousAlong(queries, *queries.rank() - 1, rowMajorOrder(*queries.rank()), lowering), product);
   plan.keys = stackFor(plan.step, asItLies(keys, lowering), product);
