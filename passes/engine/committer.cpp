@@ -61,20 +61,20 @@ bool Committer::isDead(const Node& node) const {
   return true;
 }
 
-/// A graph output needs a node's result of its own in that graph. Gives `old` where it is best left as it is.
-const Value& Committer::carrierOfOutput(Patch& patch, const Value& old, const Value& now,
+/// A graph output needs a node's result of its own in that graph. Null where it is best left as it is.
+const Value* Committer::carrierOfOutput(Patch& patch, const Value& old, const Value& now,
                                         std::unordered_set<const Value*>& taken) const {
   const Node* producer = old.producer();
   if (now.constant() != nullptr)
-    return old.constant() != nullptr ? old : addConstantNode(patch, *now.constant()).output();
+    return old.constant() != nullptr ? nullptr : &addConstantNode(patch, *now.constant()).output();
   const bool isOwn = Change::isNew(now) || (now.graph() == old.graph() && !now.isGraphOutput() && !pins_.holds(now));
   // A random node is seeded by its result's name, so it cannot take over the output's.
   if (now.producer() != nullptr && isOwn && (Change::isNew(now) || !hasTrait(*now.producer(), kRandom)) &&
       taken.insert(&now).second)
-    return now;
+    return &now;
   const bool gainsNothing = producer == nullptr || (producer->is(Op::Identity) && producer->inputIf(0) == &now);
   const int needed = now.facts().isTensor() ? 1 : now.facts().kind == ValueKind::Sequence ? 14 : 16;
-  return gainsNothing || patch.opset() < needed ? old : patch.add(Op::Identity, {&now});
+  return gainsNothing || patch.opset() < needed ? nullptr : &patch.add(Op::Identity, {&now});
 }
 
 std::optional<Change> Committer::resolve(Patch& patch) const {
@@ -84,11 +84,11 @@ std::optional<Change> Committer::resolve(Patch& patch) const {
   for (auto [old, now] : patch.rewires_) {
     for (size_t hops = replacement.size(); hops > 0 && replacement.contains(now); --hops) now = replacement[now];
     if (old == now) continue;
-    const Value* carrier = old->isGraphOutput() ? &carrierOfOutput(patch, *old, *now, taken) : now;
-    if (carrier == old && old->uses().size() > 1 && old->constant() == nullptr) {
+    const Value* carrier = old->isGraphOutput() ? carrierOfOutput(patch, *old, *now, taken) : now;
+    if (carrier == nullptr && old->uses().size() > 1 && old->constant() == nullptr) {
       const auto readsIt = [](const Use& use) { return use.node != nullptr; };
       if (std::any_of(old->uses().begin(), old->uses().end(), readsIt)) change.rewires.push_back({old, now, true});
-    } else if (carrier != old) {
+    } else if (carrier != nullptr) {
       change.rewires.push_back({old, carrier});
     }
   }

@@ -25,7 +25,8 @@ class Committer {
 
  private:
   bool isDead(const Node& node) const;
-  const Value& carrierOfOutput(Patch& patch, const Value& old, const Value& now, std::unordered_set<const Value*>& taken) const;
+  const Value* carrierOfOutput(Patch& patch, const Value& old, const Value& now,
+                               std::unordered_set<const Value*>& taken) const;
   void attach(Patch& patch, Change& change);
   void rewire(const Change::Rewire& rewire, bool isHeir, Worklist& stale);
   void removeDead(std::vector<const Node*> suspects, Change& change);

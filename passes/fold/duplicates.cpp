@@ -15,7 +15,9 @@ constexpr size_t kMostCandidates = 16;
 
 bool isSmall(const Tensor& tensor) { return tensor.byteSize() <= kSmallBytes; }
 
-uint64_t hashOfForm(const Tensor& tensor) { return hashBytes(std::as_bytes(std::span(tensor.shape())), static_cast<uint64_t>(tensor.type())); }
+uint64_t hashOfForm(const Tensor& tensor) {
+  return hashBytes(std::as_bytes(std::span(tensor.shape())), static_cast<uint64_t>(tensor.type()));
+}
 
 uint64_t hashOf(const Value* value) {
   if (value == nullptr || value->constant() == nullptr) return value == nullptr ? 0 : hashCombine(1, value->id());
@@ -33,15 +35,20 @@ uint64_t hashOf(const Node& node) {
 }
 
 bool sameValue(const Value* a, const Value* b) {
-  return a == b || (a != nullptr && b != nullptr && a->constant() != nullptr && b->constant() != nullptr && *a->constant() == *b->constant());
+  if (a == b || a == nullptr || b == nullptr || a->constant() == nullptr || b->constant() == nullptr) return a == b;
+  return a->constant()->sampleHash() == b->constant()->sampleHash() && *a->constant() == *b->constant();
 }
 
 bool canStandFor(const Node& first, const Node& second) {
-  if (first.isRemoved() || !first.is(second.op()) || first.inputCount() != second.inputCount() || first.outputCount() != second.outputCount() || first.attributes() != second.attributes()) return false;
+  if (first.isRemoved() || !first.is(second.op()) || first.inputCount() != second.inputCount() ||
+      first.outputCount() != second.outputCount() || first.attributes() != second.attributes())
+    return false;
   for (size_t i = 0; i < first.outputCount(); ++i) {
     if (first.output(i).name().empty() && second.usesOutput(i)) return false;
   }
-  if (swapsFreely(first) && sameValue(first.inputIf(0), second.inputIf(1)) && sameValue(first.inputIf(1), second.inputIf(0))) return true;
+  if (swapsFreely(first) && sameValue(first.inputIf(0), second.inputIf(1)) &&
+      sameValue(first.inputIf(1), second.inputIf(0)))
+    return true;
   // From the back, where a small bias differs before a large weight has to be read.
   for (size_t i = first.inputCount(); i-- > 0;) {
     if (!sameValue(first.inputIf(i), second.inputIf(i))) return false;
@@ -52,9 +59,12 @@ bool canStandFor(const Node& first, const Node& second) {
 void mergeNodes(const Graph& graph, Rewriter& rewriter) {
   std::unordered_map<uint64_t, std::vector<const Node*>> seen(graph.nodeCount());
   for (const Node* node : graph.nodes()) {
-    if (node->isRemoved() || node->is(Op::Unknown) || node->is(Op::Constant) || node->is(Op::Identity) || node->hasSubgraphs() || hasTrait(*node, kRandom)) continue;
+    if (node->isRemoved() || node->is(Op::Unknown) || node->is(Op::Constant) || node->is(Op::Identity) ||
+        node->hasSubgraphs() || hasTrait(*node, kRandom))
+      continue;
     std::vector<const Node*>& alike = seen[hashOf(*node)];
-    const auto twin = std::find_if(alike.begin(), alike.end(), [&](const Node* first) { return canStandFor(*first, *node); });
+    const auto twin =
+        std::find_if(alike.begin(), alike.end(), [&](const Node* first) { return canStandFor(*first, *node); });
     if (twin != alike.end()) {
       rewriter.attempt("equal-nodes", *node, [&](Patch& patch) { return patch.replace(*node, **twin); });
     } else if (alike.size() < kMostCandidates) {
@@ -70,7 +80,9 @@ Operands constantsOf(const Graph& graph) {
   for (const Node* node : graph.nodes()) {
     if (node->is(Op::Constant)) constants.push_back(&node->output());
   }
-  std::erase_if(constants, [](const Value* value) { return value->constant() == nullptr || !value->isUsed() || value->isGraphOutput(); });
+  std::erase_if(constants, [](const Value* value) {
+    return value->constant() == nullptr || !value->isUsed() || value->isGraphOutput();
+  });
   return constants;
 }
 
@@ -82,10 +94,9 @@ void mergeWeights(const Graph& graph, Rewriter& rewriter) {
   for (const Value* value : constants) {
     const Tensor& tensor = *value->constant();
     if (!value->isUsed() || formCount[hashOfForm(tensor)] == 1) continue;
-    // A recipe would have to be run to be sampled, so it equals only itself.
-    const uint64_t hash = tensor.isDeferred() ? reinterpret_cast<uintptr_t>(tensor.identity()) : tensor.sampleHash();
-    Operands& alike = seen[hash];
-    const auto twin = std::find_if(alike.begin(), alike.end(), [&](const Value* first) { return sameValue(first, value); });
+    Operands& alike = seen[tensor.sampleHash()];
+    const auto twin =
+        std::find_if(alike.begin(), alike.end(), [&](const Value* first) { return sameValue(first, value); });
     if (twin != alike.end()) {
       rewriter.attempt("equal-weights", *value->uses()[0].node, [&](Patch& patch) {
         patch.rewire(*value, **twin);

@@ -146,13 +146,13 @@ class ModelRunner final : public Runner, public RunContext {
     try {
       outputs = hasKernel ? evaluateNode(node, inputs, this) : call(node, held);
       require(outputs.size() >= node.outputCount(), "it has more outputs than its body gives");
+      const Tensor& result = outputs[0].tensor;
+      if (device_ != nullptr && hasKernel && !node.hasSubgraphs() && !isShapeArithmetic(result.type(), result.size())) {
+        fallBack(node, "its result is no tensor of a size that is known before it runs");
+      }
     } catch (Error& error) {
       error.atNode(node.describe());
       throw;
-    }
-    const Tensor& result = outputs[0].tensor;
-    if (device_ != nullptr && hasKernel && !node.hasSubgraphs() && !isShapeArithmetic(result.type(), result.size())) {
-      fallBack(node, "its result is no tensor of a size that is known before it runs");
     }
     for (size_t i = 0; i < node.outputCount(); ++i) scope_.set(node.output(i), {std::move(outputs[i])});
   }
@@ -178,8 +178,7 @@ class ModelRunner final : public Runner, public RunContext {
 
   void fallBack(const Node& node, const std::string& reason) {
     if (!options_.allowFallback) {
-      throw Error(Error::Kind::Unsupported, cat("the opencl backend cannot take it, and fallback is off: ", reason))
-          .atNode(node.describe());
+      unsupported("the opencl backend cannot take it, and fallback is off: ", reason);
     }
     if (fallenBack_.insert(node.label()).second) fallbacks_.push_back({node.label(), std::string(node.type()), reason});
   }

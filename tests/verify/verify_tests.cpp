@@ -8,20 +8,26 @@ using namespace onnxfold;
 
 namespace {
 
-LoadedModel parse(const std::string& graph) { return {parseModel(R"(<ir_version: 8, opset_import: ["" : 18, "my" : 1]> g )" + graph), "model"}; }
+LoadedModel parse(const std::string& graph) {
+  return {parseModel(R"(<ir_version: 8, opset_import: ["" : 18, "my" : 1]> g )" + graph), "model"};
+}
 
 /// Two bodies under one signature.
-VerifyResult compare(const std::string& signature, const std::string& first, const std::string& second, const VerifyOptions& options = {}) {
+VerifyResult compare(const std::string& signature, const std::string& first, const std::string& second,
+                     const VerifyOptions& options = {}) {
   LoadedModel a = parse(signature + "{" + first + "}"), b = parse(signature + "{" + second + "}");
   return verify(a, b, options);
 }
 
 std::string culpritOf(const VerifyResult& result) {
-  return result.status == VerifyStatus::Failed && result.firstDivergence ? result.firstDivergence->tensor : "none: " + result.reason;
+  return result.status == VerifyStatus::Failed && result.firstDivergence ? result.firstDivergence->tensor
+                                                                         : "none: " + result.reason;
 }
 
 bool matches(const std::vector<float>& expected, const std::vector<float>& actual, const Tolerance& tolerance = {}) {
-  return compareData("t", Tensor::of({std::ssize(expected)}, expected), Tensor::of({std::ssize(actual)}, actual), tolerance).matches;
+  return compareData("t", Tensor::of({std::ssize(expected)}, expected), Tensor::of({std::ssize(actual)}, actual),
+                     tolerance)
+      .matches;
 }
 
 const std::string kPlain = "(float[4,8] x) => (float[4,8] y) <float two = {2}, float half = {0.5}, float zero = {0}>";
@@ -45,18 +51,28 @@ TEST_CASE("the first tensor that diverges is named") {
 }
 
 TEST_CASE("a zero Pad folded into a MaxPool shows, since inputs are negative too") {
-  CHECK(culpritOf(compare("(float[1,2,6,6] x) => (float[1,2,7,7] y) <int64[8] p = {0,0,1,1,0,0,1,1}>", "t = Pad(x, p) y = MaxPool<kernel_shape=[2,2]>(t)", "y = MaxPool<kernel_shape=[2,2], pads=[1,1,1,1]>(x)")) == "y");
+  CHECK(culpritOf(compare("(float[1,2,6,6] x) => (float[1,2,7,7] y) <int64[8] p = {0,0,1,1,0,0,1,1}>",
+                          "t = Pad(x, p) y = MaxPool<kernel_shape=[2,2]>(t)",
+                          "y = MaxPool<kernel_shape=[2,2], pads=[1,1,1,1]>(x)")) == "y");
+}
+
+TEST_CASE("a model with very few input elements sees both signs") {
+  CHECK(culpritOf(compare("(float[1] x) => (float[1] y)", "y = Relu(x)", "y = Abs(x)")) == "y");
 }
 
 TEST_CASE("a padding bug that hides at even sizes shows at an odd one") {
-  const auto result = compare("(float[1,1,H,W] x) => (float[1,1,P,Q] y)", "y = MaxPool<kernel_shape=[3,3], strides=[2,2], auto_pad=\"SAME_UPPER\">(x)", "y = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[0,0,1,1]>(x)");
+  const auto result = compare("(float[1,1,H,W] x) => (float[1,1,P,Q] y)",
+                              "y = MaxPool<kernel_shape=[3,3], strides=[2,2], auto_pad=\"SAME_UPPER\">(x)",
+                              "y = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[0,0,1,1]>(x)");
   CHECK(result.status == VerifyStatus::Failed);
   CHECK(result.samples.size() == 2);
 }
 
 TEST_CASE("a final ArgMax does not mask an error, and a reused name is none") {
-  CHECK(culpritOf(compare("(float[4,8] x) => (int64[4,1] y) <float two = {2}>", "s = Neg(x) y = ArgMax<axis=1>(s)", "n = Neg(x) s = Mul(n, two) y = ArgMax<axis=1>(s)")) == "s");
-  const std::string first = "a = Mul(x, two) b = Mul(a, half) y = Sin(b)", second = "a = Mul(x, half) b = Mul(a, two) y = Sin(b)";
+  CHECK(culpritOf(compare("(float[4,8] x) => (int64[4,1] y) <float two = {2}>", "s = Neg(x) y = ArgMax<axis=1>(s)",
+                          "n = Neg(x) s = Mul(n, two) y = ArgMax<axis=1>(s)")) == "s");
+  const std::string first = "a = Mul(x, two) b = Mul(a, half) y = Sin(b)",
+                    second = "a = Mul(x, half) b = Mul(a, two) y = Sin(b)";
   CHECK(compare(kPlain, first, second).status == VerifyStatus::Passed);
   CHECK(culpritOf(compare(kPlain, first, second, {.namesKeepContents = true})) == "a");
 }
@@ -68,17 +84,21 @@ TEST_CASE("a comparison that shows nothing does not pass") {
 }
 
 TEST_CASE("random operators draw the same numbers on both sides") {
-  CHECK(compare(kPlain, "r = RandomNormalLike(x) y = Add(x, r)", "r = RandomNormalLike(x) y = Add(r, x)").status == VerifyStatus::Passed);
+  CHECK(compare(kPlain, "r = RandomNormalLike(x) y = Add(x, r)", "r = RandomNormalLike(x) y = Add(r, x)").status ==
+        VerifyStatus::Passed);
 }
 
 TEST_CASE("a flipped rounding may grow, but an error beside it still shows") {
-  const std::string signature = "(float[200,200] x) => (float[200,200] y) <float big = {3000}, float three = {3}, float rest = {1000}>";
-  const std::string first = "a = Mul(x, big) r = Floor(a) y = Sin(r)", reordered = "t = Mul(x, three) a = Mul(t, rest) r = Floor(a) ";
+  const std::string signature =
+      "(float[200,200] x) => (float[200,200] y) <float big = {3000}, float three = {3}, float rest = {1000}>";
+  const std::string first = "a = Mul(x, big) r = Floor(a) y = Sin(r)",
+                    reordered = "t = Mul(x, three) a = Mul(t, rest) r = Floor(a) ";
   const auto drifted = compare(signature, first, reordered + "y = Sin(r)");
   CHECK(drifted.status == VerifyStatus::Passed);
   CHECK(drifted.notes.size() == 1);
   CHECK(culpritOf(compare(signature, first, reordered + "y = Cos(r)")) == "y");
-  CHECK(compare(signature, first, reordered + "y = Sin(r)", {.tolerance = {.atol = 1e-3}}).status == VerifyStatus::Failed);
+  CHECK(compare(signature, first, reordered + "y = Sin(r)", {.tolerance = {.atol = 1e-3}}).status ==
+        VerifyStatus::Failed);
 }
 
 TEST_CASE("the regions around an unknown operator are compared on their own") {
@@ -92,14 +112,17 @@ TEST_CASE("the regions around an unknown operator are compared on their own") {
 }
 
 TEST_CASE("a changed interface is reported") {
-  LoadedModel a = parse("(float[N] x) => (float[N] y) { y = Neg(x) }"), b = parse("(float[2] x) => (float[2] z) { z = Neg(x) }");
+  LoadedModel a = parse("(float[N] x) => (float[N] y) { y = Neg(x) }"),
+              b = parse("(float[2] x) => (float[2] z) { z = Neg(x) }");
   const VerifyResult result = verify(a, b, {});
   CHECK(result.status == VerifyStatus::Failed);
-  CHECK(result.interfaceChanges == Strings{"input 'x' was float[N] and is now float[2]", "output 'y' is gone", "output 'z' is new"});
+  CHECK(result.interfaceChanges ==
+        Strings{"input 'x' was float[N] and is now float[2]", "output 'y' is gone", "output 'z' is new"});
 }
 
 TEST_CASE("generated indices lie within their table, and masks hold zeros and ones") {
-  LoadedModel loaded = parse(R"((int64[B,T] ids, int64[B,T] attention_mask, float[5,2] table) => (float[?,2] y) <int64[1] flat = {-1}> {
+  LoadedModel loaded =
+      parse(R"((int64[B,T] ids, int64[B,T] attention_mask, float[5,2] table) => (float[?,2] y) <int64[1] flat = {-1}> {
       r = Reshape(ids, flat)  y = Gather(table, r) })");
   inferFacts(loaded.model, nullptr);
   const Feed feed = generateSample(loaded.model, {.shapes = {{"ids", {3, 50}}}}, 0).feed;

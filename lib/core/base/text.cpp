@@ -106,7 +106,7 @@ std::string formatBytes(uint64_t bytes) {
   if (bytes < 1024) return cat(bytes, " B");
   auto amount = static_cast<double>(bytes) / 1024;
   size_t unit = 0;
-  for (; amount >= 1024; amount /= 1024) ++unit;
+  for (; bytes >> 20 > 0; bytes >>= 10, ++unit) amount /= 1024;
   std::string out;
   appendNumber(out, amount, std::chars_format::fixed, 1);
   return cat(out, ' ', "KMGTPE"[unit], "iB");

@@ -18,9 +18,9 @@ const T* contentOf(const Attribute* attribute, std::string_view expected) {
 }
 
 template <class T>
-T contentOr(const Attribute* attribute, std::string_view expected, T fallback = {}) {
+T contentOr(const Attribute* attribute, std::string_view expected, const T& fallback = {}) {
   const T* content = contentOf<T>(attribute, expected);
-  return content != nullptr ? *content : std::move(fallback);
+  return content != nullptr ? *content : fallback;
 }
 
 uint64_t hashContent(const Attribute::Content& content) {

@@ -12,6 +12,15 @@ uint64_t nextId() {
   return counter.fetch_add(1, std::memory_order_relaxed);
 }
 
+[[noreturn]] void reportMissing(const Node& node, std::string_view side, size_t index) {
+  try {
+    badInput(side, ' ', index, " is missing");
+  } catch (Error& error) {
+    error.atNode(node.describe());
+    throw;
+  }
+}
+
 bool isDefinedInside(const Value& value, const Node& owner) {
   for (const Graph* graph = value.graph(); graph != nullptr && graph->owner() != nullptr;
        graph = graph->owner()->graph()) {
@@ -75,7 +84,7 @@ std::string Node::describe() const {
 }
 
 const Value& Node::input(size_t index) const {
-  if (!hasInput(index)) throw Error(Error::Kind::BadInput, cat("input ", index, " is missing")).atNode(describe());
+  if (!hasInput(index)) reportMissing(*this, "input", index);
   return *inputs_[index].value;
 }
 
@@ -107,8 +116,7 @@ void Node::setInput(size_t index, const Value* value) {
 }
 
 const Value& Node::output(size_t index) const {
-  if (index >= outputs_.size())
-    throw Error(Error::Kind::BadInput, cat("output ", index, " is missing")).atNode(describe());
+  if (index >= outputs_.size()) reportMissing(*this, "output", index);
   return *outputs_[index];
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 
 #include "core/tensor/tensor.h"
@@ -34,6 +35,8 @@ class Storage {
   Tensor::Recipe recipe;
   /// How many recipes run inside each other to compute it.
   int depth = 0;
+  /// The part of Tensor::sampleHash that depends on the contents; 0 until it is asked for.
+  std::atomic<uint64_t> sample = 0;
 
  private:
   std::mutex mutex_;

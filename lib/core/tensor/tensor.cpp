@@ -195,13 +195,20 @@ bool Tensor::isDeferred() const { return storage_ && storage_->recipe && storage
 
 uint64_t Tensor::sampleHash() const {
   constexpr size_t kSample = 512;
-  const uint64_t hash = hashBytes(std::as_bytes(std::span(shape_)), static_cast<uint64_t>(type_));
-  if (!storage_ || size_ == 0) return hash;
-  if (type_ == ElementType::String) return hashText(strings().front(), hash);
-  const Tensor view = materialized();
-  const auto all = view.bytes();
-  if (all.size() <= 2 * kSample) return hashBytes(all, hash);
-  return hashBytes(all.last(kSample), hashBytes(all.first(kSample), hash));
+  const uint64_t form = hashBytes(std::as_bytes(std::span(shape_)), static_cast<uint64_t>(type_));
+  if (!storage_ || size_ == 0) return form;
+  if (type_ == ElementType::String) return hashText(strings().front(), form);
+  uint64_t sample = storage_->sample;
+  if (sample == 0 && storage_->recipe) {
+    // What it is made of stands for it, so that the recipe need not run.
+    for (const Tensor& ingredient : storage_->ingredients) sample = hashCombine(sample, ingredient.sampleHash());
+  } else if (sample == 0) {
+    const Tensor view = materialized();
+    const auto all = view.bytes();
+    sample = all.size() <= 2 * kSample ? hashBytes(all) : hashBytes(all.last(kSample), hashBytes(all.first(kSample)));
+  }
+  storage_->sample = sample;
+  return hashCombine(form, sample);
 }
 
 bool Tensor::operator==(const Tensor& other) const {

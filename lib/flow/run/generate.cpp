@@ -34,7 +34,8 @@ constexpr std::array<Style, 8> kStyles = {{
 
 class Generator {
  public:
-  Generator(const InputOptions& options, int attempt) : options_(options), attempt_(attempt), style_(kStyles[attempt % kStyles.size()]) {}
+  Generator(const InputOptions& options, int attempt)
+      : options_(options), attempt_(attempt), style_(kStyles[attempt % kStyles.size()]) {}
 
   /// Makes generated inputs agree with a given one.
   void adopt(const Value& input, const Shape& shape) {
@@ -47,12 +48,16 @@ class Generator {
     const auto asked = options_.shapes.find(input.name());
     const Shape* wish = asked != options_.shapes.end() ? &asked->second : nullptr;
     if (wish != nullptr && (attempt_ == 0 || !input.shape())) return *wish;
-    if (!input.shape()) unsupported("input ", quote(input.name()), " has no declared rank: give its shape with --test-shape");
+    if (!input.shape())
+      unsupported("input ", quote(input.name()), " has no declared rank: give its shape with --test-shape");
     Shape shape;
     for (const Dim& dim : *input.shape()) {
       const size_t axis = shape.size();
-      const auto bound = std::find_if(sizes_.begin(), sizes_.end(), [&](const auto& entry) { return entry.first == dim; });
-      shape.push_back(dim.isConstant() ? dim.value() : bound != sizes_.end() ? bound->second : bind(dim, choose(input, axis, wish), axis));
+      const auto bound =
+          std::find_if(sizes_.begin(), sizes_.end(), [&](const auto& entry) { return entry.first == dim; });
+      shape.push_back(dim.isConstant()        ? dim.value()
+                      : bound != sizes_.end() ? bound->second
+                                              : bind(dim, choose(input, axis, wish), axis));
     }
     return shape;
   }
@@ -116,15 +121,18 @@ class Generator {
       return [&random, low, high](int64_t) { return random.uniform(low, high); };
     }
     const InputDomain domain = findInputDomain(input);
-    if (domain.tableSize && !domain.isMask) return whole(0, std::min(highestValue(type), static_cast<double>(*domain.tableSize - 1)));
+    if (domain.tableSize && !domain.isMask)
+      return whole(0, std::min(highestValue(type), static_cast<double>(*domain.tableSize - 1)));
     if (domain.isMask && count > 1) {
       // Padding is at the end of a row, and never all of it.
       return [row = shape.back()](int64_t index) { return index % row < row - (row + 6) / 8 ? 1 : 0; };
     }
     if (type == ElementType::Bool) return count == 1 ? whole(1 - attempt_ % 2, 1 - attempt_ % 2) : whole(0, 1);
     if (isFloating(type)) return realDrawer(count, random);
-    if (domain.isLength) return whole(static_cast<double>(shortestLength_.value_or(1)), static_cast<double>(shortestLength_.value_or(1)));
-    if (domain.comparedWith && count == 1 && attempt_ != 1) return whole(static_cast<double>(*domain.comparedWith), static_cast<double>(*domain.comparedWith));
+    if (domain.isLength)
+      return whole(static_cast<double>(shortestLength_.value_or(1)), static_cast<double>(shortestLength_.value_or(1)));
+    if (domain.comparedWith && count == 1 && attempt_ != 1)
+      return whole(static_cast<double>(*domain.comparedWith), static_cast<double>(*domain.comparedWith));
     if (bitWidth(type) <= 8) return whole(style_.positive ? 1 : lowestValue(type), highestValue(type));
     // A few integers are most often sizes or counts.
     if (style_.positive || (count <= 8 && attempt_ != 1)) return whole(1, attempt_ >= 6 ? 1 : 4);
@@ -132,8 +140,9 @@ class Generator {
   }
 
   std::function<double(int64_t)> realDrawer(int64_t count, Random& random) const {
-    // A few floats are most often scales or rates.
-    if (style_.positive || (count <= 4 && attempt_ != 1)) return [&random](int64_t) { return random.uniform(0.25, 1); };
+    // A few floats are most often scales or rates, so they start out positive.
+    if (count <= 4 && attempt_ == 1) return [&random](int64_t) { return random.uniform(-4, -0.25); };
+    if (style_.positive || (count <= 4 && attempt_ == 0)) return [&random](int64_t) { return random.uniform(0.25, 1); };
     // Pooling averages plain noise away, so a slow zigzag lies under it.
     const double rate = random.uniform(3, 9) / static_cast<double>(std::max<int64_t>(count, 1));
     return [&random, rate, phase = random.uniform(), amplitude = style_.amplitude](int64_t index) {
@@ -155,13 +164,15 @@ void requireKnownInputs(const Map& byName, const Graph& graph) {
   Strings names;
   for (const Value* input : graph.inputs()) names.push_back(input->name());
   for (const auto& [name, unused] : byName) {
-    if (std::find(names.begin(), names.end(), name) == names.end()) badInput("the model has no input ", quote(name), didYouMean(name, names));
+    if (std::find(names.begin(), names.end(), name) == names.end())
+      badInput("the model has no input ", quote(name), didYouMean(name, names));
   }
 }
 
 void requireFittingShape(const Value& input, const Shape& shape) {
   if (!contradict(input.facts(), Facts::tensor(input.type(), toDims(shape))) || !input.facts().isTensor()) return;
-  badInput("input ", quote(input.name()), " is ", describe(input.facts()), ", which the shape ", shape, " does not fit");
+  badInput("input ", quote(input.name()), " is ", describe(input.facts()), ", which the shape ", shape,
+           " does not fit");
 }
 
 std::string labelOf(const Feed& feed) {
@@ -194,14 +205,16 @@ Sample generateSample(const Model& model, const InputOptions& options, int attem
   std::vector<std::pair<const Value*, Shape>> missing;
   for (const Value* input : graph.inputs()) {
     if (given.contains(input->name()) || input->initializer() != nullptr) continue;
-    if (input->facts().kind == ValueKind::Other) unsupported("input ", quote(input->name()), " is no tensor or sequence");
+    if (input->facts().kind == ValueKind::Other)
+      unsupported("input ", quote(input->name()), " is no tensor or sequence");
     missing.emplace_back(input, !input->shape() && !input->facts().isTensor() ? Shape{3} : generator.shapeFor(*input));
   }
   for (const auto& [input, shape] : missing) {
     const ValueKind kind = input->facts().kind;
     Datum datum = generator.fill(*input, shape, 0);
     if (kind == ValueKind::Sequence || kind == ValueKind::OptionalSequence) {
-      datum = Datum::sequence(input->type(), {datum.tensor, generator.fill(*input, shape, 1), generator.fill(*input, shape, 2)});
+      datum = Datum::sequence(input->type(),
+                              {datum.tensor, generator.fill(*input, shape, 1), generator.fill(*input, shape, 2)});
     }
     given.emplace(input->name(), std::move(datum));
   }

@@ -13,17 +13,23 @@ constexpr size_t kMostInferences = 64;
 
 std::vector<Node*> unsupportedNodes(const Model& model, const Schemas* schemas) {
   std::vector<Node*> nodes = allNodes(*model.graph);
-  std::erase_if(nodes, [&](const Node* node) { return (node->hasSubgraphs() && !node->is(Op::Unknown)) || whyUnsupported(*node, model, schemas).empty(); });
+  std::erase_if(nodes, [&](const Node* node) {
+    return (node->hasSubgraphs() && !node->is(Op::Unknown)) || whyUnsupported(*node, model, schemas).empty();
+  });
   return nodes;
 }
 
 /// Takes the node that stands for `node` out of the candidates.
 Node* takeTwin(const Node& node, std::vector<Node*>& candidates) {
   const auto likeness = [&](const Node* other) {
-    if (other->type() != node.type() || other->domain() != node.domain() || other->outputCount() != node.outputCount()) return 0;
-    return node.outputCount() > 0 && other->output().name() == node.output().name() ? 3 : other->name == node.name ? 2 : 1;
+    if (other->type() != node.type() || other->domain() != node.domain() || other->outputCount() != node.outputCount())
+      return 0;
+    return node.outputCount() > 0 && other->output().name() == node.output().name() ? 3
+           : other->name == node.name                                               ? 2
+                                                                                    : 1;
   };
-  const auto best = std::max_element(candidates.begin(), candidates.end(), [&](const Node* a, const Node* b) { return likeness(a) < likeness(b); });
+  const auto best = std::max_element(candidates.begin(), candidates.end(),
+                                     [&](const Node* a, const Node* b) { return likeness(a) < likeness(b); });
   if (best == candidates.end() || likeness(*best) == 0) return nullptr;
   Node* twin = *best;
   candidates.erase(best);
@@ -33,7 +39,9 @@ Node* takeTwin(const Node& node, std::vector<Node*>& candidates) {
 /// What the file says of a result, if that is enough to generate one and differs from the node's first input.
 std::optional<Facts> ownForm(const Value& output, const Value* firstInput) {
   const Facts& hint = output.declaration != nullptr ? output.declaration->facts : output.facts();
-  const bool likeInput = firstInput != nullptr && firstInput->shape() && firstInput->type() == hint.type && !contradict(hint, firstInput->facts()) && (!hint.staticShape() || sameShape(hint, firstInput->facts()));
+  const bool likeInput = firstInput != nullptr && firstInput->shape() && firstInput->type() == hint.type &&
+                         !contradict(hint, firstInput->facts()) &&
+                         (!hint.staticShape() || sameShape(hint, firstInput->facts()));
   if (!hint.isTensor() || hint.type == ElementType::Undefined || !hint.shape || likeInput) return std::nullopt;
   return Facts::tensor(hint.type, hint.shape);
 }
@@ -66,7 +74,9 @@ std::optional<Bypass> bypassUnsupported(const Model& first, const Model& second,
   if (originals.empty()) return std::nullopt;
   const std::string obstacle = whyUnsupported(*originals[0], first, schemas);
   const auto hasSubgraphs = [](const Node* node) { return node->hasSubgraphs(); };
-  if (first.opset() > kNewestOpset || originals.size() == first.graph->nodeCount() || std::any_of(originals.begin(), originals.end(), hasSubgraphs)) unsupported(obstacle);
+  if (first.opset() > kNewestOpset || originals.size() == first.graph->nodeCount() ||
+      std::any_of(originals.begin(), originals.end(), hasSubgraphs))
+    unsupported(obstacle);
 
   Bypass bypass{first.clone(), second.clone()};
   std::vector<Node*> candidates = unsupportedNodes(bypass.second, schemas);
@@ -76,11 +86,13 @@ std::optional<Bypass> bypassUnsupported(const Model& first, const Model& second,
     Node& node = *nodes[index];
     Node* twin = takeTwin(node, candidates);
     if (twin == nullptr) unsupported(obstacle);
-    if (twin->attributes() != node.attributes()) bypass.difference = cat("the attributes of ", node.describe(), " differ");
+    if (twin->attributes() != node.attributes())
+      bypass.difference = cat("the attributes of ", node.describe(), " differ");
     const std::string name = printable(cat(node.domain(), node.domain().empty() ? "" : ".", node.type()));
-    if (std::find(bypass.operators.begin(), bypass.operators.end(), name) == bypass.operators.end()) bypass.operators.push_back(name);
-    std::vector<std::optional<Facts>> forms;
-    for (size_t i = 0; i < node.outputCount(); ++i) forms.push_back(ownForm(node.output(i), node.inputIf(0)));
+    if (std::find(bypass.operators.begin(), bypass.operators.end(), name) == bypass.operators.end())
+      bypass.operators.push_back(name);
+    std::vector<std::optional<Facts>> forms(node.outputCount());
+    for (size_t i = 0; i < forms.size(); ++i) forms[i] = ownForm(node.output(i), node.inputIf(0));
     const std::string tag = cat(node.describe(), " #", index);
     standIn(bypass.first, node, tag, forms);
     standIn(bypass.second, *twin, tag, forms);

@@ -165,8 +165,8 @@ bool Comparison::agrees(const Sample& sample, const std::vector<Datum>& expected
     result_.reason = cat("the second model fails where the first one runs (", sample.label, "): ", error.what());
     return false;
   }
-  std::vector<TensorDifference> differences;
-  for (size_t i = 0; i < tensors_.size(); ++i) differences.push_back(measure(i, expected[i], actual[i], {}));
+  std::vector<TensorDifference> differences(tensors_.size());
+  for (size_t i = 0; i < tensors_.size(); ++i) differences[i] = measure(i, expected[i], actual[i], {});
   actual.clear();
   noteOutputs(expected, differences);
 

@@ -23,16 +23,20 @@ bool isDynamic(const Graph& graph) {
   });
 }
 
-bool isSmall(const Feed& feed) {
-  return std::all_of(feed.begin(), feed.end(),
-                     [](const auto& entry) { return entry.second.tensor.size() <= kSmallInput; });
+size_t samplesWanted(const Graph& graph, const Feed& feed) {
+  int64_t elements = 0;
+  for (const auto& [name, datum] : feed) elements += datum.tensor.size();
+  if (isDynamic(graph)) return 2;
+  if (feed.empty() || elements > kSmallInput) return 1;
+  // A handful of numbers easily misses the case that differs.
+  return elements < 256 && graph.nodeCount() < 100 ? 6 : 2;
 }
 
 /// Compares on generated inputs until enough of them were accepted and showed something.
 VerifyStatus compareGenerated(Comparison& comparison, const Model& model, const VerifyOptions& options, Sample sample,
                               VerifyResult& result) {
   const bool dynamic = isDynamic(*model.graph);
-  const size_t wanted = dynamic || (!sample.feed.empty() && isSmall(sample.feed)) ? 2 : 1;
+  const size_t wanted = samplesWanted(*model.graph, sample.feed);
   std::string refusal;
   for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
     if (options.progress) options.progress("verifying", std::min(result.samples.size(), wanted), wanted);
