@@ -22,8 +22,14 @@ HWY_INLINE Sums addDot(Sums sums, Sums activations, Sums weights) {
   const hn::DFromV<Sums> ints;
   if constexpr (kFormat == DotFormat::Pairs) {
     const hn::Repartition<int16_t, decltype(ints)> shorts;
-    sums = hn::Add(sums, hn::WidenMulPairwiseAdd(ints, hn::BitCast(shorts, activations), hn::BitCast(shorts, weights)));
+    const Sums products = hn::WidenMulPairwiseAdd(ints, hn::BitCast(shorts, activations), hn::BitCast(shorts, weights));
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    // GCC would add into the product's register, and copy the sum back.
+    asm volatile("vpaddd %1, %0, %0" : "+v"(sums.raw) : "v"(products.raw));
+#else
+    sums = hn::Add(sums, products);
     pin(sums);
+#endif
   } else {
     // Highway has sdot only for CPUs that also have BF16, and GCC copies each sum twice around VNNI's intrinsic.
 #if HWY_ARCH_ARM_A64

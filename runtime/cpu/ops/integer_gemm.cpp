@@ -226,6 +226,8 @@ class IntegerGemmKernel final : public Kernel {
                         .cPitch = layer_.columns * elementSize};
     fetchRows(product, row, scratch_ + worker * workerBytes(), work);
     const int64_t end = packing_.panels() * (part + 1) / columnParts_;
+    // The stage runs on several narrow panels at once.
+    int64_t waiting = 0;
     for (int64_t panel = packing_.panels() * part / columnParts_; panel < end; ++panel) {
       const int64_t own = panel * kernels_.tileColumns, column = shape_.firstColumn(product) + own;
       work.panel = packed_ + product * packing_.size() + packing_.panelOffset(panel);
@@ -234,8 +236,12 @@ class IntegerGemmKernel final : public Kernel {
       work.rowSumFactors = &rowSumFactors_[column];
       work.c = out_ + outRow * work.cPitch + column * elementSize;
       kernels_.multiplyPanel(work);
-      if (!stage_.empty())
-        stage_.apply({reinterpret_cast<float*>(work.c), layer_.columns, outRow, work.rows, column, work.columns});
+      waiting += work.columns;
+      if (stage_.empty() || (waiting < kWidestPanel && panel + 1 < end)) continue;
+      const int64_t back = waiting - work.columns;
+      stage_.apply(
+          {reinterpret_cast<float*>(work.c) - back, layer_.columns, outRow, work.rows, column - back, waiting});
+      waiting = 0;
     }
   }
 
