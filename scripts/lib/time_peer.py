@@ -47,9 +47,10 @@ def milliseconds(run: Run, feed: Feed) -> float:
 
 
 def measure(peer: str, model: str, threads: int, runs: int, inputs: str) -> dict[str, object]:
-    """Python and the import count neither for time nor for memory."""
-    library, feed = importlib.import_module(peer), dict(np.load(inputs))
-    resident, start = memory_mib("VmRSS"), time.perf_counter()
+    """Python and NumPy do not count. The peer's own library counts for memory, but not for time."""
+    feed, resident = dict(np.load(inputs)), memory_mib("VmRSS")
+    library = importlib.import_module(peer)
+    start = time.perf_counter()
     if peer == "onnxruntime":
         run = open_onnxruntime(library, model, threads)
     else:
