@@ -31,16 +31,18 @@ std::optional<Ints> permOfReader(const Value& value, const Use& use) {
 
 Region::Region(std::vector<const Turnable*> members, Ints perm) : members_(std::move(members)), perm_(std::move(perm)) {
   for (const Turnable* member : members_) nodes_.insert(member->node);
-  std::unordered_map<const Value*, std::pair<size_t, const Node*>> entries;
+  Operands entries;
+  std::unordered_map<const Value*, std::pair<size_t, const Node*>> readers;
   for (const Turnable* member : members_) {
     for (const size_t index : member->dataInputs) {
       const Value& input = member->node->input(index);
       if (contains(input.producer())) continue;
-      auto& [reads, reader] = entries[&input];
+      auto& [reads, reader] = readers[&input];
+      if (reads == 0) entries.push_back(&input);
       if (reads++ == 0 || isQuantize(member->node)) reader = member->node;
     }
   }
-  for (const auto& [value, entry] : entries) cost_ += costOfEntry(*value, entry.first, *entry.second);
+  for (const Value* value : entries) cost_ += costOfEntry(*value, readers[value].first, *readers[value].second);
   for (const Turnable* member : members_) {
     const Ints outputPerm = member->outputPerm(perm_);
     for (size_t i = 0; i < member->node->outputCount(); ++i) cost_ += costOfExit(member->node->output(i), outputPerm);
