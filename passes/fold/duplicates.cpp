@@ -81,7 +81,9 @@ Operands constantsOf(const Graph& graph) {
     if (node->is(Op::Constant)) constants.push_back(&node->output());
   }
   std::erase_if(constants, [](const Value* value) {
-    return value->constant() == nullptr || !value->isUsed() || value->isGraphOutput();
+    // With session.x64quantprecision, ONNX Runtime fails to load layers that share an int8 weight or zero point.
+    return value->constant() == nullptr || !value->isUsed() || value->isGraphOutput() ||
+           value->type() == ElementType::Int8;
   });
   return constants;
 }
