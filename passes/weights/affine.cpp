@@ -54,6 +54,8 @@ std::optional<Affine> readArithmetic(const Node& node, size_t constantSide) {
   for (size_t c = 0; c < numbers.size(); ++c) {
     if (node.is(Op::Mul) || node.is(Op::Div)) {
       affine.scale[c] = node.is(Op::Mul) ? numbers[c] : 1 / numbers[c];
+    } else if (std::abs(numbers[c]) * epsilon(constant->type()) >= 0.5) {
+      return std::nullopt;  // A shift that leaves no fraction may be there to round.
     } else if (node.is(Op::Sub) && constantSide == 1) {
       affine.shift[c] = -numbers[c];
     } else {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "core/tensor/convert.h"
 #include "core/tensor/transform.h"
@@ -117,6 +118,7 @@ std::string Layer::scaleWeight(const Numbers& scale, bool alongFirstAxis) {
 
 std::string Layer::loadBias() {
   bias_.assign(outputChannels_, 0);
+  const float beta = std::exchange(gemm_.beta, 1);
   if (!node_->hasInput(2)) return {};
   const Tensor* bias = node_->constantInput(2);
   if (bias == nullptr) return "its bias is not constant";
@@ -124,8 +126,7 @@ std::string Layer::loadBias() {
     return "its bias is not one number per channel";
   }
   const Numbers numbers = bias->toDoubles();
-  for (size_t c = 0; c < bias_.size(); ++c) bias_[c] = gemm_.beta * numbers[numbers.size() == 1 ? 0 : c];
-  gemm_.beta = 1;
+  for (size_t c = 0; c < bias_.size(); ++c) bias_[c] = beta * numbers[numbers.size() == 1 ? 0 : c];
   return {};
 }
 
@@ -178,8 +179,6 @@ std::string Layer::prepend(const Affine& affine) {
   if (!affine.isAlong(inputAxis_) || (affine.axis && affine.size() != inputChannels_)) {
     return "the constants do not run along its input channels";
   }
-  const auto rounds = [&](double shift) { return std::abs(shift) * epsilon(node_->output().type()) > 0x1p-4; };
-  if (std::any_of(affine.shift.begin(), affine.shift.end(), rounds)) return "the shift is so large that it rounds";
   const Affine each = affine.spread(inputAxis_, inputChannels_);
   if (each.shifts()) {
     if (std::string refusal = shiftInput(each.shift); !refusal.empty()) return refusal;

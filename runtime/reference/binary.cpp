@@ -141,7 +141,7 @@ void prelu(Call& call) {
   const Tensor& x = call.input(0);
   const bool perChannel = call.params<PReluParams>().slopePerChannel;
   const Tensor slope = perChannel ? alongAxis(call.input(1), x.shape(), 1) : call.input(1);
-  call.give(arithmetic(Op::PRelu, x, slope));
+  call.give(arithmetic(Op::PRelu, x, fitting(slope, x.shape())));
 }
 
 void where(Call& call) { call.give(choose(call.input(0), call.input(1), call.input(2))); }

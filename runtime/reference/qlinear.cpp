@@ -4,6 +4,7 @@
 #include "runtime/reference/call.h"
 #include "runtime/reference/moves.h"
 #include "runtime/reference/numerics.h"
+#include "runtime/reference/sliding.h"
 
 /// The operators of ONNX Runtime's quantizer that mean: dequantize, compute in float, and quantize again.
 namespace onnxfold::reference {
@@ -42,13 +43,28 @@ Tensor moveChannels(const Tensor& x, bool toEnd) {
   return permute(x, perm);
 }
 
+/// Unlike AveragePool, it also counts as padding what ceil_mode lets hang over the end.
+Tensor average(const Tensor& x, PoolParams params) {
+  Window& window = params.window;
+  if (params.countIncludePad && window.ceilMode) {
+    const Sliding sliding = Sliding::over(subShape(x.shape(), 2), window);
+    window = sliding.window;
+    window.autoPad = AutoPad::NotSet;
+    window.ceilMode = false;
+    for (size_t axis = 0; axis < window.rank(); ++axis) {
+      const int64_t lastTap =
+          (sliding.positions[axis] - 1) * window.strides[axis] + (window.kernel[axis] - 1) * window.dilations[axis];
+      window.padsEnd[axis] = lastTap + 1 - window.padsBegin[axis] - sliding.image[axis];
+    }
+  }
+  return averagePool(x, params);
+}
+
 void pool(Call& call) {
   const auto params = call.params<PoolParams>();
   const Tensor x = realInput(call, 0);
   giveQuantized(
-      call,
-      params.channelsLast ? moveChannels(averagePool(moveChannels(x, false), params), true) : averagePool(x, params),
-      3);
+      call, params.channelsLast ? moveChannels(average(moveChannels(x, false), params), true) : average(x, params), 3);
 }
 
 void concat(Call& call) {

@@ -43,15 +43,25 @@ std::string brokenClaim(const Facts& facts, const Tensor& tensor, Bindings& bind
   return "";
 }
 
+bool bindInputs(const Model& model, const Feed& feed, Bindings& bindings) {
+  for (const Value* input : model.graph->inputs()) {
+    const auto given = feed.find(input->name());
+    if (given == feed.end() || !given->second.isTensor() || !input->shape()) continue;
+    if (!bindings.agree(*input->shape(), given->second.tensor.shape())) return false;
+  }
+  return true;
+}
+
 }  // namespace
+
+bool fitsDeclarations(const Model& model, const Feed& feed) {
+  Bindings bindings;
+  return bindInputs(model, feed, bindings);
+}
 
 std::string brokenFact(const Model& model, const Feed& feed, const Operands& values, std::span<const Datum> data) {
   Bindings bindings;
-  for (const Value* input : model.graph->inputs()) {
-    const auto given = feed.find(input->name());
-    if (given != feed.end() && given->second.isTensor() && input->shape())
-      bindings.agree(*input->shape(), given->second.tensor.shape());
-  }
+  bindInputs(model, feed, bindings);
   for (size_t i = 0; i < values.size(); ++i) {
     if (!data[i].isTensor()) continue;
     const std::string claim = brokenClaim(values[i]->facts(), data[i].tensor, bindings);

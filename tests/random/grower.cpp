@@ -112,11 +112,7 @@ Trial growTrial(Random& random) {
   for (const Value* value : grower.sideOutputs) graph.addOutput(*value);
   for (const int64_t smallest : {3, 1, 0}) {
     Shape sizes;
-    // At most one size is 0: with two, a Reshape's computed 0 copies a size that inference takes it not to.
-    for (const Dim& size : shape) {
-      const int64_t least = std::max<int64_t>(smallest, std::count(sizes.begin(), sizes.end(), 0));
-      sizes.push_back(size.constant().value_or(random.between(least, least + 4)));
-    }
+    for (const Dim& size : shape) sizes.push_back(size.constant().value_or(random.between(smallest, smallest + 4)));
     trial.feeds.push_back({{"x", noise(random, sizes, -2, 2)}});
   }
   return trial;

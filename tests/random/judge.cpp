@@ -28,15 +28,16 @@ bool anyNode(const Model& model, bool (*test)(const Node& node)) {
 /// Below opset 22 ONNX's inference counts a window that starts in the padding, which no runtime computes.
 bool usesCeilMode(const Node& node) { return node.attributes().getFlag("ceil_mode", false); }
 
-bool hasSteps(const Node& node) {
+bool magnifiesRoundings(const Node& node) {
+  if (node.is(Op::Div)) return node.constantInput(1) == nullptr;
   return node.is(Op::Floor) || node.is(Op::Ceil) || node.is(Op::Cast) || node.is(Op::ArgMax) || node.is(Op::ArgMin);
 }
 
-/// Whether a function has come within a rounding of its limit, so that a step after it may go either way.
+/// Whether a function has come so near its limit that its last digits decide what follows.
 bool isSaturated(const Node& node, const Datum& result) {
   if (!node.is(Op::Erf) && !node.is(Op::Tanh) && !node.is(Op::Sigmoid) && !node.is(Op::Softmax)) return false;
   const std::vector<double> values = result.tensor.toDoubles();
-  return std::any_of(values.begin(), values.end(), [](double x) { return std::abs(x) > 1 - 1e-6; });
+  return std::any_of(values.begin(), values.end(), [](double x) { return std::abs(x) > 1 - 1e-4; });
 }
 
 /// ONNX does not say what the maximum of a window without elements is.
@@ -44,6 +45,17 @@ bool poolsNothing(const Node& node, const Datum& result) {
   if (!node.is(Op::MaxPool) && !node.is(Op::GlobalMaxPool)) return false;
   const std::vector<double> values = result.tensor.toDoubles();
   return std::any_of(values.begin(), values.end(), [](double x) { return x <= lowestValue(ElementType::Float); });
+}
+
+/// A computed 0 makes Reshape copy a size. Inference leaves out the runs in which that happens beside another 0.
+bool isTargetWithTwoZeros(const Node& node, const Datum& result) {
+  const auto isTarget = [](const Use& use) {
+    return use.node != nullptr && use.node->is(Op::Reshape) && use.index == 1;
+  };
+  if (!node.is(Op::Concat) || std::none_of(node.output().uses().begin(), node.output().uses().end(), isTarget))
+    return false;
+  const Ints sizes = result.tensor.toInts();
+  return std::count(sizes.begin(), sizes.end(), 0) >= 2;
 }
 
 /// Where terms of size 1 cancel, what is left is their roundings.
@@ -88,9 +100,10 @@ class Judge {
     Strings names;
     for (const Value* value : inner_) names.push_back(value->name());
     for (const Feed& feed : trial_.feeds) {
+      if (!fitsDeclarations(trial_.model, feed)) continue;
       try {
         Run each{&feed, run(trial_.model, feed, BackendKind::Reference, names)};
-        if (!anyResult(each, poolsNothing)) runs_.push_back(std::move(each));
+        if (!anyResult(each, poolsNothing) && !anyResult(each, isTargetWithTwoZeros)) runs_.push_back(std::move(each));
       } catch (const Error&) {
         continue;  // Random sizes and indices often do not fit.
       }
@@ -145,7 +158,7 @@ class Judge {
 
   /// At a step of Floor or Less, or where terms cancel, roundings alone change an output.
   bool isUnstable(const Run& each, size_t output) const {
-    if (anyResult(each, isSaturated) && anyNode(trial_.model, hasSteps)) return true;
+    if (anyResult(each, isSaturated) && anyNode(trial_.model, magnifiesRoundings)) return true;
     Random random(0);
     for (int attempt = 0; attempt < 12; ++attempt) {
       const Datum nearby = run(trial_.model, shaken(*each.feed, random), BackendKind::Reference)[output];

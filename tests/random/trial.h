@@ -35,6 +35,8 @@ struct Verdict {
 /// is valid and computes the same, and that a second run changes nothing.
 Verdict judge(const Trial& trial);
 
+/// Whether the inputs have their declared shapes, with one size for each name.
+bool fitsDeclarations(const Model& model, const Feed& feed);
 /// The first claim that one run's values contradict, or nothing. `values` are in topological order.
 std::string brokenFact(const Model& model, const Feed& feed, const Operands& values, std::span<const Datum> data);
 
