@@ -101,6 +101,18 @@ TEST_CASE("bench reports each model, the speed-up and the steps") {
   CHECK(ask(space, "bench model.onnx model.onnx --runs 3").at("speedup").at("verdict") == "too few runs");
 }
 
+TEST_CASE("the time per layer pairs a fused node with its source") {
+  const Workspace space;
+  space.expect(0, "onnxfold optimize model.onnx --dry-run --bench --runs 6 --report r.html --report r.md");
+  const std::string report = space.read("r.md");
+  const auto row = [&](const std::string& layer) {
+    const size_t start = report.find(cat("\n| ", layer, " |"), report.find("Time per layer"));
+    return report.substr(start, report.find('\n', start + 1) - start);
+  };
+  CHECK(row("padded").ends_with("| - |"));
+  CHECK(row("filtered").ends_with("s |"));
+}
+
 TEST_CASE("inspect counts parameters and work") {
   const Workspace space;
   space.writeGraph("m.onnxtxt", "(float[N,2] x) => (float[N,3] y) <float[2,3] w = {1,2,3,4,5,6}> { y = MatMul(x, w) }");

@@ -44,6 +44,7 @@ class Check : public Command {
     }
     if (file.empty()) return;
     applyConfigFile(file, given);
+    options_.settingsAreShared = true;
     console.note("settings come from " + file.string());
   }
 

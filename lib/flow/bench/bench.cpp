@@ -8,6 +8,7 @@
 #include "flow/run/open_model.h"
 #include "io/onnx/onnx_library.h"
 #include "runtime/cpu/cpu_backend.h"
+#include "runtime/onnxruntime/library.h"
 #include "runtime/onnxruntime/onnxruntime_runner.h"
 #include "runtime/opencl/opencl_backend.h"
 
@@ -65,19 +66,46 @@ std::vector<Subject> makeSubjects(const std::vector<LoadedModel*>& models, const
   return subjects;
 }
 
-/// Each step with its median time over several runs.
-std::vector<StepProfile> profileSteps(Runner& runner, const Feed& feed, double runMs) {
-  std::vector<StepProfile> steps = runner.profile(feed);
-  std::vector<std::vector<double>> times(steps.size());
-  const int repeats = static_cast<int>(std::clamp(300 / runMs, 3.0, 25.0));
-  for (int repeat = 0; repeat < repeats; ++repeat) {
-    const std::vector<StepProfile> again = runner.profile(feed);
-    // A model that draws random numbers may take other branches each time.
-    if (again.size() != steps.size()) return steps;
-    for (size_t i = 0; i < steps.size(); ++i) times[i].push_back(again[i].ms);
+/// The first run's steps, each with its median time.
+std::vector<StepProfile> medianSteps(const std::vector<std::vector<StepProfile>>& runs) {
+  std::vector<StepProfile> steps = runs.front();
+  for (size_t i = 0; i < steps.size(); ++i) {
+    std::vector<double> times;
+    for (const std::vector<StepProfile>& run : runs) {
+      // A model that draws random numbers may take other branches each time.
+      if (run.size() == steps.size()) times.push_back(run[i].ms);
+    }
+    steps[i].ms = quantile(times, 0.5);
   }
-  for (size_t i = 0; i < steps.size(); ++i) steps[i].ms = quantile(times[i], 0.5);
   return steps;
+}
+
+/// A rewritten node keeps the name of one of its sources. An unnamed one goes by the output of the last of them,
+/// which the first model may have run within an earlier node's step.
+std::vector<std::string> findOrigins(const Graph& first, const std::vector<StepProfile>& before, const std::vector<StepProfile>& after) {
+  std::map<std::string, std::string> stepOf;
+  for (const StepProfile& step : before) stepOf[step.node] = step.node;
+  for (const Node* node : first.nodes()) {
+    const Node* producer = node->hasInput(0) ? node->input(0).producer() : nullptr;
+    const auto found = producer ? stepOf.find(producer->label()) : stepOf.end();
+    if (found != stepOf.end() && node->name.empty()) stepOf.emplace(node->label(), found->second);
+  }
+  std::vector<std::string> origins;
+  origins.reserve(after.size());
+  for (const StepProfile& step : after) origins.push_back(stepOf.emplace(step.node, step.node).first->second);
+  return origins;
+}
+
+void addProfiles(const std::vector<Subject>& subjects, const std::vector<std::unique_ptr<Runner>>& runners, Measurement& measurement) {
+  std::vector<std::vector<std::vector<StepProfile>>> runs(subjects.size());
+  const int rounds = static_cast<int>(std::clamp(500 / measurement.models[0].medianMs, 3.0, 25.0));
+  for (int round = 0; round < rounds; ++round) {
+    for (size_t i = 0; i < subjects.size(); ++i) runs[i].push_back(runners[i]->profile(subjects[i].sample.feed));
+  }
+  for (size_t i = 0; i < subjects.size(); ++i) measurement.models[i].steps = medianSteps(runs[i]);
+  if (subjects.size() == 1) return;
+  ModelTiming& second = measurement.models[1];
+  second.origins = findOrigins(*subjects[0].loaded->model.graph, measurement.models[0].steps, second.steps);
 }
 
 void measurePeaks(const RuntimeOptions& runtime, Measurement& measurement) {
@@ -89,10 +117,12 @@ void measurePeaks(const RuntimeOptions& runtime, Measurement& measurement) {
 
 Measurement measure(const std::vector<Subject>& subjects, const RuntimeOptions& runtime, const BenchOptions& options) {
   Measurement measurement;
+  // Loading the library is no part of the first model's preparation.
+  if (runtime.backend == BackendKind::OnnxRuntime) ort::Library::get();
   std::vector<std::unique_ptr<Runner>> runners;
   std::vector<std::function<double()>> timedRuns;
   for (const Subject& subject : subjects) {
-    if (options.progress) options.progress(runtime.tune ? "tuning" : "preparing", runners.size(), subjects.size());
+    if (options.progress) options.progress(runtime.tune ? "tuning" : "preparing", 0, 0);
     const Stopwatch watch;
     namingFile(subject.loaded->path, [&] {
       runners.push_back(openRunner(*subject.loaded, runtime));
@@ -123,9 +153,11 @@ Measurement measure(const std::vector<Subject>& subjects, const RuntimeOptions& 
     timing.prepareMs = std::max(0.0, timing.prepareMs - timing.medianMs);
     timing.peakBytes = runners[i]->peakBytes();
     timing.fallbacks = runners[i]->fallbacks();
-    if (options.profile) timing.steps = profileSteps(*runners[i], subjects[i].sample.feed, timing.medianMs);
   }
-  if (options.profile) measurePeaks(runtime, measurement);
+  if (options.profile) {
+    addProfiles(subjects, runners, measurement);
+    measurePeaks(runtime, measurement);
+  }
   return measurement;
 }
 

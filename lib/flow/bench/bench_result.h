@@ -19,6 +19,8 @@ struct ModelTiming {
   uint64_t peakBytes = 0;
   /// Empty unless a profile was asked for.
   std::vector<StepProfile> steps;
+  /// In the second model: for each step, the name of the first model's step that it stands for, or else its own.
+  std::vector<std::string> origins;
   std::vector<Fallback> fallbacks;
 };
 

@@ -6,6 +6,7 @@
 
 #include "flow/check/checks.h"
 #include "flow/run/open_model.h"
+#include "runtime/cpu/cpu_backend.h"
 
 namespace onnxfold {
 namespace {
@@ -94,15 +95,27 @@ fs::path baselineOf(const Candidate& model, const fs::path& baseline) {
   return staysInside && fs::exists(mirrored) ? mirrored : baseline / model.relative;
 }
 
-/// Where many models are checked, each takes the entries that name its own inputs.
+/// Drops the entries that name none of `values`, or throws unless they may be meant for another model.
 template <class Entry>
-void fitToModel(std::map<std::string, Entry>& byInput, const LoadedModel& loaded, bool isOneOfMany) {
-  if (auto unnamed = byInput.extract("")) byInput[onlyInput(loaded)] = std::move(unnamed.mapped());
-  if (!isOneOfMany) return;
-  const std::vector<Value*>& inputs = loaded.model.graph->inputs();
-  std::erase_if(byInput, [&](const auto& entry) {
-    return std::none_of(inputs.begin(), inputs.end(), [&](const Value* input) { return input->name() == entry.first; });
+void keepOwn(std::map<std::string, Entry>& byName, const std::vector<Value*>& values, const char* role, bool mayBeForOthers) {
+  std::vector<std::string> names;
+  names.reserve(values.size());
+  for (const Value* value : values) names.push_back(value->name());
+  std::erase_if(byName, [&](const auto& entry) {
+    if (std::find(names.begin(), names.end(), entry.first) != names.end()) return false;
+    require(mayBeForOthers, "the model has no ", role, ' ', quote(entry.first), didYouMean(entry.first, names));
+    return true;
   });
+}
+
+void fitToModel(VerifyOptions& options, const LoadedModel& loaded, bool mayBeForOthers) {
+  InputOptions& inputs = options.inputs;
+  if (auto unnamed = inputs.shapes.extract("")) inputs.shapes[onlyInput(loaded)] = std::move(unnamed.mapped());
+  if (auto unnamed = inputs.ranges.extract("")) inputs.ranges[onlyInput(loaded)] = unnamed.mapped();
+  const Graph& graph = *loaded.model.graph;
+  keepOwn(inputs.shapes, graph.inputs(), "input", mayBeForOthers);
+  keepOwn(inputs.ranges, graph.inputs(), "input", mayBeForOthers);
+  keepOwn(options.toleranceByOutput, graph.outputs(), "output", mayBeForOthers);
 }
 
 CheckStatus statusOf(const Error& error) {
@@ -155,8 +168,7 @@ ModelChecks checkModel(const Candidate& model, const CheckOptions& options, bool
   }
   result.warnings = subject.loaded.warnings;
   subject.verify.runtime.shortLived = true;
-  fitToModel(subject.verify.inputs.shapes, subject.loaded, isOneOfMany);
-  fitToModel(subject.verify.inputs.ranges, subject.loaded, isOneOfMany);
+  namingFile(model.path, [&] { fitToModel(subject.verify, subject.loaded, isOneOfMany || options.settingsAreShared); });
   for (const CheckEntry& entry : kChecks) {
     if (!entry.isAskedFor || entry.isAskedFor(options.gates))
       result.checks.push_back(runCheck(entry, subject, result.checks));
@@ -175,6 +187,14 @@ void validate(const CheckOptions& options) {
   require(!gates.maxSlowdown || !gates.baseline.empty(), "--max-slowdown needs --baseline");
   require(!gates.maxSlowdown || options.bench.runs.value_or(6) >= 6, "--max-slowdown needs at least 6 runs");
   require(gates.minOpset.value_or(0) <= gates.maxOpset.value_or(INT32_MAX), "--min-opset is above --max-opset");
+  if (!options.verify.runtime.isa.empty()) {
+    // An unknown instruction set is the caller's fault, and no model's.
+    ThreadPool pool(1);
+    makeCpuBackend(options.verify.runtime, pool);
+  }
+  for (const std::string& input : options.verify.inputs.files) {
+    if (!fs::exists(input)) requireExists(input.substr(input.rfind('=') + 1));
+  }
   if (!gates.baseline.empty()) requireExists(gates.baseline);
   if (!options.verify.inputs.testData.empty()) requireExists(options.verify.inputs.testData);
 }

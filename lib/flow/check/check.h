@@ -33,6 +33,8 @@ struct CheckOptions {
   Gates gates;
   /// Inputs, runtime and tolerances of every run. A shape or range under the name "" is that of the only input.
   VerifyOptions verify;
+  /// The settings also serve models that are not checked now, so they may name inputs that no model has.
+  bool settingsAreShared = false;
   /// How long to measure; its inputs and runtime are not used.
   BenchOptions bench;
   Progress progress;

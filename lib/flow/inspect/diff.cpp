@@ -121,8 +121,8 @@ std::vector<Change> diffNodes(const Model& first, const Model& second) {
   const auto outputName = [](const Node* node) { return node->outputCount() > 0 ? node->output().name() : ""; };
   pairing.pairBy([&](const Node* node) { return cat(node->type(), ' ', outputName(node)); });
   pairing.pairBy([](const Node* node) { return node->name; });
-  // A fused node has the output of the last of its sources and, often, a name that starts with the first one's.
-  pairing.pairBy([](const Node* node) { return node->name.substr(0, node->name.find('+')); });
+  // An unnamed node that has absorbed its producer or its user still has its weight.
+  pairing.pairBy([](const Node* node) { return node->hasInput(1) ? cat(node->type(), ' ', node->input(1).name()) : ""; });
   const auto label = [](const Node* const& node) { return Change{{}, node->label(), std::string(node->type())}; };
   return pairing.changes(label, nodeDifference);
 }

@@ -18,10 +18,11 @@ Text speedupText(const Speedup& speedup) {
   }
 }
 
-void addMeasurement(Document& document, const Measurement& measurement, const std::string& title) {
-  Section& section = document.add(cat(title, " on ", runtimeName(measurement.backend), " (", measurement.device, ", ",
-                                      counted(measurement.threads, "thread"), ")"),
-                                  "lrrrrrr", {"model", "median", "p90", "min", "runs", "prepare", "memory"});
+void addMeasurement(Document& document, const Measurement& measurement) {
+  const std::string runtime = runtimeName(measurement.backend);
+  const std::string setting = measurement.device.starts_with(runtime) ? measurement.device + " (" : cat(runtime, " (", measurement.device, ", ");
+  Section& section = document.add(cat("Latency on ", setting, counted(measurement.threads, "thread"), ")"), "lrrrrrr",
+                                  {"model", "median", "p90", "min", "runs", "prepare", "memory"});
   for (const ModelTiming& model : measurement.models) {
     section.table.rows.push_back({model.path, duration(model.medianMs), duration(model.p90Ms), duration(model.minMs),
                                   cat(model.runsMs.size()), duration(model.prepareMs),
@@ -40,13 +41,13 @@ std::string runtimeName(const std::string& backend) {
   return backend == "onnxruntime" ? "ONNX Runtime" : cat("onnxfold's ", backend, " backend");
 }
 
-std::string latencySentence(const BenchResult& result) {
-  std::vector<std::string> parts;
+std::vector<Text> latencyFindings(const BenchResult& result) {
+  std::vector<Text> findings;
   for (const Measurement& each : result.measurements) {
-    const std::string figure = each.speedup ? speedupText(*each.speedup).text : duration(each.models[0].medianMs);
-    parts.push_back(cat(figure, " on ", runtimeName(each.backend)));
+    const Text figure = each.speedup ? speedupText(*each.speedup) : Text(duration(each.models[0].medianMs) + " in the median");
+    findings.emplace_back(cat("On ", runtimeName(each.backend), ": ", figure.text, "."), figure.tone);
   }
-  return join(parts, "; ");
+  return findings;
 }
 
 void addFallbacks(Document& document, const std::vector<Fallback>& fallbacks, const std::string& model) {
@@ -56,8 +57,8 @@ void addFallbacks(Document& document, const std::vector<Fallback>& fallbacks, co
     section.table.rows.push_back({each.node, {each.op, Tone::Warning}, each.reason});
 }
 
-void addLatency(Document& document, const BenchResult& result, const std::string& title, bool profile) {
-  for (const Measurement& measurement : result.measurements) addMeasurement(document, measurement, title);
+void addLatency(Document& document, const BenchResult& result, bool profile) {
+  for (const Measurement& measurement : result.measurements) addMeasurement(document, measurement);
   std::vector<Text>& lines = document.sections.back().lines;
   lines.emplace_back(cat("CPU: ", result.cpu, ". Sample (", result.sample, ")."), Tone::Faint);
   for (const std::string& note : result.notes) lines.emplace_back(note, Tone::Warning);
@@ -77,20 +78,17 @@ Document describeBench(const BenchResult& result, bool profile) {
   Document document{"onnxfold bench"};
   for (const ModelTiming& model : first.models) document.title += " " + model.path;
   const std::string& last = first.models.back().path;
-  if (first.speedup) {
-    document.verdict = {cat(last, " against ", first.models[0].path, ": ", latencySentence(result), "."),
-                        speedupText(*first.speedup).tone};
-  } else {
-    document.verdict = cat("Median: ", latencySentence(result), ".");
-  }
+  document.findings = latencyFindings(result);
+  document.verdict = first.speedup ? cat(last, " against ", first.models[0].path, ":") : last + ":";
   if (result.maxSlowdown) {
-    document.verdict.text += cat(result.overBudget ? " That is over" : " That is not significantly over",
-                                 " the budget of ", significant(*result.maxSlowdown), "%.");
-    document.verdict.tone = result.overBudget ? Tone::Bad : Tone::Good;
+    document.verdict = {cat(last, result.overBudget ? " is" : " is not significantly", " more than ", significant(*result.maxSlowdown),
+                            "% slower than ", first.models[0].path, "."),
+                        result.overBudget ? Tone::Bad : Tone::Good};
   }
-  addLatency(document, result, "Latency", profile);
-  const auto outcome = result.overBudget ? TestCase::Outcome::Failed : TestCase::Outcome::Passed;
-  document.cases.push_back({last, "latency", outcome, {document.verdict.text}});
+  addLatency(document, result, profile);
+  TestCase test{last, "latency", result.overBudget ? TestCase::Outcome::Failed : TestCase::Outcome::Passed, {document.verdict.text}};
+  for (const Text& finding : document.findings) test.messages.push_back(finding.text);
+  document.cases.push_back(std::move(test));
   return document;
 }
 

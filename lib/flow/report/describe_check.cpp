@@ -90,7 +90,7 @@ Document describeCheck(const CheckResult& result) {
       document.cases.push_back(testCase(model.path, check));
     }
     for (const std::string& warning : model.warnings) section.lines.emplace_back(warning, Tone::Warning);
-    if (model.latency) addLatency(document, *model.latency, "Latency", false);
+    if (model.latency) addLatency(document, *model.latency, false);
   }
   return document;
 }

@@ -43,7 +43,8 @@ void addExplanation(Document& document, const Journal& journal, bool shown) {
   rewrites.isDetail = !shown;
   rewrites.drawings = journal.rewrites;
   for (const RewriteRecord& rewrite : journal.rewrites) {
-    rewrites.table.rows.push_back({rewrite.pass, cat(listNodes(rewrite.removed), " -> ", listNodes(rewrite.added))});
+    const bool touchesNodes = !rewrite.removed.empty() || !rewrite.added.empty();
+    rewrites.table.rows.push_back({rewrite.pass, touchesNodes ? cat(listNodes(rewrite.removed), " -> ", listNodes(rewrite.added)) : rewrite.key});
   }
   Section& misses =
       document.add(cat("Near misses (", journal.nearMisses.size(), ")"), "lll", {"pass", "node", "why it stays"});
@@ -80,8 +81,9 @@ void addVerification(Document& document, const VerifyResult& result, bool isDeta
         {output.name, significant(output.maxAbsError, 2), significant(output.maxRelError, 2), outcome});
   }
   if (result.firstDivergence) section.lines.emplace_back(whereItDiverges(*result.firstDivergence), Tone::Bad);
-  for (const std::string& sample : result.samples)
-    section.lines.emplace_back(cat("Sample (", sample, ")"), Tone::Faint);
+  for (size_t i = 0; i < result.samples.size(); ++i) {
+    section.lines.emplace_back(cat("Sample ", i + 1, " (", result.samples[i], ")"), Tone::Faint);
+  }
   if (!result.samples.empty()) {
     section.lines.emplace_back(cat("Run on ", runtimeName(result.backend), " (", result.device, ")."), Tone::Faint);
   }
@@ -164,16 +166,21 @@ void addCounts(Document& document, const ModelCounts& before, const ModelCounts&
 
 Document describeOptimize(const OptimizeResult& result, const BenchResult* latency, bool explain) {
   Document document{"onnxfold optimize " + result.input, verificationVerdict(result.verification)};
-  document.verdict.text = cat(whatWasWritten(result), ' ', document.verdict.text);
+  const bool failed = result.verification.status == VerifyStatus::Failed;
+  const Text outcome = document.verdict;
+  document.verdict = {whatWasWritten(result), outcome.tone};
+  if (failed) document.verdict.text += " " + outcome.text;
+  if (!failed) document.findings.push_back(outcome);
   addCounts(document, result.before, result.after);
   addRejected(document, result.rejected);
   addVerificationCase(document, result.verification, result.input, Outcome::Skipped);
   if (latency) {
-    document.verdict.text += cat(" Latency: ", latencySentence(*latency), ".");
-    addLatency(document, *latency, "Latency", false);
-    document.cases.push_back({result.input, "latency", Outcome::Passed, {latencySentence(*latency)}});
+    TestCase test{result.input, "latency"};
+    for (const Text& finding : latencyFindings(*latency)) test.messages.push_back(document.findings.emplace_back(finding).text);
+    document.cases.push_back(std::move(test));
+    addLatency(document, *latency, false);
   }
-  addVerification(document, result.verification, result.verification.status != VerifyStatus::Failed);
+  addVerification(document, result.verification, !failed);
   addPasses(document, result.journal);
   addExplanation(document, result.journal, explain);
   Section& hints = document.add("Hints");

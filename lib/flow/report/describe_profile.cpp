@@ -41,7 +41,7 @@ void appendFigures(Row& row, const StepProfile& step, double longest, double tot
 }
 
 void addSteps(Document& document, const ModelTiming& model, const Measurement& machine, bool shown) {
-  Section& section = document.add("Steps of " + model.path, "lllrrrr",
+  Section& section = document.add("Steps: " + model.path, "lllrrrr",
                                   {"node", "operators", "kernel", "time", "of run", "rate", "of peak"});
   section.isDetail = !shown;
   const double longest = longestMs(model.steps), total = totalMs(model.steps);
@@ -69,7 +69,7 @@ void addKernels(Document& document, const ModelTiming& model, const Measurement&
   std::stable_sort(sums.begin(), sums.end(), [](const StepProfile& a, const StepProfile& b) { return a.ms > b.ms; });
 
   Section& section =
-      document.add("Kernels of " + model.path, "lrrrrr", {"kernel", "steps", "time", "of run", "rate", "of peak"});
+      document.add("Kernels: " + model.path, "lrrrrr", {"kernel", "steps", "time", "of run", "rate", "of peak"});
   section.isDetail = !shown;
   const double total = totalMs(sums);
   for (const StepProfile& sum : sums) {
@@ -80,20 +80,8 @@ void addKernels(Document& document, const ModelTiming& model, const Measurement&
   if (machine.peakGflops == 0) return;
   const double copyRate = machine.peakGigabytesPerSecond;
   section.lines.emplace_back(cat("Measured peak: ", fixed(machine.peakGflops, 0), " GFLOP/s",
-                                 copyRate > 0 ? cat(", and ", fixed(copyRate, 0), " GB/s within the cache") : "", "."),
+                                 copyRate > 0 ? cat(", and ", fixed(copyRate, 0), " GB/s within the cache") : "", ". Rates count a plain float method's work, so Winograd and int8 can pass 100%."),
                              Tone::Faint);
-}
-
-/// The step of the first model that a step of the second one stands for. A rewritten node's name holds those of
-/// its sources, joined by "+"; the slowest of them is the layer.
-const std::string* findOrigin(const std::string& name, const std::map<std::string, double>& before) {
-  if (const auto same = before.find(name); same != before.end()) return &same->first;
-  const std::pair<const std::string, double>* slowest = nullptr;
-  for (const std::string& part : split(name, '+')) {
-    const auto found = before.find(part);
-    if (found != before.end() && (!slowest || found->second > slowest->second)) slowest = &*found;
-  }
-  return slowest ? &slowest->first : nullptr;
 }
 
 void addLayers(Document& document, const ModelTiming& first, const ModelTiming& second) {
@@ -103,10 +91,10 @@ void addLayers(Document& document, const ModelTiming& first, const ModelTiming& 
     if (!before.contains(step.node)) layers.push_back(&step);
     before[step.node] += step.ms;
   }
-  for (const StepProfile& step : second.steps) {
-    const std::string* origin = findOrigin(step.node, before);
-    if (!origin && !after.contains(step.node)) layers.push_back(&step);
-    after[origin ? *origin : step.node] += step.ms;
+  for (size_t i = 0; i < second.steps.size(); ++i) {
+    const std::string& origin = second.origins.at(i);
+    if (!before.contains(origin) && !after.contains(origin)) layers.push_back(&second.steps[i]);
+    after[origin] += second.steps[i].ms;
   }
   const double longest = std::max(longestMs(first.steps), longestMs(second.steps));
   const auto cell = [&](const std::map<std::string, double>& times, const std::string& node) {

@@ -68,6 +68,8 @@ struct Document {
 
   std::string title;
   Text verdict;
+  /// Further sentences of the verdict.
+  std::vector<Text> findings;
   std::vector<Section> sections;
   /// For JUnit.
   std::vector<TestCase> cases;

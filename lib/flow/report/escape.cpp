@@ -27,7 +27,7 @@ bool isMarkdownSyntax(std::string_view text, size_t at) {
              (at > 0 && text.find_first_not_of("0123456789") == at && after == ' ');
     case '-':
     case '+':
-    case '=': return at == 0;
+    case '=': return at == 0 && (after == ' ' || after == text[at]);
     default: return std::string_view("\\`*[]|~$#").find(text[at]) != std::string_view::npos;
   }
 }
@@ -67,7 +67,7 @@ std::string escapeMarkdown(std::string_view text) {
     switch (clean[at]) {
       case '&': result += "&amp;"; break;
       case '<': result += "&lt;"; break;
-      case '>': result += "&gt;"; break;
+      case '>': result += result.ends_with('-') ? ">" : "&gt;"; break;
       // A zero-width space keeps a name from notifying whoever has it on GitHub.
       case '@': result += "@&#8203;"; break;
       default:

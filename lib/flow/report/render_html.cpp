@@ -65,8 +65,9 @@ size_t addDrawings(const std::vector<RewriteRecord>& rewrites, Json& groups) {
       continue;
     }
     Json& figure = group["figures"].emplace_back();
-    figure["rule"] = escapeMarkup(rewrite.rule);
-    figure["svg"] = drawRewrite(rewrite);
+    const bool touchesNodes = !rewrite.removed.empty() || !rewrite.added.empty();
+    figure["rule"] = escapeMarkup(touchesNodes ? rewrite.rule : rewrite.key);
+    figure["svg"] = touchesNodes ? drawRewrite(rewrite) : "";
   }
   return leftOut;
 }
@@ -90,6 +91,8 @@ std::string renderHtml(const Document& document) {
   Json data;
   data["title"] = escapeMarkup(document.title);
   data["verdict"] = textData(document.verdict);
+  data["findings"] = Json::array();
+  for (const Text& finding : document.findings) data["findings"].push_back(textData(finding));
   data["version"] = kVersion;
   data["style"] = kPageStyle;
   data["script"] = kPageScript;

@@ -57,6 +57,7 @@ std::string section(const Section& section) {
 std::string renderMarkdown(const Document& document) {
   std::string out = cat("## ", escapeMarkdown(document.title), "\n\n");
   out += cat(markOf(document.verdict.tone), "**", escapeMarkdown(document.verdict.text), "**\n\n");
+  for (const Text& finding : document.findings) out += cat(markOf(finding.tone), escapeMarkdown(finding.text), "\n\n");
   for (const Section& each : document.sections) out += section(each);
   return out + cat("<sub>onnxfold ", kVersion, "</sub>\n");
 }

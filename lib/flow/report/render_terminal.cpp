@@ -135,6 +135,7 @@ std::string renderTerminal(const Document& document, const TerminalStyle& style)
     writer.startParagraph();
     writer.line(document.verdict, 0);
   }
+  for (const Text& finding : document.findings) writer.line(finding, 0);
   return writer.take();
 }
 

@@ -9,12 +9,12 @@ namespace onnxfold::report {
 
 /// Nodes, size and operators, before and after.
 void addCounts(Document& document, const ModelCounts& before, const ModelCounts& after);
-void addLatency(Document& document, const BenchResult& result, const std::string& title, bool profile);
+void addLatency(Document& document, const BenchResult& result,  bool profile);
 /// The time of each step. With `shown`, the terminal lists them too.
 void addProfile(Document& document, const Measurement& measurement, bool shown);
 void addFallbacks(Document& document, const std::vector<Fallback>& fallbacks, const std::string& model);
-/// "1.25x as fast (95% interval 1.22x to 1.27x) on onnxfold's cpu backend", for each runtime.
-std::string latencySentence(const BenchResult& result);
+/// One sentence for each runtime: the median, or the speed-up with its interval.
+std::vector<Text> latencyFindings(const BenchResult& result);
 /// "onnxfold's cpu backend" or "ONNX Runtime".
 std::string runtimeName(const std::string& backend);
 
