@@ -85,7 +85,8 @@ TEST_CASE("check compares an ONNX test data set") {
 TEST_CASE("onnxfold.toml holds flags, and the command line wins") {
   const Workspace space;
   space.write("onnxfold.toml",
-              "\xef\xbb\xbf[check]\r\nmodels = [\"model.onnx\"]\r\nmax-nodes = 3\r\nstatic_shapes = false\r\n" "test-shape = [\"image:2x3x32x32\", \"tokens:1x8\"]\r\n");
+              "\xef\xbb\xbf[check]\r\nmodels = [\"model.onnx\"]\r\nmax-nodes = 3\r\nstatic_shapes = false\r\n"
+              "test-shape = [\"image:2x3x32x32\", \"tokens:1x8\"]\r\n");
   CHECK(space.expect(1, "onnxfold check").says("over the limit of 3"));
   space.expect(0, "onnxfold check --max-nodes 15");
   space.expect(0, "onnxfold check model.onnx --no-config");

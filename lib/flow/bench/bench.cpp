@@ -82,7 +82,8 @@ std::vector<StepProfile> medianSteps(const std::vector<std::vector<StepProfile>>
 
 /// A rewritten node keeps the name of one of its sources. An unnamed one goes by the output of the last of them,
 /// which the first model may have run within an earlier node's step.
-std::vector<std::string> findOrigins(const Graph& first, const std::vector<StepProfile>& before, const std::vector<StepProfile>& after) {
+std::vector<std::string> findOrigins(const Graph& first, const std::vector<StepProfile>& before,
+                                     const std::vector<StepProfile>& after) {
   std::map<std::string, std::string> stepOf;
   for (const StepProfile& step : before) stepOf[step.node] = step.node;
   for (const Node* node : first.nodes()) {
@@ -96,7 +97,8 @@ std::vector<std::string> findOrigins(const Graph& first, const std::vector<StepP
   return origins;
 }
 
-void addProfiles(const std::vector<Subject>& subjects, const std::vector<std::unique_ptr<Runner>>& runners, Measurement& measurement) {
+void addProfiles(const std::vector<Subject>& subjects, const std::vector<std::unique_ptr<Runner>>& runners,
+                 Measurement& measurement) {
   std::vector<std::vector<std::vector<StepProfile>>> runs(subjects.size());
   const int rounds = static_cast<int>(std::clamp(500 / measurement.models[0].medianMs, 3.0, 25.0));
   for (int round = 0; round < rounds; ++round) {

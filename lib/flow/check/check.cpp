@@ -97,7 +97,8 @@ fs::path baselineOf(const Candidate& model, const fs::path& baseline) {
 
 /// Drops the entries that name none of `values`, or throws unless they may be meant for another model.
 template <class Entry>
-void keepOwn(std::map<std::string, Entry>& byName, const std::vector<Value*>& values, const char* role, bool mayBeForOthers) {
+void keepOwn(std::map<std::string, Entry>& byName, const std::vector<Value*>& values, const char* role,
+             bool mayBeForOthers) {
   std::vector<std::string> names;
   names.reserve(values.size());
   for (const Value* value : values) names.push_back(value->name());

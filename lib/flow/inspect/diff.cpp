@@ -122,7 +122,8 @@ std::vector<Change> diffNodes(const Model& first, const Model& second) {
   pairing.pairBy([&](const Node* node) { return cat(node->type(), ' ', outputName(node)); });
   pairing.pairBy([](const Node* node) { return node->name; });
   // An unnamed node that has absorbed its producer or its user still has its weight.
-  pairing.pairBy([](const Node* node) { return node->hasInput(1) ? cat(node->type(), ' ', node->input(1).name()) : ""; });
+  pairing.pairBy(
+      [](const Node* node) { return node->hasInput(1) ? cat(node->type(), ' ', node->input(1).name()) : ""; });
   const auto label = [](const Node* const& node) { return Change{{}, node->label(), std::string(node->type())}; };
   return pairing.changes(label, nodeDifference);
 }

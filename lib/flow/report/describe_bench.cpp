@@ -20,7 +20,8 @@ Text speedupText(const Speedup& speedup) {
 
 void addMeasurement(Document& document, const Measurement& measurement) {
   const std::string runtime = runtimeName(measurement.backend);
-  const std::string setting = measurement.device.starts_with(runtime) ? measurement.device + " (" : cat(runtime, " (", measurement.device, ", ");
+  const std::string setting = measurement.device.starts_with(runtime) ? measurement.device + " ("
+                                                                      : cat(runtime, " (", measurement.device, ", ");
   Section& section = document.add(cat("Latency on ", setting, counted(measurement.threads, "thread"), ")"), "lrrrrrr",
                                   {"model", "median", "p90", "min", "runs", "prepare", "memory"});
   for (const ModelTiming& model : measurement.models) {
@@ -44,7 +45,8 @@ std::string runtimeName(const std::string& backend) {
 std::vector<Text> latencyFindings(const BenchResult& result) {
   std::vector<Text> findings;
   for (const Measurement& each : result.measurements) {
-    const Text figure = each.speedup ? speedupText(*each.speedup) : Text(duration(each.models[0].medianMs) + " in the median");
+    const Text figure =
+        each.speedup ? speedupText(*each.speedup) : Text(duration(each.models[0].medianMs) + " in the median");
     findings.emplace_back(cat("On ", runtimeName(each.backend), ": ", figure.text, "."), figure.tone);
   }
   return findings;
@@ -81,12 +83,15 @@ Document describeBench(const BenchResult& result, bool profile) {
   document.findings = latencyFindings(result);
   document.verdict = first.speedup ? cat(last, " against ", first.models[0].path, ":") : last + ":";
   if (result.maxSlowdown) {
-    document.verdict = {cat(last, result.overBudget ? " is" : " is not significantly", " more than ", significant(*result.maxSlowdown),
-                            "% slower than ", first.models[0].path, "."),
+    document.verdict = {cat(last, result.overBudget ? " is" : " is not significantly", " more than ",
+                            significant(*result.maxSlowdown), "% slower than ", first.models[0].path, "."),
                         result.overBudget ? Tone::Bad : Tone::Good};
   }
   addLatency(document, result, profile);
-  TestCase test{last, "latency", result.overBudget ? TestCase::Outcome::Failed : TestCase::Outcome::Passed, {document.verdict.text}};
+  TestCase test{last,
+                "latency",
+                result.overBudget ? TestCase::Outcome::Failed : TestCase::Outcome::Passed,
+                {document.verdict.text}};
   for (const Text& finding : document.findings) test.messages.push_back(finding.text);
   document.cases.push_back(std::move(test));
   return document;

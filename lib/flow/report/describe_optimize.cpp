@@ -44,7 +44,8 @@ void addExplanation(Document& document, const Journal& journal, bool shown) {
   rewrites.drawings = journal.rewrites;
   for (const RewriteRecord& rewrite : journal.rewrites) {
     const bool touchesNodes = !rewrite.removed.empty() || !rewrite.added.empty();
-    rewrites.table.rows.push_back({rewrite.pass, touchesNodes ? cat(listNodes(rewrite.removed), " -> ", listNodes(rewrite.added)) : rewrite.key});
+    rewrites.table.rows.push_back(
+        {rewrite.pass, touchesNodes ? cat(listNodes(rewrite.removed), " -> ", listNodes(rewrite.added)) : rewrite.key});
   }
   Section& misses =
       document.add(cat("Near misses (", journal.nearMisses.size(), ")"), "lll", {"pass", "node", "why it stays"});
@@ -176,7 +177,8 @@ Document describeOptimize(const OptimizeResult& result, const BenchResult* laten
   addVerificationCase(document, result.verification, result.input, Outcome::Skipped);
   if (latency) {
     TestCase test{result.input, "latency"};
-    for (const Text& finding : latencyFindings(*latency)) test.messages.push_back(document.findings.emplace_back(finding).text);
+    for (const Text& finding : latencyFindings(*latency))
+      test.messages.push_back(document.findings.emplace_back(finding).text);
     document.cases.push_back(std::move(test));
     addLatency(document, *latency, false);
   }

@@ -80,7 +80,8 @@ void addKernels(Document& document, const ModelTiming& model, const Measurement&
   if (machine.peakGflops == 0) return;
   const double copyRate = machine.peakGigabytesPerSecond;
   section.lines.emplace_back(cat("Measured peak: ", fixed(machine.peakGflops, 0), " GFLOP/s",
-                                 copyRate > 0 ? cat(", and ", fixed(copyRate, 0), " GB/s within the cache") : "", ". Rates count a plain float method's work, so Winograd and int8 can pass 100%."),
+                                 copyRate > 0 ? cat(", and ", fixed(copyRate, 0), " GB/s within the cache") : "",
+                                 ". Rates count a plain float method's work, so Winograd and int8 can pass 100%."),
                              Tone::Faint);
 }
 

@@ -9,7 +9,7 @@ namespace onnxfold::report {
 
 /// Nodes, size and operators, before and after.
 void addCounts(Document& document, const ModelCounts& before, const ModelCounts& after);
-void addLatency(Document& document, const BenchResult& result,  bool profile);
+void addLatency(Document& document, const BenchResult& result, bool profile);
 /// The time of each step. With `shown`, the terminal lists them too.
 void addProfile(Document& document, const Measurement& measurement, bool shown);
 void addFallbacks(Document& document, const std::vector<Fallback>& fallbacks, const std::string& model);
