@@ -71,7 +71,7 @@ Outcome readKnownItems(const Node& reader, Patch& patch) {
 }
 
 std::optional<Ints> splitSizes(const Node& split, int64_t axis) {
-  const auto given = split.hasInput(1) ? split.input(1).facts().ints() : Ints{1};
+  auto given = split.hasInput(1) ? split.input(1).facts().ints() : Ints{1};
   if (!given || (split.hasInput(1) && split.input(1).rank() != 0)) return given;
   const auto total = split.input(0).facts().dim(axis)->constant();
   const int64_t chunk = given->front();

@@ -24,6 +24,7 @@ const Row kShapes[] = {
     {18, "float[1,4,H] x, float[4,3,3] w", "", "y = ConvTranspose<strides=[2], group=2>(x, w)", "float[1,6,2*H+1]"},
     {18, "float[1,1,4] x", "", "y = MaxPool<kernel_shape=[2], strides=[2], pads=[0,1], ceil_mode=1>(x)", "float[1,1,2]"},
     {18, "float[1,1,H] x", "", "y = AveragePool<kernel_shape=[3], strides=[2], auto_pad=\"SAME_UPPER\">(x)", "float[1,1,floor((H+1)/2)]"},
+    {18, "float[1,1,3] x", "", "y = AveragePool<kernel_shape=[4], strides=[2]>(x)", "float[1,1,?]"},
     {18, "float[N,H,6] x", "int64[3] t = {0,-1,2}", "y = Reshape(x, t)", "float[N,3*H,2]"},
     {18, "float[N,H,4] x", "int64[3] i = {1,0,2}", "s = Shape(x) t = Gather(s, i) y = Reshape(x, t)", "float[H,N,4]"},
     // With H = 0 the first size is a copy of N.

@@ -22,7 +22,8 @@ void slide(const Window& window, Dims& shape, size_t first, int64_t leastSize) {
       require(result.value() >= (size == 0 ? 0 : leastSize), "kernel_shape ", window.kernel, " with dilations ",
               window.dilations, " is larger than the padded input, whose size is ", size.value());
     }
-    size = result;
+    // Runtimes disagree on a pool that overhangs its padded input: some give it no window, and some one.
+    size = result == 0 && size != 0 ? Dim::fresh() : result;
   }
 }
 
