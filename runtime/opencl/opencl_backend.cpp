@@ -34,7 +34,7 @@ const Family* familyOf(Op op) {
       {{InstanceNormalization, LayerNormalization, LogSoftmax, RMSNormalization, Softmax},
        refuseNormalize,
        lowerNormalize},
-      {{Add, And, Cast, Equal, Greater, GreaterOrEqual, Less, LessOrEqual, Mul, Not, Or, Sub, Where, Xor},
+      {{Add, And, Cast, CastLike, Equal, Greater, GreaterOrEqual, Less, LessOrEqual, Mul, Not, Or, Sub, Where, Xor},
        refuseTypedMap,
        lowerTypedMap},
       {{DequantizeLinear, MsDequantizeLinear, MsQuantizeLinear, QLinearAdd, QLinearMul, QuantizeLinear},

@@ -114,7 +114,8 @@ std::string typedExpression(const Node& node, StageBuilder& stage) {
   const std::string_view type = scalarType(result.type());
   const std::string x = stage.load(node.input(0));
   switch (node.op()) {
-    case Op::Cast: return castExpression(node.input(0), result, x);
+    case Op::Cast:
+    case Op::CastLike: return castExpression(node.input(0), result, x);
     case Op::Not: return asBool("!" + x);
     case Op::Where: {
       const std::string then = stage.load(node.input(1)), otherwise = stage.load(node.input(2));
