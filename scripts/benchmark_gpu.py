@@ -75,7 +75,16 @@ def onnxfold_timing(model: Any, x: Any, stem: Path, args: argparse.Namespace) ->
         words = [args.tool, command, path, "--backend", "opencl", "--no-fallback", "--input", f"x={inputs}", "--json"]
         return json.loads(subprocess.run(list(map(str, [*words, *flags])), stdout=subprocess.PIPE, check=True).stdout)
 
-    report = call("bench", "--no-onnxruntime", "--profile", "--warmup", 10, "--runs", args.runs, *(["--tune"] if args.tune else []))
+    report = call(
+        "bench",
+        "--no-onnxruntime",
+        "--profile",
+        "--warmup",
+        10,
+        "--runs",
+        args.runs,
+        *(["--tune"] if args.tune else []),
+    )
     stem.with_suffix(".json").write_text(json.dumps(report))
     call("run", "--output-dir", stem)
     expected = model(x).cpu().numpy()
@@ -103,7 +112,9 @@ def compare(folder: Path, args: argparse.Namespace) -> None:
     layer, x = torch.nn.Linear(GEMM_SIZE, GEMM_SIZE, bias=False).cuda(), torch.randn(GEMM_SIZE, GEMM_SIZE).cuda()
     ours, gigaflop = onnxfold_timing(layer, x, folder / "gemm", args), 2e-9 * GEMM_SIZE**3
     rate, theirs, peak = gigaflop / ours["kernel_ms"], gigaflop / pytorch_ms(layer, x, 20)[0], ours["peak"] / 1000
-    print(f"\nGEMM, {GEMM_SIZE} cubed: {rate:.1f} TFLOP/s, {rate / peak:.0%} of the peak {peak:.1f}; cuBLAS {theirs:.1f}")
+    print(
+        f"\nGEMM, {GEMM_SIZE} cubed: {rate:.1f} TFLOP/s, {rate / peak:.0%} of the peak {peak:.1f}; cuBLAS {theirs:.1f}"
+    )
 
 
 def main() -> None:
