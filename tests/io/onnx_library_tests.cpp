@@ -50,6 +50,17 @@ TEST_CASE("converting the opset keeps weights, interface and metadata") {
              ContainsSubstring("3: ONNX cannot convert"));
 }
 
+TEST_CASE("an old Resize rounds as before") {
+  const auto rounding = [](const std::string& scales) {
+    const Model model = parseModel(cat(R"(<ir_version: 5, opset_import: ["" : 10]> g (float[5,5] x) => (float[?,?] y))",
+                                       "<float[2] s = {", scales, "}> { y = Resize(x, s) }"));
+    return lastNode(convertOpset(model, 18)).attributes().getString("nearest_mode", "");
+  };
+  CHECK(rounding("1, 2.5") == "floor");
+  CHECK(rounding("1, 0.6") == "ceil");
+  CHECK_THAT(errorOf([&] { rounding("2.5, 0.6"); }), ContainsSubstring("both shrinks and grows"));
+}
+
 TEST_CASE("converting the opset reaches into functions") {
   const Model model = modelOf(R"(g (float[2] x) => (float[2] y) { y = local.F(x) }
       <domain: "local", opset_import: ["" : 18]> F (a) => (b) { b = Identity(a) })");

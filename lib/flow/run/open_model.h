@@ -3,24 +3,13 @@
 #include <memory>
 #include <string_view>
 
-#include "core/base/error.h"
 #include "core/base/stopwatch.h"
+#include "io/naming_file.h"
 #include "io/onnx/model_file.h"
 #include "runtime/exec/runner.h"
 
 /// The first steps of every flow that runs a model.
 namespace onnxfold {
-
-/// Calls `work`, and adds the file's name to its errors.
-template <class Work>
-auto namingFile(const std::filesystem::path& path, const Work& work) {
-  try {
-    return work();
-  } catch (Error& error) {
-    error.inFile(path.string());
-    throw;
-  }
-}
 
 /// Loads the model and infers its facts.
 LoadedModel openModel(const std::filesystem::path& path);

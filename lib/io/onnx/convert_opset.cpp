@@ -60,11 +60,28 @@ void restoreWhatWasDropped(Model& original, Model& converted) {
   }
 }
 
+/// Opset 10 rounds up along an axis that shrinks, and down along one that grows. Later opsets have one mode for all.
+std::string_view oldRounding(const Node& resize) {
+  const Tensor* scales = resize.constantInput(2);
+  if (scales == nullptr)
+    unsupported(resize.describe(), " of opset 10 cannot be converted: its scales are not constant");
+  bool shrinks = false, grows = false;
+  for (const double scale : scales->toDoubles()) {
+    shrinks |= scale < 1;
+    grows |= scale > 1;
+  }
+  if (shrinks && grows) unsupported(resize.describe(), " of opset 10 cannot be converted: it both shrinks and grows");
+  return shrinks ? "ceil" : "floor";
+}
+
 /// Before opset 11 a Resize worked as these attributes say, but the converter leaves the new defaults.
-void keepOldResizing(const Graph& graph) {
+void keepOldResizing(const Graph& graph, int from) {
   for (Node* node : allNodes(graph)) {
     if (!node->is(Op::Resize)) continue;
-    node->attributes().setString("coordinate_transformation_mode", "asymmetric").setString("nearest_mode", "floor");
+    Attributes& attributes = node->attributes();
+    attributes.setString("coordinate_transformation_mode", "asymmetric");
+    if (attributes.getString("mode", "nearest") != "nearest") continue;
+    attributes.setString("nearest_mode", from == 10 ? oldRounding(*node) : "floor");
   }
 }
 
@@ -94,7 +111,7 @@ Model convertOpset(const Model& model, int opset) {
   }
   converted.irVersion = original.irVersion;
   restoreWhatWasDropped(original, converted);
-  if (from < 11 && opset >= 11) keepOldResizing(*converted.graph);
+  if (from < 11 && opset >= 11) keepOldResizing(*converted.graph, from);
 
   const std::vector<OnnxFinding> findings = checkWithOnnx(converted, false);
   if (!findings.empty() && checkWithOnnx(model, false).empty()) {
