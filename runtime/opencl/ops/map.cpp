@@ -160,7 +160,7 @@ Describe describeCopy() {
   return [](const Binder& binder) {
     const Binding &from = binder.bindings.inputs[0], &to = binder.bindings.outputs[0];
     const auto slotOf = [&](const Binding& tensor) {
-      const Binding seen = from.layout.type == to.layout.type ? asBits(tensor) : tensor;
+      Binding seen = from.layout.type == to.layout.type ? asBits(tensor) : tensor;
       return Slot(seen.layout, [seen](const Binder& /*binder*/) { return seen; });
     };
     Stage stage;
