@@ -42,12 +42,14 @@ const std::vector<Pass>& allPasses() {
       dropBroadcastsPass(),
       simplifyIndexingPass(),
       removeSequencesPass(),
+      fuseUpsamplingPass(),
 
       // Layout.
       pushTransposesPass(),
 
       // Fuse.
       ortTransformerPass(),
+      ortEmbeddingPass(),
       ortSkipNormPass(),
       fuseActivationsPass(),
       fuseLeakyReluPass(),
@@ -60,12 +62,17 @@ const std::vector<Pass>& allPasses() {
       fuseBlocksPass(),
       fuseAttentionPass(),
       fuseRotaryPass(),
+      fuseLpNormPass(),
+      fuseCellsPass(),
       mergeScalesPass(),
       mergeSiblingsPass(),
       mergeSiblingConvsPass(),
 
       // Target.
+      ortIntegerGroupsPass(),
+      ortBlockWeightsPass(),
       ortLayersPass(),
+      explicitPadsPass(),
       mergeHeadsPass(),
       mergeRowMovesPass(),
       formGathersPass(),

@@ -18,5 +18,8 @@ Pass fuseReductionsPass();
 Pass fuseBlocksPass();
 Pass fuseAttentionPass();
 Pass fuseRotaryPass();
+Pass fuseUpsamplingPass();
+Pass fuseLpNormPass();
+Pass fuseCellsPass();
 
 }  // namespace onnxfold

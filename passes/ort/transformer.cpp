@@ -1,6 +1,7 @@
 #include "passes/fuse/patterns.h"
 #include "passes/match/permutation.h"
 #include "passes/match/quantization.h"
+#include "passes/ort/normalization.h"
 #include "passes/ort/ort.h"
 
 namespace onnxfold {
@@ -35,18 +36,6 @@ Outcome fuseQuickGelu(const Node& root, Patch& patch) {
   const std::optional<fuse::Swish> swish = fuse::matchSwish(root);
   if (!swish || root.output().type() != ElementType::Float) return noMatch();
   return patch.replace(root, patch.add(Op::QuickGelu, {swish->input}, ActivationParams{Op::QuickGelu, swish->alpha}));
-}
-
-std::optional<fuse::Normalization> normalizationAt(const Node& root) {
-  if (!root.is(Op::LayerNormalization) && !root.is(Op::RMSNormalization)) {
-    std::optional<fuse::Normalization> norm = fuse::matchNormalization(root);
-    if (norm) fuse::takeScaleAndBias(*norm);
-    return norm;
-  }
-  const std::optional<NormParams> params = tryRead<NormParams>(root);
-  if (!params || !root.input(0).rank() || root.usesOutput(1) || root.usesOutput(2)) return std::nullopt;
-  return fuse::Normalization{&root.input(0), {params->axis},  params->epsilon, root.is(Op::LayerNormalization),
-                             &root.input(1), root.inputIf(2), &root,           1};
 }
 
 Outcome fuseSkipNorm(const Node& root, Patch& patch) {
@@ -102,6 +91,19 @@ Outcome fuseMultiHead(const Node& root, Patch& patch) {
 }
 
 }  // namespace
+
+std::optional<fuse::Normalization> normalizationAt(const Node& root) {
+  if (!root.is(Op::LayerNormalization) && !root.is(Op::RMSNormalization)) {
+    std::optional<fuse::Normalization> norm = fuse::matchNormalization(root);
+    if (norm) fuse::takeScaleAndBias(*norm);
+    return norm;
+  }
+  const std::optional<NormParams> params = tryRead<NormParams>(root);
+  if (!params || !root.input(0).rank() || root.usesOutput(1) || root.usesOutput(2)) return std::nullopt;
+  return fuse::Normalization{&root.input(0), {params->axis},  params->epsilon, root.is(Op::LayerNormalization),
+                             &root.input(1), root.inputIf(2), &root,           1};
+}
+
 }  // namespace ort
 
 Pass ortTransformerPass() {

@@ -35,14 +35,6 @@ Refusal requireFill(const Border& border, const Value* zeroPoint) {
 
 bool isSame(AutoPad mode) { return mode == AutoPad::SameUpper || mode == AutoPad::SameLower; }
 
-/// Runtimes disagree about SAME with dilation, and where the stride is so wide that the total would be negative.
-bool sameIsPortable(const Window& window) {
-  for (size_t axis = 0; axis < window.rank(); ++axis) {
-    if (window.dilations[axis] != 1 || window.strides[axis] > window.extent(axis) + 1) return false;
-  }
-  return !window.ceilMode;
-}
-
 /// Whether the margins are those that SAME gives for each size of the input.
 bool followsSameRule(const Window& window, const Margins& margins, AutoPad mode) {
   for (size_t axis = 0; axis < window.rank(); ++axis) {

@@ -138,4 +138,11 @@ Refusal carry(Border& border, const Node& node) {
   return refusal;
 }
 
+bool sameIsPortable(const Window& window) {
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    if (window.dilations[axis] != 1 || window.strides[axis] > window.extent(axis) + 1) return false;
+  }
+  return !window.ceilMode;
+}
+
 }  // namespace onnxfold::padding

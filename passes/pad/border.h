@@ -45,4 +45,7 @@ bool isWindowed(const Node& node);
 /// Plans how such a node takes over the border of its input 0.
 Refusal absorb(const Border& border, const Node& consumer, const Patch& patch, Absorption& result);
 
+/// Runtimes disagree about SAME with dilation, and where the stride is so wide that the total would be negative.
+bool sameIsPortable(const Window& window);
+
 }  // namespace onnxfold::padding

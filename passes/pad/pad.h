@@ -5,5 +5,6 @@
 namespace onnxfold {
 
 Pass foldPadPass();
+Pass explicitPadsPass();
 
 }  // namespace onnxfold

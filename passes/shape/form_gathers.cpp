@@ -1,9 +1,10 @@
-// Rolls and repeats along one axis are a Gather with constant indices.
+// Rolls, repeats and shuffles along one axis are a Gather with constant indices.
 #include <algorithm>
 #include <utility>
 
 #include "core/sym/analysis.h"
 #include "passes/match/quantization.h"
+#include "passes/match/rearrangement.h"
 #include "passes/shape/pieces.h"
 #include "passes/shape/reshaping.h"
 #include "passes/shape/shape.h"
@@ -82,16 +83,41 @@ Outcome repeatIntoGather(const Node& reshape, Patch& patch) {
   return patch.replace(reshape, addGather(patch, data, *axis, indices, {std::ssize(indices)}));
 }
 
+/// Reshape, Transpose and Reshape deal out the channels of several groups in turn, as ShuffleNet does.
+Outcome shuffleIntoGather(const Node& reshape, Patch& patch) {
+  constexpr int64_t kMostChannels = 2048;
+  const Node* transpose = soleProducer(reshape.input(0), Op::Transpose);
+  const Node* cut = transpose != nullptr ? soleProducer(transpose->input(0), Op::Reshape) : nullptr;
+  if (cut == nullptr || cut->input(0).rank() < 3 || !isMove(*cut) || !isMove(*transpose)) return noMatch();
+  const Value& data = cut->input(0);
+  const Dims& shape = *data.shape();
+  const int64_t channels = shape[1].constant().value_or(0);
+  if (reshape.output().shape() != shape || channels > kMostChannels) return noMatch();
+  const std::optional<Rearrangement> found = Rearrangement::of(std::vector{cut, transpose});
+  const Dim pixels = product(Dims(shape.begin() + 2, shape.end()));
+  for (int64_t groups = 2; groups < channels; ++groups) {
+    if (channels % groups != 0) continue;
+    Rearrangement wanted(shape);
+    if (!wanted.transpose({shape[0], groups, channels / groups, pixels}, {0, 2, 1, 3}) || found != wanted) continue;
+    if (!hasLongBlocks(data, 1)) return miss(reshape, "a Gather along this axis would be slower");
+    Ints indices(channels);
+    for (int64_t i = 0; i < channels; ++i) indices[i] = i % groups * (channels / groups) + i / groups;
+    return patch.replace(reshape, addGather(patch, data, 1, indices, {channels}));
+  }
+  return noMatch();
+}
+
 }  // namespace
 }  // namespace shapes
 
 Pass formGathersPass() {
   return {.name = "form-gathers",
-          .description = "Makes one Gather of the nodes that roll a tensor or repeat its entries along an outer axis.",
+          .description = "Makes one Gather of the nodes that roll, repeat or shuffle the entries of an outer axis.",
           .phase = Phase::Target,
           .targets = kForStandard | kForOnnxRuntime,
           .rules = {{"pieces-into-gather", {Op::Concat}, shapes::piecesIntoGather},
-                    {"repeat-into-gather", {Op::Reshape}, shapes::repeatIntoGather}}};
+                    {"repeat-into-gather", {Op::Reshape}, shapes::repeatIntoGather},
+                    {"shuffle-into-gather", {Op::Reshape}, shapes::shuffleIntoGather}}};
 }
 
 }  // namespace onnxfold
