@@ -70,7 +70,8 @@ FlagGroup timingFlags(BenchOptions& options) {
           {integerFlag("--runs", "timed runs of each model (default: until the figure is steady)", options.runs, 1,
                        10'000'000),
            integerFlag("--warmup", "untimed runs before them (default: 0.1 s of them)", options.warmup, 0),
-           {"--max-time", "SECONDS", "how long to wait for a steady figure on each runtime (default 10)",
+           {"--max-time", "SECONDS",
+            "how long to wait for a steady figure on each runtime (default 10; 60 for an undecided gate)",
             [&options](const std::string& text) { options.maxSeconds = parseAmount(text); }},
            switchFlag("--no-onnxruntime", "do not also measure on ONNX Runtime where it is found",
                       options.alsoOnnxRuntime, false)}};

@@ -39,6 +39,11 @@ std::vector<Given> parseArguments(const FlagGroups& groups, const std::vector<st
   }
   try {
     app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
+  } catch (const CLI::ArgumentMismatch& error) {
+    // CLI11 starts this message with the flag, whose value is missing, or with a switch's bare name.
+    const std::string_view message = error.what(), name = message.substr(0, message.find_first_of(": "));
+    badInput(name.starts_with('-') ? cat(printable(name), " needs a value")
+                                   : cat("--", printable(name), " takes no value"));
   } catch (const CLI::ParseError& error) {
     badInput(printable(error.what()));
   }

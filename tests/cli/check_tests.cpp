@@ -27,6 +27,15 @@ TEST_CASE("check reports every problem of every model in a folder") {
   CHECK(contains(junit, R"(<testsuite name="m/shapes.onnxtxt" tests="6" failures="1" errors="0" skipped="1")"));
 }
 
+TEST_CASE("one fault does not hide the next") {
+  const Workspace space;
+  space.writeGraph("m.onnxtxt",
+                   "(float[2,4] x, float[3] z) => (float[2,4] b, float[2] c) { a = Relu<size = 1>(x) b = Add(a, z) c = "
+                   "MatMul(x, z) }");
+  const Finished run = space.expect(1, "onnxfold check m.onnxtxt");
+  for (const char* node : {"'a': ", "'b': ", "'c': "}) CHECK(run.says(node));
+}
+
 TEST_CASE("each gate passes at its limit and fails beyond it") {
   const Workspace space;
   space.expect(

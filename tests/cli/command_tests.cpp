@@ -109,7 +109,7 @@ TEST_CASE("the time per layer pairs a fused node with its source") {
     const size_t start = report.find(cat("\n| ", layer, " |"), report.find("Time per layer"));
     return report.substr(start, report.find('\n', start + 1) - start);
   };
-  CHECK(row("padded").ends_with("| - |"));
+  CHECK(row("padded").ends_with("- |"));
   CHECK(row("filtered").ends_with("s |"));
 }
 

@@ -54,6 +54,19 @@ TEST_CASE("under noise, a gate trips on a real slowdown and on nothing else") {
   }
 }
 
+TEST_CASE("an undecided gate gets more time") {
+  const auto roundsFor = [](double slowdown) {
+    BenchOptions options;
+    options.maxSlowdown = slowdown;
+    // The ratios are 0.5 and 2 in turn, so no interval ever gets narrower than that.
+    return takeTurns({[] { return 40.0; }, [slow = false]() mutable { return (slow = !slow) ? 80.0 : 20.0; }}, options)
+        .runsMs[0]
+        .size();
+  };
+  CHECK(roundsFor(150) < 120);
+  CHECK(roundsFor(5) > 600);
+}
+
 TEST_CASE("models take turns in alternating order") {
   std::string order;
   const auto model = [&](char name) { return [&order, name] { return order += name, 1.0; }; };

@@ -163,10 +163,11 @@ Measurement measure(const std::vector<Subject>& subjects, const RuntimeOptions& 
   return measurement;
 }
 
-void addOnnxRuntime(const std::vector<Subject>& subjects, RuntimeOptions runtime, const BenchOptions& options,
+void addOnnxRuntime(const std::vector<Subject>& subjects, RuntimeOptions runtime, BenchOptions options,
                     BenchResult& result) {
   if (!findOnnxRuntime()) return;
   runtime.backend = BackendKind::OnnxRuntime;
+  options.maxSlowdown.reset();
   try {
     result.measurements.push_back(measure(subjects, runtime, options));
   } catch (const Error& error) {
@@ -194,6 +195,10 @@ BenchResult bench(const std::vector<LoadedModel*>& models, const BenchOptions& o
     addOnnxRuntime(subjects, runtime, options, result);
   }
   result.maxSlowdown = options.maxSlowdown;
+  if (options.maxSlowdown && !result.measurements[0].speedup->decides(*options.maxSlowdown)) {
+    result.notes.emplace_back(
+        "The budget lies within the interval, so the gate passes unproved. A longer --max-time may settle it.");
+  }
   result.overBudget = options.maxSlowdown && result.measurements[0].speedup->isSlowerByMoreThan(*options.maxSlowdown);
   return result;
 }

@@ -14,7 +14,8 @@ struct BenchOptions {
   RuntimeOptions runtime;
   /// Without `runs`, it goes on until the figure is steady, or for `maxSeconds` per runtime.
   std::optional<int> runs, warmup;
-  double maxSeconds = 10;
+  /// 10 if not given, or 60 while `maxSlowdown` is undecided.
+  std::optional<double> maxSeconds;
   bool profile = false;
   /// Measure on the user's ONNX Runtime as well, if there is one.
   bool alsoOnnxRuntime = false;

@@ -23,6 +23,11 @@ struct Speedup {
   /// Whether the whole interval says that the second model takes more than `percent` longer.
   bool isSlowerByMoreThan(double percent) const { return interval && 1 / interval->high > 1 + percent / 100; }
 
+  /// Whether the whole interval lies on one side of that budget.
+  bool decides(double percent) const {
+    return isSlowerByMoreThan(percent) || (interval && 1 / interval->low <= 1 + percent / 100);
+  }
+
   double ratio = 1;
   std::optional<Interval> interval;
   Verdict verdict = Verdict::TooFewRuns;

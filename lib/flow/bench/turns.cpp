@@ -10,9 +10,9 @@ constexpr double kWarmupMs = 100;
 constexpr double kTurnMs = 2;
 constexpr int kMostRunsPerTurn = 100;
 constexpr size_t kFewestRounds = 8, kRoundsBeforeSteady = 20;
-constexpr double kMsBeforeSteady = 1000;
-/// The ends of a steady figure's interval are within this factor.
-constexpr double kSteadyWidth = 1.02;
+constexpr double kMsBeforeSteady = 1000, kUsualMs = 10'000, kUndecidedMs = 60'000;
+/// The ends of a steady figure's interval are within this factor; within the second, once it has decided a gate.
+constexpr double kSteadyWidth = 1.02, kDecidedWidth = 1.08;
 
 /// Gives the time of the slowest model's last run.
 double warmUp(const std::vector<std::function<double()>>& models, const std::optional<int>& rounds) {
@@ -25,11 +25,21 @@ double warmUp(const std::vector<std::function<double()>>& models, const std::opt
   return slowest;
 }
 
-bool isSteady(const Turns& turns) {
-  const auto& times = turns.turnsMs;
-  const std::optional<Interval> interval =
-      times.size() == 1 ? medianInterval(times[0]) : compareTimes(times[0], times[1]).interval;
-  return interval && interval->high <= interval->low * kSteadyWidth;
+bool isSteady(const Turns& turns, const std::optional<double>& budget) {
+  const auto isWithin = [](const std::optional<Interval>& interval, double width) {
+    return interval && interval->high <= interval->low * width;
+  };
+  if (turns.turnsMs.size() == 1) return isWithin(medianInterval(turns.turnsMs[0]), kSteadyWidth);
+  const Speedup speedup = compareTimes(turns.turnsMs[0], turns.turnsMs[1]);
+  return isWithin(speedup.interval, budget && speedup.decides(*budget) ? kDecidedWidth : kSteadyWidth);
+}
+
+/// A gate on a busy machine gets more time, since giving up would let a slower model pass.
+bool isOutOfTime(const Turns& turns, double spentMs, const BenchOptions& options) {
+  if (options.maxSeconds) return spentMs >= *options.maxSeconds * 1000;
+  if (spentMs < kUsualMs) return false;
+  return spentMs >= kUndecidedMs || !options.maxSlowdown ||
+         compareTimes(turns.turnsMs[0], turns.turnsMs[1]).decides(*options.maxSlowdown);
 }
 
 /// Gives the time that the round took.
@@ -66,10 +76,10 @@ Turns takeTurns(const std::vector<std::function<double()>>& models, const BenchO
   size_t nextLook = kRoundsBeforeSteady;
   for (size_t rounds = 1;; ++rounds) {
     spentMs += playRound(models, rounds % 2 == 0, runsPerTurn, turns);
-    const bool outOfTime = rounds >= kFewestRounds && spentMs >= options.maxSeconds * 1000;
+    const bool outOfTime = rounds >= kFewestRounds && isOutOfTime(turns, spentMs, options);
     if (!outOfTime && rounds < nextLook) continue;
     nextLook = rounds + rounds / 4;
-    turns.steady = isSteady(turns);
+    turns.steady = isSteady(turns, options.maxSlowdown);
     const bool longEnough = spentMs >= kMsBeforeSteady || runsPerTurn == kMostRunsPerTurn;
     if (outOfTime || (turns.steady && longEnough)) return turns;
   }

@@ -50,7 +50,7 @@ struct Candidate {
 void requireExists(const fs::path& path) {
   std::error_code failure;
   if (fs::exists(fs::status(path, failure))) return;
-  throw Error(Error::Kind::BadInput, "cannot be read: " + failure.message()).inFile(path.string());
+  badInput(printable(path.string()), ": cannot be read: ", failure.message());
 }
 
 std::set<fs::path> modelsUnder(const fs::path& folder) {
@@ -64,8 +64,7 @@ std::set<fs::path> modelsUnder(const fs::path& folder) {
       found.insert(path);
     }
   }
-  if (found.empty())
-    throw Error(Error::Kind::BadInput, "the folder holds no .onnx or .onnxtxt file").inFile(folder.string());
+  require(!found.empty(), printable(folder.string()), ": the folder holds no .onnx or .onnxtxt file");
   return found;
 }
 

@@ -16,6 +16,17 @@ constexpr const char* kShapeRemedy =
 
 std::string nodeText(const OnnxFinding& finding) { return finding.node.empty() ? "" : "node " + quote(finding.node); }
 
+/// Goes on after a faulty node, of whose outputs nothing is then known.
+void addInferenceFaults(LoadedModel& loaded, CheckOutcome& outcome) {
+  for (Node* node : loaded.model.graph->nodes()) {
+    try {
+      inferInPlace(*node, &onnxSchemas());
+    } catch (const Error& error) {
+      outcome.problems.push_back(problemFrom(error, loaded.path, kShapeRemedy));
+    }
+  }
+}
+
 struct Census {
   int64_t nans = 0, infinities = 0;
   /// Whether it holds nothing but 0 and -inf, as an attention mask does.
@@ -95,6 +106,7 @@ void checkShapes(CheckSubject& subject, CheckOutcome& outcome) {
     inferFacts(model, &onnxSchemas());
   } catch (const Error& error) {
     // Our own inference follows sizes further than ONNX's; where that has objected, it would only repeat it.
+    if (outcome.problems.empty()) addInferenceFaults(subject.loaded, outcome);
     if (outcome.problems.empty()) outcome.problems.push_back(problemFrom(error, subject.loaded.path, kShapeRemedy));
   }
 }

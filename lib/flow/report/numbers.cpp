@@ -33,7 +33,8 @@ std::string metric(double value, std::string_view unit) {
   if (value < 1000) return cat(fixed(value, 0), unit.empty() ? "" : " ", unit);
   constexpr std::string_view kPrefixes = "kMGTPE";
   size_t prefix = 0;
-  for (value /= 1000; value >= 999.5 && prefix + 1 < kPrefixes.size(); value /= 1000) ++prefix;
+  value /= 1000;
+  for (; value >= 999.5 && prefix + 1 < kPrefixes.size(); ++prefix) value /= 1000;
   return cat(threeDigits(value), ' ', kPrefixes[prefix], unit);
 }
 

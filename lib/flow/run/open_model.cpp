@@ -24,8 +24,7 @@ std::string onlyInput(const LoadedModel& loaded) {
   }
   if (names.size() == 1) return names[0];
   const std::string list = names.empty() ? "none" : printable(join(names, ", "));
-  throw Error(Error::Kind::BadInput, "say which input is meant, as NAME:VALUE; it has " + list)
-      .inFile(loaded.path.string());
+  badInput(printable(loaded.path.string()), ": say which input is meant, as NAME:VALUE; it has ", list);
 }
 
 std::string_view backendLabel(BackendKind backend) {

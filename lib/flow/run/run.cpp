@@ -44,8 +44,7 @@ void writeOutputs(const Graph& graph, const std::vector<Datum>& data, const std:
   }
   std::error_code failure;
   std::filesystem::create_directories(folder, failure);
-  if (failure)
-    throw Error(Error::Kind::BadInput, "cannot make the folder: " + failure.message()).inFile(folder.string());
+  namingFile(folder, [&] { require(!failure, "cannot make the folder: ", failure.message()); });
   for (size_t i = 0; i < summaries.size(); ++i) {
     const std::filesystem::path file = folder / cat("output_", i, npy ? ".npy" : ".pb");
     if (npy) {
