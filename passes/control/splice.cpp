@@ -10,6 +10,15 @@ const Value* translate(const Value* value, const ValueMap& map) {
   return found == map.end() ? value : found->second;
 }
 
+bool isRandom(const Node& node) {
+  for (const Graph* subgraph : node.subgraphs()) {
+    for (const Node* inner : subgraph->nodes()) {
+      if (isRandom(*inner)) return true;
+    }
+  }
+  return hasTrait(node, kRandom);
+}
+
 }  // namespace
 
 std::unique_ptr<Graph> sortedCopy(const Graph& graph) {
@@ -29,7 +38,7 @@ void Splicer::copy(const Node& node, ValueMap& map) {
     for (size_t i = 0; i < node.outputCount(); ++i) map[&node.output(i)] = outputs[i];
   } else {
     const Node& added = patch_.adopt(cloneNode(node, map));
-    copiedRandom_ = copiedRandom_ || hasTrait(added, kRandom);
+    copiedRandom_ = copiedRandom_ || isRandom(added);
   }
 }
 

@@ -30,6 +30,16 @@ bool breaksQuantizedGroup(const Change::Rewire& rewire) {
   return isDequantized(before->inputIf(0)) && !isDequantized(rewire.now) && !isDequantized(after->inputIf(0));
 }
 
+/// An operator that we do not know may be there for its effect.
+bool mayHaveEffect(const Node& node, const Model& model) {
+  const auto isForeign = [&](const Node* each) { return each->is(Op::Unknown) && model.findFunction(*each) == nullptr; };
+  for (const Graph* subgraph : node.subgraphs()) {
+    const std::vector<Node*> inner = allNodes(*subgraph);
+    if (std::any_of(inner.begin(), inner.end(), isForeign)) return true;
+  }
+  return isForeign(&node);
+}
+
 const Node& addConstantNode(Patch& patch, const Tensor& value) {
   NodeDraft draft = patch.draft(Op::Constant, {});
   draft.attributes.setTensor("value", value);
@@ -52,13 +62,12 @@ Committer::Committer(Model& model, const RewriteOptions& options, Worklist& touc
   for (const Function& function : model.functions) note(*function.body);
 }
 
-bool Committer::isDead(const Node& node) const {
-  // An operator that we do not know may be there for its effect.
-  if (node.isRemoved() || (node.is(Op::Unknown) && model_.findFunction(node) == nullptr)) return false;
+bool Committer::isDead(const Node& node, bool wasReplaced) const {
+  if (node.isRemoved()) return false;
   for (size_t i = 0; i < node.outputCount(); ++i) {
     if (node.output(i).isUsed() || pins_.holds(node.output(i))) return false;
   }
-  return true;
+  return wasReplaced || !mayHaveEffect(node, model_);
 }
 
 /// A graph output needs a node's result of its own in that graph. Null where it is best left as it is.
@@ -94,7 +103,7 @@ std::optional<Change> Committer::resolve(Patch& patch) const {
   }
   const auto isUsed = [](const Change::Rewire& rewire) { return rewire.old->isUsed(); };
   if (std::none_of(change.rewires.begin(), change.rewires.end(), isUsed)) {
-    return patch.rewires_.empty() && isDead(patch.root_) ? std::optional(change) : std::nullopt;
+    return patch.rewires_.empty() && isDead(patch.root_, false) ? std::optional(change) : std::nullopt;
   }
   for (const Change::Rewire& rewire : change.rewires) {
     if (isUsed(rewire)) needed.insert(rewire.now);
@@ -156,6 +165,8 @@ void Committer::attach(Patch& patch, Change& change) {
     touched_.push(&graph.add(std::move(node)));
     ++nextNode;
   }
+  // The subgraphs of those left over are in the use lists of values that stay.
+  while (!patch.nodes_.empty()) patch.nodes_.pop_back();
 }
 
 void Committer::rewire(const Change::Rewire& rewire, bool isHeir, Worklist& stale) {
@@ -187,7 +198,7 @@ void Committer::removeDead(std::vector<const Node*> suspects, Change& change) {
   while (!suspects.empty()) {
     const Node* node = suspects.back();
     suspects.pop_back();
-    if (node == nullptr || !isDead(*node)) continue;
+    if (node == nullptr || !isDead(*node, node == change.root)) continue;
     Operands read = node->inputs();
     for (const Value* captured : node->captures()) read.push_back(captured);
     node->graph()->remove(edit(*node));

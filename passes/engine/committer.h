@@ -24,7 +24,7 @@ class Committer {
   void removeUnusedConstants();
 
  private:
-  bool isDead(const Node& node) const;
+  bool isDead(const Node& node, bool wasReplaced) const;
   const Value* carrierOfOutput(Patch& patch, const Value& old, const Value& now,
                                std::unordered_set<const Value*>& taken) const;
   void attach(Patch& patch, Change& change);

@@ -42,7 +42,10 @@ Pins::~Pins() {
 }
 
 void Pins::pin(const Value& value) {
-  values_.insert(&value);
+  if (!values_.insert(&value).second) return;
+  // It would go with the If or Loop that it is in.
+  const Node* owner = value.graph()->owner();
+  for (size_t i = 0; owner != nullptr && i < owner->outputCount(); ++i) pin(owner->output(i));
   if (value.graph() == &graph_ && !value.isGraphOutput() && listed_.insert(&value).second) graph_.addOutput(value);
 }
 

@@ -39,7 +39,8 @@ bool stepBack(Linear& linear, const Node& node) {
     return true;
   }
   const auto step = node.is(Op::Add) || node.is(Op::Sub) ? scalarOperation(node) : std::nullopt;
-  if (!step) return false;
+  // A shift that leaves no fraction may be there to round.
+  if (!step || std::abs(step->number) * epsilon(node.output().type()) >= 0.5) return false;
   const bool negatesNumber = node.is(Op::Sub) && !step->numberFirst,
              negatesOperand = node.is(Op::Sub) && step->numberFirst;
   linear = {step->operand, negatesOperand ? -linear.scale : linear.scale,

@@ -82,6 +82,7 @@ std::optional<Affine> Affine::then(const Affine& next, ElementType type) const {
   for (size_t c = 0; c < result.size(); ++c) {
     const size_t own = next.axis ? c : 0;
     const double carried = result.shift[c] * next.scale[own], total = carried + next.shift[own];
+    if (next.scale[own] != 1 && std::abs(carried) > kLargestMovedShift) return std::nullopt;
     // Adding a huge number and taking it away again is a known way to round.
     if (std::abs(result.shift[c]) * epsilon(type) > 0x1p-4 && std::abs(total) < std::abs(carried) / 2) {
       return std::nullopt;

@@ -8,6 +8,9 @@ namespace onnxfold::weights {
 
 using Numbers = std::vector<double>;
 
+/// (x - mean) * scale is exact near the mean, where x * scale - mean * scale loses as many digits as the last term has.
+constexpr double kLargestMovedShift = 512;
+
 /// x * scale + shift, with one pair for the whole tensor or one for each index of an axis.
 struct Affine {
   size_t size() const { return scale.size(); }

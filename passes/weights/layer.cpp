@@ -167,7 +167,9 @@ std::string Layer::shiftInput(const Numbers& shift) {
     for (int64_t c = 0; c < columns; ++c) {
       double sum = 0;
       for (int64_t tap = 0; tap < taps; ++tap) sum += row[c * taps + tap];
-      bias_[outputsFirst() ? r : c] += gemm_.alpha * sum * shift[outputsFirst() ? firstColumn + c : r];
+      const double moved = gemm_.alpha * sum * shift[outputsFirst() ? firstColumn + c : r];
+      if (std::abs(moved) > kLargestMovedShift) return "so large a shift would cost digits in its bias";
+      bias_[outputsFirst() ? r : c] += moved;
     }
   }
   return fitsIn(bias_, weight->type()) ? "" : "its bias would overflow";

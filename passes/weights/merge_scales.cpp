@@ -44,15 +44,26 @@ Outcome affineIntoNextLayers(const Node& root, Patch& patch) {
   return patch.done();
 }
 
-/// Whether another rounding of the result could change a size, an index or a comparison.
+bool jumpsWithLastDigit(const Node& node) {
+  return node.is(Op::Floor) || node.is(Op::Ceil) || node.is(Op::Round) || node.is(Op::Sign) || node.is(Op::Mod) ||
+         node.is(Op::Range) || (hasTrait(node, kElementwise) && !isFloating(node.output().type()));
+}
+
+/// Whether another rounding of the result could change a size, an index or a comparison nearby.
 bool needsExactResult(const Node& last, const Value& input) {
+  constexpr size_t kMostUses = 64;
   if (input.facts().elements || (input.producerIf(Op::Cast) != nullptr && input.rank() <= 1)) return true;
-  const std::vector<const Node*> users = fewUsers(last.output());
-  return std::any_of(users.begin(), users.end(), [](const Node* user) {
-    return user->is(Op::Floor) || user->is(Op::Ceil) || user->is(Op::Round) || user->is(Op::Sign) ||
-           user->is(Op::Mod) || user->is(Op::Range) || user->is(Op::Resize) ||
-           (user->outputCount() > 0 && hasTrait(*user, kElementwise) && !isFloating(user->output().type()));
-  });
+  Operands values = {&last.output()};
+  for (size_t next = 0, seen = 0; next < values.size(); ++next) {
+    for (const Use& use : values[next]->uses()) {
+      if (++seen > kMostUses) return next == 0;
+      if (use.node == nullptr || use.node->outputCount() == 0) continue;
+      const Node& user = *use.node;
+      if (jumpsWithLastDigit(user) || (user.is(Op::Resize) && use.index > 0)) return true;
+      if (hasTrait(user, kElementwise) || hasTrait(user, kMovesData) || hasTrait(user, kReshaping) || user.is(Op::Concat)) values.push_back(&user.output());
+    }
+  }
+  return false;
 }
 
 const Value& addBatchNorm(Patch& patch, const Value& input, Affine affine) {

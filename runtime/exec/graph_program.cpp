@@ -39,13 +39,15 @@ Plan& GraphProgram::planFrom(size_t start, const Scope& scope, FoldCache& folds,
   std::vector<std::unique_ptr<Plan>>& plans = plans_[start];
   auto found = std::find_if(plans.begin(), plans.end(), [&](const auto& plan) { return plan->fits(scope); });
   if (found == plans.end()) {
-    if (plans.size() == kPlansPerStart) plans.pop_back();
+    const bool evicts = plans.size() == kPlansPerStart;
+    if (evicts) plans.pop_back();
     const auto isNeededAfter = [&](const Value& value, size_t length) {
       const auto last = lastUse_.find(&value);
       return last != lastUse_.end() && last->second >= start + length;
     };
     plans.push_back(std::make_unique<Plan>(makeStretch(std::span(nodes_).subspan(start), scope, folds, isNeededAfter), context));
     found = plans.end() - 1;
+    if (evicts) context.weights.dropUnleased();
   }
   std::rotate(plans.begin(), found, found + 1);
   return *plans.front();

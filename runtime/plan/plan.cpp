@@ -88,6 +88,7 @@ Plan::Plan(Stretch stretch, const PlanContext& context) : stretch_(std::move(str
   dropUnreadTasks(schedule_);
   joinInPlace(schedule_);
   prepare(context);
+  weights_ = context.weights.takeLeases();
 }
 
 void Plan::lower(const PlanContext& context) {

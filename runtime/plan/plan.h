@@ -40,6 +40,7 @@ class Plan {
   /// Kernels point at these.
   std::vector<Tensor> inputs_, outputs_;
   std::unique_ptr<Memory> hostArena_, deviceArena_;
+  std::vector<std::shared_ptr<void>> weights_;
   Schedule schedule_;
   uint64_t arenaBytes_ = 0;
 };

@@ -9,12 +9,20 @@ namespace onnxfold {
 Memory& WeightStore::packed(const std::vector<Tensor>& sources, const std::string& format, const std::function<std::unique_ptr<Memory>()>& pack) {
   std::string key = format;
   for (const Tensor& source : sources) key += cat(' ', reinterpret_cast<uintptr_t>(source.identity()), source.shape());
-  Entry& entry = entries_[key];
-  if (entry.memory == nullptr) {
-    entry = {sources, pack()};
-    bytes_ += hostBytesOf(*entry.memory);
+  auto found = entries_.find(key);
+  if (found == entries_.end()) {
+    found = entries_.emplace(key, std::make_shared<Entry>(Entry{sources, pack()})).first;
+    bytes_ += hostBytesOf(*found->second->memory);
   }
-  return *entry.memory;
+  leases_.push_back(found->second);
+  return *found->second->memory;
+}
+
+void WeightStore::dropUnleased() {
+  std::erase_if(entries_, [&](const auto& entry) {
+    if (entry.second.use_count() == 1) bytes_ -= hostBytesOf(*entry.second->memory);
+    return entry.second.use_count() == 1;
+  });
 }
 
 Memory& WeightStore::plain(const Buffer& buffer) {

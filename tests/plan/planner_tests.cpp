@@ -89,6 +89,17 @@ TEST_CASE("bodies are plans of their own, with captures") {
         on = Identity(go)  next = Concat<axis=0>(s, h)  f = Cast<to=1>(i)  each = Mul(h, f) }> })", {{3}, {5}});
 }
 
+TEST_CASE("constants of old shapes go with their plans") {
+  const Model model = parse("(float[N] x) => (float[N] y) { s = Shape(x)  c = ConstantOfShape(s)  y = Sub(c, x) }");
+  const auto runner = makeRunner(model, {});
+  uint64_t early = 0;
+  for (int64_t size = 10'040; size > 10'000; --size) {
+    runner->run({{"x", noise({size})}});
+    if (size == 10'030) early = runner->peakBytes();
+  }
+  CHECK(runner->peakBytes() <= early);
+}
+
 TEST_CASE("an operator that cannot run is named, and a feed must fit") {
   const Model model = parse("(float[2] x) => (float[2] y) { y = my.Mystery(x) }");
   const auto runner = makeRunner(model, {});

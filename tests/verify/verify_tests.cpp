@@ -41,6 +41,8 @@ TEST_CASE("tolerances follow the tensor's scale, and special values must match")
   CHECK_FALSE(matches({NAN, 1}, {0, 1}));
   CHECK_FALSE(matches({INFINITY, 1}, {3e38F, 1}));
   CHECK_FALSE(matches({-3e38F, 1}, {-3e38F, 2}));
+  CHECK_FALSE(matches({-1e9F, 1}, {-1e9F, 2}));
+  CHECK_FALSE(matches({-10003, -9998, 1}, {-10003, -9998, 1.5F}));
   CHECK(matches({1}, {1.05F}, {.rtol = 0.1}));
   CHECK_FALSE(compareData("t", Tensor::list({INT64_MAX}), Tensor::list({INT64_MAX - 1}), {}).matches);
 }
@@ -109,6 +111,11 @@ TEST_CASE("the regions around an unknown operator are compared on their own") {
   CHECK(compare(kPlain, first, "b = Mul(x, half) c = my.Op(b) y = Relu(c)").status == VerifyStatus::Failed);
   CHECK(compare(kPlain, first, "a = Add(x, x) c = my.Op(a) y = Abs(c)").status == VerifyStatus::Failed);
   CHECK(compare(kPlain, first, "a = Add(x, x) c = my.Op<k=1>(a) y = Relu(c)").status == VerifyStatus::Failed);
+}
+
+TEST_CASE("half precision loosens only what it goes into") {
+  const std::string signature = "(float[4,8] x) => (float[4,8] y, bfloat16[4,8] z) <float more = {1.02}>";
+  CHECK(culpritOf(compare(signature, "y = Identity(x) z = Cast<to=16>(x)", "y = Mul(x, more) z = Cast<to=16>(x)")) == "y");
 }
 
 TEST_CASE("a changed interface is reported") {

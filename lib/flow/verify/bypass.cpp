@@ -55,6 +55,10 @@ Value& addIdentity(Graph& graph, const Value& input, std::string name) {
 
 void standIn(Model& model, Node& node, const std::string& tag, const std::vector<std::optional<Facts>>& forms) {
   Graph& graph = *node.graph();
+  // Only the main graph can give more outputs, and a stand-in passes on one input at most.
+  if (&graph != model.graph.get() && (node.inputCount() > 1 || (!forms.empty() && forms[0]))) {
+    unsupported("the runtime has no operator for ", node.describe(), ", whose inputs cannot be seen inside a subgraph");
+  }
   for (size_t i = 0; i < node.inputCount() && &graph == model.graph.get(); ++i) {
     if (node.hasInput(i)) graph.addOutput(addIdentity(graph, node.input(i), cat("input ", i, " of ", tag)));
   }
@@ -74,7 +78,7 @@ std::optional<Bypass> bypassUnsupported(const Model& first, const Model& second,
   if (originals.empty()) return std::nullopt;
   const std::string obstacle = whyUnsupported(*originals[0], first, schemas);
   const auto hasSubgraphs = [](const Node* node) { return node->hasSubgraphs(); };
-  if (first.opset() > kNewestOpset || originals.size() == first.graph->nodeCount() ||
+  if (first.opset() > kNewestOpset || originals.size() == allNodes(*first.graph).size() ||
       std::any_of(originals.begin(), originals.end(), hasSubgraphs))
     unsupported(obstacle);
 

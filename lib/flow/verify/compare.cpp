@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 
 #include "core/base/text.h"
@@ -24,15 +25,30 @@ std::span<double> loadBlock(const Tensor& tensor, int64_t first, Block& block) {
 
 bool isReal(ElementType type) { return isFloating(type) || isInteger(type) || type == ElementType::Bool; }
 
-/// The largest magnitude. A mask's stand-ins for infinity do not count, or they would hide every difference.
+/// The largest magnitude. A mask's stand-ins for infinity do not count, or they would hide every difference:
+/// they are large, and far above a good share of ordinary numbers.
 double scaleOf(const Tensor& tensor) {
-  const double standIn = isFloating(tensor.type()) && bitWidth(tensor.type()) >= 16 ? std::min(1e30, 0.99 * highestValue(tensor.type())) : kInfinity;
+  constexpr double kSmallestStandIn = 8192, kGap = 64, kSmallestOrdinary = 1e-2;
+  struct Octave {
+    double largest = 0;
+    int64_t count = 0;
+  };
+  std::vector<Octave> octaves(2048);
   Block block{};
-  double scale = 0;
   for (int64_t first = 0; first < tensor.size(); first += kBlock) {
     for (const double value : loadBlock(tensor, first, block)) {
-      if (std::fabs(value) > scale && std::fabs(value) < standIn) scale = std::fabs(value);
+      Octave& octave = octaves[std::bit_cast<uint64_t>(value) >> 52 & 2047];
+      octave = {std::max(octave.largest, std::fabs(value)), octave.count + 1};
     }
+  }
+  int64_t below = tensor.size() - octaves.back().count;
+  double scale = 0, above = 0;
+  for (auto octave = octaves.rbegin() + 1; octave != octaves.rend(); below -= (octave++)->count) {
+    if (octave->count == 0) continue;
+    const bool ordinary = above >= 1e30 || (octave->largest >= kSmallestOrdinary && below * 20 >= tensor.size());
+    const bool masked = isFloating(tensor.type()) && above >= kSmallestStandIn && above >= kGap * octave->largest;
+    if (scale == 0 || (masked && ordinary)) scale = octave->largest;
+    above = octave->largest;
   }
   return scale;
 }

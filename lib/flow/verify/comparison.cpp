@@ -21,13 +21,15 @@ Comparison::Comparison(const Subject& first, const Subject& second, const TapCho
       options_(options),
       result_(result),
       outputCount_(first.model.graph->outputs().size()),
-      precision_(std::max(workingPrecision(first.model), workingPrecision(second.model))),
+      
       excusesRounding_(taps.isComplete && !taps.tensors.empty()) {
   for (size_t i = 0; i < outputCount_; ++i) {
     tensors_.push_back({first.model.graph->outputs()[i], second.model.graph->outputs()[i]});
     result.outputs.push_back({tensors_.back().first->name()});
   }
   tensors_.insert(tensors_.end(), taps.tensors.begin(), taps.tensors.end());
+  auto ofFirst = workingPrecisions(*first.model.graph), ofSecond = workingPrecisions(*second.model.graph);
+  for (const SharedTensor& tensor : tensors_) precisions_.push_back(std::max(ofFirst[tensor.first], ofSecond[tensor.second]));
   variations_.resize(tensors_.size());
   firstRunner_ = runnerFor(first.model, first.path);
   secondRunner_ = runnerFor(second.model, second.path);
@@ -51,8 +53,8 @@ const Tolerance& Comparison::toleranceOf(size_t index) const {
 
 TensorDifference Comparison::measure(size_t index, const Datum& expected, const Datum& actual, Leeway leeway) const {
   const bool inner = index >= outputCount_;
-  leeway.precision = std::max({leeway.precision, precision_,
-                               inner && precision_ >= defaultPrecision(ElementType::Float) ? kInnerPrecision : 0});
+  leeway.precision = std::max({leeway.precision, precisions_[index],
+                               inner && precisions_[index] >= defaultPrecision(ElementType::Float) ? kInnerPrecision : 0});
   return measureDifference(tensors_[index].first->name(), expected, actual, inner ? Tolerance() : toleranceOf(index),
                            leeway);
 }
@@ -103,7 +105,7 @@ bool Comparison::mayBeRounding(size_t index, const std::vector<TensorDifference>
     // A flipped rounding is small at first, so the walk goes on through tensors that are only nearly equal.
     if (differences[i].maxRelError <= 1e-5) exact.insert(tensors_[i].second);
   }
-  return precision_ > kInnerPrecision || roughnessBefore(*tensors_[index].second, exact).jumps;
+  return precisions_[index] > kInnerPrecision || roughnessBefore(*tensors_[index].second, exact).jumps;
 }
 
 /// Feeds the second model the first one's shared tensors, so that each region between them is compared on its own
@@ -161,7 +163,8 @@ bool Comparison::agrees(const Sample& sample, const std::vector<Datum>& expected
   try {
     actual = secondRunner_->run(sample.feed);
   } catch (const Error& error) {
-    if (error.kind() != Error::Kind::BadInput) throw;
+    // A rewrite of ours must not bring what cannot run.
+    if (error.kind() != Error::Kind::BadInput && !(options_.namesKeepContents && options_.runtime.allowFallback)) throw;
     result_.reason = cat("the second model fails where the first one runs (", sample.label, "): ", error.what());
     return false;
   }

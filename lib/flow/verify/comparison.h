@@ -40,7 +40,7 @@ class Comparison {
   /// The outputs, then the inner tensors: the order in which a runner gives them.
   std::vector<SharedTensor> tensors_;
   size_t outputCount_;
-  double precision_;
+  std::vector<double> precisions_;
   /// Only small regions can tell rounding from a small error.
   bool excusesRounding_;
   std::unique_ptr<Runner> firstRunner_, secondRunner_;

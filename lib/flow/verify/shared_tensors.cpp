@@ -146,13 +146,21 @@ Roughness roughnessBefore(const Value& value, const ValueSet& border) {
   return roughness;
 }
 
-double workingPrecision(const Model& model) {
-  double coarsest = 0;
-  for (const Node* node : allNodes(*model.graph)) {
-    if (node->outputCount() > 0 && !node->is(Op::Constant))
-      coarsest = std::max(coarsest, defaultPrecision(node->output().type()));
+std::unordered_map<const Value*, double> workingPrecisions(const Graph& graph) {
+  std::unordered_map<const Value*, double> precisions;
+  for (const Node* node : graph.nodes()) {
+    double coarsest = 0;
+    for (const Operands& values : {node->inputs(), node->captures()}) {
+      for (const Value* value : values) coarsest = std::max(coarsest, precisions[value]);
+    }
+    for (const Graph* subgraph : node->subgraphs()) {
+      for (const auto& [value, precision] : workingPrecisions(*subgraph)) coarsest = std::max(coarsest, precision);
+    }
+    for (size_t i = 0; i < node->outputCount() && !node->is(Op::Constant); ++i) {
+      precisions[&node->output(i)] = std::max(coarsest, defaultPrecision(node->output(i).type()));
+    }
   }
-  return coarsest;
+  return precisions;
 }
 
 std::string injectedName(const std::string& name) { return "injected " + name; }

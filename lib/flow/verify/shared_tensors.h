@@ -1,5 +1,6 @@
 #pragma once
 
+#include <unordered_map>
 #include <unordered_set>
 
 #include "runtime/exec/runner.h"
@@ -36,8 +37,8 @@ struct Roughness {
 };
 Roughness roughnessBefore(const Value& value, const ValueSet& border);
 
-/// The coarsest floating type that the model computes in, as a `defaultPrecision`.
-double workingPrecision(const Model& model);
+/// For each computed value, the coarsest floating type that goes into it, as a `defaultPrecision`.
+std::unordered_map<const Value*, double> workingPrecisions(const Graph& graph);
 
 /// A copy in which the readers of each named tensor read a new input instead, called `injectedName`.
 Model cutAt(const Model& model, const Strings& names);

@@ -93,10 +93,15 @@ VerifyStatus compare(const Subject& first, const Subject& second, const VerifyOp
   const TapChoice some = chooseSharedTensors(first.model, second.model, samples[0].feed, kUsualTapBytes);
   const VerifyStatus status = compareWith(some, first, second, options, samples, result);
   if (status != VerifyStatus::Failed || some.isComplete) return status;
-  result = blank;
   const double most = static_cast<double>(availableMemory()) / 16;
-  return compareWith({chooseSharedTensors(first.model, second.model, samples[0].feed, most).tensors}, first, second,
-                     options, samples, result);
+  try {
+    VerifyResult closer = blank;
+    closer.status = compareWith({chooseSharedTensors(first.model, second.model, samples[0].feed, most).tensors}, first, second, options, samples, closer);
+    result = std::move(closer);
+    return result.status;
+  } catch (const Error&) {
+    return status;  // The difference stands, though a limit keeps it from being located.
+  }
 }
 
 void requireKnownOutputs(const Model& model, const VerifyOptions& options) {
@@ -159,6 +164,10 @@ VerifyResult verify(LoadedModel& first, LoadedModel& second, const VerifyOptions
     result.status = VerifyStatus::Unsupported;
     result.reason = error.what();
     result.outputs.clear();
+  }
+  const std::vector<Node*> nodes = allNodes(*second.model.graph);
+  if (result.status == VerifyStatus::Passed && std::any_of(nodes.begin(), nodes.end(), [](const Node* node) { return node->is(Op::If); })) {
+    result.notes.emplace_back("Of each If, only the branches that the samples took were compared; --input can steer it.");
   }
   result.ms = watch.ms();
   return result;
