@@ -11,7 +11,7 @@ function(onnxfold_library name)
     set(arg_FOLDERS ${CMAKE_CURRENT_SOURCE_DIR})
   endif()
   onnxfold_sources(sources ${arg_FOLDERS})
-  add_library(onnxfold_${name} STATIC ${sources} ${PROJECT_SOURCE_DIR}/cmake/empty.cpp)
+  add_library(onnxfold_${name} STATIC ${sources})
   target_include_directories(onnxfold_${name} PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/lib
                                                      ${PROJECT_SOURCE_DIR}/lib/include)
   target_link_libraries(onnxfold_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
