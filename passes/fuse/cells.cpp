@@ -223,7 +223,7 @@ Outcome fuseGru(const Node& root, Patch& patch) {
 Pass fuseCellsPass() {
   return {
       .name = "fuse-cells",
-      .description = "Makes an LSTM or GRU node of each step that is written out; ONNX Runtime may run it more slowly.",
+      .description = "Makes an LSTM or GRU node of each step that is written out; it copies the weights for each step.",
       .phase = Phase::Fuse,
       .targets = kForFusingTargets,
       .byDefault = false,

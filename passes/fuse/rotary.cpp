@@ -26,19 +26,19 @@ bool isHalfOf(const Value& value, const Value& x, int64_t which, bool interleave
          });
 }
 
-const Value& beforeReshaping(const Value& value) {
-  const Node* node = value.producer();
-  return node != nullptr && hasTrait(*node, kReshaping) ? node->input(0) : value;
+const Value& beforeReshaping(const Value* value) {
+  const Node* node = value->producer();
+  return node != nullptr && hasTrait(*node, kReshaping) ? node->input(0) : *value;
 }
 
 /// Each pair (a, b) of neighbours as (-b, a): the two are stacked on a new last axis, which is then merged.
 bool isPairRotationOf(const Value& value, const Value& x) {
-  const Node* concat = value.shape() == x.shape() ? soleProducer(beforeReshaping(value), Op::Concat) : nullptr;
+  const Node* concat = value.shape() == x.shape() ? soleProducer(beforeReshaping(&value), Op::Concat) : nullptr;
   if (concat == nullptr || concat->inputCount() != 2) return false;
   if (lastSize(concat->input(0)) != 1 || lastSize(concat->output()) != 2) return false;
-  const Node* neg = beforeReshaping(concat->input(0)).producerIf(Op::Neg);
-  return neg != nullptr && isHalfOf(beforeReshaping(neg->input(0)), x, 1, true) &&
-         isHalfOf(beforeReshaping(concat->input(1)), x, 0, true);
+  const Node* neg = beforeReshaping(&concat->input(0)).producerIf(Op::Neg);
+  return neg != nullptr && isHalfOf(beforeReshaping(&neg->input(0)), x, 1, true) &&
+         isHalfOf(beforeReshaping(&concat->input(1)), x, 0, true);
 }
 
 /// Concat(-back, front).

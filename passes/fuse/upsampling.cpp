@@ -1,4 +1,5 @@
 #include "passes/fuse/fuse.h"
+#include "passes/match/permutation.h"
 #include "passes/match/repetition.h"
 
 namespace onnxfold {
@@ -6,6 +7,17 @@ namespace fuse {
 namespace {
 
 using namespace match;
+
+/// Whether the value comes from this Transpose through a few elementwise nodes, so that an opposite one will cancel.
+bool comesFromTranspose(const Value* value, const Ints& perm) {
+  constexpr int kFarthest = 4;
+  for (int step = 0; step < kFarthest && value->producer() != nullptr; ++step) {
+    const Node& node = *value->producer();
+    if (!hasTrait(node, kElementwise)) return permOf(&node) == perm;
+    value = &node.input(0);
+  }
+  return false;
+}
 
 Outcome fuseUpsampling(const Node& reshape, Patch& patch) {
   constexpr int64_t kLargestFactor = 64;
@@ -15,13 +27,21 @@ Outcome fuseUpsampling(const Node& reshape, Patch& patch) {
   // Height and width, with the channels before or after them. One repeated axis is rather the heads of attention.
   const Ints& factors = repetition->factors;
   if (factors[0] != 1 || factors[2] == 1 || (factors[1] == 1) == (factors[3] == 1)) return noMatch();
+  const Ints channelsLast = {0, 2, 3, 1};
+  if (factors[3] == 1 && !comesFromTranspose(repetition->source, channelsLast)) {
+    return miss(reshape, "with the channels last, a Resize would be slower in ONNX Runtime");
+  }
   ResizeParams params{.coordinates = ResizeParams::Coordinates::Asymmetric, .rounding = ResizeParams::Rounding::Floor};
   for (const int64_t factor : factors) {
     if (factor > kLargestFactor) return noMatch();
     params.scales.push_back(static_cast<float>(factor));
   }
   if (patch.opset() < 11) return miss(reshape, "it ends a Resize, which needs --opset 11");
-  return patch.replace(reshape, patch.add(Op::Resize, {repetition->source}, params));
+  if (factors[1] == 1) return patch.replace(reshape, patch.add(Op::Resize, {repetition->source}, params));
+  params.scales = permuted(params.scales, inverse(channelsLast));
+  const Value& planes = addMergedTranspose(patch, *repetition->source, inverse(channelsLast));
+  const Value& image = patch.add(Op::Resize, {&planes}, params);
+  return patch.replace(reshape, addTranspose(patch, image, channelsLast));
 }
 
 }  // namespace

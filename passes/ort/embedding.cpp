@@ -23,13 +23,13 @@ bool takesFirstRows(const Node& slice) {
 
 /// For one term of a sum [batch, length, width].
 std::optional<Lookup> lookupOf(const Value& term, const Value& sum, Patch& patch) {
-  if (term.rank() < 2 || !broadcastsInto(term, sum) || lastSize(term) != lastSize(sum)) return std::nullopt;
-  if (term.facts().dim(-2) != sum.facts().dim(1)) return std::nullopt;
+  if (term.rank() < 2 || lastSize(term) != lastSize(sum)) return std::nullopt;
   if (const Node* gather = soleProducer(term, Op::Gather)) {
-    const bool fits = gather->constantInput(0) != nullptr && gather->input(0).rank() == 2 && term.rank() == 3 &&
-                      read<AxisParams>(*gather).axis == 0;
+    const bool fits =
+        gather->constantInput(0) != nullptr && gather->input(0).rank() == 2 && read<AxisParams>(*gather).axis == 0;
     return fits ? std::optional(Lookup{&gather->input(0), &gather->input(1)}) : std::nullopt;
   }
+  if (!broadcastsInto(term, sum) || term.facts().dim(-2) != sum.facts().dim(1)) return std::nullopt;
   const Node* unsqueeze = term.producerIf(Op::Unsqueeze);
   const bool addsBatch = unsqueeze != nullptr && unsqueeze->input(0).rank() == 2 && term.facts().dim(0) == 1 &&
                          lastSize(unsqueeze->input(0)) == lastSize(term);
@@ -58,7 +58,7 @@ const Value* addNarrowIds(Patch& patch, const Value* ids) {
 Outcome fuseEmbedding(const Node& root, Patch& patch) {
   const std::optional<fuse::Normalization> norm = normalizationAt(root);
   const Node* add = norm && norm->centered ? norm->input->producerIf(Op::Add) : nullptr;
-  if (add == nullptr || norm->scale == nullptr || norm->bias == nullptr || patch.opset() < 7) return noMatch();
+  if (add == nullptr || norm->scale == nullptr || norm->bias == nullptr || patch.opset() < 8) return noMatch();
   const Value& sum = add->output();
   if (sum.rank() != 3 || norm->axes != Ints{2} || !lastSize(sum) || sum.uses().size() > norm->reads) return noMatch();
   if (sum.type() != ElementType::Float || norm->last->output().type() != ElementType::Float) return noMatch();
@@ -73,7 +73,11 @@ Outcome fuseEmbedding(const Node& root, Patch& patch) {
   const Dims tokens(sum.shape()->begin(), sum.shape()->end() - 1);
   const auto isPerToken = [&](const Lookup& lookup) { return lookup.ids != nullptr && lookup.ids->shape() == tokens; };
   if (lookups.end() - std::stable_partition(lookups.begin(), lookups.end(), isPerToken) > 1) return noMatch();
-  const Lookup words = lookups.front(), positions = lookups.back();
+  const Lookup words = lookups.front();
+  Lookup positions = lookups.back();
+  if (positions.ids != nullptr && !isPerToken(positions) && positions.ids->shape() != Dims{1, tokens[1]}) {
+    positions.ids = &patch.add(Op::Expand, {positions.ids, &patch.add(Op::Shape, {words.ids})});
+  }
   const Lookup segments = lookups.size() == 3 ? lookups[1] : Lookup{};
   if (norm->scale->constant() == nullptr || norm->bias->constant() == nullptr) return noMatch();
   const Value* scale = fuse::asNormParameter(patch, *norm->scale, *norm);
