@@ -145,7 +145,7 @@ Ints broadcastStrides(const Shape& from, const Shape& to) {
   return joined(Ints(to.size() - from.size()), strides);
 }
 
-const Tensor& fitting(const Tensor& tensor, const Shape& shape) {
+Tensor fitting(const Tensor& tensor, const Shape& shape) {
   broadcastStrides(tensor.shape(), shape);
   return tensor;
 }

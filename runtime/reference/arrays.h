@@ -65,7 +65,7 @@ Shape broadcastShape(const Shape& a, const Shape& b);
 /// The strides that read an array of shape `from` as one of shape `to`. Throws unless it broadcasts to that.
 Ints broadcastStrides(const Shape& from, const Shape& to);
 /// The tensor itself, after checking that it broadcasts to `shape` without enlarging it.
-const Tensor& fitting(const Tensor& tensor, const Shape& shape);
+Tensor fitting(const Tensor& tensor, const Shape& shape);
 /// One number, or one for each index of `axis`, shaped so that it broadcasts to `shape`.
 Tensor alongAxis(const Tensor& values, const Shape& shape, int64_t axis);
 /// Steps to the next index in row-major order. After the last one it is all zeros again, and gives false.

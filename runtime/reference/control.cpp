@@ -81,6 +81,7 @@ std::vector<Tensor> scanOnce(RunContext& context, const ScanParams& params, cons
     for (size_t i = 0; i < params.states; ++i) inputs[i] = std::move(results[i]);
   }
   std::vector<Tensor> outputs;
+  outputs.reserve(params.states + stacked.size());
   for (size_t i = 0; i < params.states; ++i) outputs.push_back(tensorOf(inputs[i]));
   for (size_t i = 0; i < stacked.size(); ++i) {
     if (params.outputs[i].reverse) std::reverse(stacked[i].begin(), stacked[i].end());

@@ -72,6 +72,7 @@ void einsum(Call& call) {
   const auto params = call.params<EinsumParams>();
   require(filtered(params.output, {}, false) == params.output, "the output repeats a label");
   std::vector<Term> terms;
+  terms.reserve(call.inputCount());
   for (size_t i = 0; i < call.inputCount(); ++i) terms.push_back({call.input(i), params.inputs[i]});
   Term result = terms[0];
   for (size_t i = 1; i < terms.size(); ++i) {

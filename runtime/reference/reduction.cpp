@@ -40,7 +40,7 @@ Tensor magnitudes(const Tensor& x) {
 }
 
 Tensor mean(const Tensor& x, const Ints& axes) {
-  const Tensor sum = foldAxes(Op::Add, x, axes);
+  Tensor sum = foldAxes(Op::Add, x, axes);
   const int64_t count = sum.size() > 0 ? x.size() / sum.size() : 0;
   if (count == 0 && isIntegral(x.type())) return sum;
   return arithmetic(Op::Div, sum, Tensor::scalar(sum.type(), static_cast<double>(count)));

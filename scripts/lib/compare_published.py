@@ -18,7 +18,16 @@ import onnxruntime
 from published_models import SOURCES, Feed, candidate_inputs, fetch
 
 PEERS = ("onnxsim", "onnxslim")
-COLUMNS = ("model", "nodes", *PEERS, "onnxfold", "verification", "error of the result", "error of the runtime", "faults")
+COLUMNS = (
+    "model",
+    "nodes",
+    *PEERS,
+    "onnxfold",
+    "verification",
+    "error of the result",
+    "error of the runtime",
+    "faults",
+)
 # As a share of an output's largest value.
 TOLERANCE = 1e-3
 
@@ -78,7 +87,9 @@ def peer_nodes(peer: str, model: Path, scratch: Path) -> int | None:
 
 def write_samples(source: str, model: Path, folder: Path) -> list[Feed]:
     names = {value.name for value in onnx.load(model, load_external_data=False).graph.input}
-    feeds = [{k: v for k, v in candidate_inputs(source, model, longer).items() if k in names} for longer in (False, True)]
+    feeds = [
+        {k: v for k, v in candidate_inputs(source, model, longer).items() if k in names} for longer in (False, True)
+    ]
     folder.mkdir()
     for index, feed in enumerate(feeds):
         np.savez(folder / f"{index}.npz", **feed)
@@ -101,7 +112,9 @@ def compare(tool: Path, source: str, model: Path, scratch: Path) -> tuple[list[o
         "a peer leaves fewer nodes": any(count is not None and count < nodes for count in peers),
     }
     counts = [nodes_in(model), *("fails" if count is None else count for count in peers), nodes]
-    return [*counts, status, f"{result_error:.0e}", f"{runtime_error:.0e}"], [name for name, found in faults.items() if found]
+    return [*counts, status, f"{result_error:.0e}", f"{runtime_error:.0e}"], [
+        name for name, found in faults.items() if found
+    ]
 
 
 def print_row(*cells: object) -> None:

@@ -63,7 +63,11 @@ def candidate_inputs(source: str, model: Path, longer: bool) -> Feed:
     if source == "minilm":
         mask = np.ones((batch, steps), np.int64)
         mask[-1, -3:] = 0
-        return {"input_ids": random.integers(1000, 9000, mask.shape), "attention_mask": mask, "token_type_ids": 0 * mask}
+        return {
+            "input_ids": random.integers(1000, 9000, mask.shape),
+            "attention_mask": mask,
+            "token_type_ids": 0 * mask,
+        }
     if source == "piper":
         # The first and the last scale are those of the noise.
         scales = np.array([0, 1, 0], np.float32)

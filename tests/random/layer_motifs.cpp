@@ -96,7 +96,7 @@ const Value& pool(Grower& g, const Value& input) {
   const Value& x = maybePadded(g, input);
   const Op op = pick(g.random, {Op::MaxPool, Op::MaxPool, Op::AveragePool, Op::AveragePool, Op::LpPool});
   PoolParams params{anyWindow(g, x, op == Op::MaxPool), op == Op::AveragePool && g.chance(0.5)};
-  params.window.ceilMode = params.window.autoPad == AutoPad::NotSet && g.chance(0.25);
+  params.window.ceilMode = g.chance(0.25);
   return g.chance(0.15) ? g.add(pick(g.random, {Op::GlobalAveragePool, Op::GlobalMaxPool}), {&x})
                         : g.add(op, {&x}, params);
 }

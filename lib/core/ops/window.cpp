@@ -50,7 +50,7 @@ Dim Window::outputSize(size_t axis, const Dim& inputSize) const {
   const Dim stride = strides[axis];
   if (isSame(autoPad)) return ceilDiv(inputSize, stride);
   const Dim room = inputSize + (padsBegin[axis] + padsEnd[axis] - extent(axis));
-  if (!ceilMode || autoPad == AutoPad::Valid) return floorDiv(room, stride) + 1;
+  if (!ceilMode) return floorDiv(room, stride) + 1;
   const Dim count = ceilDiv(room, stride) + 1;
   return max(count - 1, min(count, ceilDiv(inputSize + padsBegin[axis], stride)));
 }
@@ -59,7 +59,7 @@ std::optional<Window> Window::withExplicitPads(const Dims& spatialSizes) const {
   if (autoPad == AutoPad::NotSet) return *this;
   Window result = *this;
   result.autoPad = AutoPad::NotSet;
-  result.ceilMode = false;
+  result.ceilMode = ceilMode && autoPad == AutoPad::Valid;
   for (size_t axis = 0; axis < rank() && isSame(autoPad); ++axis) {
     const Dim size = axis < spatialSizes.size() ? spatialSizes[axis] : Dim::fresh();
     const auto total = max((outputSize(axis, size) - 1) * strides[axis] + extent(axis) - size, 0).constant();

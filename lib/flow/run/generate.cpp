@@ -5,6 +5,7 @@
 #include "core/base/checked.h"
 #include "core/base/hash.h"
 #include "core/base/random.h"
+#include "core/sym/analysis.h"
 #include "core/tensor/convert.h"
 #include "flow/run/input_domain.h"
 #include "flow/run/inputs.h"
@@ -32,10 +33,33 @@ constexpr std::array<Style, 8> kStyles = {{
     {1, 1, 1, 0, 1, true},
 }};
 
+/// Whether an output's size depends on the data, as that of speech does.
+bool growsWithData(const Graph& graph) {
+  Dims given;
+  for (const Value* input : graph.inputs()) {
+    for (const Dim& dim : input->shape().value_or(Dims())) given.push_back(dim);
+  }
+  for (const Value* output : graph.outputs()) {
+    if (!output->shape()) return true;
+    for (const Dim& dim : *output->shape()) {
+      for (const Dim& symbol : symbolsIn(dim)) {
+        if (std::count(given.begin(), given.end(), symbol) == 0) return true;
+      }
+    }
+  }
+  return false;
+}
+
+bool hasTokenInput(const Graph& graph) {
+  return std::any_of(graph.inputs().begin(), graph.inputs().end(), [](const Value* input) {
+    return isInteger(input->type()) && input->rank() >= 2 && !input->facts().staticShape();
+  });
+}
+
 class Generator {
  public:
-  Generator(const InputOptions& options, int attempt)
-      : options_(options), attempt_(attempt), style_(kStyles[attempt % kStyles.size()]) {}
+  Generator(const InputOptions& options, int attempt, bool fewTokens)
+      : options_(options), attempt_(attempt), fewTokens_(fewTokens), style_(kStyles[attempt % kStyles.size()]) {}
 
   /// Makes generated inputs agree with a given one.
   void adopt(const Value& input, const Shape& shape) {
@@ -106,7 +130,9 @@ class Generator {
     }
     if (isImage && axis == 1 && input.rank() == 4 && !(*input.shape())[3].isConstant()) return 3;
     const int64_t size = (isImage ? style_.image : style_.length) + extra;
-    return input.rank() > 4 ? (size + 6) / 7 : size;
+    // Each token may become thousands of samples.
+    const bool areTokens = fewTokens_ && attempt_ < 2 && isInteger(input.type());
+    return input.rank() > 4 || areTokens ? (size + 6) / 7 : size;
   }
 
   std::function<double(int64_t)> drawerFor(const Value& input, const Shape& shape, Random& random) const {
@@ -141,6 +167,7 @@ class Generator {
 
   std::function<double(int64_t)> realDrawer(int64_t count, Random& random) const {
     // A few floats are most often scales or rates, so they start out positive.
+    if (count <= 4 && attempt_ < 2 && fewTokens_) return [&random](int64_t) { return random.uniform(0.9, 1.5); };
     if (count <= 4 && attempt_ == 1) return [&random](int64_t) { return random.uniform(-4, -0.25); };
     if (style_.positive || (count <= 4 && attempt_ == 0)) return [&random](int64_t) { return random.uniform(0.25, 1); };
     // Pooling averages plain noise away, so a slow zigzag lies under it.
@@ -153,6 +180,7 @@ class Generator {
 
   const InputOptions& options_;
   int attempt_;
+  bool fewTokens_;
   Style style_;
   std::vector<std::pair<Dim, int64_t>> sizes_;
   std::optional<int64_t> shortestLength_;
@@ -191,7 +219,7 @@ Sample generateSample(const Model& model, const InputOptions& options, int attem
   requireKnownInputs(options.shapes, graph);
   requireKnownInputs(options.ranges, graph);
   requireKnownInputs(given, graph);
-  Generator generator(options, attempt);
+  Generator generator(options, attempt, growsWithData(graph) && hasTokenInput(graph));
   for (const Value* input : graph.inputs()) {
     const auto datum = given.find(input->name());
     const auto shape = options.shapes.find(input->name());

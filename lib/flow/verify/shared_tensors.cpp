@@ -13,6 +13,8 @@ namespace {
 constexpr size_t kMostTaps = 20'000;
 /// Stands for a size that depends on data, where only the order of magnitude matters.
 constexpr double kUsualSize = 128;
+/// The same for the last axis of [batch, channels, time]: speech has tens of thousands of steps.
+constexpr double kUsualDuration = 16384;
 
 bool isAnyOf(const Node& node, std::initializer_list<Op> ops) {
   return std::find(ops.begin(), ops.end(), node.op()) != ops.end();
@@ -39,7 +41,7 @@ bool jumps(const Node& node) {
 }
 
 double estimatedBytes(const Value& value) {
-  double bytes = 4;
+  double bytes = value.rank() == 3 && !value.shape()->back().isConstant() ? 4 * kUsualDuration / kUsualSize : 4;
   for (const Dim& dim : value.shape().value_or(Dims{Dim::fresh(), Dim::fresh()})) {
     bytes *= dim.isConstant() ? static_cast<double>(dim.value()) : kUsualSize;
   }
