@@ -45,7 +45,7 @@ def call(*command: object) -> str:
 
 def count_nodes(graph: onnx.GraphProto) -> int:
     inner = (count_nodes(a.g) for node in graph.node for a in node.attribute if a.HasField("g"))
-    return sum(node.op_type != "Constant" for node in graph.node) + sum(inner)
+    return int(sum(node.op_type != "Constant" for node in graph.node) + sum(inner))
 
 
 def nodes_in(model: Path) -> int:

@@ -74,6 +74,7 @@ const Value& Grower::weights(const Shape& shape, double low, double high) {
 const Value& Grower::peerOf(const Value& x) {
   Operands peers = results_;
   std::erase_if(peers, [&](const Value* peer) { return peer == &x || !sameShape(peer->facts(), x.facts()); });
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): a Value is never a temporary.
   return peers.empty() ? x : *pick(random, peers);
 }
 

@@ -76,6 +76,7 @@ Window anyWindow(Grower& g, const Value& x, bool dilates) {
   return window;
 }
 
+// NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): a Value is never a temporary.
 const Value& maybePadded(Grower& g, const Value& x) { return g.chance(0.4) ? pad(g, x) : x; }
 
 const Value& conv(Grower& g, const Value& input) {
@@ -142,6 +143,7 @@ const Value& softmax(Grower& g, const Value& x) {
 const Value& search(Grower& g, const Value& x) {
   g.sideOutputs.push_back(
       &g.add(pick(g.random, {Op::ArgMax, Op::ArgMin}), {&x}, ArgParams{g.anyAxis(x), g.chance(0.5)}));
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): a Value is never a temporary.
   return x;
 }
 

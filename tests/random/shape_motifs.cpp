@@ -48,6 +48,7 @@ const Value& expression(Grower& g, const Value& x, int64_t depth) {
 const Value& sizeOutput(Grower& g, const Value& x) {
   g.sideOutputs.push_back(g.chance(0.3) ? &g.add(pick(g.random, {Op::Shape, Op::Size}), {&x})
                                         : &expression(g, x, g.between(1, 3)));
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): a Value is never a temporary.
   return x;
 }
 
@@ -70,6 +71,7 @@ const Value& transpose(Grower& g, const Value& x) {
 
 const Value& growOrKeep(Grower& g, const Value& x) {
   const Value* y = g.grow(x);
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): a Value is never a temporary.
   return y != nullptr ? *y : x;
 }
 
