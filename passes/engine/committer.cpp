@@ -32,7 +32,9 @@ bool breaksQuantizedGroup(const Change::Rewire& rewire) {
 
 /// An operator that we do not know may be there for its effect.
 bool mayHaveEffect(const Node& node, const Model& model) {
-  const auto isForeign = [&](const Node* each) { return each->is(Op::Unknown) && model.findFunction(*each) == nullptr; };
+  const auto isForeign = [&](const Node* each) {
+    return each->is(Op::Unknown) && model.findFunction(*each) == nullptr;
+  };
   for (const Graph* subgraph : node.subgraphs()) {
     const std::vector<Node*> inner = allNodes(*subgraph);
     if (std::any_of(inner.begin(), inner.end(), isForeign)) return true;

@@ -26,14 +26,16 @@ std::unordered_map<const Node*, const Node*> findSources(const Change& change) {
     if (claimed.insert(old).second) sources.emplace(now, old);
   }
   std::vector<const Node*> lastFirst = change.removed;
-  std::stable_sort(lastFirst.begin(), lastFirst.end(), [](const Node* a, const Node* b) { return a->position > b->position; });
+  std::stable_sort(lastFirst.begin(), lastFirst.end(),
+                   [](const Node* a, const Node* b) { return a->position > b->position; });
   std::unordered_map<Op, std::vector<const Node*>> byOp;
   for (const Node* node : lastFirst) {
     if (!claimed.contains(node)) byOp[node->op()].push_back(node);
   }
   for (const Node* node : change.added) {
     std::vector<const Node*>& candidates = byOp[node->op()];
-    if (!candidates.empty() && node->name.empty() && sources.emplace(node, candidates.back()).second) candidates.pop_back();
+    if (!candidates.empty() && node->name.empty() && sources.emplace(node, candidates.back()).second)
+      candidates.pop_back();
   }
   return sources;
 }
@@ -78,13 +80,15 @@ void Namer::name(const Change& change, const std::unordered_set<const Value*>& h
   }
 }
 
-void Namer::nameValues(Node& node, const Node* source, const std::string& stem, std::unordered_set<const Value*>& unnamed) {
+void Namer::nameValues(Node& node, const Node* source, const std::string& stem,
+                       std::unordered_set<const Value*>& unnamed) {
   for (size_t i = 0; i < node.outputCount(); ++i) {
     Value& output = node.output(i);
     if (unnamed.erase(&output) == 0) continue;
     const bool hasModel = source != nullptr && i < source->outputCount();
     const bool isCopy = !node.output().name().empty() && node.is(Op::Unknown);
-    const bool leftOut = output.name().empty() && !output.isUsed() && (isCopy || (hasModel && source->output(i).name().empty()));
+    const bool leftOut =
+        output.name().empty() && !output.isUsed() && (isCopy || (hasModel && source->output(i).name().empty()));
     if (leftOut && !node.is(Op::Split)) continue;
     std::string wish = output.name().empty() && hasModel ? shortened(source->output(i).name()) : output.name();
     output.setName(values_.unique(wish.empty() ? cat(stem, '_', node.type()) : wish));

@@ -33,7 +33,8 @@ Pins::Pins(Graph& graph, const std::set<std::string>& names) : graph_(graph), tr
   }
   for (const std::string& name : names) {
     if (known.contains(name)) continue;
-    badInput("cannot keep ", quote(name), ": no node or tensor has that name", didYouMean(name, {known.begin(), known.end()}));
+    badInput("cannot keep ", quote(name), ": no node or tensor has that name",
+             didYouMean(name, {known.begin(), known.end()}));
   }
 }
 

@@ -51,7 +51,11 @@ void dropUncalledFunctions(Model& model) {
 class Engine final : public Rewriter {
  public:
   Engine(Model& model, const RewriteOptions& options)
-      : model_(model), options_(options), passes_(selectPasses(options)), committer_(model, options, touched_), rulesByOp_(static_cast<size_t>(Op::Count)) {
+      : model_(model),
+        options_(options),
+        passes_(selectPasses(options)),
+        committer_(model, options, touched_),
+        rulesByOp_(static_cast<size_t>(Op::Count)) {
     for (size_t pass = 0; pass < passes_.size(); ++pass) {
       journal_.passes.push_back({std::string(passes_[pass]->name)});
       for (const Rule& rule : passes_[pass]->rules) {
@@ -113,15 +117,18 @@ class Engine final : public Rewriter {
       key = cat(rule, ':', change->rewires.empty() ? root.label() : change->rewires[0].old->name());
       if (options_.denied.contains(key)) return miss(root, "verification found that the rewrite changes the result");
     }
-    if (std::string reason = committer_.objection(patch, *change); !reason.empty()) return miss(root, std::move(reason));
+    if (std::string reason = committer_.objection(patch, *change); !reason.empty())
+      return miss(root, std::move(reason));
     committer_.commit(patch, *change);
     ++journal_.passes[pass_].rewrites;
     largestGraph_ = std::max(largestGraph_, root.graph()->nodeCount());
     if (++journal_.rewriteCount > 10'000 + 100 * largestGraph_) {
-      unsupported("the limit on rewrites is passed: rule ", rule, " of pass ", passes_[pass_]->name, " does not settle at ", root.describe(), "; --skip leaves a pass out");
+      unsupported("the limit on rewrites is passed: rule ", rule, " of pass ", passes_[pass_]->name,
+                  " does not settle at ", root.describe(), "; --skip leaves a pass out");
     }
     if (options_.explain) record(rule, std::move(key), *change);
-    if (options_.progress && journal_.rewriteCount % 1024 == 0) options_.progress("rewriting", journal_.rewriteCount, 0);
+    if (options_.progress && journal_.rewriteCount % 1024 == 0)
+      options_.progress("rewriting", journal_.rewriteCount, 0);
     return patch.done();
   }
 
@@ -138,7 +145,9 @@ class Engine final : public Rewriter {
 
   void noteMiss(std::string_view rule, const Outcome& outcome) {
     if (!noted_.insert(cat(outcome.node->id(), ' ', outcome.reason)).second) return;
-    misses_[static_cast<size_t>(phase_)].push_back({std::string(passes_[pass_]->name), std::string(rule), std::string(outcome.node->type()), outcome.node->label(), outcome.reason});
+    misses_[static_cast<size_t>(phase_)].push_back({std::string(passes_[pass_]->name), std::string(rule),
+                                                    std::string(outcome.node->type()), outcome.node->label(),
+                                                    outcome.reason});
   }
 
   void visit(const Node& node, bool withSimplify) {

@@ -7,7 +7,9 @@
 namespace onnxfold {
 namespace {
 
-bool lists(const Strings& names, std::string_view name) { return std::find(names.begin(), names.end(), name) != names.end(); }
+bool lists(const Strings& names, std::string_view name) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
 
 unsigned bitOf(Target target) {
   return target == Target::Standard ? kForStandard : target == Target::OnnxRuntime ? kForOnnxRuntime : kForConservative;
@@ -29,7 +31,8 @@ std::vector<const Pass*> selectPasses(const RewriteOptions& options) {
   std::erase_if(passes, [&](const Pass* pass) {
     const bool named = lists(options.only, pass->name) || lists(options.enable, pass->name);
     const bool serves = (pass->targets & bitOf(options.target)) != 0;
-    if (named && !serves) badInput("the pass ", quote(pass->name), " does not serve this target; see `onnxfold passes`");
+    if (named && !serves)
+      badInput("the pass ", quote(pass->name), " does not serve this target; see `onnxfold passes`");
     return !serves || lists(options.skip, pass->name) || !(named || (options.only.empty() && pass->byDefault));
   });
   return passes;

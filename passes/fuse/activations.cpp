@@ -130,8 +130,7 @@ std::optional<Swish> matchSwish(const Node& root) {
 
 Pass fuseActivationsPass() {
   return {.name = "fuse-activations",
-          .description =
-              "Finds Gelu, HardSigmoid, HardSwish and Mish where they are written out.",
+          .description = "Finds Gelu, HardSigmoid, HardSwish and Mish where they are written out.",
           .phase = Phase::Fuse,
           .targets = kForFusingTargets,
           .rules = {{"gelu", {Op::Mul, Op::Div}, fuse::fuseGelu},

@@ -21,7 +21,8 @@ std::optional<Rectifier> slopeProduct(const Value& value) {
   const Node* mul = soleProducer(value, Op::Mul);
   if (mul == nullptr || !hasTrait(*mul, kElementwise) || !isFloatOrHalf(value.type())) return std::nullopt;
   const size_t side = mul->constantInput(0) != nullptr ? 0 : 1;
-  if (mul->constantInput(side) == nullptr || !broadcastsInto(mul->input(side), mul->input(1 - side))) return std::nullopt;
+  if (mul->constantInput(side) == nullptr || !broadcastsInto(mul->input(side), mul->input(1 - side)))
+    return std::nullopt;
   return Rectifier{&mul->input(1 - side), &mul->input(side)};
 }
 
@@ -98,12 +99,13 @@ Pass fuseLeakyReluPass() {
 }
 
 Pass fusePReluPass() {
-  return {.name = "fuse-prelu",
-          .description = "Turns a written-out rectifier with many slopes into PRelu, which ONNX Runtime runs more slowly.",
-          .phase = Phase::Fuse,
-          .targets = kForFusingTargets,
-          .byDefault = false,
-          .rules = {{"prelu", {Op::Max, Op::Where, Op::Add, Op::Sub}, fuse::fusePRelu}}};
+  return {
+      .name = "fuse-prelu",
+      .description = "Turns a written-out rectifier with many slopes into PRelu, which ONNX Runtime runs more slowly.",
+      .phase = Phase::Fuse,
+      .targets = kForFusingTargets,
+      .byDefault = false,
+      .rules = {{"prelu", {Op::Max, Op::Where, Op::Add, Op::Sub}, fuse::fusePRelu}}};
 }
 
 }  // namespace onnxfold

@@ -60,7 +60,9 @@ bool needsExactResult(const Node& last, const Value& input) {
       if (use.node == nullptr || use.node->outputCount() == 0) continue;
       const Node& user = *use.node;
       if (jumpsWithLastDigit(user) || (user.is(Op::Resize) && use.index > 0)) return true;
-      if (hasTrait(user, kElementwise) || hasTrait(user, kMovesData) || hasTrait(user, kReshaping) || user.is(Op::Concat)) values.push_back(&user.output());
+      if (hasTrait(user, kElementwise) || hasTrait(user, kMovesData) || hasTrait(user, kReshaping) ||
+          user.is(Op::Concat))
+        values.push_back(&user.output());
     }
   }
   return false;

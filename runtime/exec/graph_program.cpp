@@ -23,7 +23,8 @@ GraphProgram::GraphProgram(const Graph& graph, Operands results) : results_(std:
     Operands& dying = dying_.emplace_back();
     for (const Operands& values : {node.inputs(), node.captures()}) {
       for (const Value* value : values) {
-        if (value != nullptr && needed.insert(value).second && value->graph() == &graph && value->constant() == nullptr) dying.push_back(value);
+        if (value != nullptr && needed.insert(value).second && value->graph() == &graph && value->constant() == nullptr)
+          dying.push_back(value);
       }
     }
   }
@@ -45,7 +46,8 @@ Plan& GraphProgram::planFrom(size_t start, const Scope& scope, FoldCache& folds,
       const auto last = lastUse_.find(&value);
       return last != lastUse_.end() && last->second >= start + length;
     };
-    plans.push_back(std::make_unique<Plan>(makeStretch(std::span(nodes_).subspan(start), scope, folds, isNeededAfter), context));
+    plans.push_back(
+        std::make_unique<Plan>(makeStretch(std::span(nodes_).subspan(start), scope, folds, isNeededAfter), context));
     found = plans.end() - 1;
     if (evicts) context.weights.dropUnleased();
   }

@@ -42,7 +42,8 @@ Ints Layout::order() const {
     if (shape[i] != 1 && strides[i] != 0) places.push_back(static_cast<int64_t>(i));
   }
   Ints sorted = places;
-  std::sort(sorted.begin(), sorted.end(), [&](int64_t a, int64_t b) { return strides[a] != strides[b] ? strides[a] > strides[b] : a < b; });
+  std::sort(sorted.begin(), sorted.end(),
+            [&](int64_t a, int64_t b) { return strides[a] != strides[b] ? strides[a] > strides[b] : a < b; });
   Ints result(shape.size());
   std::iota(result.begin(), result.end(), 0);
   for (size_t i = 0; i < places.size(); ++i) result[places[i]] = sorted[i];

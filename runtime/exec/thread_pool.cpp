@@ -31,7 +31,8 @@ struct alignas(64) Share {
     for (uint64_t seen = range.load(std::memory_order_relaxed);;) {
       const uint64_t first = seen & UINT32_MAX, end = seen >> 32;
       if (first >= end) return -1;
-      if (range.compare_exchange_weak(seen, fromFront ? seen + 1 : seen - (uint64_t{1} << 32), std::memory_order_acquire, std::memory_order_relaxed)) {
+      if (range.compare_exchange_weak(seen, fromFront ? seen + 1 : seen - (uint64_t{1} << 32),
+                                      std::memory_order_acquire, std::memory_order_relaxed)) {
         return static_cast<int64_t>(fromFront ? first : end - 1);
       }
     }
@@ -90,7 +91,8 @@ int usableCores() {
 
 ThreadPool::ThreadPool(int threads) : state_(std::make_unique<State>(std::max(threads, 1))) {
   try {
-    for (int worker = 1; worker < threads; ++worker) state_->workers.emplace_back([this, worker] { state_->serve(worker); });
+    for (int worker = 1; worker < threads; ++worker)
+      state_->workers.emplace_back([this, worker] { state_->serve(worker); });
   } catch (const std::system_error&) {
     return;  // The threads that did start take over the others' shares.
   }

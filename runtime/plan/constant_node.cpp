@@ -15,7 +15,8 @@ constexpr size_t kWeightBytes = 16 << 10;
 
 /// Whether the node's result depends on nothing that could make it fail once its shapes are checked.
 bool cannotFail(const Node& node, const Facts& result) {
-  if (node.is(Op::DequantizeLinear) || node.is(Op::MsDequantizeLinear) || node.is(Op::Concat) || node.is(Op::Slice)) return true;
+  if (node.is(Op::DequantizeLinear) || node.is(Op::MsDequantizeLinear) || node.is(Op::Concat) || node.is(Op::Slice))
+    return true;
   return hasTrait(node, kElementwise) && isFloating(result.type);
 }
 
@@ -30,13 +31,15 @@ Tensor deferred(const Node& node, std::span<const Datum> inputs, ElementType typ
   }
   Node& copy = graph->add(Node::create(node.op(), node.opset(), placeholders, node.attributes()));
   copy.name = node.label();
-  return Tensor::derived(type, shape, std::move(sources), [graph](std::span<const Tensor> in, std::span<std::byte> out) {
-    std::vector<Datum> data;
-    for (const Tensor& tensor : in) data.push_back(tensor ? Datum(tensor) : Datum());
-    const Tensor result = evaluateNode(*graph->nodes()[0], data, nullptr)[0].tensor;
-    if (result.byteSize() != out.size()) unsupported("internal error: a folded constant has another size than inferred");
-    std::copy(result.bytes().begin(), result.bytes().end(), out.begin());
-  });
+  return Tensor::derived(type, shape, std::move(sources),
+                         [graph](std::span<const Tensor> in, std::span<std::byte> out) {
+                           std::vector<Datum> data;
+                           for (const Tensor& tensor : in) data.push_back(tensor ? Datum(tensor) : Datum());
+                           const Tensor result = evaluateNode(*graph->nodes()[0], data, nullptr)[0].tensor;
+                           if (result.byteSize() != out.size())
+                             unsupported("internal error: a folded constant has another size than inferred");
+                           std::copy(result.bytes().begin(), result.bytes().end(), out.begin());
+                         });
 }
 
 Tensor asRecipe(const Node& node, std::span<const Datum> inputs) {
@@ -50,7 +53,8 @@ Tensor asRecipe(const Node& node, std::span<const Datum> inputs) {
   const auto shape = result.staticShape();
   if (!shape || bitWidth(result.type) == 0) return {};
   if (hasTrait(node, kReshaping)) return inputs[0].tensor.reshaped(*shape);
-  if (node.is(Op::Transpose) && bitWidth(result.type) >= 8) return transposed(inputs[0].tensor, read<TransposeParams>(view).perm);
+  if (node.is(Op::Transpose) && bitWidth(result.type) >= 8)
+    return transposed(inputs[0].tensor, read<TransposeParams>(view).perm);
   return cannotFail(node, result) ? deferred(node, inputs, result.type, *shape) : Tensor();
 }
 

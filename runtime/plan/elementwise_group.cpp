@@ -12,7 +12,9 @@ namespace {
 
 using Source = ElementwiseGroup::Source;
 
-bool isFloatData(const Value& value) { return value.type() == ElementType::Float || value.type() == ElementType::Float16; }
+bool isFloatData(const Value& value) {
+  return value.type() == ElementType::Float || value.type() == ElementType::Float16;
+}
 
 /// The instruction that combines a node's inputs, or Unknown for a function of one tensor.
 Op combinerOf(Op op) {
@@ -33,12 +35,15 @@ Op combinerOf(Op op) {
 /// A group while it grows. Sources have negative registers until `finish`, since their number is not known before.
 class GroupBuilder {
  public:
-  GroupBuilder(const GroupLimits& limits, const Lowering* lowering, const Value& result) : limits_(&limits), lowering_(lowering), shape_(shapeOf(result)) {}
+  GroupBuilder(const GroupLimits& limits, const Lowering* lowering, const Value& result)
+      : limits_(&limits), lowering_(lowering), shape_(shapeOf(result)) {}
 
   /// Starts from a value that a kernel computes.
   void seed(const Value& result, const ActivationParams& own) {
     group_.sources.push_back({&result, {}, shape_});
-    define(result, own.op == Op::Identity ? -1 : emit({own.op, -1, kNone, static_cast<float>(own.alpha), static_cast<float>(own.beta)}));
+    define(result, own.op == Op::Identity
+                       ? -1
+                       : emit({own.op, -1, kNone, static_cast<float>(own.alpha), static_cast<float>(own.beta)}));
   }
 
   /// False, with the builder spoilt, if the node cannot join.
@@ -111,7 +116,9 @@ class GroupBuilder {
     const bool usable = isFloatData(value) || (constant != nullptr && isInteger(value.type()));
     valid_ = valid_ && usable && (lowering_ == nullptr || lowering_->isAvailable(value));
     if (!valid_) return 0;
-    return registers_[&value] = addSource(constant != nullptr ? Source{nullptr, converted(*constant, ElementType::Float), constant->shape()} : Source{&value, {}, shapeOf(value)});
+    return registers_[&value] = addSource(
+               constant != nullptr ? Source{nullptr, converted(*constant, ElementType::Float), constant->shape()}
+                                   : Source{&value, {}, shapeOf(value)});
   }
 
   int translateBatchNorm(const Node& node) {
@@ -132,13 +139,16 @@ class GroupBuilder {
     Shape perChannel(shape_.size() - 1, 1);
     perChannel[0] = shape_[1];
     const int data = registerOf(node.input(0));
-    const int scaled = emit({Op::Mul, data, addSource({nullptr, Tensor::ofDoubles(ElementType::Float, perChannel, scale), perChannel})});
-    return emit({Op::Add, scaled, addSource({nullptr, Tensor::ofDoubles(ElementType::Float, perChannel, shift), perChannel})});
+    const int scaled = emit(
+        {Op::Mul, data, addSource({nullptr, Tensor::ofDoubles(ElementType::Float, perChannel, scale), perChannel})});
+    return emit(
+        {Op::Add, scaled, addSource({nullptr, Tensor::ofDoubles(ElementType::Float, perChannel, shift), perChannel})});
   }
 
   int translate(const Node& node) {
     if (node.is(Op::BatchNormalization)) return translateBatchNorm(node);
-    valid_ = valid_ && hasTrait(node, kElementwise) && !hasTrait(node, kRandom) && node.hasInput(0) && isFloatData(node.input(0));
+    valid_ = valid_ && hasTrait(node, kElementwise) && !hasTrait(node, kRandom) && node.hasInput(0) &&
+             isFloatData(node.input(0));
     if (!valid_) return 0;
     int result = registerOf(node.input(0));
     if (node.is(Op::Identity) || node.is(Op::Cast) || node.is(Op::CastLike)) {
@@ -152,7 +162,9 @@ class GroupBuilder {
     const bool unary = limits_->hasInstruction(node.op()) && (node.inputCount() == 1 || node.is(Op::Clip));
     const auto params = unary ? tryRead<ActivationParams>(node) : std::nullopt;
     valid_ = valid_ && params.has_value();
-    return valid_ ? emit({params->op, result, kNone, static_cast<float>(params->alpha), static_cast<float>(params->beta)}) : 0;
+    return valid_
+               ? emit({params->op, result, kNone, static_cast<float>(params->alpha), static_cast<float>(params->beta)})
+               : 0;
   }
 
   ElementwiseGroup finish() const {
@@ -188,7 +200,8 @@ ElementwiseGroup groupElementwise(const Node& first, const Lowering& lowering, c
   return builder.grow();
 }
 
-ElementwiseGroup groupOutputStage(const Value& result, const Lowering& lowering, const GroupLimits& limits, const ActivationParams& own) {
+ElementwiseGroup groupOutputStage(const Value& result, const Lowering& lowering, const GroupLimits& limits,
+                                  const ActivationParams& own) {
   GroupBuilder builder(limits, &lowering, result);
   builder.seed(result, own);
   return builder.grow();

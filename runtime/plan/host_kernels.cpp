@@ -25,7 +25,8 @@ class BoundKernel final : public Kernel {
 
 size_t bytesOf(const Binding& binding) { return storageBytes(binding.layout.type, binding.layout.size()); }
 
-void runReference(const Node& node, RunContext& context, std::span<const Binding> inputs, std::span<const Binding> outputs) {
+void runReference(const Node& node, RunContext& context, std::span<const Binding> inputs,
+                  std::span<const Binding> outputs) {
   std::vector<Datum> data;
   for (const Value* input : node.inputs()) {
     if (input == nullptr || input->constant() != nullptr) {
@@ -33,7 +34,8 @@ void runReference(const Node& node, RunContext& context, std::span<const Binding
       continue;
     }
     const Binding& place = inputs.front();
-    data.emplace_back(Tensor::borrowing(place.layout.type, place.layout.shape, {place.host<std::byte>(), bytesOf(place)}, nullptr));
+    data.emplace_back(
+        Tensor::borrowing(place.layout.type, place.layout.shape, {place.host<std::byte>(), bytesOf(place)}, nullptr));
     inputs = inputs.subspan(1);
   }
   const std::vector<Datum> results = evaluateNode(node, data, &context);
@@ -42,7 +44,8 @@ void runReference(const Node& node, RunContext& context, std::span<const Binding
     const Binding& place = outputs.front();
     const Tensor& result = results[i].tensor;
     if (result.type() != place.layout.type || result.shape() != place.layout.shape) {
-      unsupported("internal error: the kernel gives ", describe(result), ", but the shape rule says ", describe(node.output(i).facts()));
+      unsupported("internal error: the kernel gives ", describe(result), ", but the shape rule says ",
+                  describe(node.output(i).facts()));
     }
     place.memory->write(place.offset, result.bytes());
     outputs = outputs.subspan(1);
@@ -77,9 +80,10 @@ std::unique_ptr<Kernel> makeTransferKernel(size_t bytes) {
 }
 
 std::unique_ptr<Kernel> makeReferenceKernel(const Node& node, RunContext& context) {
-  return std::make_unique<BoundKernel>([&node, &context](std::span<const Binding> inputs, std::span<const Binding> outputs) {
-    runReference(node, context, inputs, outputs);
-  });
+  return std::make_unique<BoundKernel>(
+      [&node, &context](std::span<const Binding> inputs, std::span<const Binding> outputs) {
+        runReference(node, context, inputs, outputs);
+      });
 }
 
 }  // namespace onnxfold

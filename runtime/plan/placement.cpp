@@ -10,7 +10,8 @@ Layout Placement::layoutOf(const Value& value) const {
 }
 
 Place Placement::allocate(Backend& backend, const Layout& layout) {
-  if (!layout.isDense()) unsupported("internal error: a kernel asks for ", layout.shape, " with strides ", layout.strides);
+  if (!layout.isDense())
+    unsupported("internal error: a kernel asks for ", layout.shape, " with strides ", layout.strides);
   schedule_.buffers.push_back({&backend, storageBytes(layout.type, layout.size())});
   return {schedule_.buffers.size() - 1, 0, layout};
 }
@@ -30,7 +31,8 @@ Place Placement::transferred(Place place, Backend& backend) {
   if (isNew) {
     const size_t bytes = schedule_.buffers[place.buffer].bytes;
     const Place target = allocate(backend, Layout::dense(ElementType::UInt8, {static_cast<int64_t>(bytes)}));
-    schedule_.tasks.push_back({nullptr, {}, "transfer", {{place.buffer, 0, target.layout}}, {target}, 0, makeTransferKernel(bytes)});
+    schedule_.tasks.push_back(
+        {nullptr, {}, "transfer", {{place.buffer, 0, target.layout}}, {target}, 0, makeTransferKernel(bytes)});
     twin->second = target.buffer;
   }
   place.buffer = twin->second;

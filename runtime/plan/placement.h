@@ -12,7 +12,9 @@ class Placement final : public Lowering {
  public:
   explicit Placement(Schedule& schedule) : schedule_(schedule) {}
 
-  bool isAvailable(const Value& value) const override { return value.constant() != nullptr || places_.contains(&value); }
+  bool isAvailable(const Value& value) const override {
+    return value.constant() != nullptr || places_.contains(&value);
+  }
   Layout layoutOf(const Value& value) const override;
   bool isAbsorbed(const Node& node) const override { return absorbed_.contains(&node); }
 

@@ -34,7 +34,9 @@ bool readsEmptyTensor(const Node& node) {
 
 void lowerNode(const Node& node, Placement& placement, const PlanContext& context) {
   if (lowerDataMovement(node, placement, context.preferred)) return;
-  const auto refusalOf = [&](const Backend& backend) { return readsEmptyTensor(node) ? "an input is empty" : backend.validate(node); };
+  const auto refusalOf = [&](const Backend& backend) {
+    return readsEmptyTensor(node) ? "an input is empty" : backend.validate(node);
+  };
   Backend* backend = &context.preferred;
   std::string refusal = refusalOf(*backend);
   if (!refusal.empty() && backend != &context.cpu) {
@@ -58,18 +60,23 @@ void withNodeInErrors(const Node* node, const Action& action) {
 const Node* firstNodeOf(const Task& task) { return task.nodes.empty() ? nullptr : task.nodes[0]; }
 
 StepProfile timeTask(const Task& task) {
-  StepProfile step{.kernel = task.method, .backend = task.backend != nullptr ? std::string(task.backend->name()) : "host"};
+  StepProfile step{.kernel = task.method,
+                   .backend = task.backend != nullptr ? std::string(task.backend->name()) : "host"};
   for (const Node* node : task.nodes) {
     step.ops += cat(step.ops.empty() ? "" : "+", node->type());
     step.flops += task.method == "copy" ? 0 : countFlops(*node);
     for (const Value* input : node->inputs()) {
-      if (input != nullptr && input->constant() != nullptr && !node->is(Op::Gather)) step.bytes += static_cast<double>(input->constant()->byteSize());
+      if (input != nullptr && input->constant() != nullptr && !node->is(Op::Gather))
+        step.bytes += static_cast<double>(input->constant()->byteSize());
     }
   }
-  const auto count = [&](const Place& place) { step.bytes += static_cast<double>(storageBytes(place.layout.type, place.layout.size())); };
+  const auto count = [&](const Place& place) {
+    step.bytes += static_cast<double>(storageBytes(place.layout.type, place.layout.size()));
+  };
   std::for_each(task.inputs.begin(), task.inputs.end(), count);
   std::for_each(task.outputs.begin(), task.outputs.end() - (task.scratchBytes > 0 ? 1 : 0), count);
-  step.node = task.nodes.empty() ? cat((task.inputs.empty() ? task.outputs : task.inputs)[0].layout.shape) : task.nodes[0]->label();
+  step.node = task.nodes.empty() ? cat((task.inputs.empty() ? task.outputs : task.inputs)[0].layout.shape)
+                                 : task.nodes[0]->label();
   if (task.nodes.empty()) step.ops = cat('(', task.method, ')');
   const Stopwatch watch;
   if (task.backend == nullptr) task.kernel->run();
@@ -80,10 +87,12 @@ StepProfile timeTask(const Task& task) {
 }  // namespace
 
 bool isShapeArithmetic(ElementType type, int64_t elements) {
-  return (type == ElementType::Int64 || type == ElementType::Int32 || type == ElementType::Bool) && elements <= Facts::kMaxElements;
+  return (type == ElementType::Int64 || type == ElementType::Int32 || type == ElementType::Bool) &&
+         elements <= Facts::kMaxElements;
 }
 
-Plan::Plan(Stretch stretch, const PlanContext& context) : stretch_(std::move(stretch)), inputs_(stretch_.inputs.size()), outputs_(stretch_.outputs.size()) {
+Plan::Plan(Stretch stretch, const PlanContext& context)
+    : stretch_(std::move(stretch)), inputs_(stretch_.inputs.size()), outputs_(stretch_.outputs.size()) {
   lower(context);
   dropUnreadTasks(schedule_);
   joinInPlace(schedule_);
@@ -95,15 +104,27 @@ void Plan::lower(const PlanContext& context) {
   const Graph& graph = *stretch_.graph;
   Placement placement(schedule_);
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    placement.append({.outputs = {denseOperand(*graph.inputs()[i])}, .method = "input", .kernel = makeInputKernel(inputs_[i])}, context.preferred).backend = nullptr;
+    placement
+        .append(
+            {.outputs = {denseOperand(*graph.inputs()[i])}, .method = "input", .kernel = makeInputKernel(inputs_[i])},
+            context.preferred)
+        .backend = nullptr;
   }
   // On the host a result leaves at once, which frees its buffer. A device is waited for only at the end.
   std::vector<Task> deviceReads;
   const auto handOver = [&](const Value& value) {
     if (!value.isGraphOutput() || !placement.isAvailable(value)) return;
-    const size_t index = std::find_if(value.uses().begin(), value.uses().end(), [](const Use& use) { return use.node == nullptr; })->index;
+    const size_t index = std::find_if(value.uses().begin(), value.uses().end(), [](const Use& use) {
+                           return use.node == nullptr;
+                         })->index;
     Backend& backend = placement.backendOf(placement.placeOf(value));
-    Task task{nullptr, {}, "output", {placement.demand(value, backend, denseOperand(value).layout)}, {}, 0, makeOutputKernel(outputs_[index])};
+    Task task{nullptr,
+              {},
+              "output",
+              {placement.demand(value, backend, denseOperand(value).layout)},
+              {},
+              0,
+              makeOutputKernel(outputs_[index])};
     (&backend == &context.cpu ? schedule_.tasks : deviceReads).push_back(std::move(task));
   };
   for (const Node* node : graph.nodes()) {
@@ -126,7 +147,9 @@ void Plan::prepare(const PlanContext& context) {
     std::vector<Binding> bindings;
     for (const Place& place : places) {
       const Buffer& buffer = schedule_.buffers[place.buffer];
-      Memory& memory = buffer.constant ? context.weights.plain(buffer) : buffer.backend == &context.cpu ? *hostArena_ : *deviceArena_;
+      Memory& memory = buffer.constant                  ? context.weights.plain(buffer)
+                       : buffer.backend == &context.cpu ? *hostArena_
+                                                        : *deviceArena_;
       bindings.push_back({&memory, buffer.offset + place.offset, place.layout});
     }
     return bindings;
@@ -145,13 +168,15 @@ void Plan::prepare(const PlanContext& context) {
 }
 
 bool Plan::fits(const Scope& scope) const {
-  return std::all_of(stretch_.guards.begin(), stretch_.guards.end(), [&](const Stretch::Guard& guard) { return guard.holds(scope); });
+  return std::all_of(stretch_.guards.begin(), stretch_.guards.end(),
+                     [&](const Stretch::Guard& guard) { return guard.holds(scope); });
 }
 
 void Plan::run(Scope& scope, std::vector<StepProfile>* profile) {
   for (size_t i = 0; i < inputs_.size(); ++i) inputs_[i] = scope.get(*stretch_.inputs[i]).datum.tensor;
   for (const Task& task : schedule_.tasks) {
-    withNodeInErrors(firstNodeOf(task), [&] { profile != nullptr ? profile->push_back(timeTask(task)) : task.kernel->run(); });
+    withNodeInErrors(firstNodeOf(task),
+                     [&] { profile != nullptr ? profile->push_back(timeTask(task)) : task.kernel->run(); });
   }
   for (size_t i = 0; i < outputs_.size(); ++i) scope.set(*stretch_.outputs[i], {std::move(outputs_[i])});
   for (const auto& [value, tensor] : stretch_.knownResults) scope.set(*value, {tensor, true});

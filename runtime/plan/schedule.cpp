@@ -17,7 +17,8 @@ struct Lifetime {
 };
 
 size_t packLargestFirst(std::vector<Lifetime>& lifetimes) {
-  std::stable_sort(lifetimes.begin(), lifetimes.end(), [](const Lifetime& a, const Lifetime& b) { return a.bytes > b.bytes; });
+  std::stable_sort(lifetimes.begin(), lifetimes.end(),
+                   [](const Lifetime& a, const Lifetime& b) { return a.bytes > b.bytes; });
   std::vector<const Lifetime*> byOffset;
   size_t total = 0;
   for (const Lifetime& next : lifetimes) {
@@ -29,19 +30,23 @@ size_t packLargestFirst(std::vector<Lifetime>& lifetimes) {
     }
     next.buffer->offset = offset;
     total = std::max(total, offset + next.bytes);
-    byOffset.insert(std::partition_point(byOffset.begin(), byOffset.end(), [&](const Lifetime* placed) { return placed->buffer->offset < offset; }), &next);
+    byOffset.insert(std::partition_point(byOffset.begin(), byOffset.end(),
+                                         [&](const Lifetime* placed) { return placed->buffer->offset < offset; }),
+                    &next);
   }
   return total;
 }
 
 /// Each buffer takes the place of a dead one of the same size.
 size_t reuseEqualSizes(std::vector<Lifetime>& lifetimes) {
-  std::stable_sort(lifetimes.begin(), lifetimes.end(), [](const Lifetime& a, const Lifetime& b) { return a.first < b.first; });
+  std::stable_sort(lifetimes.begin(), lifetimes.end(),
+                   [](const Lifetime& a, const Lifetime& b) { return a.first < b.first; });
   std::multimap<std::pair<size_t, size_t>, size_t> offsetBySizeAndDeath;
   size_t total = 0;
   for (const Lifetime& next : lifetimes) {
     const auto oldest = offsetBySizeAndDeath.lower_bound({next.bytes, 0});
-    if (oldest != offsetBySizeAndDeath.end() && oldest->first.first == next.bytes && oldest->first.second < next.first) {
+    if (oldest != offsetBySizeAndDeath.end() && oldest->first.first == next.bytes &&
+        oldest->first.second < next.first) {
       next.buffer->offset = oldest->second;
       offsetBySizeAndDeath.erase(oldest);
     } else {
@@ -91,7 +96,9 @@ void joinInPlace(Schedule& schedule) {
     if (!task.joins) continue;
     const Place& part = task.inputs[0];
     Place* source = writer[part.buffer];
-    if (source == nullptr || !source->acceptsPitch || readers[part.buffer] != 1 || !source->layout.matches(part.layout) || !differsOnlyInPitch(part.layout, task.outputs[0].layout)) continue;
+    if (source == nullptr || !source->acceptsPitch || readers[part.buffer] != 1 ||
+        !source->layout.matches(part.layout) || !differsOnlyInPitch(part.layout, task.outputs[0].layout))
+      continue;
     *source = task.outputs[0];
     task.kernel = nullptr;
   }
@@ -101,7 +108,8 @@ void joinInPlace(Schedule& schedule) {
 size_t planArena(Schedule& schedule, const Backend& backend) {
   for (Task& task : schedule.tasks) {
     if (task.backend != &backend || task.scratchBytes == 0) continue;
-    task.outputs.push_back({schedule.buffers.size(), 0, Layout::dense(ElementType::UInt8, {static_cast<int64_t>(task.scratchBytes)})});
+    task.outputs.push_back(
+        {schedule.buffers.size(), 0, Layout::dense(ElementType::UInt8, {static_cast<int64_t>(task.scratchBytes)})});
     schedule.buffers.push_back({task.backend, task.scratchBytes});
   }
   std::vector<Lifetime> lifetimes(schedule.buffers.size());

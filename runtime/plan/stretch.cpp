@@ -58,7 +58,9 @@ class StretchBuilder {
   }
 
  private:
-  const Value& constant(const Value& original, const Tensor& tensor) { return stretch_.graph->addInitializer(original.name(), tensor); }
+  const Value& constant(const Value& original, const Tensor& tensor) {
+    return stretch_.graph->addInitializer(original.name(), tensor);
+  }
 
   void define(const Value& original, const Value& value) {
     translated_[&original] = &value;
@@ -77,7 +79,8 @@ class StretchBuilder {
     if (known) return entry->second = &constant(original, tensor);
     if (!held.datum.isTensor() || !hasPlainElements(tensor.type())) return nullptr;
     stretch_.inputs.push_back(&original);
-    return entry->second = &stretch_.graph->addInput(original.name(), Facts::tensor(tensor.type(), toDims(tensor.shape())));
+    return entry->second =
+               &stretch_.graph->addInput(original.name(), Facts::tensor(tensor.type(), toDims(tensor.shape())));
   }
 
   bool fold(const Node& node, std::unique_ptr<Node> copy) {
@@ -169,7 +172,8 @@ bool Stretch::Guard::holds(const Scope& scope) const {
   return tensor.type() == type && tensor.shape() == shape && (!contents || cheaplyEqual(tensor, contents));
 }
 
-Stretch makeStretch(std::span<const Node* const> nodes, const Scope& scope, FoldCache& folds, const std::function<bool(const Value&, size_t)>& isNeededAfter) {
+Stretch makeStretch(std::span<const Node* const> nodes, const Scope& scope, FoldCache& folds,
+                    const std::function<bool(const Value&, size_t)>& isNeededAfter) {
   StretchBuilder builder(scope, folds);
   size_t length = 0;
   while (length < nodes.size() && builder.add(*nodes[length])) ++length;

@@ -66,6 +66,7 @@ struct Stretch {
 };
 
 /// `isNeededAfter(value, n)` tells whether anything reads the value once the first n nodes have run.
-Stretch makeStretch(std::span<const Node* const> nodes, const Scope& scope, FoldCache& folds, const std::function<bool(const Value&, size_t)>& isNeededAfter);
+Stretch makeStretch(std::span<const Node* const> nodes, const Scope& scope, FoldCache& folds,
+                    const std::function<bool(const Value&, size_t)>& isNeededAfter);
 
 }  // namespace onnxfold

@@ -31,7 +31,11 @@ Place regrouped(Place place, const Shape& shape) {
 
 class ViewLowering {
  public:
-  ViewLowering(const Node& node, Placement& placement) : node_(node), placement_(placement), source_(placement.placeOf(node.input(0))), target_(shapeOf(node.output())) {}
+  ViewLowering(const Node& node, Placement& placement)
+      : node_(node),
+        placement_(placement),
+        source_(placement.placeOf(node.input(0))),
+        target_(shapeOf(node.output())) {}
 
   bool lower() {
     switch (node_.op()) {
@@ -60,7 +64,8 @@ class ViewLowering {
 
   bool reshape() {
     if (!source_.layout.reshaped(target_)) {
-      source_ = placement_.demand(node_.input(0), placement_.backendOf(source_), Layout::dense(source_.layout.type, source_.layout.shape));
+      source_ = placement_.demand(node_.input(0), placement_.backendOf(source_),
+                                  Layout::dense(source_.layout.type, source_.layout.shape));
     }
     return assign(regrouped(source_, target_));
   }
@@ -70,7 +75,8 @@ class ViewLowering {
     if (!params) return false;
     for (const SliceParams::Axis& axis : params->axes) {
       const SliceSpan span = axis.resolve(source_.layout.shape[axis.axis]);
-      if (!span.start.isConstant() || !span.count.isConstant() || (span.step < 0 && span.count.value() > 1)) return false;
+      if (!span.start.isConstant() || !span.count.isConstant() || (span.step < 0 && span.count.value() > 1))
+        return false;
       source_ = narrowed(source_, axis.axis, span.start.value(), span.count.value(), span.step);
     }
     return assign(source_);
@@ -97,7 +103,8 @@ class ViewLowering {
   }
 
   Place allocateResult() {
-    return placement_.allocate(placement_.backendOf(source_), Layout::ordered(source_.layout.type, target_, source_.layout.order()));
+    return placement_.allocate(placement_.backendOf(source_),
+                               Layout::ordered(source_.layout.type, target_, source_.layout.order()));
   }
 
   bool tile() {
@@ -118,8 +125,10 @@ class ViewLowering {
     const Place result = allocateResult();
     const Place& deep = toSpace ? source_ : result;
     const Place& wide = toSpace ? result : source_;
-    const int64_t n = wide.layout.shape[0], c = wide.layout.shape[1], h = deep.layout.shape[2], w = deep.layout.shape[3], b = params.blockSize;
-    const Place blocks = params.channelsFirst ? permuted(regrouped(deep, {n, c, b, b, h, w}), {0, 1, 4, 2, 5, 3}) : permuted(regrouped(deep, {n, b, b, c, h, w}), {0, 3, 4, 1, 5, 2});
+    const int64_t n = wide.layout.shape[0], c = wide.layout.shape[1], h = deep.layout.shape[2],
+                  w = deep.layout.shape[3], b = params.blockSize;
+    const Place blocks = params.channelsFirst ? permuted(regrouped(deep, {n, c, b, b, h, w}), {0, 1, 4, 2, 5, 3})
+                                              : permuted(regrouped(deep, {n, b, b, c, h, w}), {0, 3, 4, 1, 5, 2});
     const Place pixels = regrouped(wide, {n, c, h, b, w, b});
     placement_.copy(toSpace ? blocks : pixels, toSpace ? pixels : blocks, &node_);
     return assign(result);
@@ -144,7 +153,8 @@ void lowerConcat(const Node& node, Placement& placement, Backend& backend) {
   for (const Value* part : node.inputs()) {
     const Layout layout = placement.layoutOf(*part);
     if (layout.size() == 0) continue;
-    placement.copy(placement.demand(*part, backend, layout), narrowed(result, axis, start, layout.shape[axis]), &node).joins = true;
+    placement.copy(placement.demand(*part, backend, layout), narrowed(result, axis, start, layout.shape[axis]), &node)
+        .joins = true;
     start += layout.shape[axis];
   }
   placement.assign(node.output(), result);

@@ -6,7 +6,8 @@
 
 namespace onnxfold {
 
-Memory& WeightStore::packed(const std::vector<Tensor>& sources, const std::string& format, const std::function<std::unique_ptr<Memory>()>& pack) {
+Memory& WeightStore::packed(const std::vector<Tensor>& sources, const std::string& format,
+                            const std::function<std::unique_ptr<Memory>()>& pack) {
   std::string key = format;
   for (const Tensor& source : sources) key += cat(' ', reinterpret_cast<uintptr_t>(source.identity()), source.shape());
   auto found = entries_.find(key);
@@ -27,17 +28,19 @@ void WeightStore::dropUnleased() {
 
 Memory& WeightStore::plain(const Buffer& buffer) {
   const Layout& layout = buffer.constantLayout;
-  return packed({buffer.constant}, cat("plain ", buffer.backend->name(), ' ', typeName(layout.type), layout.strides), [&] {
-    Tensor stored = converted(buffer.constant, layout.type).reshaped(layout.shape);
-    if (!layout.matches(Layout::dense(layout.type, layout.shape))) stored = transposed(stored, layout.order());
-    std::unique_ptr<Memory> memory = buffer.backend->allocate(std::max<size_t>(buffer.bytes, 1));
-    size_t offset = 0;
-    stored.stream([&](std::span<const std::byte> piece) {
-      memory->write(offset, piece);
-      offset += piece.size();
-    });
-    return memory;
-  });
+  return packed({buffer.constant}, cat("plain ", buffer.backend->name(), ' ', typeName(layout.type), layout.strides),
+                [&] {
+                  Tensor stored = converted(buffer.constant, layout.type).reshaped(layout.shape);
+                  if (!layout.matches(Layout::dense(layout.type, layout.shape)))
+                    stored = transposed(stored, layout.order());
+                  std::unique_ptr<Memory> memory = buffer.backend->allocate(std::max<size_t>(buffer.bytes, 1));
+                  size_t offset = 0;
+                  stored.stream([&](std::span<const std::byte> piece) {
+                    memory->write(offset, piece);
+                    offset += piece.size();
+                  });
+                  return memory;
+                });
 }
 
 }  // namespace onnxfold

@@ -8,13 +8,17 @@
 using namespace onnxfold;
 
 TEST_CASE("every small float survives decoding and encoding") {
-  for (const ElementType type : {ElementType::Float16, ElementType::BFloat16, ElementType::Float8E4M3FN, ElementType::Float8E4M3FNUZ, ElementType::Float8E5M2, ElementType::Float8E5M2FNUZ, ElementType::Float4E2M1, ElementType::Float8E8M0}) {
+  for (const ElementType type :
+       {ElementType::Float16, ElementType::BFloat16, ElementType::Float8E4M3FN, ElementType::Float8E4M3FNUZ,
+        ElementType::Float8E5M2, ElementType::Float8E5M2FNUZ, ElementType::Float4E2M1, ElementType::Float8E8M0}) {
     int changed = 0;
     double highest = 0;
     for (int bits = 0; bits < 1 << bitWidth(type); ++bits) {
       const float value = decodeSmallFloat(type, bits);
       if (std::isfinite(value)) highest = std::fmax(highest, value);
-      if (!std::isnan(value) && (encodeSmallFloat(type, value, false) != bits || (std::isfinite(value) && roundTo(type, value) != value))) ++changed;
+      if (!std::isnan(value) &&
+          (encodeSmallFloat(type, value, false) != bits || (std::isfinite(value) && roundTo(type, value) != value)))
+        ++changed;
     }
     CAPTURE(std::string(typeName(type)));
     CHECK(changed == 0);
@@ -51,10 +55,11 @@ TEST_CASE("a type holds another only if no value is lost") {
 
 TEST_CASE("a large recipe runs only when it is read, and keeps nothing unless asked") {
   int runs = 0;
-  const Tensor tensor = Tensor::derived(ElementType::UInt8, {1 << 20}, {}, [&](std::span<const Tensor>, std::span<std::byte> out) {
-    ++runs;
-    std::fill(out.begin(), out.end(), std::byte{7});
-  });
+  const Tensor tensor =
+      Tensor::derived(ElementType::UInt8, {1 << 20}, {}, [&](std::span<const Tensor>, std::span<std::byte> out) {
+        ++runs;
+        std::fill(out.begin(), out.end(), std::byte{7});
+      });
   CHECK(runs == 0);
   CHECK(tensor.materialized().intAt(5) == 7);
   CHECK(tensor.isDeferred());
@@ -67,7 +72,8 @@ TEST_CASE("weights are transposed, joined and scaled") {
   CHECK(transposed(matrix, {1, 0}).toInts() == Ints{1, 4, 2, 5, 3, 6});
   CHECK(concatenated({matrix, matrix}, 1).toInts() == Ints{1, 2, 3, 1, 2, 3, 4, 5, 6, 4, 5, 6});
   CHECK(scaled(matrix, Tensor::of({2, 1}, std::vector<float>{2, -1})).toInts() == Ints{2, 4, 6, -4, -5, -6});
-  CHECK(scaled(converted(matrix, ElementType::Float16), Tensor::of({3}, std::vector<double>{1, 0, 2})).toInts() == Ints{1, 0, 6, 4, 0, 12});
+  CHECK(scaled(converted(matrix, ElementType::Float16), Tensor::of({3}, std::vector<double>{1, 0, 2})).toInts() ==
+        Ints{1, 0, 6, 4, 0, 12});
 }
 
 TEST_CASE("sizes are checked before memory is taken") {

@@ -14,7 +14,9 @@ using namespace onnxfold;
 
 namespace {
 
-Model parse(const std::string& graph) { return parseModel(R"(<ir_version: 8, opset_import: ["" : 18, "my" : 1]> g )" + graph); }
+Model parse(const std::string& graph) {
+  return parseModel(R"(<ir_version: 8, opset_import: ["" : 18, "my" : 1]> g )" + graph);
+}
 
 Tensor noise(const Shape& shape) {
   Random random(shape.size() + elementCount(shape));
@@ -24,11 +26,13 @@ Tensor noise(const Shape& shape) {
 }
 
 /// Runs one cpu runner on each shape in turn, beside the reference backend. Gives the last run's steps.
-std::string checkAgainstReference(const std::string& graph, const std::vector<Shape>& shapes, const Strings& taps = {}) {
+std::string checkAgainstReference(const std::string& graph, const std::vector<Shape>& shapes,
+                                  const Strings& taps = {}) {
   CAPTURE(graph);
   const Model model = parse(graph);
   const auto cpu = makeRunner(model, {.threads = 2, .taps = taps, .schemas = &onnxSchemas()});
-  const auto reference = makeRunner(model, {.backend = BackendKind::Reference, .taps = taps, .schemas = &onnxSchemas()});
+  const auto reference =
+      makeRunner(model, {.backend = BackendKind::Reference, .taps = taps, .schemas = &onnxSchemas()});
   for (const Shape& shape : shapes) {
     const Feed feed = {{"x", noise(shape)}};
     const std::vector<Datum> expected = reference->run(feed), actual = cpu->run(feed);
@@ -36,7 +40,8 @@ std::string checkAgainstReference(const std::string& graph, const std::vector<Sh
     for (size_t i = 0; i < actual.size(); ++i) {
       REQUIRE(describe(actual[i].tensor) == describe(expected[i].tensor));
       int wrong = 0;
-      for (int64_t j = 0; j < actual[i].tensor.size(); ++j) wrong += std::fabs(actual[i].tensor.doubleAt(j) - expected[i].tensor.doubleAt(j)) < 1e-4 ? 0 : 1;
+      for (int64_t j = 0; j < actual[i].tensor.size(); ++j)
+        wrong += std::fabs(actual[i].tensor.doubleAt(j) - expected[i].tensor.doubleAt(j)) < 1e-4 ? 0 : 1;
       CHECK(wrong == 0);
     }
   }
@@ -59,19 +64,28 @@ TEST_CASE("a reshape is a view exactly where strides can express it") {
 }
 
 TEST_CASE("chains of data movement cost one copy") {
-  CHECK(checkAgainstReference(R"((float[2,6,4] x) => (float[?,?,?] y) <int64[1] a = {1}, int64[1] b = {6}, int64[1] two = {2}, int64 last = {-1}, int64[3] big = {5,3,2}> {
-      t = Transpose<perm=[2,1,0]>(x)  s = Slice(t, a, b, a, two)  g = Gather(s, last)  y = Expand(g, big) })", {{2, 6, 4}}) == "(copy)");
+  CHECK(
+      checkAgainstReference(
+          R"((float[2,6,4] x) => (float[?,?,?] y) <int64[1] a = {1}, int64[1] b = {6}, int64[1] two = {2}, int64 last = {-1}, int64[3] big = {5,3,2}> {
+      t = Transpose<perm=[2,1,0]>(x)  s = Slice(t, a, b, a, two)  g = Gather(s, last)  y = Expand(g, big) })",
+          {{2, 6, 4}}) == "(copy)");
 }
 
 TEST_CASE("views and copies move the right elements") {
-  for (const char* body : {"y = DepthToSpace<blocksize=2>(t)", "y = DepthToSpace<blocksize=2, mode=\"CRD\">(t)", "y = SpaceToDepth<blocksize=2>(t)", "y = Tile(t, r)", "y = Flatten(t)",
-                           "a, b = Split<axis=2, num_outputs=2>(t)  c = Neg(a)  y = Concat<axis=-1>(b, c, b)", "y = Slice(t, m, low, m, m)"}) {
-    checkAgainstReference(cat("(float[2,4,6,8] x) => (float y) <int64[4] r = {1,2,1,3}, int64[1] m = {-1}, int64[1] low = {-99}> { t = Transpose<perm=[0,3,1,2]>(x) ", body, "}"), {{2, 4, 6, 8}});
+  for (const char* body : {"y = DepthToSpace<blocksize=2>(t)", "y = DepthToSpace<blocksize=2, mode=\"CRD\">(t)",
+                           "y = SpaceToDepth<blocksize=2>(t)", "y = Tile(t, r)", "y = Flatten(t)",
+                           "a, b = Split<axis=2, num_outputs=2>(t)  c = Neg(a)  y = Concat<axis=-1>(b, c, b)",
+                           "y = Slice(t, m, low, m, m)"}) {
+    checkAgainstReference(cat("(float[2,4,6,8] x) => (float y) <int64[4] r = {1,2,1,3}, int64[1] m = {-1}, int64[1] "
+                              "low = {-99}> { t = Transpose<perm=[0,3,1,2]>(x) ",
+                              body, "}"),
+                          {{2, 4, 6, 8}});
   }
 }
 
 TEST_CASE("elementwise nodes run as one step unless a value between them is tapped") {
-  const std::string graph = "(float[3,40] x) => (float[3,40] y) { s = Sigmoid(x)  m = Mul(x, s)  t = Tanh(m)  y = Add(t, m) }";
+  const std::string graph =
+      "(float[3,40] x) => (float[3,40] y) { s = Sigmoid(x)  m = Mul(x, s)  t = Tanh(m)  y = Add(t, m) }";
   CHECK(checkAgainstReference(graph, {{3, 40}}) == "Sigmoid+Mul+Tanh+Add");
   CHECK(checkAgainstReference(graph, {{3, 40}}, {"m"}) == "Sigmoid+Mul Tanh+Add");
 }
@@ -79,14 +93,16 @@ TEST_CASE("elementwise nodes run as one step unless a value between them is tapp
 TEST_CASE("plans follow shapes that change, from inputs or from data") {
   checkAgainstReference(R"((float[N,T] x) => (float y, float z) <float zero = {0}, int64[1] flat = {-1}> {
       s = Shape(x)  g = Greater(x, zero)  n = NonZero(g)  f = Cast<to=1>(n)  y = Sqrt(f)
-      r = Reshape(x, flat)  e = Exp(r)  z = Reshape(e, s) })", {{2, 3}, {3, 2}, {0, 4}, {5, 7}, {1, 1}, {4, 4}, {2, 3}});
+      r = Reshape(x, flat)  e = Exp(r)  z = Reshape(e, s) })",
+                        {{2, 3}, {3, 2}, {0, 4}, {5, 7}, {1, 1}, {4, 4}, {2, 3}});
 }
 
 TEST_CASE("bodies are plans of their own, with captures") {
   checkAgainstReference(R"((float[N] x) => (float y, float all) <int64 trips = {6}, bool yes = {1}> {
       h = Tanh(x)
       y, all = Loop(trips, yes, x) <body = b (int64 i, bool go, float[K] s) => (bool on, float[L] next, float[N] each) {
-        on = Identity(go)  next = Concat<axis=0>(s, h)  f = Cast<to=1>(i)  each = Mul(h, f) }> })", {{3}, {5}});
+        on = Identity(go)  next = Concat<axis=0>(s, h)  f = Cast<to=1>(i)  each = Mul(h, f) }> })",
+                        {{3}, {5}});
 }
 
 TEST_CASE("constants of old shapes go with their plans") {

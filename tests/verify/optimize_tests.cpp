@@ -22,14 +22,20 @@ Outcome negateAgain(const Node& node, Patch& patch) { return patch.replace(node,
 TEST_CASE("a rewrite that changes the result is found and left out, and the others stay") {
   const auto folder = std::filesystem::temp_directory_path() / cat("onnxfold-bisect-", getpid());
   std::filesystem::create_directories(folder);
-  Model model = parse("(float[4,8] x) => (float[4,8] y) { i = Identity(x) e = Exp(i) a = Abs(e) s = Sin(a) b = Abs(s) j = Identity(b) y = Tanh(j) }");
+  Model model = parse(
+      "(float[4,8] x) => (float[4,8] y) { i = Identity(x) e = Exp(i) a = Abs(e) s = Sin(a) b = Abs(s) j = Identity(b) "
+      "y = Tanh(j) }");
   saveModel(model, folder / "in.onnx");
   const Pass careless{.name = "careless", .rules = {{"drop-abs", {Op::Abs}, dropAbs}}};
-  const OptimizeResult result = optimize({.input = folder / "in.onnx", .output = folder / "out.onnx", .rewrite = {.only = {"careless", "remove-identities"}, .extraPasses = {&careless}}});
+  const OptimizeResult result =
+      optimize({.input = folder / "in.onnx",
+                .output = folder / "out.onnx",
+                .rewrite = {.only = {"careless", "remove-identities"}, .extraPasses = {&careless}}});
   CHECK(result.verification.status == VerifyStatus::Passed);
   REQUIRE(result.rejected.size() == 1);
   CHECK(result.rejected[0].key == "drop-abs:b");
-  CHECK(countModel(loadModel(folder / "out.onnx").model, 0).ops == std::map<std::string, size_t>{{"Abs", 1}, {"Exp", 1}, {"Sin", 1}, {"Tanh", 1}});
+  CHECK(countModel(loadModel(folder / "out.onnx").model, 0).ops ==
+        std::map<std::string, size_t>{{"Abs", 1}, {"Exp", 1}, {"Sin", 1}, {"Tanh", 1}});
   std::filesystem::remove_all(folder);
 }
 
@@ -40,7 +46,8 @@ TEST_CASE("rules that never settle end in an error") {
 }
 
 TEST_CASE("a rewritten node keeps its source's name, and a kept one blocks the rewrite") {
-  const std::string graph = R"((float[1,1,4] x) => (float[1,1,4] y) <int64[6] p = {0,0,1,0,0,0}, float[1,1,2] w = {1,2}> {
+  const std::string graph =
+      R"((float[1,1,4] x) => (float[1,1,4] y) <int64[6] p = {0,0,1,0,0,0}, float[1,1,2] w = {1,2}> {
       [border] t = Pad(x, p)  [stem] y = Conv(t, w) })";
   Model model = parse(graph);
   const Journal journal = rewrite(model, {.only = {"fold-pad"}, .explain = true});

@@ -115,7 +115,8 @@ TEST_CASE("the regions around an unknown operator are compared on their own") {
 
 TEST_CASE("half precision loosens only what it goes into") {
   const std::string signature = "(float[4,8] x) => (float[4,8] y, bfloat16[4,8] z) <float more = {1.02}>";
-  CHECK(culpritOf(compare(signature, "y = Identity(x) z = Cast<to=16>(x)", "y = Mul(x, more) z = Cast<to=16>(x)")) == "y");
+  CHECK(culpritOf(compare(signature, "y = Identity(x) z = Cast<to=16>(x)", "y = Mul(x, more) z = Cast<to=16>(x)")) ==
+        "y");
 }
 
 TEST_CASE("a changed interface is reported") {

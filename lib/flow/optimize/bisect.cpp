@@ -4,7 +4,8 @@
 
 namespace onnxfold {
 
-std::optional<RejectedRewrite> findGuiltyRewrite(const Model& start, RewriteOptions options, size_t rewriteCount, const std::function<std::string(Model)>& faultOf) {
+std::optional<RejectedRewrite> findGuiltyRewrite(const Model& start, RewriteOptions options, size_t rewriteCount,
+                                                 const std::function<std::string(Model)>& faultOf) {
   const Progress progress = std::move(options.progress);
   options.progress = nullptr;
   options.explain = true;

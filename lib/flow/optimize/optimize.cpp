@@ -15,19 +15,27 @@ constexpr size_t kMostRejections = 16;
 std::filesystem::path scratchDestination() { return std::filesystem::temp_directory_path() / "onnxfold-dry-run.onnx"; }
 
 bool asksForSurgery(const SurgeryOptions& surgery) {
-  return !surgery.inputShapes.empty() || !surgery.dimensions.empty() || !surgery.inputs.empty() || !surgery.outputs.empty() || surgery.freezeInitializers;
+  return !surgery.inputShapes.empty() || !surgery.dimensions.empty() || !surgery.inputs.empty() ||
+         !surgery.outputs.empty() || surgery.freezeInitializers;
 }
 
 std::string hintOnDefaults(const Model& model) {
   const auto& inputs = model.graph->inputs();
-  const auto count = std::count_if(inputs.begin(), inputs.end(), [](const Value* input) { return input->initializer() != nullptr && input->isUsed(); });
+  const auto count = std::count_if(inputs.begin(), inputs.end(), [](const Value* input) {
+    return input->initializer() != nullptr && input->isUsed();
+  });
   if (count == 0) return "";
-  return cat(count, count == 1 ? " initializer is also an input" : " initializers are also inputs", ", so a caller may override it and nothing is folded into it; --freeze-initializers lifts that");
+  return cat(count, count == 1 ? " initializer is also an input" : " initializers are also inputs",
+             ", so a caller may override it and nothing is folded into it; --freeze-initializers lifts that");
 }
 
 class Optimization {
  public:
-  explicit Optimization(const OptimizeOptions& options) : options_(options), rewriting_(options.rewrite), verifying_(options.verify), original_(loadModel(options.input)) {
+  explicit Optimization(const OptimizeOptions& options)
+      : options_(options),
+        rewriting_(options.rewrite),
+        verifying_(options.verify),
+        original_(loadModel(options.input)) {
     rewriting_.schemas = &onnxSchemas();
     if (!rewriting_.progress) rewriting_.progress = options.progress;
     if (!verifying_.progress) verifying_.progress = options.progress;
@@ -50,7 +58,8 @@ class Optimization {
       return std::move(result_);
     }
     while (!finish(rewritten(start.clone())) && result_.rejected.size() < kMostRejections) {
-      const auto guilty = findGuiltyRewrite(start, rewriting_, result_.journal.rewriteCount, [this](Model model) { return faultOf(std::move(model)); });
+      const auto guilty = findGuiltyRewrite(start, rewriting_, result_.journal.rewriteCount,
+                                            [this](Model model) { return faultOf(std::move(model)); });
       if (!guilty || !rewriting_.denied.insert(guilty->key).second) break;
       result_.rejected.push_back(*guilty);
     }
@@ -88,7 +97,8 @@ class Optimization {
       return verify(baseline(), candidate, options);
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::BadInput || error.file() != candidate.path.string()) throw;
-      return {.status = VerifyStatus::Failed, .reason = cat("the result is not valid: ", error.node(), ": ", error.cause())};
+      return {.status = VerifyStatus::Failed,
+              .reason = cat("the result is not valid: ", error.node(), ": ", error.cause())};
     }
   }
 
@@ -107,7 +117,8 @@ class Optimization {
       result_.after = countModel(model, savedSize(model));
       return true;
     }
-    StagedModel staged(model, options_.dryRun ? scratchDestination() : options_.output, {options_.externalData, &original_, options_.progress});
+    StagedModel staged(model, options_.dryRun ? scratchDestination() : options_.output,
+                       {options_.externalData, &original_, options_.progress});
     result_.after = countModel(model, staged.bytes());
     if (verifies || options_.beforeCommit) {
       LoadedModel written = staged.loadBack();

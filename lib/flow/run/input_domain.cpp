@@ -43,15 +43,18 @@ std::optional<Dim> indexedSize(const Node& node, size_t index) {
 
 bool passesValuesOn(const Node& node, size_t index) {
   if (node.is(Op::Concat) || (node.is(Op::Where) && index > 0)) return true;
-  return index == 0 && (node.is(Op::Cast) || node.is(Op::Identity) || hasTrait(node, kReshaping) || hasTrait(node, kMovesData));
+  return index == 0 &&
+         (node.is(Op::Cast) || node.is(Op::Identity) || hasTrait(node, kReshaping) || hasTrait(node, kMovesData));
 }
 
 void learnFrom(const Node& node, size_t index, InputDomain& domain) {
   if (const auto size = indexedSize(node, index)) {
     // Row 0 is the only one that a table of unknown size is sure to have.
-    domain.tableSize = std::min(domain.tableSize.value_or(INT64_MAX), std::max<int64_t>(size->constant().value_or(1), 1));
+    domain.tableSize =
+        std::min(domain.tableSize.value_or(INT64_MAX), std::max<int64_t>(size->constant().value_or(1), 1));
   }
-  const auto other = node.inputCount() == 2 && node.hasInput(1 - index) ? node.input(1 - index).facts().scalar() : std::nullopt;
+  const auto other =
+      node.inputCount() == 2 && node.hasInput(1 - index) ? node.input(1 - index).facts().scalar() : std::nullopt;
   if (node.is(Op::Equal) && other && std::abs(*other) < 1e15) domain.comparedWith = static_cast<int64_t>(*other);
   if (node.is(Op::Sub) && index == 1 && other == 1.0 && isFloating(node.output().type())) domain.isMask = true;
   const bool recurrent = node.is(Op::LSTM) || node.is(Op::GRU) || node.is(Op::RNN);
@@ -68,7 +71,8 @@ InputDomain findInputDomain(const Value& input) {
     for (const Use& use : values[next]->uses()) {
       if (use.node == nullptr || use.node->outputCount() == 0) continue;
       learnFrom(*use.node, use.index, domain);
-      if (passesValuesOn(*use.node, use.index) && seen.insert(&use.node->output()).second) values.push_back(&use.node->output());
+      if (passesValuesOn(*use.node, use.index) && seen.insert(&use.node->output()).second)
+        values.push_back(&use.node->output());
     }
   }
   domain.isMask = domain.isMask || mentions(input.name(), "mask");

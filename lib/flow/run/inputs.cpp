@@ -28,8 +28,10 @@ class SampleReader {
     try {
       if (path.extension() == ".npz") {
         auto arrays = readNpz(path);
-        require(name.empty() || arrays.size() == 1, "it holds ", arrays.size(), " arrays, so it cannot stand for one input");
-        for (auto& [key, tensor] : arrays) put(name.empty() ? inputFor(key, arrays.size() == 1) : inputFor(name, false), std::move(tensor), feed);
+        require(name.empty() || arrays.size() == 1, "it holds ", arrays.size(),
+                " arrays, so it cannot stand for one input");
+        for (auto& [key, tensor] : arrays)
+          put(name.empty() ? inputFor(key, arrays.size() == 1) : inputFor(name, false), std::move(tensor), feed);
         return;
       }
       const Value& input = name.empty() ? inputFor(path.stem().string(), true) : inputFor(name, false);
@@ -64,11 +66,14 @@ class SampleReader {
     for (const fs::directory_entry& entry : fs::directory_iterator(folder, failure)) {
       const fs::path& path = entry.path();
       const bool isData = path.extension() == ".npy" || path.extension() == ".npz" || path.extension() == ".pb";
-      if (!path.filename().string().starts_with('.') && (entry.is_directory() ? mayNest : isData)) entries.push_back(path);
+      if (!path.filename().string().starts_with('.') && (entry.is_directory() ? mayNest : isData))
+        entries.push_back(path);
     }
     require(!entries.empty(), "the folder ", quote(folder.string()), " holds no .npy, .npz or .pb sample");
     std::sort(entries.begin(), entries.end());
-    const auto isInput = [&](const fs::path& path) { return path.extension() != ".npz" && !fs::is_directory(path) && find(path.stem().string()) != nullptr; };
+    const auto isInput = [&](const fs::path& path) {
+      return path.extension() != ".npz" && !fs::is_directory(path) && find(path.stem().string()) != nullptr;
+    };
     const bool oneSample = std::all_of(entries.begin(), entries.end(), isInput);
     std::vector<Given> samples;
     for (const fs::path& entry : entries) {
@@ -95,7 +100,8 @@ class SampleReader {
 
  private:
   const Value* find(const std::string& name) const {
-    const auto found = std::find_if(graph_.inputs().begin(), graph_.inputs().end(), [&](const Value* input) { return input->name() == name; });
+    const auto found = std::find_if(graph_.inputs().begin(), graph_.inputs().end(),
+                                    [&](const Value* input) { return input->name() == name; });
     return found != graph_.inputs().end() ? *found : nullptr;
   }
 
@@ -105,12 +111,14 @@ class SampleReader {
     Strings names;
     for (const Value* input : required_) names.push_back(input->name());
     const std::string suggestion = didYouMean(name, names);
-    badInput("the model has no input ", quote(name), suggestion.empty() ? cat("; its inputs are ", join(names, ", ")) : suggestion);
+    badInput("the model has no input ", quote(name),
+             suggestion.empty() ? cat("; its inputs are ", join(names, ", ")) : suggestion);
   }
 
   static void put(const Value& input, Datum datum, Feed& feed) {
     if (input.facts().isTensor() && contradict(input.facts(), Facts::of(datum))) {
-      badInput("input ", quote(input.name()), " must be ", describe(input.facts()), ", not ", describe(Facts::of(datum)));
+      badInput("input ", quote(input.name()), " must be ", describe(input.facts()), ", not ",
+               describe(Facts::of(datum)));
     }
     feed[input.name()] = std::move(datum);
   }
@@ -140,7 +148,9 @@ std::vector<Sample> makeSamples(const Model& model, const InputOptions& options)
     for (auto& [input, datum] : feed) shared.feed[input] = std::move(datum);
     shared.label = path.string();
   }
-  const bool onlyFolders = std::any_of(samples.begin(), samples.end(), [&](const Given& sample) { return !shared.feed.empty() && !sample.feed.contains(shared.feed.begin()->first); });
+  const bool onlyFolders = std::any_of(samples.begin(), samples.end(), [&](const Given& sample) {
+    return !shared.feed.empty() && !sample.feed.contains(shared.feed.begin()->first);
+  });
   if (samples.empty() || (!shared.feed.empty() && !onlyFolders)) samples.push_back(shared);
   std::vector<Sample> complete;
   for (Given& given : samples) {

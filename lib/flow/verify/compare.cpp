@@ -53,9 +53,12 @@ double scaleOf(const Tensor& tensor) {
   return scale;
 }
 
-TensorDifference incomparable(const std::string& name, std::string note) { return {name, false, kInfinity, kInfinity, std::move(note)}; }
+TensorDifference incomparable(const std::string& name, std::string note) {
+  return {name, false, kInfinity, kInfinity, std::move(note)};
+}
 
-TensorDifference compareNumbers(const std::string& name, const Tensor& expected, const Tensor& actual, const Tolerance& tolerance, const Leeway& leeway) {
+TensorDifference compareNumbers(const std::string& name, const Tensor& expected, const Tensor& actual,
+                                const Tolerance& tolerance, const Leeway& leeway) {
   const bool floating = isFloating(expected.type());
   const double precision = floating ? std::max(leeway.precision, defaultPrecision(expected.type())) : 0;
   const double scale = scaleOf(expected);
@@ -76,19 +79,25 @@ TensorDifference compareNumbers(const std::string& name, const Tensor& expected,
       }
     }
   }
-  if (!floating && largest == 0 && scale >= 0x1p53 && rtol == 0 && atol == 0) return {name, false, 1, 1 / scale, "large integers differ in their last digits"};
+  if (!floating && largest == 0 && scale >= 0x1p53 && rtol == 0 && atol == 0)
+    return {name, false, 1, 1 / scale, "large integers differ in their last digits"};
   TensorDifference difference{name, outside == 0, largest, largest == 0 ? 0 : largest / scale};
-  if (leeway.flippedRoundings && isInteger(expected.type()) && largest <= 1 && outside <= 1 + expected.size() / 200) difference.matches = true;
+  if (leeway.flippedRoundings && isInteger(expected.type()) && largest <= 1 && outside <= 1 + expected.size() / 200)
+    difference.matches = true;
   if (!difference.matches) {
-    difference.note = cat(outside, " of ", expected.size(), " elements differ; element ", firstOutside, " is ", actual.doubleAt(firstOutside), ", not ", expected.doubleAt(firstOutside));
+    difference.note = cat(outside, " of ", expected.size(), " elements differ; element ", firstOutside, " is ",
+                          actual.doubleAt(firstOutside), ", not ", expected.doubleAt(firstOutside));
   }
   return difference;
 }
 
-TensorDifference compareTensors(const std::string& name, const Tensor& expected, const Tensor& actual, const Tolerance& tolerance, const Leeway& leeway) {
-  if (expected.type() != actual.type() || expected.shape() != actual.shape()) return incomparable(name, cat("it is ", describe(actual), ", not ", describe(expected)));
+TensorDifference compareTensors(const std::string& name, const Tensor& expected, const Tensor& actual,
+                                const Tolerance& tolerance, const Leeway& leeway) {
+  if (expected.type() != actual.type() || expected.shape() != actual.shape())
+    return incomparable(name, cat("it is ", describe(actual), ", not ", describe(expected)));
   if (expected == actual) return {name};
-  return isReal(expected.type()) ? compareNumbers(name, expected, actual, tolerance, leeway) : incomparable(name, "the elements differ");
+  return isReal(expected.type()) ? compareNumbers(name, expected, actual, tolerance, leeway)
+                                 : incomparable(name, "the elements differ");
 }
 
 }  // namespace
@@ -103,19 +112,24 @@ double defaultPrecision(ElementType type) {
   }
 }
 
-TensorDifference measureDifference(const std::string& name, const Datum& expected, const Datum& actual, const Tolerance& tolerance, const Leeway& leeway) {
-  if (expected.kind != actual.kind) return incomparable(name, cat("it is ", describe(Facts::of(actual)), ", not ", describe(Facts::of(expected))));
+TensorDifference measureDifference(const std::string& name, const Datum& expected, const Datum& actual,
+                                   const Tolerance& tolerance, const Leeway& leeway) {
+  if (expected.kind != actual.kind)
+    return incomparable(name, cat("it is ", describe(Facts::of(actual)), ", not ", describe(Facts::of(expected))));
   if (expected.isTensor()) return compareTensors(name, expected.tensor, actual.tensor, tolerance, leeway);
-  if (expected.items.size() != actual.items.size()) return incomparable(name, cat("it has ", actual.items.size(), " items, not ", expected.items.size()));
+  if (expected.items.size() != actual.items.size())
+    return incomparable(name, cat("it has ", actual.items.size(), " items, not ", expected.items.size()));
   TensorDifference worst{name};
   for (size_t i = 0; i < expected.items.size() && worst.matches; ++i) {
     const TensorDifference item = compareTensors(name, expected.items[i], actual.items[i], tolerance, leeway);
-    worst = {name, item.matches, std::max(worst.maxAbsError, item.maxAbsError), std::max(worst.maxRelError, item.maxRelError), item.matches ? "" : cat("item ", i, ": ", item.note)};
+    worst = {name, item.matches, std::max(worst.maxAbsError, item.maxAbsError),
+             std::max(worst.maxRelError, item.maxRelError), item.matches ? "" : cat("item ", i, ": ", item.note)};
   }
   return worst;
 }
 
-TensorDifference compareData(const std::string& name, const Datum& expected, const Datum& actual, const Tolerance& tolerance) {
+TensorDifference compareData(const std::string& name, const Datum& expected, const Datum& actual,
+                             const Tolerance& tolerance) {
   return measureDifference(name, expected, actual, tolerance, {});
 }
 

@@ -21,7 +21,7 @@ Comparison::Comparison(const Subject& first, const Subject& second, const TapCho
       options_(options),
       result_(result),
       outputCount_(first.model.graph->outputs().size()),
-      
+
       excusesRounding_(taps.isComplete && !taps.tensors.empty()) {
   for (size_t i = 0; i < outputCount_; ++i) {
     tensors_.push_back({first.model.graph->outputs()[i], second.model.graph->outputs()[i]});
@@ -29,7 +29,8 @@ Comparison::Comparison(const Subject& first, const Subject& second, const TapCho
   }
   tensors_.insert(tensors_.end(), taps.tensors.begin(), taps.tensors.end());
   auto ofFirst = workingPrecisions(*first.model.graph), ofSecond = workingPrecisions(*second.model.graph);
-  for (const SharedTensor& tensor : tensors_) precisions_.push_back(std::max(ofFirst[tensor.first], ofSecond[tensor.second]));
+  for (const SharedTensor& tensor : tensors_)
+    precisions_.push_back(std::max(ofFirst[tensor.first], ofSecond[tensor.second]));
   variations_.resize(tensors_.size());
   firstRunner_ = runnerFor(first.model, first.path);
   secondRunner_ = runnerFor(second.model, second.path);
@@ -53,8 +54,9 @@ const Tolerance& Comparison::toleranceOf(size_t index) const {
 
 TensorDifference Comparison::measure(size_t index, const Datum& expected, const Datum& actual, Leeway leeway) const {
   const bool inner = index >= outputCount_;
-  leeway.precision = std::max({leeway.precision, precisions_[index],
-                               inner && precisions_[index] >= defaultPrecision(ElementType::Float) ? kInnerPrecision : 0});
+  leeway.precision =
+      std::max({leeway.precision, precisions_[index],
+                inner && precisions_[index] >= defaultPrecision(ElementType::Float) ? kInnerPrecision : 0});
   return measureDifference(tensors_[index].first->name(), expected, actual, inner ? Tolerance() : toleranceOf(index),
                            leeway);
 }

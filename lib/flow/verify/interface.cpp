@@ -5,7 +5,9 @@
 namespace onnxfold {
 namespace {
 
-const Facts& declared(const Value& value) { return value.declaration != nullptr ? value.declaration->facts : value.facts(); }
+const Facts& declared(const Value& value) {
+  return value.declaration != nullptr ? value.declaration->facts : value.facts();
+}
 
 bool pinsDifferently(const Facts& a, const Facts& b) {
   for (size_t axis = 0; a.shape && b.shape && axis < a.shape->size(); ++axis) {
@@ -20,7 +22,8 @@ std::vector<Value*> requiredOf(std::vector<Value*> inputs) {
   return inputs;
 }
 
-void compareSide(std::string_view side, const std::vector<Value*>& before, const std::vector<Value*>& after, Strings& changes) {
+void compareSide(std::string_view side, const std::vector<Value*>& before, const std::vector<Value*>& after,
+                 Strings& changes) {
   const auto index = [](const std::vector<Value*>& values) {
     std::map<std::string_view, const Value*> byName;
     for (const Value* value : values) byName.emplace(value->name(), value);

@@ -15,7 +15,8 @@ struct Leeway {
   bool flippedRoundings = false;
 };
 
-TensorDifference measureDifference(const std::string& name, const Datum& expected, const Datum& actual, const Tolerance& tolerance, const Leeway& leeway);
+TensorDifference measureDifference(const std::string& name, const Datum& expected, const Datum& actual,
+                                   const Tolerance& tolerance, const Leeway& leeway);
 
 /// Gathers whether an output varies at all, within a sample or from one to the next.
 class Variation {

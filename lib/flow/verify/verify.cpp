@@ -96,7 +96,8 @@ VerifyStatus compare(const Subject& first, const Subject& second, const VerifyOp
   const double most = static_cast<double>(availableMemory()) / 16;
   try {
     VerifyResult closer = blank;
-    closer.status = compareWith({chooseSharedTensors(first.model, second.model, samples[0].feed, most).tensors}, first, second, options, samples, closer);
+    closer.status = compareWith({chooseSharedTensors(first.model, second.model, samples[0].feed, most).tensors}, first,
+                                second, options, samples, closer);
     result = std::move(closer);
     return result.status;
   } catch (const Error&) {
@@ -166,8 +167,10 @@ VerifyResult verify(LoadedModel& first, LoadedModel& second, const VerifyOptions
     result.outputs.clear();
   }
   const std::vector<Node*> nodes = allNodes(*second.model.graph);
-  if (result.status == VerifyStatus::Passed && std::any_of(nodes.begin(), nodes.end(), [](const Node* node) { return node->is(Op::If); })) {
-    result.notes.emplace_back("Of each If, only the branches that the samples took were compared; --input can steer it.");
+  if (result.status == VerifyStatus::Passed &&
+      std::any_of(nodes.begin(), nodes.end(), [](const Node* node) { return node->is(Op::If); })) {
+    result.notes.emplace_back(
+        "Of each If, only the branches that the samples took were compared; --input can steer it.");
   }
   result.ms = watch.ms();
   return result;
