@@ -69,9 +69,8 @@ void requireBoundedTensors(const Operands& results) {
     if (producer == nullptr || value->constant() != nullptr || !seen.insert(producer).second) continue;
     const std::optional<Shape> shape = value->facts().staticShape();
     if (shape && storageBytes(value->type(), elementCount(*shape)) > limits::kTensorBytes) {
-      throw Error(Error::Kind::Unsupported, cat(describe(value->facts()), " exceeds the limit of ",
-                                                formatBytes(limits::kTensorBytes), " for one tensor"))
-          .atNode(producer->describe());
+      unsupported(producer->describe(), ": ", describe(value->facts()), " exceeds the limit of ",
+                  formatBytes(limits::kTensorBytes), " for one tensor");
     }
     for (const Value* input : producer->inputs()) needed.push_back(input);
   }

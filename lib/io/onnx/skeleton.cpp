@@ -126,7 +126,7 @@ std::optional<size_t> stubIndex(std::string_view location) {
   location.remove_prefix(kStubPrefix.size());
   size_t index = 0;
   const char* end = location.data() + location.size();
-  const auto [stop, error] = std::from_chars(location.data(), end, index);
+  const auto [stop, error] = std::from_chars(std::to_address(location.begin()), end, index);
   return error == std::errc() && stop == end ? std::optional(index) : std::nullopt;
 }
 
@@ -136,7 +136,7 @@ ScannedModel scanModel(std::string_view bytes, const std::function<void(std::str
   const char* done = bytes.data();
   FileImage image = rewriteTensors(bytes, [&](std::string_view tensor, FileImage& out) {
     if (passed && tensor.data() - done > kStretch) {
-      passed({done, tensor.data()});
+      passed(bytes.substr(done - bytes.data(), tensor.data() - done));
       done = tensor.data();
     }
     const std::optional<wire::Field> field = mappableField(tensor);
