@@ -119,6 +119,14 @@ TEST_CASE("half precision loosens only what it goes into") {
         "y");
 }
 
+TEST_CASE("an overflow that float16 brings in shows") {
+  const std::string signature = "(float[4,8] x) => (float[4,8] y) <float k = {300}>";
+  const std::string halves = "s = Mul(x, k) h = Cast<to=10>(s) ", back = " y = Cast<to=1>(r)";
+  CHECK(compare(signature, "s = Mul(x, k) y = Abs(s)", halves + "r = Abs(h)" + back).status == VerifyStatus::Passed);
+  CHECK(compare(signature, "s = Mul(x, k) y = Abs(s)", halves + "m = Mul(h, h) r = Sqrt(m)" + back).status ==
+        VerifyStatus::Failed);
+}
+
 TEST_CASE("a changed interface is reported") {
   LoadedModel a = parse("(float[N] x) => (float[N] y) { y = Neg(x) }"),
               b = parse("(float[2] x) => (float[2] z) { z = Neg(x) }");

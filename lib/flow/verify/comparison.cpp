@@ -201,7 +201,7 @@ bool Comparison::agrees(const Sample& sample, const std::vector<Datum>& expected
   result_.firstDivergence = {value.name(), node != nullptr ? node->label() : "",
                              node != nullptr ? std::string(node->type()) : "",
                              cat(differences[*guilty].note, " (", sample.label, ")")};
-  result_.reason = cat("the models first differ at ", quote(value.name()),
+  result_.reason = cat("the first difference is at ", quote(value.name()),
                        node != nullptr ? cat(", the result of ", node->describe()) : "");
   return false;
 }

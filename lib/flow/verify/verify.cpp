@@ -7,6 +7,7 @@
 #include "core/infer/infer.h"
 #include "flow/verify/bypass.h"
 #include "flow/verify/comparison.h"
+#include "flow/verify/half_rounding.h"
 #include "io/onnx/onnx_library.h"
 
 namespace onnxfold {
@@ -123,10 +124,13 @@ VerifyStatus decide(const LoadedModel& first, const LoadedModel& second, const V
   }
   requireKnownOutputs(first.model, options);
   const bool ownRuntime = options.runtime.backend != BackendKind::OnnxRuntime;
+  const std::optional<Model> rounded =
+      ownRuntime ? withRoundedHalves(first.model, second.model, options.runtime.schemas) : std::nullopt;
+  const Model& candidate = rounded ? *rounded : second.model;
   const std::optional<Bypass> bypass =
-      ownRuntime ? bypassUnsupported(first.model, second.model, options.runtime.schemas) : std::nullopt;
+      ownRuntime ? bypassUnsupported(first.model, candidate, options.runtime.schemas) : std::nullopt;
   if (!bypass)
-    return compare({first.model, first.path}, {second.model, second.path}, options,
+    return compare({first.model, first.path}, {candidate, second.path}, options,
                    makeSamples(first.model, options.inputs), result);
   result.bypassedOperators = bypass->operators;
   result.reason = bypass->difference;
