@@ -41,6 +41,19 @@ const Given& findKey(std::string key, const std::vector<Given>& given) {
   badInput("there is no such key", didYouMean(key, keys));
 }
 
+/// Resolves the path in NAME=FILE or FILE. Either part may hold a '='.
+std::string inputFrom(const std::filesystem::path& folder, const std::string& value) {
+  std::error_code ignored;
+  if (std::filesystem::exists(folder / value, ignored)) return (folder / value).string();
+  size_t start = value.find('=') + 1;
+  for (size_t at = start; at != 0; at = value.find('=', at) + 1) {
+    if (!std::filesystem::exists(folder / value.substr(at), ignored)) continue;
+    start = at;
+    break;
+  }
+  return value.substr(0, start) + (folder / value.substr(start)).string();
+}
+
 void addEntry(const std::filesystem::path& file, const toml::key& key, const toml::node& node,
               const std::vector<Given>& given) {
   try {
@@ -49,6 +62,8 @@ void addEntry(const std::filesystem::path& file, const toml::key& key, const tom
     if (!entry.values.empty()) return;
     if (entry.flag->has(Flag::kPath)) {
       for (std::string& value : values) value = (file.parent_path() / value).string();
+    } else if (entry.flag->names == "--input") {
+      for (std::string& value : values) value = inputFrom(file.parent_path(), value);
     }
     for (const std::string& value : values) entry.flag->set(value);
   } catch (const Error& error) {

@@ -16,7 +16,21 @@ std::string render(const std::filesystem::path& file, const report::Document& do
   return file.extension() == ".xml" ? report::renderJUnit(document) : json();
 }
 
-void requireWritable(const std::filesystem::path& file) {
+/// Neither need exist yet.
+bool isSameFile(const std::filesystem::path& a, const std::filesystem::path& b) {
+  std::error_code ignored;
+  if (std::filesystem::equivalent(a, b, ignored)) return true;
+  const auto resolved = [&](const std::filesystem::path& path) {
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
+  };
+  return !resolved(a).empty() && resolved(a) == resolved(b);
+}
+
+void requireWritable(const std::filesystem::path& file, const std::vector<std::filesystem::path>& models) {
+  for (const std::filesystem::path& model : models) {
+    require(model.empty() || !isSameFile(file, model), printable(file.string()),
+            ": a report or trace there would overwrite the model ", printable(model.string()));
+  }
   std::error_code ignored;
   std::filesystem::create_directories(file.parent_path(), ignored);
   require(!std::filesystem::is_directory(file, ignored), printable(file.string()), ": it is a folder");
@@ -48,9 +62,9 @@ bool ReportFiles::wantsProfile() const {
   return !trace_.empty() || std::any_of(reports_.begin(), reports_.end(), isPage);
 }
 
-void ReportFiles::prepare() const {
-  std::for_each(reports_.begin(), reports_.end(), requireWritable);
-  if (!trace_.empty()) requireWritable(trace_);
+void ReportFiles::prepare(const std::vector<std::filesystem::path>& models) const {
+  for (const std::filesystem::path& file : reports_) requireWritable(file, models);
+  if (!trace_.empty()) requireWritable(trace_, models);
 }
 
 void ReportFiles::deliver(Console& console, const report::Document& document, const std::function<std::string()>& json,

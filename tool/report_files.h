@@ -17,8 +17,9 @@ class ReportFiles {
   /// Whether one of them shows the time of each step.
   bool wantsProfile() const;
 
-  /// Makes their folders, and throws BadInput now for a file that cannot be written after the work.
-  void prepare() const;
+  /// Makes their folders, and throws BadInput now for a file that cannot be written after the work,
+  /// or that is one of the `models` which the command reads or writes.
+  void prepare(const std::vector<std::filesystem::path>& models) const;
   /// Writes them, then shows the result. `latency` may be null.
   void deliver(Console& console, const report::Document& document, const std::function<std::string()>& json,
                const BenchResult* latency = nullptr) const;

@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # The last step of action.yml. It uses the onnxfold on the PATH, or else builds this checkout.
 set -euo pipefail
+# action.yml saves this folder between runs.
+export CCACHE_DIR=$HOME/.cache/onnxfold/ccache
 tool=$(command -v onnxfold || echo "$(dirname "$(readlink -f "$0")")/../onnxfold")
 reports=${INPUT_REPORT_DIR:-onnxfold-report}
 mapfile -t models < <(tr -d '\r' <<<"${INPUT_MODELS:-}" | grep -v '^\s*$' || true)

@@ -113,6 +113,78 @@ TEST_CASE("onnxfold.toml holds flags, and the command line wins") {
   }
 }
 
+TEST_CASE("a baseline is found however the model's path is spelled, and a missing one is reported") {
+  const Workspace space;
+  space.writeGraph("models/cv/m.onnxtxt", "(float[32] x) => (float[32] y) { y = Abs(x) }");
+  space.writeGraph(".base/models/cv/m.onnxtxt", "(float[32] x) => (float[32] y) { y = Relu(x) }");
+  for (const char* path : {"$PWD/models", "$PWD/models/cv/m.onnxtxt", "models/cv/m.onnxtxt"}) {
+    CHECK(space.expect(1, cat("onnxfold check ", path, " --baseline .base")).says("'y' differs"));
+  }
+  CHECK(space.expect(2, "onnxfold check model.onnx --baseline .base").says("no model has a baseline"));
+  space.write(".base/models/cv/m.onnxtxt", space.read("models/cv/m.onnxtxt"));
+  CHECK(space.expect(0, "onnxfold check models model.onnx --baseline .base")
+            .says("not compared with a baseline: there is no .base/model.onnx"));
+}
+
+TEST_CASE("check refuses names that fit no model") {
+  const Workspace space;
+  space.writeGraph("relu.onnxtxt", "(float[2] x) => (float[2] result) { result = Relu(x) }");
+  space.write("onnxfold.toml", "test-shape = [\"tokens:1x8\"]\ndeny-ops = [\"loop\"]");
+  const std::string both = "onnxfold check model.onnx relu.onnxtxt ";
+  CHECK(space.expect(0, both).says("did you mean 'Loop'"));
+  for (const auto& [flags, meant] : {std::pair{"--deny-ops relu", "Relu"},
+                                     {"--deny-ops NonZeor", "NonZero"},
+                                     {"--test-shape imgae:1x3x32x32", "image"},
+                                     {"--input-range imag:0..1", "image"},
+                                     {"--atol reslt:1", "result"}}) {
+    CHECK(space.expect(2, both + flags).says(cat("did you mean '", meant, "'")));
+  }
+  space.expect(0, both + "--deny-ops Selu,MyOwnKernel --atol result:1 --input-range x:0..1");
+}
+
+TEST_CASE("check follows links to folders, each once") {
+  const Workspace space;
+  space.write("m/real/a.onnx", space.read("model.onnx"));
+  space.write("elsewhere/b.onnx", "");
+  space.expect(0,
+               "ln -s ../elsewhere m/link && ln -s ../elsewhere m/twice && ln -s real m/alias && ln -s .. m/real/up");
+  const Finished run = space.expect(1, "onnxfold check m");
+  for (const char* text : {"1 of 2 models failed", "m/link/b.onnx", "m/real/a.onnx"}) CHECK(run.says(text));
+}
+
+TEST_CASE("each model takes the inputs that are its own") {
+  const Workspace space;
+  space.writeGraph("ci/a.onnxtxt", "(float[n] x) => (float[n] y) { y = Log(x) }");
+  space.writeGraph("ci/z.onnxtxt", "(float[2] p, float[2] q) => (float[2] y) { y = Add(p, q) }");
+  writeNpy(space.path("ci/x.npy"), Tensor::of<float>({2}, {1, 2}));
+  writeNpy(space.path("ci/negative.npy"), Tensor::of<float>({2}, {-1, -2}));
+  space.expect(0, "onnxfold check ci --input x=ci/x.npy");
+  CHECK(space.expect(2, "onnxfold check ci --input w=ci/x.npy").says("no model has an input 'w'"));
+  space.write("ci/gates.toml", R"(input = ["x=negative.npy"])");
+  CHECK(space.expect(1, "onnxfold check ci --config ci/gates.toml").says("NaN or infinite (ci/negative.npy)"));
+  const Finished run = space.expect(1, "onnxfold check ci --test-shape 4 --input-range x:1..2");
+  CHECK(run.says("1 of 2 models failed"));
+  CHECK(run.says("say which input is meant"));
+}
+
+TEST_CASE("a report never replaces a model") {
+  const Workspace space;
+  space.write("m.json", space.read("model.onnx"));
+  for (const char* words : {"check m.json --report ./m.json", "check model.onnx --baseline m.json --report m.json",
+                            "verify model.onnx m.json --report m.json", "bench m.json --trace $PWD/m.json",
+                            "optimize model.onnx -o new.json --report ./new.json"}) {
+    CHECK(space.expect(2, cat("onnxfold ", words)).says("would overwrite the model"));
+  }
+  CHECK(space.read("m.json") == space.read("model.onnx"));
+}
+
+TEST_CASE("the GitHub action keeps the compiler's cache in the folder that it saves") {
+  const Workspace space;
+  space.write("bin/onnxfold", "#!/bin/sh\necho \"$CCACHE_DIR\"\n");
+  CHECK(space.expect(0, "chmod +x bin/onnxfold && HOME=$PWD PATH=$PWD/bin:$PATH $ROOT/scripts/lib/check-action.sh")
+            .says("/.cache/onnxfold/ccache\n"));
+}
+
 TEST_CASE("the GitHub action annotates, writes the job summary and fails the step") {
   const Workspace space;
   space.write("my models/a,b.onnx", space.read("model.onnx"));

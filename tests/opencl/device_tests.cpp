@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "core/base/file.h"
+#include "core/ops/nn_params.h"
 #include "core/ops/tensor_params.h"
 #include "runtime/opencl/ops/step_builder.h"
 #include "tests/opencl/device_case.h"
@@ -165,6 +166,20 @@ TEST_CASE("a node without a kernel runs on the CPU, with its reason") {
   CHECK(runner->fallbacks()[0].op == "Sqrt");
   CHECK(runner->fallbacks()[0].reason == "no OpenCL kernel takes double");
   CHECK_THROWS_WITH(openClRunner(model, false)->run(trial.feed), ContainsSubstring("no OpenCL kernel takes double"));
+}
+
+TEST_CASE("a cast to uint64 has the whole range, and tanh Gelu is 0 far below 0") {
+  requireDevice();
+  Trial trial(1);
+  const Value& x = trial.input(Tensor::of<float>({4}, {0x1.8p63F, 3, -1e6F, -2e4F}));
+  trial.output(trial.graph.add(Op::Cast, {&x}, CastParams{ElementType::UInt64}));
+  trial.output(trial.graph.add(Op::Gelu, {&x}, ActivationParams{Op::Gelu, 1}));
+  const Model model = trial.graph.finish();
+  const std::vector<Datum> results = openClRunner(model, false)->run(trial.feed);
+  CHECK(results.at(0).tensor.doubleAt(0) == 0x1.8p63);
+  CHECK(results.at(0).tensor.doubleAt(1) == 3);
+  CHECK(results.at(1).tensor.doubleAt(2) == 0);
+  CHECK(results.at(1).tensor.doubleAt(3) == 0);
 }
 
 TEST_CASE("an index out of range is an error, and the next run is sound") {

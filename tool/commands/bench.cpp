@@ -31,7 +31,7 @@ class Bench : public Command {
     if (options_.runtime.tune && options_.runtime.backend != BackendKind::OpenCl) {
       console.warn({"--tune does nothing without --backend opencl"});
     }
-    reports_.prepare();
+    reports_.prepare({first_, second_});
     options_.profile = profile_ || reports_.wantsProfile();
     // Only a comparison or a report can mislead about another runtime.
     if (second_.empty() && !reports_.any()) options_.alsoOnnxRuntime = false;

@@ -44,7 +44,7 @@ class Check : public Command {
     }
     if (file.empty()) return;
     applyConfigFile(file, given);
-    options_.settingsAreShared = true;
+    shareNames(options_);
     console.note("settings come from " + file.string());
   }
 
@@ -53,7 +53,9 @@ class Check : public Command {
     options_.verify.runtime.seed = options_.verify.inputs.seed;
     options_.bench.profile = reports_.wantsProfile();
     options_.progress = console.progress();
-    reports_.prepare();
+    std::vector<std::filesystem::path> models = options_.paths;
+    models.push_back(options_.gates.baseline);
+    reports_.prepare(models);
     const CheckResult result = check(options_);
     const report::Document document = report::describeCheck(result);
     reports_.deliver(console, document, [&] { return report::toJson(result); });

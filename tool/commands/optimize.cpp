@@ -32,7 +32,7 @@ class Optimize : public Command {
 
   ExitStatus run(Console& console) override {
     complete(console);
-    reports_.prepare();
+    reports_.prepare({options_.input, options_.output});
     OptimizeResult result = optimize(options_);
     if (!benchProblem_.empty()) result.hints.push_back("latency was not measured: " + benchProblem_);
     for (const std::string& hint : result.hints) console.note(hint);

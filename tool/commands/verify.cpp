@@ -27,7 +27,7 @@ class Verify : public Command {
 
   ExitStatus run(Console& console) override {
     completeOptions(options_.inputs, options_.runtime, first_);
-    reports_.prepare();
+    reports_.prepare({first_, second_});
     LoadedModel first = loadModel(first_), second = loadModel(second_);
     console.warn(first.warnings);
     console.warn(second.warnings);

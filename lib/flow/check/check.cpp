@@ -5,6 +5,7 @@
 #include <set>
 
 #include "flow/check/checks.h"
+#include "flow/check/given_names.h"
 #include "flow/run/open_model.h"
 #include "runtime/cpu/cpu_backend.h"
 
@@ -54,14 +55,24 @@ void requireExists(const fs::path& path) {
 }
 
 std::set<fs::path> modelsUnder(const fs::path& folder) {
-  std::set<fs::path> found;
-  for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
-    const fs::path& path = entry->path();
-    // Such as .git and .venv, which holds ONNX's own test models.
-    if (path.filename().string().starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if ((path.extension() == ".onnx" || path.extension() == ".onnxtxt") && !entry->is_directory()) {
-      found.insert(path);
+  // Links wait their turn, so that a folder which is also reached without one keeps its own name.
+  std::set<fs::path> found, visited, waiting{folder};
+  const auto isNew = [&](const fs::path& path) { return visited.insert(fs::canonical(path)).second; };
+  while (!waiting.empty()) {
+    const fs::path start = waiting.extract(waiting.begin()).value();
+    if (!isNew(start)) continue;
+    for (fs::recursive_directory_iterator entry(start), end; entry != end; ++entry) {
+      const fs::path& path = entry->path();
+      std::error_code ignored;
+      // Such as .git and .venv, which holds ONNX's own test models.
+      const bool isHidden = path.filename().string().starts_with('.');
+      if (!entry->is_directory(ignored)) {
+        if (!isHidden && (path.extension() == ".onnx" || path.extension() == ".onnxtxt")) found.insert(path);
+      } else if (!isHidden && entry->is_symlink()) {
+        waiting.insert(path);
+      } else if (isHidden || !isNew(path)) {
+        entry.disable_recursion_pending();
+      }
     }
   }
   require(!found.empty(), printable(folder.string()), ": the folder holds no .onnx or .onnxtxt file");
@@ -86,36 +97,35 @@ std::vector<Candidate> findModels(const std::vector<fs::path>& paths) {
   return models;
 }
 
+/// Empty for a path outside the working folder. That folder may be spelled through links, as in $PWD.
+fs::path fromWorkingFolder(const fs::path& path) {
+  const fs::path whole = fs::absolute(path).lexically_normal();
+  fs::path prefix;
+  for (const fs::path& part : whole) {
+    prefix /= part;
+    std::error_code ignored;
+    if (fs::equivalent(prefix, ".", ignored)) return whole.lexically_relative(prefix);
+  }
+  return {};
+}
+
 fs::path baselineOf(const Candidate& model, const fs::path& baseline) {
   if (baseline.empty() || !fs::is_directory(baseline)) return baseline;
   // The folder may be another checkout of the whole repository.
-  const fs::path mirrored = baseline / model.path;
-  const bool staysInside = model.path.is_relative() && *model.path.lexically_normal().begin() != "..";
-  return staysInside && fs::exists(mirrored) ? mirrored : baseline / model.relative;
+  const fs::path inside = fromWorkingFolder(model.path), namesake = baseline / model.relative;
+  return !inside.empty() && (fs::exists(baseline / inside) || !fs::exists(namesake)) ? baseline / inside : namesake;
 }
 
-/// Drops the entries that name none of `values`, or throws unless they may be meant for another model.
-template <class Entry>
-void keepOwn(std::map<std::string, Entry>& byName, const std::vector<Value*>& values, const char* role,
-             bool mayBeForOthers) {
-  std::vector<std::string> names;
-  names.reserve(values.size());
-  for (const Value* value : values) names.push_back(value->name());
-  std::erase_if(byName, [&](const auto& entry) {
-    if (std::find(names.begin(), names.end(), entry.first) != names.end()) return false;
-    require(mayBeForOthers, "the model has no ", role, ' ', quote(entry.first), didYouMean(entry.first, names));
-    return true;
-  });
+void requireSomeBaseline(const std::vector<Candidate>& models, const fs::path& baseline) {
+  if (baseline.empty() || models.empty()) return;
+  const auto hasOne = [&](const Candidate& model) { return fs::exists(baselineOf(model, baseline)); };
+  require(std::any_of(models.begin(), models.end(), hasOne), "--baseline: no model has a baseline; there is no ",
+          printable(baselineOf(models[0], baseline).string()));
 }
 
-void fitToModel(VerifyOptions& options, const LoadedModel& loaded, bool mayBeForOthers) {
-  InputOptions& inputs = options.inputs;
+void nameOnlyInput(InputOptions& inputs, const LoadedModel& loaded) {
   if (auto unnamed = inputs.shapes.extract("")) inputs.shapes[onlyInput(loaded)] = std::move(unnamed.mapped());
   if (auto unnamed = inputs.ranges.extract("")) inputs.ranges[onlyInput(loaded)] = unnamed.mapped();
-  const Graph& graph = *loaded.model.graph;
-  keepOwn(inputs.shapes, graph.inputs(), "input", mayBeForOthers);
-  keepOwn(inputs.ranges, graph.inputs(), "input", mayBeForOthers);
-  keepOwn(options.toleranceByOutput, graph.outputs(), "output", mayBeForOthers);
 }
 
 CheckStatus statusOf(const Error& error) {
@@ -155,7 +165,7 @@ CheckOutcome runCheck(const CheckEntry& entry, CheckSubject& subject, const std:
   return outcome;
 }
 
-ModelChecks checkModel(const Candidate& model, const CheckOptions& options, bool isOneOfMany) {
+ModelChecks checkModel(const Candidate& model, const CheckOptions& options, bool isOneOfMany, KnownNames& names) {
   ModelChecks result{model.path.string(), {{"load"}}};
   CheckSubject subject{options, {}, options.verify, baselineOf(model, options.gates.baseline)};
   try {
@@ -164,11 +174,25 @@ ModelChecks checkModel(const Candidate& model, const CheckOptions& options, bool
     result.checks[0].status = statusOf(error);
     result.checks[0].problems.push_back(
         problemFrom(error, model.path, "fetch or export the model again, and keep its data files beside it"));
+    names.addUnreadable();
     return result;
   }
   result.warnings = subject.loaded.warnings;
+  if (!subject.baselinePath.empty() && !fs::exists(subject.baselinePath)) {
+    result.warnings.push_back(
+        cat("not compared with a baseline: there is no ", printable(subject.baselinePath.string())));
+  }
+  names.add(subject.loaded.model);
   subject.verify.runtime.shortLived = true;
-  namingFile(model.path, [&] { fitToModel(subject.verify, subject.loaded, isOneOfMany || options.settingsAreShared); });
+  try {
+    nameOnlyInput(subject.verify.inputs, subject.loaded);
+  } catch (const Error& error) {
+    if (!isOneOfMany) throw;
+    result.checks.push_back({"inputs",
+                             CheckStatus::Failed,
+                             {problemFrom(error, model.path, "name the input in --test-shape and --input-range")}});
+  }
+  keepOwnSettings(subject.verify, *subject.loaded.model.graph);
   for (const CheckEntry& entry : kChecks) {
     if (!entry.isAskedFor || entry.isAskedFor(options.gates))
       result.checks.push_back(runCheck(entry, subject, result.checks));
@@ -193,7 +217,8 @@ void validate(const CheckOptions& options) {
     makeCpuBackend(options.verify.runtime, pool);
   }
   for (const std::string& input : options.verify.inputs.files) {
-    if (!fs::exists(input)) requireExists(input.substr(input.rfind('=') + 1));
+    const std::string name = inputNameOf(input);
+    requireExists(name.empty() ? input : input.substr(name.size() + 1));
   }
   if (!gates.baseline.empty()) requireExists(gates.baseline);
   if (!options.verify.inputs.testData.empty()) requireExists(options.verify.inputs.testData);
@@ -217,11 +242,16 @@ std::vector<std::string> skippableChecks() {
 CheckResult check(const CheckOptions& options) {
   validate(options);
   const std::vector<Candidate> models = findModels(options.paths);
+  requireSomeBaseline(models, options.gates.baseline);
   CheckResult result;
+  KnownNames names;
   for (const Candidate& model : models) {
     if (options.progress)
       options.progress("checking " + model.path.string(), result.models.size(), models.size() > 1 ? models.size() : 0);
-    result.models.push_back(checkModel(model, options, models.size() > 1));
+    result.models.push_back(checkModel(model, options, models.size() > 1, names));
+  }
+  for (std::string& warning : names.review(options)) {
+    if (!result.models.empty()) result.models[0].warnings.push_back(std::move(warning));
   }
   return result;
 }

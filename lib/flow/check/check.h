@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 
 #include "flow/bench/bench.h"
 #include "flow/check/check_result.h"
@@ -33,12 +34,15 @@ struct CheckOptions {
   Gates gates;
   /// Inputs, runtime and tolerances of every run. A shape or range under the name "" is that of the only input.
   VerifyOptions verify;
-  /// The settings also serve models that are not checked now, so they may name inputs that no model has.
-  bool settingsAreShared = false;
+  /// Names in settings that also serve models which are not checked now, so that no model need have them.
+  std::set<std::string> sharedNames;
   /// How long to measure; its inputs and runtime are not used.
   BenchOptions bench;
   Progress progress;
 };
+
+/// Adds to `sharedNames` all that the options name so far.
+void shareNames(CheckOptions& options);
 
 std::vector<std::string> skippableChecks();
 

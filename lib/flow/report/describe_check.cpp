@@ -84,7 +84,7 @@ Document describeCheck(const CheckResult& result) {
   }
   for (const ModelChecks& model : result.models) {
     Section& section = document.add(model.path, "lll", {"check", "result", "detail"});
-    section.isDetail = several && model.status() == CheckStatus::Passed;
+    section.isDetail = several && model.status() == CheckStatus::Passed && model.warnings.empty();
     for (const CheckOutcome& check : model.checks) {
       addRows(check, section.table.rows);
       document.cases.push_back(testCase(model.path, check));

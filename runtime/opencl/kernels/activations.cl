@@ -9,7 +9,8 @@ INLINE float4 sigmoid(float4 x) { return 1.0f / (1.0f + exp(-x)); }
 INLINE float4 hardSigmoid(float4 x, float alpha, float beta) { return clipped(alpha * x + beta, 0.0f, 1.0f); }
 INLINE float4 softplus(float4 x) { return larger(x, 0.0f) + log1p(exp(-fabs(x))); }
 INLINE float4 geluErf(float4 x) { return 0.5f * x * (1.0f + erf(x * M_SQRT1_2_F)); }
-INLINE float4 geluTanh(float4 x) { return 0.5f * x * (1.0f + tanh(0.7978845608f * (x + 0.044715f * x * x * x))); }
+// (1 + tanh(t)) / 2 is sigmoid(2t), which reaches 0 even where a driver's tanh stops short of -1.
+INLINE float4 geluTanh(float4 x) { return x * sigmoid(1.5957691216f * (x + 0.044715f * x * x * x)); }
 
 INLINE float4 shrink(float4 x, float bias, float lambd) {
   return x < -lambd ? x + bias : (x > lambd ? x - bias : (float4)(0.0f));

@@ -105,6 +105,7 @@ std::string isNonZero(const std::string& vector, std::string_view type) { return
 
 std::string castExpression(const Value& from, const Value& to, const std::string& x) {
   if (to.type() == ElementType::Bool) return asBool(isNonZero(x, scalarType(from.type())));
+  if (isFloat(from) && to.type() == ElementType::UInt64) return cat("convert_ulong4_sat(", x, ")");
   const std::string whole = isFloat(from) && !isFloat(to) ? cat("convert_long4_sat(", x, ")") : x;
   return cat("convert_", scalarType(to.type()), "4(", whole, ")");
 }
