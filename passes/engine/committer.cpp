@@ -5,9 +5,13 @@
 
 #include "core/infer/infer.h"
 #include "core/ops/op_info.h"
+#include "passes/match/quantization.h"
 
 namespace onnxfold {
 namespace {
+
+/// A node with very many inputs would be inferred once for each; the next sweep does it once.
+bool isCheapToRefresh(const Node* node) { return node != nullptr && node->inputCount() <= 64; }
 
 /// Rules see a const graph; this class is what owns it.
 template <class T>
@@ -15,10 +19,7 @@ T& edit(const T& part) {
   return const_cast<T&>(part);
 }
 
-bool isDequantized(const Value* value) {
-  return value != nullptr &&
-         (value->producerIf(Op::DequantizeLinear) != nullptr || value->producerIf(Op::MsDequantizeLinear) != nullptr);
-}
+bool isDequantized(const Value* value) { return value != nullptr && match::isDequantize(value->producer()); }
 
 /// A runtime turns DequantizeLinear, operator, QuantizeLinear into one integer kernel only while they are adjacent.
 bool breaksQuantizedGroup(const Change::Rewire& rewire) {
@@ -26,7 +27,7 @@ bool breaksQuantizedGroup(const Change::Rewire& rewire) {
   const Node* before = rewire.old->producer();
   const Node* after = rewire.now->producer();
   if (reader == nullptr || before == nullptr || after == nullptr || !Change::isNew(*rewire.now)) return false;
-  if (!reader->is(Op::QuantizeLinear) && !reader->is(Op::MsQuantizeLinear)) return false;
+  if (!match::isQuantize(reader)) return false;
   return isDequantized(before->inputIf(0)) && !isDequantized(rewire.now) && !isDequantized(after->inputIf(0));
 }
 
@@ -190,8 +191,7 @@ void Committer::rewire(const Change::Rewire& rewire, bool isHeir, Worklist& stal
     }
     use.node->setInput(use.index, &now);
     touched_.push(use.node);
-    // A node with very many inputs would be inferred once for each; the next sweep does it once.
-    if (gained && use.node->inputCount() <= 64) stale.push(use.node);
+    if (gained && isCheapToRefresh(use.node)) stale.push(use.node);
   }
   touched_.push(now.producer());
 }
@@ -230,7 +230,7 @@ void Committer::refreshFacts(Worklist& stale) {
       if (!refine(output.facts(), facts[i])) continue;
       for (const Use& use : output.uses()) {
         touched_.push(use.node);
-        if (use.node != nullptr && use.node->inputCount() <= 64) stale.push(use.node);
+        if (isCheapToRefresh(use.node)) stale.push(use.node);
       }
     }
   }

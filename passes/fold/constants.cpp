@@ -5,6 +5,7 @@
 #include "core/base/checked.h"
 #include "core/ops/op_info.h"
 #include "passes/fold/fold.h"
+#include "passes/match/quantization.h"
 #include "runtime/plan/constant_node.h"
 #include "runtime/reference/reference.h"
 
@@ -44,7 +45,7 @@ bool feedsOnlyConstants(const Node& dequantize) {
 /// Why the node must stay though its inputs are constant; empty if it may be computed.
 std::string_view reasonToStay(const Node& node) {
   if (hasTrait(node, kRandom)) return "it is random";
-  if (node.is(Op::DequantizeLinear) || node.is(Op::MsDequantizeLinear)) {
+  if (match::isDequantize(&node)) {
     return feedsOnlyConstants(node) ? "" : "a quantized weight stays quantized";
   }
   const Tensor* source = node.constantInput(0);
