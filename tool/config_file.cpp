@@ -2,6 +2,10 @@
 
 #include <algorithm>
 
+// With NDEBUG, toml++ 3.3 lets the compiler assume its assertions. Some are false on bad input that it goes on to
+// refuse properly, such as "[." in place of a table's name.
+#undef NDEBUG
+#define TOML_ASSERT(condition) static_assert(true)
 #define TOML_ENABLE_FORMATTERS 0
 #include <toml++/toml.h>
 

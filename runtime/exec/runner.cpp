@@ -76,8 +76,8 @@ class ModelRunner final : public Runner, public RunContext {
     require(inputs.size() == body.inputs().size(), "its body takes ", body.inputs().size(), " inputs, not ",
             inputs.size());
     // Counted over the whole run, since loops inside each other multiply.
-    if (body.owner() != nullptr && body.owner()->is(Op::Loop) && ++loopTrips_ > limits::kLoopTrips) {
-      unsupported("the model's loops run more often than the limit of ", limits::kLoopTrips, " times");
+    if (body.owner() != nullptr && body.owner()->is(Op::Loop) && ++loopTrips_ > options_.mostLoopTrips) {
+      unsupported("the model's loops run more often than the limit of ", options_.mostLoopTrips, " times");
     }
     for (size_t i = 0; i < inputs.size(); ++i) scope_.set(*body.inputs()[i], {inputs[i]});
     return execute(programOf(body), nullptr);

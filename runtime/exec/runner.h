@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/base/limits.h"
 #include "core/ir/model.h"
 #include "core/ops/schemas.h"
 
@@ -38,6 +39,8 @@ struct RuntimeOptions {
   bool onnxRuntimeOptimizes = false;
   /// May be null: operators that ONNX defines as functions then run only if they have a kernel.
   const Schemas* schemas = nullptr;
+  /// Of all Loop nodes in one run.
+  int64_t mostLoopTrips = limits::kLoopTrips;
 };
 
 /// One step of a run: a node, or a group that runs as one kernel.

@@ -16,6 +16,11 @@ Place Placement::allocate(Backend& backend, const Layout& layout) {
   return {schedule_.buffers.size() - 1, 0, layout};
 }
 
+Place Placement::allocate(Backend& backend, const Operand& output) {
+  const std::optional<Place> site = joins_.siteOf(output, backend);
+  return site ? *site : allocate(backend, output.layout);
+}
+
 void Placement::assign(const Value& value, Place place) { places_[&value] = {std::move(place)}; }
 
 const Place& Placement::placeOf(const Value& value) const {
@@ -61,20 +66,21 @@ Place Placement::demand(const Value& value, Backend& backend, const Layout& layo
   return {place.buffer, place.offset, layout};
 }
 
-Task& Placement::copy(const Place& from, const Place& to, const Node* node) {
+void Placement::copy(const Place& from, const Place& to, const Node* node) {
   Backend& backend = backendOf(to);
   Task task{&backend, {}, "copy", {from}, {to}, 0, backend.makeCopy()};
   if (node != nullptr) task.nodes.push_back(node);
-  return schedule_.tasks.emplace_back(std::move(task));
+  twins_.erase(to.buffer);
+  schedule_.tasks.push_back(std::move(task));
 }
 
 Task& Placement::append(Step step, Backend& backend) {
   Task task{&backend, std::move(step.nodes), std::move(step.method), {}, {}, step.scratchBytes, std::move(step.kernel)};
   for (const Operand& input : step.inputs) task.inputs.push_back(demand(*input.value, backend, input.layout));
   for (const Operand& output : step.outputs) {
-    Place& place = task.outputs.emplace_back(allocate(backend, output.layout));
+    const Place& place = task.outputs.emplace_back(allocate(backend, output));
     assign(*output.value, place);
-    place.acceptsPitch = output.acceptsPitch;
+    twins_.erase(place.buffer);
   }
   absorbed_.insert(task.nodes.begin(), task.nodes.end());
   return schedule_.tasks.emplace_back(std::move(task));

@@ -3,14 +3,14 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "runtime/plan/schedule.h"
+#include "runtime/plan/joins.h"
 
 namespace onnxfold {
 
 /// Knows where each value lies while a schedule is being written, and adds the copies that move one elsewhere.
 class Placement final : public Lowering {
  public:
-  explicit Placement(Schedule& schedule) : schedule_(schedule) {}
+  explicit Placement(Schedule& schedule) : schedule_(schedule), joins_(schedule) {}
 
   bool isAvailable(const Value& value) const override {
     return value.constant() != nullptr || places_.contains(&value);
@@ -20,6 +20,9 @@ class Placement final : public Lowering {
 
   /// A new buffer, for a dense layout.
   Place allocate(Backend& backend, const Layout& layout);
+  /// Where a kernel is to write the operand: inside the result of a Concat if it can, else in a new buffer.
+  Place allocate(Backend& backend, const Operand& output);
+  const Joins& joins() const { return joins_; }
   void assign(const Value& value, Place place);
   /// The value as it lies now. Only for one that is not constant.
   const Place& placeOf(const Value& value) const;
@@ -28,7 +31,7 @@ class Placement final : public Lowering {
   /// The value on that backend in that layout, copied there if need be.
   Place demand(const Value& value, Backend& backend, const Layout& layout);
   /// Both lie on one backend. `node` is the one that the copy stands for, if any.
-  Task& copy(const Place& from, const Place& to, const Node* node);
+  void copy(const Place& from, const Place& to, const Node* node);
   /// Places the step's operands and appends it.
   Task& append(Step step, Backend& backend);
 
@@ -36,9 +39,10 @@ class Placement final : public Lowering {
   Place transferred(Place place, Backend& backend);
 
   Schedule& schedule_;
+  Joins joins_;
   /// Where it was computed, then its copies.
   std::unordered_map<const Value*, std::vector<Place>> places_;
-  /// From a buffer to its copy on the other backend.
+  /// From a buffer to its copy on the other backend, until more of the buffer is written.
   std::unordered_map<size_t, size_t> twins_;
   std::unordered_set<const Node*> absorbed_;
 };

@@ -95,7 +95,6 @@ Plan::Plan(Stretch stretch, const PlanContext& context)
     : stretch_(std::move(stretch)), inputs_(stretch_.inputs.size()), outputs_(stretch_.outputs.size()) {
   lower(context);
   dropUnreadTasks(schedule_);
-  joinInPlace(schedule_);
   prepare(context);
   weights_ = context.weights.takeLeases();
 }

@@ -58,19 +58,15 @@ size_t reuseEqualSizes(std::vector<Lifetime>& lifetimes) {
   return total;
 }
 
-/// Whether `wide` is the dense `narrow` with a gap after each run of the innermost axis.
-bool differsOnlyInPitch(const Layout& narrow, const Layout& wide) {
-  Ints order = narrow.order();
-  std::erase_if(order, [&](int64_t axis) { return narrow.shape[axis] == 1; });
-  if (narrow.type != wide.type || order.size() < 2 || wide.strides[order.back()] != 1) return false;
-  for (size_t i = 0; i + 2 < order.size(); ++i) {
-    if (wide.strides[order[i]] != wide.strides[order[i + 1]] * wide.shape[order[i + 1]]) return false;
-  }
-  // An axis of size 1 may be the kernel's innermost, and then the gaps are in the wrong place.
-  return std::find(narrow.shape.begin() + 1, narrow.shape.end(), 1) == narrow.shape.end();
-}
-
 }  // namespace
+
+Place Place::narrowed(int64_t axis, int64_t start, int64_t count, int64_t step) const {
+  Place part = *this;
+  part.offset += storageBytes(layout.type, start * layout.strides[axis]);
+  part.layout.shape[axis] = count;
+  if (count > 1) part.layout.strides[axis] *= step;
+  return part;
+}
 
 void dropUnreadTasks(Schedule& schedule) {
   std::vector<bool> read(schedule.buffers.size());
@@ -81,26 +77,6 @@ void dropUnreadTasks(Schedule& schedule) {
       continue;
     }
     for (const Place& input : task->inputs) read[input.buffer] = true;
-  }
-  std::erase_if(schedule.tasks, [](const Task& task) { return task.kernel == nullptr; });
-}
-
-void joinInPlace(Schedule& schedule) {
-  std::vector<size_t> readers(schedule.buffers.size());
-  std::vector<Place*> writer(schedule.buffers.size());
-  for (Task& task : schedule.tasks) {
-    for (const Place& input : task.inputs) ++readers[input.buffer];
-    for (Place& output : task.outputs) writer[output.buffer] = &output;
-  }
-  for (Task& task : schedule.tasks) {
-    if (!task.joins) continue;
-    const Place& part = task.inputs[0];
-    Place* source = writer[part.buffer];
-    if (source == nullptr || !source->acceptsPitch || readers[part.buffer] != 1 ||
-        !source->layout.matches(part.layout) || !differsOnlyInPitch(part.layout, task.outputs[0].layout))
-      continue;
-    *source = task.outputs[0];
-    task.kernel = nullptr;
   }
   std::erase_if(schedule.tasks, [](const Task& task) { return task.kernel == nullptr; });
 }

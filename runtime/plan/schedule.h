@@ -20,11 +20,13 @@ struct Buffer {
 
 /// A view of a buffer.
 struct Place {
+  /// `count` positions of one axis, from `start` on and `step` apart.
+  Place narrowed(int64_t axis, int64_t start, int64_t count, int64_t step = 1) const;
+
   size_t buffer = 0;
   /// In bytes.
   size_t offset = 0;
   Layout layout;
-  bool acceptsPitch = false;
 };
 
 /// One kernel of a plan.
@@ -36,8 +38,6 @@ struct Task {
   std::vector<Place> inputs, outputs;
   size_t scratchBytes = 0;
   std::unique_ptr<Kernel> kernel;
-  /// It copies one input of a Concat into the result.
-  bool joins = false;
 };
 
 /// Tasks in the order in which they run. One without outputs hands a result to the caller.
@@ -48,8 +48,6 @@ struct Schedule {
 
 /// Drops the tasks whose outputs nobody reads.
 void dropUnreadTasks(Schedule& schedule);
-/// Lets kernels write straight into a Concat's result, where that makes a copy unnecessary.
-void joinInPlace(Schedule& schedule);
 /// Turns each task's scratch into its last output, and gives every buffer of the backend an offset such that
 /// none overlaps another while both are alive. Returns the arena's size.
 size_t planArena(Schedule& schedule, const Backend& backend);

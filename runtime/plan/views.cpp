@@ -1,18 +1,13 @@
 #include "runtime/plan/views.h"
 
+#include <algorithm>
+
 #include "core/ops/nn_params.h"
 #include "core/ops/op_info.h"
 #include "core/ops/tensor_params.h"
 
 namespace onnxfold {
 namespace {
-
-Place narrowed(Place place, int64_t axis, int64_t start, int64_t count, int64_t step = 1) {
-  place.offset += storageBytes(place.layout.type, start * place.layout.strides[axis]);
-  place.layout.shape[axis] = count;
-  if (count > 1) place.layout.strides[axis] *= step;
-  return place;
-}
 
 Place permuted(const Place& place, const Ints& perm) {
   Place result = place;
@@ -77,7 +72,7 @@ class ViewLowering {
       const SliceSpan span = axis.resolve(source_.layout.shape[axis.axis]);
       if (!span.start.isConstant() || !span.count.isConstant() || (span.step < 0 && span.count.value() > 1))
         return false;
-      source_ = narrowed(source_, axis.axis, span.start.value(), span.count.value(), span.step);
+      source_ = source_.narrowed(axis.axis, span.start.value(), span.count.value(), span.step);
     }
     return assign(source_);
   }
@@ -88,7 +83,7 @@ class ViewLowering {
     if (!sizes) return false;
     int64_t start = 0;
     for (size_t i = 0; i < node_.outputCount(); start += sizes->at(i++)) {
-      placement_.assign(node_.output(i), narrowed(source_, params->axis, start, sizes->at(i)));
+      placement_.assign(node_.output(i), source_.narrowed(params->axis, start, sizes->at(i)));
     }
     return true;
   }
@@ -99,7 +94,7 @@ class ViewLowering {
     const int64_t axis = read<AxisParams>(node_).axis;
     const int64_t size = source_.layout.shape[axis], index = indices->intAt(0);
     if (index < -size || index >= size) return false;
-    return assign(regrouped(narrowed(source_, axis, index < 0 ? index + size : index, 1), target_));
+    return assign(regrouped(source_.narrowed(axis, index < 0 ? index + size : index, 1), target_));
   }
 
   Place allocateResult() {
@@ -140,24 +135,53 @@ class ViewLowering {
   Shape target_;
 };
 
-void lowerConcat(const Node& node, Placement& placement, Backend& backend) {
-  // The largest part decides the layout, so that the most bytes are copied in runs.
-  Layout model;
-  for (const Value* part : node.inputs()) {
-    if (part->constant() != nullptr) continue;
-    if (model.shape.empty() || placement.layoutOf(*part).size() > model.size()) model = placement.layoutOf(*part);
-  }
-  const Place result = placement.allocate(backend, Layout::ordered(model.type, shapeOf(node.output()), model.order()));
-  const int64_t axis = read<AxisParams>(node).axis;
+/// Whether the part of a Concat lies at `start` in `whole` already.
+bool liesIn(const Place& whole, int64_t axis, int64_t start, const Value& part, const Placement& placement) {
+  if (part.constant() != nullptr) return false;
+  const Place &now = placement.placeOf(part), wanted = whole.narrowed(axis, start, now.layout.shape[axis]);
+  return now.buffer == wanted.buffer && now.offset == wanted.offset && now.layout.matches(wanted.layout);
+}
+
+/// The result as a view, if the parts lie one after the other.
+std::optional<Place> joinedView(const Operands& parts, int64_t axis, const Shape& shape, const Placement& placement) {
+  if (parts[0]->constant() != nullptr) return std::nullopt;
+  Place whole = placement.placeOf(*parts[0]);
+  whole.layout.shape = shape;
   int64_t start = 0;
-  for (const Value* part : node.inputs()) {
+  for (const Value* part : parts) {
+    if (!liesIn(whole, axis, start, *part, placement)) return std::nullopt;
+    start += shapeOf(*part)[axis];
+  }
+  return whole;
+}
+
+/// The largest part decides the layout, so that the most bytes are copied in runs.
+Layout joinedLayout(const Operands& parts, const Value& result, const Placement& placement) {
+  const Value* largest = *std::ranges::max_element(
+      parts, {}, [&](const Value* part) { return part->constant() != nullptr ? 0 : placement.layoutOf(*part).size(); });
+  const Layout model = placement.layoutOf(*largest);
+  return Layout::ordered(model.type, shapeOf(result), model.order());
+}
+
+void lowerConcat(const Node& node, Placement& placement, Backend& preferred) {
+  Operands parts = node.inputs();
+  std::erase_if(parts, [&](const Value* part) { return placement.layoutOf(*part).size() == 0; });
+  const int64_t axis = read<AxisParams>(node).axis;
+  std::optional<Place> result = placement.joins().resultOf(node);
+  if (!result) result = joinedView(parts, axis, shapeOf(node.output()), placement);
+  if (!result)
+    result =
+        placement.allocate(preferred, Operand{&node.output(), joinedLayout(parts, node.output(), placement), true});
+  int64_t start = 0;
+  for (const Value* part : parts) {
     const Layout layout = placement.layoutOf(*part);
-    if (layout.size() == 0) continue;
-    placement.copy(placement.demand(*part, backend, layout), narrowed(result, axis, start, layout.shape[axis]), &node)
-        .joins = true;
+    if (!liesIn(*result, axis, start, *part, placement)) {
+      placement.copy(placement.demand(*part, placement.backendOf(*result), layout),
+                     result->narrowed(axis, start, layout.shape[axis]), &node);
+    }
     start += layout.shape[axis];
   }
-  placement.assign(node.output(), result);
+  placement.assign(node.output(), *result);
 }
 
 }  // namespace

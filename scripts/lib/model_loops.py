@@ -10,8 +10,8 @@ import sys
 FMAS_PER_CYCLE = 2
 ITERATIONS = 200
 KERNELS = {
-    "multiplyTiles<5, 4, false>": "GEMM 5x16",
-    "multiplyTiles<5, 2, false>": "GEMM 5x8",
+    "multiplyTiles<float, 5, 4, false>": "GEMM 5x16",
+    "multiplyTiles<float, 5, 2, false>": "GEMM 5x8",
     **{
         f"convolveTile<{size}, {stride}, 7>": f"depthwise {size}x{size}, stride {stride}"
         for size in (3, 5, 7)

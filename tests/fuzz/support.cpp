@@ -37,7 +37,8 @@ bool accepts(const std::function<void()>& work) {
   try {
     work();
     return true;
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    expect(!error.cause().starts_with("internal error"), error.what());
     return false;
   }
 }
@@ -59,7 +60,7 @@ fs::path scratchFile(const char* name, std::string_view contents) {
 Model modelFrom(std::string_view bytes) { return bytes.starts_with('<') ? parseModel(bytes) : decodeModel(bytes); }
 
 bool isSmall(const Model& model) {
-  constexpr double kMostElements = 50'000, kMostTrips = 100;
+  constexpr double kMostElements = 50'000;
   const auto isSmallValue = [&](const Value* value) {
     double elements = 1;
     for (const Dim& dim : value->shape().value_or(Dims())) elements *= std::max<double>(1, dim.constant().value_or(4));
@@ -69,8 +70,6 @@ bool isSmall(const Model& model) {
     if (!std::all_of(graph->inputs().begin(), graph->inputs().end(), isSmallValue)) return false;
     for (const Node* node : graph->nodes()) {
       if (node->outputCount() > 0 && !isSmallValue(&node->output())) return false;
-      const Tensor* trips = node->is(Op::Loop) ? node->constantInput(0) : nullptr;
-      if (node->is(Op::Loop) && (trips == nullptr || Facts::of(*trips).scalar().value_or(0) > kMostTrips)) return false;
     }
   }
   return true;

@@ -8,7 +8,7 @@
 
 #include "core/ir/model.h"
 
-/// A target may refuse its input with an Error. Any other exception, a crash or a hang is a finding.
+/// A target may refuse its input with an Error. An internal error, any other exception, a crash or a hang is a finding.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
 
 namespace onnxfold::fuzz {

@@ -1,4 +1,5 @@
 // The default device against the reference backend. On a GPU, also run the hidden tests: opencl_tests '[full]'.
+#include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <cstdlib>
 
@@ -43,6 +44,13 @@ TEST_CASE("OpenCL kernels give the reference's results") {
       DYNAMIC_SECTION(deviceCase.kernel.name) { check(deviceCase.kernel, deviceCase.method); }
     }
   }
+}
+
+TEST_CASE("Concats are joined in place on the device, also with steps on the host between") {
+  requireDevice();
+  KernelCase joins = *std::ranges::find(kernelCases(), "joins", &KernelCase::name);
+  joins.trials = 12;
+  check(joins, "", true);
 }
 
 TEST_CASE("every GEMM tile gives the reference's results", "[.][full]") {

@@ -4,6 +4,7 @@
 
 #include "core/base/checked.h"
 #include "core/base/random.h"
+#include "core/builder/builder.h"
 #include "io/onnx/model_file.h"
 #include "io/onnx/onnx_library.h"
 #include "runtime/exec/layout.h"
@@ -81,6 +82,45 @@ TEST_CASE("views and copies move the right elements") {
                               body, "}"),
                           {{2, 4, 6, 8}});
   }
+}
+
+TEST_CASE("a Concat copies nothing that kernels can write in place") {
+  const auto stepsOf = [](const char* body) {
+    return checkAgainstReference(cat("(float[2,4,16] x) => (float y) { a = Neg(x) ", body, " y = Abs(all) }"),
+                                 {{2, 4, 16}});
+  };
+  // DenseNet, as each of its two exporters writes it.
+  CHECK(stepsOf("b = Sin(a)  ab = Concat<axis=2>(a, b)  c = Cos(ab)  all = Concat<axis=2>(a, b, c)") ==
+        "Neg Sin Cos Abs");
+  CHECK(stepsOf("b = Sin(a)  ab = Concat<axis=2>(a, b)  c = Cos(ab)  all = Concat<axis=2>(ab, c)") ==
+        "Neg Sin Cos Abs");
+  CHECK(stepsOf("b = Softmax(a)  all = Concat<axis=0>(b, a)") == "Neg Softmax Abs");
+  CHECK(stepsOf("b, c = Split<axis=1, num_outputs=2>(a)  all = Concat<axis=1>(b, c)") == "Neg Abs");
+  CHECK(stepsOf("all = Concat<axis=2>(a, a)") == "Neg Concat Abs");
+}
+
+TEST_CASE("a sweep reads and writes float16 without a step that converts it") {
+  const Model model = parse("(float16[3,20] x, float16[3,1] k) => (float16[3,20] y) { s = Mul(x, k)  y = Relu(s) }");
+  const Feed feed = {{"x", Tensor::filled(ElementType::Float16, {3, 20}, 1.5)},
+                     {"k", Tensor::filled(ElementType::Float16, {3, 1}, 3)}};
+  const auto runner = makeRunner(model, {});
+  CHECK(runner->run(feed)[0].tensor == Tensor::filled(ElementType::Float16, {3, 20}, 4.5));
+  Strings methods;
+  for (const StepProfile& step : runner->profile(feed)) methods.push_back(step.kernel);
+  CHECK(methods == Strings{"input", "input", "sweep", "output"});
+}
+
+TEST_CASE("float16 weights stay float16 in memory") {
+  const auto bytesWith = [](ElementType type) {
+    Builder graph(21);
+    const Value& x = graph.input("x", type, {8, 256});
+    graph.output("y", graph.add(Op::MatMul, {&x, &graph.constant(Tensor::filled(type, {256, 1024}, 1))}));
+    const Model model = graph.finish();
+    const auto runner = makeRunner(model, {});
+    runner->run({{"x", Tensor::filled(type, {8, 256}, 1)}});
+    return runner->peakBytes();
+  };
+  CHECK(bytesWith(ElementType::Float16) * 10 < bytesWith(ElementType::Float) * 6);
 }
 
 TEST_CASE("elementwise nodes run as one step unless a value between them is tapped") {

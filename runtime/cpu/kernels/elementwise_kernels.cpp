@@ -137,6 +137,8 @@ HWY_INLINE V loadOperand(const BlockOperand& operand, int64_t row, int64_t colum
   const T* from = static_cast<const T*>(operand.data) + row * operand.pitch + (column & operand.columnMask);
   if constexpr (std::is_same_v<T, float>) {
     return loadSome(from, count);
+  } else if constexpr (std::is_same_v<T, uint16_t>) {
+    return loadHalves(from, count);
   } else {
     const hn::Rebind<T, FloatTag> bytes;
     const auto loaded = count >= kLanes ? hn::LoadU(bytes, from) : hn::LoadN(bytes, from, count);
@@ -145,6 +147,8 @@ HWY_INLINE V loadOperand(const BlockOperand& operand, int64_t row, int64_t colum
 }
 
 HWY_INLINE void storeResult(V value, float* to, int64_t count) { storeSome(value, to, count); }
+
+HWY_INLINE void storeResult(V value, uint16_t* to, int64_t count) { storeHalves(value, to, count); }
 
 template <class Byte>
 HWY_INLINE void storeResult(V value, Byte* to, int64_t count) {
@@ -224,6 +228,8 @@ BlockFunction findBlockFunction(Function function) {
     case Function::DequantizeSigned: return mapBlock<dequantize, 3, int8_t>;
     case Function::QuantizeUnsigned: return mapBlock<quantize, 3, float, uint8_t>;
     case Function::QuantizeSigned: return mapBlock<quantize, 3, float, int8_t>;
+    case Function::WidenHalf: return mapBlock<copy, 1, uint16_t>;
+    case Function::NarrowToHalf: return mapBlock<copy, 1, float, uint16_t>;
   }
   // clang-format on
   return nullptr;

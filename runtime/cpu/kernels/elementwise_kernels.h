@@ -60,6 +60,9 @@ enum class Function : uint8_t {
   /// round(a / b) + c, saturated to 8 bits.
   QuantizeUnsigned,
   QuantizeSigned,
+  /// a, from or to the bits of float16.
+  WidenHalf,
+  NarrowToHalf,
 };
 
 struct BlockOperand {

@@ -36,23 +36,51 @@ struct GemmRows {
   int64_t taps = 1, depth = 0;
   /// The entry of the table that stands for padding, if any. A tile that has only these for a tap skips it.
   const float* zeros = nullptr;
+  /// If set, there is one tap and it is no run: step k of a row lies steps[k] floats after its start.
+  const int64_t* steps = nullptr;
+};
+
+/// Points into packed weights, which are floats or the bits of float16.
+class WeightPointer {
+ public:
+  WeightPointer(const float* floats = nullptr) : bytes_(reinterpret_cast<const char*>(floats)) {}
+  explicit WeightPointer(const uint16_t* halves)
+      : bytes_(reinterpret_cast<const char*>(halves)), elementSize_(sizeof(uint16_t)) {}
+
+  explicit operator bool() const { return bytes_ != nullptr; }
+  bool areHalves() const { return elementSize_ == sizeof(uint16_t); }
+  int64_t elementSize() const { return elementSize_; }
+  template <class Weight>
+  const Weight* as() const {
+    return reinterpret_cast<const Weight*>(bytes_);
+  }
+
+  WeightPointer& operator+=(int64_t count) {
+    bytes_ += count * elementSize_;
+    return *this;
+  }
+  WeightPointer operator+(int64_t count) const { return WeightPointer(*this) += count; }
+
+ private:
+  const char* bytes_;
+  int64_t elementSize_ = sizeof(float);
 };
 
 /// Some rows times one panel of a packed matrix.
 struct PanelProduct {
   GemmRows a;
   int64_t rows = 0;
-  /// For each tap and step of depth, `columns` floats and zeros up to a whole vector.
-  const float* panel = nullptr;
+  /// For each tap and step of depth, `columns` weights and zeros up to a whole vector.
+  WeightPointer panel;
   int64_t columns = 0;
   float* c = nullptr;
   int64_t cStride = 0;
   /// The sums start from what `c` holds, in place of the bias.
   bool resumes = false;
   Epilogue epilogue;
-  /// The floats that the next call will need. They are fetched bit by bit, so that memory never stalls the tiles.
-  const float* upcoming = nullptr;
-  int64_t upcomingSize = 0;
+  /// The weights that the next call will need. They are fetched bit by bit, so that memory never stalls the tiles.
+  const void* upcoming = nullptr;
+  int64_t upcomingBytes = 0;
 };
 
 struct GemmKernels {
@@ -62,7 +90,9 @@ struct GemmKernels {
   int64_t lanes, tileRows, tileColumns;
   /// The most steps of depth for which a panel stays in cache.
   int64_t blockDepth;
+  /// For weights of float, and of float16.
   void (*multiplyPanel)(const PanelProduct& product);
+  void (*multiplyHalfPanel)(const PanelProduct& product);
   /// out[k * outStride + n] = source[k * depthStride + n * columnStride], and zeros up to a whole vector.
   /// `source` need not be aligned even to a float.
   void (*packPanel)(const float* source, int64_t depthStride, int64_t columnStride, int64_t depth, int64_t columns,

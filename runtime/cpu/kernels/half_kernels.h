@@ -6,14 +6,10 @@
 
 namespace onnxfold::cpu {
 
-/// Kernels that read or write float16.
+/// Conversions between float16 and float.
 struct HalfKernels {
-  static constexpr int64_t kPanel = 64;
-
   void (*widen)(const void* from, void* to, int64_t count);
   void (*narrow)(const void* from, void* to, int64_t count);
-  /// sums[column] += row[step] * panel[step * kPanel + column], for kPanel columns.
-  void (*addRowTimesPanel)(const float* row, int64_t depth, const uint16_t* panel, float* sums);
 };
 
 const HalfKernels& halfKernels(Isa isa);

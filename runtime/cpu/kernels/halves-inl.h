@@ -54,6 +54,19 @@ HWY_INLINE HalfBits toHalves(FloatVector x) {
 
 #endif
 
+/// The first `count` lanes, or all of them.
+HWY_INLINE FloatVector loadHalves(const uint16_t* from, int64_t count) {
+  return fromHalves(count >= kLanes ? hn::LoadU(kHalfBits, from) : hn::LoadN(kHalfBits, from, count));
+}
+
+HWY_INLINE void storeHalves(FloatVector value, uint16_t* to, int64_t count) {
+  if (count >= kLanes) {
+    hn::StoreU(toHalves(value), kHalfBits, to);
+  } else {
+    hn::StoreN(toHalves(value), kHalfBits, to, count);
+  }
+}
+
 }  // namespace onnxfold::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

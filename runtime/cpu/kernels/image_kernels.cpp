@@ -24,20 +24,21 @@ HWY_INLINE FloatVector combine(FloatVector total, FloatVector x) {
 template <bool kLargest, int kVectors>
 HWY_INLINE void reduceChannels(const PixelWindow& window, int64_t channel, float scale, float* out) {
   FloatVector totals[kVectors] = {};
-  const float* row = window.first + channel;
-  for (int64_t y = 0; y < window.rows; ++y, row += window.rowStride) {
-    // A total per row keeps the chains short, and the rounding error of a large window small.
-    FloatVector parts[kVectors];
-    const float* pixel = row;
-    ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) parts[v] = hn::LoadU(kFloats, pixel + v * kLanes);
-    for (int64_t x = 1; x < window.columns; ++x) {
-      pixel += window.columnStride;
-      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
-        parts[v] = combine<kLargest>(parts[v], hn::LoadU(kFloats, pixel + v * kLanes));
+  for (int64_t z = 0; z < window.planes; ++z) {
+    for (int64_t y = 0; y < window.rows; ++y) {
+      // A total per row keeps the chains short, and the rounding error of a large window small.
+      FloatVector parts[kVectors];
+      const float* pixel = window.first + z * window.planeStride + y * window.rowStride + channel;
+      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) parts[v] = hn::LoadU(kFloats, pixel + v * kLanes);
+      for (int64_t x = 1; x < window.columns; ++x) {
+        pixel += window.columnStride;
+        ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
+          parts[v] = combine<kLargest>(parts[v], hn::LoadU(kFloats, pixel + v * kLanes));
+        }
       }
+      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) totals[v] =
+          y + z == 0 ? parts[v] : combine<kLargest>(totals[v], parts[v]);
     }
-    ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) totals[v] =
-        y == 0 ? parts[v] : combine<kLargest>(totals[v], parts[v]);
   }
   ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v, channel += kLanes) {
     storeSome(kLargest ? totals[v] : totals[v] * hn::Set(kFloats, scale), out + channel, window.channels - channel);

@@ -6,11 +6,12 @@
 
 namespace onnxfold::cpu {
 
-/// A rectangle of at least one pixel whose channels lie contiguously. Strides are in floats.
+/// A box of at least one pixel whose channels lie contiguously. Strides are in floats.
 struct PixelWindow {
   const float* first = nullptr;
   int64_t rows = 0, rowStride = 0, columns = 0, columnStride = 0;
   int64_t channels = 0;
+  int64_t planes = 1, planeStride = 0;
 };
 
 struct ImageKernels {

@@ -54,6 +54,12 @@ Step lowerBiasGelu(const Node& node, const Lowering& lowering, const CpuContext&
   return lowerSweep(program, {&node}, node.output(), lowering, context);
 }
 
+/// Whether the value is float16 that only the caller reads, in just this order.
+bool leavesAsHalves(const Value& value, const Layout& layout) {
+  return value.type() == ElementType::Float16 && value.uses().size() == 1 && value.isGraphOutput() &&
+         layout.matches(Layout::dense(layout.type, layout.shape));
+}
+
 }  // namespace
 
 Step lowerSweep(const Program& given, std::vector<const Node*> nodes, const Value& result, const Lowering& lowering,
@@ -70,7 +76,12 @@ Step lowerSweep(const Program& given, std::vector<const Node*> nodes, const Valu
   for (const Program::Term& term : program.terms) sources.push_back(term.source.value);
   const Ints order = orderOfSources(sources, shape, lowering);
   Step step{.nodes = std::move(nodes), .method = "sweep"};
-  step.outputs.push_back({&output, Layout::ordered(heldType(output), shape, order), true});
+  Layout layout = Layout::ordered(heldType(output), shape, order);
+  if (leavesAsHalves(output, layout)) {
+    program.apply(Function::NarrowToHalf, {program.result});
+    layout.type = ElementType::Float16;
+  }
+  step.outputs.push_back({&output, layout, true});
   Sweep sweep(std::move(program), shape, order, false, context.isa, lowering, step);
   step.kernel = std::make_unique<SweepKernel>(std::move(sweep), context);
   return step;

@@ -1,6 +1,7 @@
 #include "runtime/cpu/ops/gemm.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/base/checked.h"
 
@@ -9,6 +10,13 @@ namespace {
 
 /// The largest part no larger than `limit` that cuts `size` into nearly equal ones.
 int64_t evenPart(int64_t size, int64_t limit) { return size <= limit ? size : ceilDiv(size, ceilDiv(size, limit)); }
+
+/// One block of `size` weights. Those after it are fetched meanwhile.
+void multiplyBlock(const GemmKernels& kernels, PanelProduct& block, int64_t size) {
+  block.upcoming = (block.panel + size).as<void>();
+  block.upcomingBytes = size * block.panel.elementSize();
+  (block.panel.areHalves() ? kernels.multiplyHalfPanel : kernels.multiplyPanel)(block);
+}
 
 /// One panel, in blocks of depth: several whole taps, or a part of one.
 void multiplyInBlocks(const GemmKernels& kernels, const PanelProduct& whole, int64_t width) {
@@ -26,13 +34,13 @@ void multiplyInBlocks(const GemmKernels& kernels, const PanelProduct& whole, int
       block.a.depth = std::min(depthStep, a.depth - k);
       block.a.data = a.table ? nullptr : a.data + k;
       block.a.table = a.table ? a.table + tap * a.stride : nullptr;
-      block.a.offset = a.offset + k;
+      block.a.offset = a.steps ? a.offset : a.offset + k;
+      block.a.steps = a.steps ? a.steps + k : nullptr;
       if (tap + tapStep >= a.taps && k + depthStep >= a.depth) block.epilogue = whole.epilogue;
       if (inPlace) block.epilogue.residual = nullptr;
-      block.upcomingSize = block.a.taps * block.a.depth * width;
-      block.upcoming = block.panel + block.upcomingSize;
-      kernels.multiplyPanel(block);
-      block.panel = block.upcoming;
+      const int64_t size = block.a.taps * block.a.depth * width;
+      multiplyBlock(kernels, block, size);
+      block.panel += size;
       block.resumes = true;
     }
   }
@@ -40,8 +48,8 @@ void multiplyInBlocks(const GemmKernels& kernels, const PanelProduct& whole, int
 
 }  // namespace
 
-PackedMatrix::PackedMatrix(Isa isa, int64_t depth, int64_t columns, const float* data)
-    : kernels(&gemmKernels(isa)), data(data), depth(depth), columns(columns) {
+PackedMatrix::PackedMatrix(Isa isa, int64_t depth, int64_t columns)
+    : kernels(&gemmKernels(isa)), depth(depth), columns(columns) {
   // 80 columns run faster as 48 and 32 than as 64 and 16.
   panelWidth = roundUp(evenPart(columns, kernels->tileColumns), kernels->lanes);
 }
@@ -66,6 +74,23 @@ void PackedMatrix::pack(const MatrixView& source, float* out) {
   }
 }
 
+void PackedMatrix::packHalfPanel(const std::byte* source, int64_t rowStride, int64_t columnStride, int64_t panel,
+                                 uint16_t* out) const {
+  constexpr int64_t kHalf = sizeof(uint16_t);
+  const int64_t first = panel * panelWidth, count = std::min(panelWidth, columns - first);
+  const int64_t width = roundUp(count, kernels->lanes);
+  for (int64_t k = 0; k < depth; ++k) {
+    const std::byte* from = source + (k * rowStride + first * columnStride) * kHalf;
+    uint16_t* to = out + first * depth + k * width;
+    if (columnStride == 1) {
+      std::memcpy(to, from, count * kHalf);
+    } else {
+      for (int64_t n = 0; n < count; ++n) std::memcpy(to + n, from + n * columnStride * kHalf, kHalf);
+    }
+    std::fill(to + count, to + width, 0);
+  }
+}
+
 void multiply(const GemmRows& a, int64_t rows, const PackedMatrix& b, float* c, int64_t cStride,
               const Epilogue& epilogue) {
   const GemmKernels& kernels = *b.kernels;
@@ -78,11 +103,9 @@ void multiply(const GemmRows& a, int64_t rows, const PackedMatrix& b, float* c, 
     const int64_t width = (product.columns + kernels.lanes - 1) & -kernels.lanes;
     if (b.depth > kernels.blockDepth) {
       multiplyInBlocks(kernels, product, width);
-      continue;
+    } else {
+      multiplyBlock(kernels, product, b.depth * width);
     }
-    product.upcomingSize = b.depth * width;
-    product.upcoming = product.panel + product.upcomingSize;
-    kernels.multiplyPanel(product);
   }
 }
 

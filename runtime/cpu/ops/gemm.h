@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+
 #include "runtime/cpu/kernels/gemm_kernels.h"
 
 /// The float product C = A * B on one thread. B is packed, A is read in place. Nothing here allocates.
@@ -11,12 +13,12 @@ struct MatrixView {
   int64_t rowStride = 0, columnStride = 1;
 };
 
-/// A right operand of `depth` rows, as panels of columns that lie one after the other. It does not own its floats.
+/// A right operand of `depth` rows, as panels of columns that lie one after the other. It does not own its weights.
 struct PackedMatrix {
   PackedMatrix() = default;
-  PackedMatrix(Isa isa, int64_t depth, int64_t columns, const float* data = nullptr);
+  PackedMatrix(Isa isa, int64_t depth, int64_t columns);
 
-  /// In floats; a multiple of the vector size.
+  /// In weights; a multiple of the vector size.
   int64_t size() const;
   int64_t panels() const;
   /// How many panels make a slab: enough columns for an output stage to be efficient, few enough to stay in L1.
@@ -25,9 +27,12 @@ struct PackedMatrix {
   PackedMatrix slice(int64_t first, int64_t count) const;
   /// Fills size() floats at `out`, best aligned to 64 bytes, and points `data` at them. Any strides will do.
   void pack(const MatrixView& source, float* out);
+  /// The same for one panel of float16, which need not be aligned. `data` stays as it is.
+  void packHalfPanel(const std::byte* source, int64_t rowStride, int64_t columnStride, int64_t panel,
+                     uint16_t* out) const;
 
   const GemmKernels* kernels = nullptr;
-  const float* data = nullptr;
+  WeightPointer data;
   int64_t depth = 0, columns = 0;
   /// The last panel may be narrower.
   int64_t panelWidth = 0;

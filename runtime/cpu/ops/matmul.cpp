@@ -46,6 +46,9 @@ struct Matrices {
 };
 
 struct Product {
+  /// A factor would round them again.
+  bool keepsHalves() const { return weights && weights.type() == ElementType::Float16 && alpha == 1; }
+
   Matrices a, b;
   float alpha = 1;
   /// B, if it is one constant matrix.
@@ -87,8 +90,13 @@ class MatMulKernel final : public Kernel {
     }
     const std::string format = cat("cpu matrix ", product_.b.columnStride(), ' ', matrix_.depth, " times ",
                                    std::bit_cast<uint32_t>(product_.alpha));
-    packed_ = packedWeights(bindings.weights, product_.weights, format, matrix_.size(),
-                            [this](const float* source, float* out) { packInParallel(source, out); });
+    if (product_.keepsHalves()) {
+      packed_ = packedHalves(bindings.weights, product_.weights, format, matrix_.size(),
+                             [this](uint16_t* out) { packHalves(out); });
+    } else {
+      packed_ = packedWeights(bindings.weights, product_.weights, format, matrix_.size(),
+                              [this](const float* source, float* out) { packInParallel(source, out); });
+    }
   }
 
   void run() override {
@@ -127,6 +135,15 @@ class MatMulKernel final : public Kernel {
              [&](int64_t panel, int) { packPanel(source, panel, out); });
   }
 
+  /// Without a detour through float, which for a language model's largest matrix would take gigabytes.
+  void packHalves(uint16_t* out) const {
+    const Tensor stored = product_.weights.materialized();
+    const std::byte* source = stored.bytes().data();
+    runTasks(context_, matrix_.panels(), static_cast<double>(matrix_.size()) / 2, [&](int64_t panel, int) {
+      matrix_.packHalfPanel(source, product_.b.rowStride(), product_.b.columnStride(), panel, out);
+    });
+  }
+
   void packPanel(const float* source, int64_t panel, float* out) const {
     const int64_t column = panel * matrix_.panelWidth;
     PackedMatrix part = matrix_.slice(panel, 1);
@@ -148,7 +165,7 @@ class MatMulKernel final : public Kernel {
     return {.data = gathered, .stride = gatheredPitch_, .depth = matrix_.depth};
   }
 
-  void multiplyBlock(int64_t matrix, int64_t index, const float* packed, int worker) const {
+  void multiplyBlock(int64_t matrix, int64_t index, WeightPointer packed, int worker) const {
     const ProductSplit::Block block = split_.block(index);
     const GemmRows a = rowsOf(matrix, block.rows, worker);
     const int64_t row = matrix * product_.a.rows() + block.rows.begin, rows = block.rows.size();
@@ -187,7 +204,8 @@ class MatMulKernel final : public Kernel {
   /// 0 if A is read in place.
   int64_t gatheredPitch_;
   Workspace workspace_;
-  const float *a_ = nullptr, *b_ = nullptr, *packed_ = nullptr, *term_ = nullptr;
+  const float *a_ = nullptr, *b_ = nullptr, *term_ = nullptr;
+  WeightPointer packed_;
 };
 
 std::string validateMatMul(const Node& node) {
@@ -252,6 +270,7 @@ Step lowerMatMul(const Node& node, const Lowering& lowering, const CpuContext& c
   output.addTo(step, lowering);
   step.outputs = {output.operand()};
   step.method = product.a.count() > 1 ? "batched gemm" : "gemm";
+  if (product.keepsHalves()) step.method += kHalfWeightsNote;
   auto kernel = std::make_unique<MatMulKernel>(std::move(product), std::move(output), context);
   step.scratchBytes = kernel->scratchBytes();
   step.kernel = std::move(kernel);

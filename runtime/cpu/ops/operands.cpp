@@ -58,10 +58,13 @@ Ints trailingOrder(const Ints& order, size_t rank) {
   return own;
 }
 
+bool suitsSweep(const Layout& layout, const Shape& shape, const Ints& order) {
+  return LoopNest(shape, order, {layout.broadcastTo(shape).strides}).takeInnermost().strides[0] <= 1;
+}
+
 Operand forSweep(const Value& value, const Shape& shape, const Ints& order, const Lowering& lowering) {
   const Layout layout = lowering.layoutOf(value);
-  const int64_t stride = LoopNest(shape, order, {layout.broadcastTo(shape).strides}).takeInnermost().strides[0];
-  if (layout.type == heldType(value) && stride <= 1) return {&value, layout};
+  if (layout.type == heldType(value) && suitsSweep(layout, shape, order)) return {&value, layout};
   return inAxisOrder(value, trailingOrder(order, layout.shape.size()));
 }
 

@@ -26,7 +26,9 @@ Operand asItLies(const Value& value, const Lowering& lowering);
 Ints orderOfSources(const Operands& sources, const Shape& shape, const Lowering& lowering);
 /// The order of the last `rank` axes, counted from the first of them: that of a source which broadcasts.
 Ints trailingOrder(const Ints& order, size_t rank);
-/// A source of a result of `shape` and `order`. It is contiguous or constant along the result's innermost axis.
+/// Whether a source is contiguous or constant along the innermost axis of a result of `shape` and `order`.
+bool suitsSweep(const Layout& layout, const Shape& shape, const Ints& order);
+/// The value in its held type and in such a layout.
 Operand forSweep(const Value& value, const Shape& shape, const Ints& order, const Lowering& lowering);
 
 /// An operand that a step may lack.

@@ -7,7 +7,6 @@ const std::vector<CpuOperator>& cpuOperators() {
       // Special forms of the products below.
       integerLayerOperator(),
       attentionPatternOperator(),
-      halfMatMulOperator(),
 
       // Products and windows.
       convOperator(),

@@ -13,7 +13,6 @@ std::unique_ptr<Kernel> makeCpuCopy(const CpuContext& context);
 // Special forms of the products below.
 CpuOperator integerLayerOperator();
 CpuOperator attentionPatternOperator();
-CpuOperator halfMatMulOperator();
 
 // Products and windows.
 CpuOperator convOperator();

@@ -9,26 +9,52 @@ namespace {
 
 constexpr int64_t kFloatsPerLine = 16;
 
+/// Its conversions are exact here, so they need not keep to the backend's instruction set.
+const HalfKernels& conversions() { return halfKernels(chooseIsa({})); }
+
+void packAsFloats(const Tensor& tensor, const WeightPacker& pack, float* out) {
+  if (tensor.type() == ElementType::Float) {
+    pack(reinterpret_cast<const float*>(tensor.materialized().bytes().data()), out);
+  } else if (tensor.type() == ElementType::Float16) {
+    const AlignedBuffer floats(tensor.size() * sizeof(float));
+    conversions().widen(tensor.materialized().values<uint16_t>().data(), floats.data(), tensor.size());
+    pack(floats.as<float>(), out);
+  } else {
+    pack(tensor.toFloats().data(), out);
+  }
+}
+
+template <class Weight>
+const Weight* packedOnce(WeightCache& cache, const Tensor& tensor, const std::string& format, int64_t size,
+                         const std::function<void(Weight*)>& fill) {
+  const Memory& packed = cache.packed({tensor}, cat(format, ' ', tensor.shape(), ' ', sizeof(Weight)), [&] {
+    std::unique_ptr<Memory> memory = allocateHostWeights(checkedMul(size, sizeof(Weight)));
+    fill(reinterpret_cast<Weight*>(memory->host()));
+    return memory;
+  });
+  return reinterpret_cast<const Weight*>(packed.host());
+}
+
 }  // namespace
 
 const float* packedWeights(WeightCache& cache, const Tensor& tensor, const std::string& format, int64_t size,
                            const WeightPacker& pack) {
-  const Memory& packed = cache.packed({tensor}, cat(format, ' ', tensor.shape()), [&] {
-    std::unique_ptr<Memory> memory = allocateHostWeights(checkedMul(size, sizeof(float)));
-    auto* out = reinterpret_cast<float*>(memory->host());
-    if (tensor.type() == ElementType::Float) {
-      pack(reinterpret_cast<const float*>(tensor.materialized().bytes().data()), out);
-    } else if (tensor.type() == ElementType::Float16) {
-      const AlignedBuffer floats(tensor.size() * sizeof(float));
-      // The conversion is exact, so it need not keep to the backend's instruction set.
-      halfKernels(chooseIsa({})).widen(tensor.materialized().values<uint16_t>().data(), floats.data(), tensor.size());
-      pack(floats.as<float>(), out);
-    } else {
-      pack(tensor.toFloats().data(), out);
-    }
-    return memory;
+  return packedOnce<float>(cache, tensor, format, size, [&](float* out) { packAsFloats(tensor, pack, out); });
+}
+
+WeightPointer packedHalves(WeightCache& cache, const Tensor& tensor, const std::string& format, int64_t size,
+                           const std::function<void(uint16_t* out)>& pack) {
+  return WeightPointer(packedOnce(cache, tensor, format, size, pack));
+}
+
+WeightPointer rearrangedWeights(WeightCache& cache, const Tensor& tensor, const std::string& format, int64_t size,
+                                const WeightPacker& pack) {
+  if (tensor.type() != ElementType::Float16) return packedWeights(cache, tensor, format, size, pack);
+  return packedHalves(cache, tensor, format, size, [&](uint16_t* out) {
+    const AlignedBuffer floats(checkedMul(size, sizeof(float)));
+    packAsFloats(tensor, pack, floats.as<float>());
+    conversions().narrow(floats.data(), out, size);
   });
-  return reinterpret_cast<const float*>(packed.host());
 }
 
 Workspace::Workspace(int64_t sharedFloats, int64_t workerFloats, const CpuContext& context)

@@ -1,8 +1,12 @@
 #pragma once
 
+#include "runtime/cpu/kernels/gemm_kernels.h"
 #include "runtime/cpu/ops/context.h"
 
 namespace onnxfold::cpu {
+
+/// Follows the name of a method whose weights stay float16.
+inline constexpr const char* kHalfWeightsNote = ", float16 weights";
 
 /// Fills `out` from a tensor's elements as floats. These may lie at any address, so only vector loads and memcpy
 /// may read them.
@@ -11,6 +15,12 @@ using WeightPacker = std::function<void(const float* source, float* out)>;
 /// The `size` floats that `pack` makes of a constant, computed once per model and format.
 const float* packedWeights(WeightCache& cache, const Tensor& tensor, const std::string& format, int64_t size,
                            const WeightPacker& pack);
+/// The same for a packer that only moves elements: float16 stays float16.
+WeightPointer rearrangedWeights(WeightCache& cache, const Tensor& tensor, const std::string& format, int64_t size,
+                                const WeightPacker& pack);
+/// The `size` float16 that `pack` writes, computed once per model and format.
+WeightPointer packedHalves(WeightCache& cache, const Tensor& tensor, const std::string& format, int64_t size,
+                           const std::function<void(uint16_t* out)>& pack);
 
 /// A kernel's scratch: some floats that all workers share, and some for each.
 class Workspace {

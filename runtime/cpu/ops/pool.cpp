@@ -44,6 +44,7 @@ class PoolKernel final : public Kernel {
     input_ = Image::of(bindings.inputs[0]);
     out_ = output.host<float>();
     pitch_ = matrixPitch(output.layout, channelsLastOrder(output.layout.shape.size())).value();
+    zs_ = spansOf(pooling_.shape.z, pooling_.countsPadding);
     ys_ = spansOf(pooling_.shape.y, pooling_.countsPadding);
     xs_ = spansOf(pooling_.shape.x, pooling_.countsPadding);
     stage_.prepare(bindings.inputs);
@@ -55,7 +56,7 @@ class PoolKernel final : public Kernel {
     const WindowShape& shape = pooling_.shape;
     const double nanoseconds =
         static_cast<double>(shape.outPixels()) * shape.outChannels * shape.taps() / kReadsPerNanosecond;
-    const int64_t lines = shape.batch * shape.y.out, wanted = context_.tasksFor(nanoseconds);
+    const int64_t lines = shape.batch * shape.z.out * shape.y.out, wanted = context_.tasksFor(nanoseconds);
     const int64_t bands = std::min(lines, wanted), slabs = ceilDiv(shape.outChannels, kSlab);
     const int64_t parts = std::min(slabs, wanted / bands);
     runTasks(context_, bands * parts, nanoseconds, [&](int64_t index, int) {
@@ -69,11 +70,16 @@ class PoolKernel final : public Kernel {
  private:
   void poolLine(int64_t line, IndexRange channels) const {
     const WindowShape& shape = pooling_.shape;
-    const Span& y = ys_[line % shape.y.out];
-    const float* row =
-        input_.data + line / shape.y.out * input_.imageStride + y.first * input_.yStride + channels.begin;
-    PixelWindow window{nullptr,        y.count, input_.yStride * shape.y.dilation, 0, input_.xStride * shape.x.dilation,
-                       channels.size()};
+    const int64_t plane = line / shape.y.out;
+    const Span &z = zs_[plane % shape.z.out], &y = ys_[line % shape.y.out];
+    const float* row = input_.data + plane / shape.z.out * input_.imageStride + z.first * input_.zStride +
+                       y.first * input_.yStride + channels.begin;
+    PixelWindow window{.rows = y.count,
+                       .rowStride = input_.yStride * shape.y.dilation,
+                       .columnStride = input_.xStride * shape.x.dilation,
+                       .channels = channels.size(),
+                       .planes = z.count,
+                       .planeStride = input_.zStride * shape.z.dilation};
     float* const first = out_ + line * shape.x.out * pitch_ + channels.begin;
     float* out = first;
     for (const Span& x : xs_) {
@@ -82,7 +88,7 @@ class PoolKernel final : public Kernel {
       if (pooling_.takesLargest) {
         kernels_.largest(window, out);
       } else {
-        kernels_.scaledSum(window, 1 / static_cast<float>(y.divisor * x.divisor), out);
+        kernels_.scaledSum(window, 1 / static_cast<float>(z.divisor * y.divisor * x.divisor), out);
       }
       out += pitch_;
     }
@@ -97,7 +103,7 @@ class PoolKernel final : public Kernel {
   Image input_;
   float* out_ = nullptr;
   int64_t pitch_ = 0;
-  std::vector<Span> ys_, xs_;
+  std::vector<Span> zs_, ys_, xs_;
 };
 
 /// Nothing if the node is no pool over the spatial axes.
@@ -112,7 +118,7 @@ std::optional<Pooling> poolingOf(const Node& node) {
   }
   if (node.is(Op::ReduceMean)) {
     const std::optional<ReduceParams> params = tryRead<ReduceParams>(node);
-    if (!params || params->axes != Ints{2, 3}) return std::nullopt;
+    if (!params || params->axes != Ints{2, 3} || node.input(0).rank() != 4) return std::nullopt;
   }
   const Shape input = shapeOf(node.input(0));
   Shape output(input.size(), 1);
@@ -124,11 +130,14 @@ std::optional<Pooling> poolingOf(const Node& node) {
 std::string validatePool(const Node& node) {
   if (!holdsFloats(node.input(0))) return "it takes only float and float16";
   const size_t rank = shapeOf(node.input(0)).size();
-  if (rank != 3 && rank != 4) return "it takes 1 or 2 spatial axes";
+  if (rank < 3 || rank > 5) return "it takes 1 to 3 spatial axes";
   if (node.usesOutput(1)) return "it gives no indices";
   const std::optional<Pooling> pooling = poolingOf(node);
   if (!pooling) return "it pools only over the spatial axes";
-  return pooling->shape.y.hasEmptyWindow() || pooling->shape.x.hasEmptyWindow() ? "a window holds only padding" : "";
+  const WindowShape& shape = pooling->shape;
+  return shape.z.hasEmptyWindow() || shape.y.hasEmptyWindow() || shape.x.hasEmptyWindow()
+             ? "a window holds only padding"
+             : "";
 }
 
 Step lowerPool(const Node& node, const Lowering& lowering, const CpuContext& context) {

@@ -117,6 +117,23 @@ std::vector<int> Program::readCounts() const {
   return counts;
 }
 
+void Program::replaceSources(const std::function<std::optional<int>(Program&, const Value&)>& replace) {
+  Program rewritten;
+  std::vector<int> renamed;
+  for (Term& term : terms) {
+    if (const std::optional<int> replacement =
+            term.source.value ? replace(rewritten, *term.source.value) : std::nullopt) {
+      renamed.push_back(*replacement);
+      continue;
+    }
+    for (int& operand : term.operands) operand = renamed[operand];
+    renamed.push_back(static_cast<int>(rewritten.terms.size()));
+    rewritten.terms.push_back(std::move(term));
+  }
+  rewritten.result = renamed[result];
+  *this = std::move(rewritten);
+}
+
 void Program::redirect(int from, int to) {
   for (Term& term : terms) std::ranges::replace(term.operands, from, to);
   if (result == from) result = to;

@@ -36,6 +36,8 @@ struct Program {
   std::vector<int> readCounts() const;
   /// Makes all readers of a term read an earlier one.
   void redirect(int from, int to);
+  /// Lets `replace` append terms that stand for a source, and give the last one's number. Nothing keeps the source.
+  void replaceSources(const std::function<std::optional<int>(Program&, const Value&)>& replace);
   /// Replaces written-out activations, and joins neighbours that one pass can do.
   void fuse();
 

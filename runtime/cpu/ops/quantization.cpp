@@ -60,19 +60,12 @@ const Node* quantizerOf(const Value& value) {
 }
 
 Program withDequantization(const Program& program, const Lowering& lowering) {
-  Program result;
-  std::vector<int> renamed;
-  for (Program::Term term : program.terms) {
-    const Node* node = term.source.value ? dequantizerOf(*term.source.value) : nullptr;
-    if (node && lowering.isAvailable(node->input(0))) {
-      renamed.push_back(Quantization::of(*node)->dequantize(result, node->input(0)));
-      continue;
-    }
-    for (int& operand : term.operands) operand = renamed[operand];
-    renamed.push_back(static_cast<int>(result.terms.size()));
-    result.terms.push_back(std::move(term));
-  }
-  result.result = renamed[program.result];
+  Program result = program;
+  result.replaceSources([&](Program& rewritten, const Value& value) -> std::optional<int> {
+    const Node* node = dequantizerOf(value);
+    if (!node || !lowering.isAvailable(node->input(0))) return std::nullopt;
+    return Quantization::of(*node)->dequantize(rewritten, node->input(0));
+  });
   return result;
 }
 

@@ -91,9 +91,9 @@ class RecurrentKernel final : public Kernel {
   PackedMatrix pack(const Tensor& weights, int64_t first, int64_t count, WeightCache& cache) const {
     const int64_t depth = weights.dim(2);
     PackedMatrix matrix(context_.isa, depth, count);
-    matrix.data =
-        packedWeights(cache, weights, cat("recurrent ", isaName(context_.isa), ' ', first, ' ', count), matrix.size(),
-                      [&](const float* source, float* out) { matrix.pack({source + first * depth, 1, depth}, out); });
+    matrix.data = rearrangedWeights(
+        cache, weights, cat("recurrent ", isaName(context_.isa), ' ', first, ' ', count), matrix.size(),
+        [&](const float* source, float* out) { matrix.pack({source + first * depth, 1, depth}, out); });
     return matrix;
   }
 

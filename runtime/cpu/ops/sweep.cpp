@@ -1,13 +1,13 @@
 #include "runtime/cpu/ops/sweep.h"
 
-#include <cstring>
+#include <algorithm>
 
 namespace onnxfold::cpu {
 namespace {
 
 constexpr int64_t kBlockFloats = 1024;
 constexpr int64_t kRepeats = BlockOperand::kRepeats;
-/// Each of a group's nodes and dequantized sources leaves at most one term alive.
+/// Each of a group's nodes and converted sources leaves at most one term alive.
 constexpr int kMaxTemporaries = 40;
 
 int64_t temporaryPitch(int64_t columns) { return (columns + kRepeats - 1) / kRepeats * kRepeats; }
@@ -40,15 +40,18 @@ size_t mergeableAxes(const std::vector<Ints>& strides, const Shape& shape, const
   return count;
 }
 
+template <class T>
+void repeatRow(const BlockOperand& operand, int64_t row, void* room) {
+  std::fill_n(static_cast<T*>(room) + row * kRepeats, kRepeats,
+              static_cast<const T*>(operand.data)[row * operand.pitch]);
+}
+
 /// Stores each row's one value kRepeats times.
 BlockOperand repeated(const BlockOperand& operand, int64_t rows, int64_t elementSize, float* room) {
   for (int64_t row = 0; row < (operand.pitch == 0 ? 1 : rows); ++row) {
-    if (elementSize == 1) {
-      std::memset(reinterpret_cast<uint8_t*>(room) + row * kRepeats,
-                  static_cast<const uint8_t*>(operand.data)[row * operand.pitch], kRepeats);
-    } else {
-      std::fill_n(room + row * kRepeats, kRepeats, static_cast<const float*>(operand.data)[row * operand.pitch]);
-    }
+    if (elementSize == 1) repeatRow<uint8_t>(operand, row, room);
+    if (elementSize == 2) repeatRow<uint16_t>(operand, row, room);
+    if (elementSize == 4) repeatRow<float>(operand, row, room);
   }
   return {room, operand.pitch == 0 ? 0 : kRepeats, 0};
 }
@@ -64,6 +67,15 @@ Sweep::Sweep(Program program, Shape shape, Ints order, bool inPlace, Isa isa, co
     : program_(std::move(program)), shape_(std::move(shape)), order_(std::move(order)) {
   if (program_.terms[program_.result].isSource()) program_.apply(Function::Copy, {program_.result});
   program_.fuse();
+  const auto isHalf = [&](const Value& value) {
+    // The tile of an output stage is not available yet.
+    if (!lowering.isAvailable(value)) return false;
+    const Layout layout = lowering.layoutOf(value);
+    return layout.type == ElementType::Float16 && suitsSweep(layout, shape_, order_);
+  };
+  program_.replaceSources([&](Program& program, const Value& value) {
+    return isHalf(value) ? std::optional(program.apply(Function::WidenHalf, {program.read(value)})) : std::nullopt;
+  });
   places_.resize(program_.terms.size());
   const std::vector<int> reads = program_.readCounts();
   for (int term = inPlace ? 1 : 0; term < program_.result; ++term) {
@@ -72,7 +84,8 @@ Sweep::Sweep(Program program, Shape shape, Ints order, bool inPlace, Isa isa, co
     const Value* value = program_.terms[term].source.value;
     if (!value) continue;
     places_[term].index = static_cast<int>(step.inputs.size());
-    step.inputs.push_back(forSweep(*value, shape_, order_, lowering));
+    step.inputs.push_back(isHalf(*value) ? Operand{value, lowering.layoutOf(*value)}
+                                         : forSweep(*value, shape_, order_, lowering));
   }
   if (inPlace) {
     places_[0].kind = places_[program_.result].kind = Place::Kind::Tile;

@@ -13,8 +13,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     if (!fuzz::isSmall(model)) return;
     const Feed feed = generateSample(model, {}, 1).feed;
     for (const BackendKind backend : {BackendKind::Reference, BackendKind::Cpu}) {
-      fuzz::accepts(
-          [&] { makeRunner(model, {.backend = backend, .threads = 1, .schemas = &onnxSchemas()})->run(feed); });
+      fuzz::accepts([&] {
+        makeRunner(model, {.backend = backend, .threads = 1, .schemas = &onnxSchemas(), .mostLoopTrips = 50})
+            ->run(feed);
+      });
     }
   });
   return 0;

@@ -14,6 +14,7 @@ struct Layer {
   /// Raised where the window needs more.
   Ints sizes;
   bool withNans = true, computesWeights = false;
+  double chanceOfHalves = 0.1;
 };
 
 Window randomWindow(Trial& trial, int64_t rank, int64_t largestKernel) {
@@ -52,7 +53,7 @@ const Value& inputOf(Trial& trial, const Layer& layer) {
   for (size_t axis = 0; axis < window.rank(); ++axis) {
     shape.push_back(std::max(layer.sizes[axis], window.extent(axis) - window.padsBegin[axis] - window.padsEnd[axis]));
   }
-  const ElementType type = trial.chance(0.1) ? ElementType::Float16 : ElementType::Float;
+  const ElementType type = trial.chance(layer.chanceOfHalves) ? ElementType::Float16 : ElementType::Float;
   return trial.inAnyLayout(shape, type, layer.withNans && trial.chance(0.3));
 }
 
@@ -91,6 +92,21 @@ void firstLayer(Trial& trial) {
   const int64_t kernel = trial.oneOf({3, 4, 7}), stride = trial.oneOf({1, 2, 4}), pad = trial.between(0, kernel / 2);
   const Window window{{kernel, kernel}, {stride, stride}, {1, 1}, {pad, pad}, {kernel / 2, kernel / 2}};
   convolve(trial, {1, trial.oneOf({1, 3, 3, 4}), trial.oneOf({8, 16, 24, 32}), window, randomSizes(trial, 2, 24)});
+}
+
+/// Rows so long that some blocks touch no padding, and windows deeper than one block of weights.
+void wideFirstLayer(Trial& trial) {
+  const int64_t kernel = trial.oneOf({3, 3, 14}), stride = kernel == 3 ? trial.between(1, 2) : kernel,
+                pad = trial.between(0, 1);
+  const Window window{{kernel, kernel}, {stride, stride}, {1, 1}, {pad, pad}, {pad, pad}};
+  convolve(trial,
+           {trial.oneOf({1, 1, 2}), 3, trial.between(1, 20), window, {trial.between(3, 6), trial.between(120, 260)}});
+}
+
+void halves(Trial& trial) {
+  const Window window = trial.chance(0.3) ? Window::ofKernel({1, 1}) : randomWindow(trial, 2, 3);
+  convolve(trial, {trial.oneOf({1, 1, 2}), trial.oneOf({3, 12, 70}), trial.between(1, 90), window,
+                   randomSizes(trial, 2, 9), true, false, 1});
 }
 
 Layer depthwiseLayer(Trial& trial, int64_t channels) {
@@ -161,18 +177,20 @@ void transposed(Trial& trial) {
     shape.push_back(trial.between(1, rank == 1 ? 110 : 7));
     weights.push_back(window.kernel[axis]);
   }
-  Operands inputs{&trial.inAnyLayout(shape, ElementType::Float, trial.chance(0.3)),
-                  &trial.weights(weights, ElementType::Float, 0.3)};
-  if (trial.chance(0.7)) inputs.push_back(&trial.weights({groups * outputs}));
+  const ElementType type = trial.chance(0.2) ? ElementType::Float16 : ElementType::Float;
+  Operands inputs{&trial.inAnyLayout(shape, type, trial.chance(0.3)), &trial.weights(weights, type, 0.3)};
+  if (trial.chance(0.7)) inputs.push_back(&trial.weights({groups * outputs}, type));
   outputWithFollowers(trial, trial.graph.add(Op::ConvTranspose, inputs, params), 1);
 }
 
 const KernelCases kCases = {
     {"conv pointwise", pointwise, {"pointwise"}},
-    {"conv any window", anyWindow, {"indirect", "im2col"}, 60},
-    {"conv auto_pad", autoPadded, {"indirect", "im2col"}},
+    {"conv any window", anyWindow, {"indirect", "direct"}, 60},
+    {"conv auto_pad", autoPadded, {"indirect", "direct"}},
     {"conv deep", deep, {"pointwise", "indirect"}, 12},
-    {"conv first layer", firstLayer, {"im2col from NCHW"}},
+    {"conv first layer", firstLayer, {"direct from NCHW"}},
+    {"conv wide first layer", wideFirstLayer, {"direct from NCHW"}},
+    {"conv float16", halves, {"pointwise, float16 weights", "indirect, float16 weights", "NCHW, float16 weights"}, 30},
     {"conv depthwise", depthwise, {"depthwise 3x3", "depthwise 5x5", "depthwise 7x7"}, 80},
     {"conv expand and depthwise", expandThenDepthwise, {"pointwise and depthwise"}, 30},
     {"conv winograd", threeByThree, {"winograd 2x2", "winograd 4x4"}, 18},

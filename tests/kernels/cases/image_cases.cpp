@@ -6,7 +6,7 @@ namespace onnxfold {
 namespace {
 
 void pool(Trial& trial) {
-  const int64_t rank = trial.oneOf({1, 2, 2});
+  const int64_t rank = trial.oneOf({1, 2, 2, 3});
   PoolParams params{Window::ofKernel(Ints(rank, 1))};
   Window& window = params.window;
   Shape shape{trial.between(1, 2), trial.between(1, 150)};
@@ -16,7 +16,7 @@ void pool(Trial& trial) {
     window.dilations[axis] = trial.oneOf({1, 1, 2});
     window.padsBegin[axis] = trial.between(0, window.kernel[axis] - 1);
     window.padsEnd[axis] = trial.between(0, window.kernel[axis] - 1);
-    shape.push_back(window.extent(axis) + trial.between(0, 9));
+    shape.push_back(window.extent(axis) + trial.between(0, rank == 3 ? 3 : 9));
   }
   window.ceilMode = trial.chance(0.4);
   const Op op = trial.oneOf({Op::MaxPool, Op::AveragePool});

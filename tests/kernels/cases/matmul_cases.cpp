@@ -52,6 +52,15 @@ void large(Trial& trial) {
       trial, trial.graph.add(Op::MatMul, {&a, &operand(trial, {depth, isTall ? few : many}, ElementType::Float)}), 1);
 }
 
+void halfWeights(Trial& trial) {
+  constexpr ElementType kHalf = ElementType::Float16;
+  const int64_t depth = trial.oneOf({trial.between(1, 70), trial.between(513, 600)}), columns = trial.between(1, 200);
+  const Value& rows = trial.inAnyLayout({trial.oneOf({trial.between(1, 7), trial.between(8, 70)}), depth}, kHalf);
+  const GemmParams params{.transB = trial.chance(0.5)};
+  const Value& weights = trial.weights(matrixShape({}, depth, columns, params.transB), kHalf);
+  outputWithFollowers(trial, trial.graph.add(Op::Gemm, {&rows, &weights, &trial.weights({columns}, kHalf)}, params), 1);
+}
+
 /// One constant in several packed forms.
 void sharedWeights(Trial& trial) {
   const int64_t size = trial.between(2, 40);
@@ -65,6 +74,7 @@ const KernelCases kCases = {
     {"gemm", gemm, {"gemm"}, 60},
     {"matmul batched", batched, {"batched gemm"}, 60},
     {"matmul large", large, {"gemm"}, 12},
+    {"matmul float16 weights", halfWeights, {"gemm, float16 weights"}, 24},
     {"matmul shared weights", sharedWeights, {"gemm"}, 3},
 };
 

@@ -96,15 +96,16 @@ void recurrent(Trial& trial) {
   const int64_t steps = trial.between(1, 6), batch = trial.between(1, 8), features = trial.between(1, 40);
   const int64_t hidden = trial.between(1, 70), directions = direction == "bidirectional" ? 2 : 1,
                 gates = (isLstm ? 4 : 3) * hidden;
+  const ElementType type = trial.chance(0.2) ? Float16 : Float;
   Ints lengths(batch);
   for (int64_t& length : lengths) length = trial.between(0, steps);
-  Operands inputs{&trial.inAnyLayout(batchFirst ? Shape{batch, steps, features} : Shape{steps, batch, features}),
-                  &trial.weights({directions, gates, features}, Float, 0.4),
-                  &trial.weights({directions, gates, hidden}, Float, 0.3),
-                  trial.chance(0.7) ? &trial.weights({directions, 2 * gates}) : nullptr,
+  Operands inputs{&trial.inAnyLayout(batchFirst ? Shape{batch, steps, features} : Shape{steps, batch, features}, type),
+                  &trial.weights({directions, gates, features}, type, 0.4),
+                  &trial.weights({directions, gates, hidden}, type, 0.3),
+                  trial.chance(0.7) ? &trial.weights({directions, 2 * gates}, type) : nullptr,
                   trial.chance(0.4) ? &trial.input(Tensor::ofInts(Int32, {batch}, lengths)) : nullptr};
   const Shape state = batchFirst ? Shape{batch, directions, hidden} : Shape{directions, batch, hidden};
-  for (int i = isLstm ? 2 : 1; i > 0; --i) inputs.push_back(trial.chance(0.6) ? &trial.input(state) : nullptr);
+  for (int i = isLstm ? 2 : 1; i > 0; --i) inputs.push_back(trial.chance(0.6) ? &trial.input(state, type) : nullptr);
   Attributes attributes;
   attributes.setInt("hidden_size", hidden).setString("direction", direction).setInt("layout", batchFirst ? 1 : 0);
   if (!isLstm) attributes.setInt("linear_before_reset", trial.between(0, 1));
@@ -114,20 +115,7 @@ void recurrent(Trial& trial) {
   }
 }
 
-void halfWeights(Trial& trial) {
-  const int64_t depth = trial.between(300, 330), columns = trial.between(440, 520);
-  const Value& rows = trial.inAnyLayout({trial.between(1, 4), depth}, Float16);
-  const GemmParams params{.transB = trial.chance(0.5)};
-  const Value& weights = trial.weights(params.transB ? Shape{columns, depth} : Shape{depth, columns}, Float16);
-  outputWithFollowers(trial,
-                      params.transB
-                          ? trial.graph.add(Op::Gemm, {&rows, &weights, &trial.weights({columns}, Float16)}, params)
-                          : trial.graph.add(Op::MatMul, {&rows, &weights}),
-                      1);
-}
-
 const KernelCases kCases = {
-    {"rows times float16 weights", halfWeights, {"float16 weights"}, 8},
     {"reduce", reductions, {"along rows", "along columns"}, 50},
     {"softmax", softmax, {"along rows", "along columns"}, 30},
     {"softmax over trailing axes", softmax, {"along rows"}, 10, 11},

@@ -57,8 +57,9 @@ Choice chooseMethod(const Node& node, const ConvShape& shape, const Lowering& lo
   // Below this, the tiles would spend more time between the taps than in them.
   constexpr int64_t kFewChannels = 8;
   if (!shape.isDepthwise() && shape.groupInputs() < kFewChannels && shape.taps() > 1) {
-    const Operand input = stridedOperand(x, lowering);
-    return {input, makeIm2colConv(shape, Image::of(input.layout), context)};
+    for (const Operand& input : {stridedOperand(x, lowering), pixelOperand(x, lowering)}) {
+      if (auto direct = makeDirectConv(shape, Image::of(input.layout), context)) return {input, std::move(direct)};
+    }
   }
   const Operand input = pixelOperand(x, lowering);
   if (shape.isDepthwise()) return {input, makeDepthwiseConv(shape, context)};
@@ -73,6 +74,8 @@ Step makeStep(const Node& node, Choice choice, int64_t groups, FusedOutput outpu
   Step step{.nodes = {&node}, .inputs = {choice.input}, .method = choice.method->name()};
   const Value& weights = node.input(1);
   if (!weights.constant()) step.inputs.push_back({&weights, Layout::dense(ElementType::Float, shapeOf(weights))});
+  if (weights.constant() && weights.type() == ElementType::Float16 && choice.method->takesHalves())
+    step.method += kHalfWeightsNote;
   output.addTo(step, lowering);
   step.outputs = {output.operand()};
   auto kernel =
@@ -162,9 +165,11 @@ bool ConvShape::isPointwise() const {
   return copies(z) && copies(y) && copies(x);
 }
 
-const float* ConvMethod::packOnce(WeightCache& cache, const Tensor& weights, int64_t groups) const {
-  return packedWeights(cache, weights, cat("cpu ", name(), " in ", groups), packedSize(),
-                       [this](const float* source, float* out) { pack(source, out); });
+WeightPointer ConvMethod::packOnce(WeightCache& cache, const Tensor& weights, int64_t groups) const {
+  const std::string format = cat("cpu ", name(), " in ", groups);
+  const WeightPacker packer = [this](const float* source, float* out) { pack(source, out); };
+  if (takesHalves()) return rearrangedWeights(cache, weights, format, packedSize(), packer);
+  return packedWeights(cache, weights, format, packedSize(), packer);
 }
 
 ConvShape convShapeOf(const Node& node) {

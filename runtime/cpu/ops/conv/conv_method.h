@@ -26,7 +26,7 @@ FusedOutput convOutputOf(const Node& node, const Lowering& lowering, const CpuCo
 /// The memory of one run. The result's rows are its pixels.
 struct ConvBuffers {
   Image input;
-  const float* weights = nullptr;
+  WeightPointer weights;
   const FusedOutput* output = nullptr;
   Workspace workspace;
 };
@@ -45,7 +45,10 @@ class ConvMethod {
   virtual void pack(const float* weights, float* out) const = 0;
   virtual void run(const ConvBuffers& buffers) const = 0;
 
-  const float* packOnce(WeightCache& cache, const Tensor& weights, int64_t groups) const;
+  /// Whether `pack` only moves the weights, and `run` also takes them as float16.
+  virtual bool takesHalves() const { return false; }
+
+  WeightPointer packOnce(WeightCache& cache, const Tensor& weights, int64_t groups) const;
 };
 
 // The input's channels are contiguous, unless a method says otherwise.
@@ -54,8 +57,9 @@ class ConvMethod {
 std::unique_ptr<ConvMethod> makePointwiseConv(const ConvShape& shape, int64_t pitch, const CpuContext& context);
 /// Any convolution, as a product whose rows are found through a table of addresses.
 std::unique_ptr<ConvMethod> makeIndirectConv(const ConvShape& shape, const CpuContext& context);
-/// For few input channels: gathers the windows of a block of pixels into a matrix. The input has any strides.
-std::unique_ptr<ConvMethod> makeIm2colConv(const ConvShape& shape, const Image& input, const CpuContext& context);
+/// For few input channels, as in a first layer: reads single floats where they lie, in planes or in pixels. Null if the
+/// input lies in neither, or if its windows are too far apart.
+std::unique_ptr<ConvMethod> makeDirectConv(const ConvShape& shape, const Image& input, const CpuContext& context);
 std::unique_ptr<ConvMethod> makeDepthwiseConv(const ConvShape& shape, const CpuContext& context);
 /// Null where it does not apply, or would not be faster.
 std::unique_ptr<ConvMethod> makeWinogradConv(const ConvShape& shape, const CpuContext& context);

@@ -27,21 +27,22 @@ void DepthwiseConv::convolveLine(const ConvBuffers& buffers, int64_t line, Index
   const WindowAxis& x = shape_.x;
   const FusedOutput& output = *buffers.output;
   const IndexRange taps = shape_.y.tapsInside(line % shape_.y.out);
-  DepthwiseRow row{.rows = rows,
-                   .rowCount = taps.size(),
-                   .inWidth = x.in,
-                   .inStride = pixelStride,
-                   .taps = x.kernel,
-                   .stride = x.stride,
-                   .dilation = x.dilation,
-                   .pad = x.pad,
-                   .weights = buffers.weights + channels.begin * shape_.taps() + taps.begin * x.kernel * lanes_,
-                   .weightStride = shape_.taps() * lanes_,
-                   .channels = channels.size(),
-                   .out = output.at(line * x.out, channels.begin),
-                   .outWidth = x.out,
-                   .outStride = output.pitch(),
-                   .epilogue = output.epilogue(line * x.out, channels.begin)};
+  DepthwiseRow row{
+      .rows = rows,
+      .rowCount = taps.size(),
+      .inWidth = x.in,
+      .inStride = pixelStride,
+      .taps = x.kernel,
+      .stride = x.stride,
+      .dilation = x.dilation,
+      .pad = x.pad,
+      .weights = buffers.weights.as<float>() + channels.begin * shape_.taps() + taps.begin * x.kernel * lanes_,
+      .weightStride = shape_.taps() * lanes_,
+      .channels = channels.size(),
+      .out = output.at(line * x.out, channels.begin),
+      .outWidth = x.out,
+      .outStride = output.pitch(),
+      .epilogue = output.epilogue(line * x.out, channels.begin)};
   const int64_t phases = x.dilation;
   if (phases == 1 || x.stride != 1 || x.pad % phases != 0 || phases > std::min(x.in, x.out)) return kernel_(row);
   // Every n-th pixel of a row with dilation n is a row without.

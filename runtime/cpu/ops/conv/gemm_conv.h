@@ -10,6 +10,7 @@ class GemmConv : public ConvMethod {
   int64_t packedSize() const override { return shape_.groups * matrix_.size(); }
   void pack(const float* weights, float* out) const override;
   void run(const ConvBuffers& buffers) const override;
+  bool takesHalves() const override { return true; }
 
  protected:
   /// Output pixels that follow each other in one row of one image.

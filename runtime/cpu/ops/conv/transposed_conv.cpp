@@ -42,6 +42,7 @@ class TransposedConv final : public ConvMethod {
                shape_.x.dilation);
   }
   int64_t packedSize() const override { return size_; }
+  bool takesHalves() const override { return true; }
   int64_t scratchPerWorker() const override { return floatsForPointers(shape_.taps() * kBlockPixels); }
 
   void pack(const float* weights, float* out) const override {

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+
+#include "runtime/plan/schedule.h"
+
+namespace onnxfold {
+
+/// Sets the result of a Concat aside when its first part is about to be computed, so that the parts are written where
+/// they belong. A part of several Concats goes into the largest; the others may then be views of that one.
+class Joins {
+ public:
+  explicit Joins(Schedule& schedule) : schedule_(schedule) {}
+
+  /// Where in a Concat's result a kernel can write this operand, if anywhere.
+  std::optional<Place> siteOf(const Operand& output, Backend& backend);
+  /// The Concat's result, if it has been set aside.
+  std::optional<Place> resultOf(const Node& concat) const;
+
+ private:
+  /// A part's range along the axis of a Concat.
+  struct Slot {
+    const Node* concat;
+    int64_t axis, start, count;
+  };
+
+  std::optional<Slot> slotOf(const Value& part);
+
+  Schedule& schedule_;
+  /// Where each input of a Concat starts.
+  std::unordered_map<const Node*, Ints> starts_;
+  std::unordered_map<const Node*, Place> results_;
+};
+
+}  // namespace onnxfold
