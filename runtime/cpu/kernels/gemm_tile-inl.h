@@ -50,6 +50,9 @@ HWY_INLINE FloatVector loadWeights(const uint16_t* from) { return fromHalves(hn:
 template <class Weight, int kRows, int kVectors, bool kEndsInHalf>
 struct GemmTile {
   static constexpr int64_t kWidth = kVectors * kLanes;
+  /// With few sums, each multiply-add would wait for the one before. The steps of a turn then go to several sets.
+  static constexpr int kSets = kIsNeon || kRows * kVectors > 4 ? 1 : kRows* kVectors > 2 ? 2 : kSteps;
+  using Sums = FloatVector[kRows][kVectors];
 
   /// The columns that a vector holds. Only the last may have fewer than all its lanes.
   static HWY_INLINE int64_t lanesOf(int v, int64_t columns) { return v < kVectors - 1 ? kLanes : columns - v * kLanes; }
@@ -66,7 +69,7 @@ struct GemmTile {
     }
   }
 
-  HWY_INLINE void step(const float* const (&a)[kRows], int64_t k, const Weight* b) {
+  static HWY_INLINE void step(Sums& sums, const float* const (&a)[kRows], int64_t k, const Weight* b) {
     FloatVector weights[kVectors];
     ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) weights[v] = loadWeights(b + v * kLanes);
     ONNXFOLD_UNROLLED for (int r = 0; r < kRows; ++r) {
@@ -100,9 +103,12 @@ struct GemmTile {
   }
 #else
   HWY_INLINE void turn(const float* const (&a)[kRows], int64_t k, const Weight* b) {
-    ONNXFOLD_UNROLLED for (int i = 0; i < kSteps; ++i) step(a, k + i, b + i * kWidth);
+    ONNXFOLD_UNROLLED for (int i = 0; i < kSteps; ++i)
+        step(i % kSets == 0 ? sums : spares[i % kSets - 1], a, k + i, b + i * kWidth);
   }
 #endif
+
+  HWY_INLINE FloatVector& spareAt(int i) { return spares[i / kVectors / kRows][i / kVectors % kRows][i % kVectors]; }
 
   static HWY_INLINE bool readsOnlyZeros(const float* const* starts, const float* zeros) {
     for (int r = 0; r < kRows; ++r) {
@@ -116,13 +122,14 @@ struct GemmTile {
     ONNXFOLD_UNROLLED for (int r = 0; r < kRows; ++r) a[r] = p.a.table[row + r] + p.a.offset;
     const Weight* b = p.panel.as<Weight>();
     const int64_t *k = p.a.steps, *const end = k + p.a.depth;
-    for (; k < end; ++k, b += kWidth) step(a, *k, b);
+    for (; k < end; ++k, b += kWidth) step(sums, a, *k, b);
   }
 
   HWY_INLINE void accumulate(const PanelProduct& p, int64_t row, Prefetcher& prefetcher) {
     const GemmRows& rows = p.a;
     const int64_t depth = rows.depth;
     const Weight* b = p.panel.as<Weight>();
+    ONNXFOLD_UNROLLED for (int i = 0; i < (kSets - 1) * kRows * kVectors; ++i) spareAt(i) = hn::Zero(kFloats);
     int64_t tap = 0;
     do {
       const float* a[kRows];
@@ -140,8 +147,10 @@ struct GemmTile {
         prefetcher.advance();
         turn(a, k, b);
       }
-      for (; k < depth; ++k, b += kWidth) step(a, k, b);
+      for (; k < depth; ++k, b += kWidth) step(sums, a, k, b);
     } while (++tap < rows.taps);
+    ONNXFOLD_UNROLLED for (int i = 0; i < (kSets - 1) * kRows * kVectors; ++i)
+        sums[i / kVectors % kRows][i % kVectors] += spareAt(i);
   }
 
   HWY_INLINE void finish(const PanelProduct& p, int64_t row) {
@@ -166,7 +175,9 @@ struct GemmTile {
     }
   }
 
-  FloatVector sums[kRows][kVectors];
+  Sums sums;
+  /// One more than is used, since an array cannot be empty.
+  Sums spares[kSets];
 };
 
 /// As many whole tiles as fit from `row` on. Gives the first row that is left.
