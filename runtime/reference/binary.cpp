@@ -98,11 +98,15 @@ Tensor apply(Op op, const BinaryParams& params, const Tensor& a, const Tensor& b
 /// The second input, shaped for today's broadcasting.
 Tensor alignedOperand(const Call& call, const BinaryParams& params) {
   const Tensor& b = call.input(1);
-  if (!params.legacyAxis || b.size() == 1) return b;
+  if (call.node().opset() >= 7) return b;
+  // Below opset 7 the result has the first input's shape.
+  const Shape& shape = call.input(0).shape();
+  if (b.size() == 1) return b.reshaped({});
+  if (!params.legacyAxis) return fitting(b, shape);
   const int64_t trailing = call.input(0).rank() - *params.legacyAxis - b.rank();
   require(*params.legacyAxis >= 0 && trailing >= 0, "the shape ", b.shape(), " does not fit at axis ",
           *params.legacyAxis);
-  return b.reshaped(joined(b.shape(), Shape(trailing, 1)));
+  return fitting(b.reshaped(joined(b.shape(), Shape(trailing, 1))), shape);
 }
 
 void binary(Call& call) {

@@ -43,6 +43,7 @@ void anyNumber(Call& call) {
 
 void bitwise(Call& call) {
   require(isIntegral(call.input(0).type()), "the input must hold integers or bools");
+  require(!call.is(Op::Not) || call.input(0).type() == ElementType::Bool, "the input must hold bools");
   call.give(integerUnary(call.op(), call.input(0)));
 }
 

@@ -9,7 +9,7 @@ else()
   target_sources(fuzz_support PRIVATE driver.cpp)
 endif()
 
-add_executable(fuzz_seeds make_seeds.cpp ../passes/text_case.cpp)
+add_executable(fuzz_seeds make_seeds.cpp ../passes/text_case.cpp ../runtime/operator_case.cpp)
 target_link_libraries(fuzz_seeds PRIVATE onnxfold_io)
 add_test(NAME fuzz_seeds COMMAND fuzz_seeds ${CMAKE_CURRENT_BINARY_DIR}/seeds WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(fuzz_seeds PROPERTIES FIXTURES_SETUP seeds)

@@ -1,5 +1,5 @@
 // usage: fuzz_seeds FOLDER     from the project's root; fills FOLDER/TARGET for each target
-// Models come from the passes' tests and from tests/fuzz/seeds/model, which also keeps the inputs of past findings.
+// Models come from the tests of passes and operators, and from tests/fuzz/seeds/model, which keeps past findings.
 #include <fstream>
 #include <set>
 
@@ -7,6 +7,7 @@
 #include "io/data/data_file.h"
 #include "io/onnx/model_file.h"
 #include "tests/passes/text_case.h"
+#include "tests/runtime/operator_case.h"
 
 namespace onnxfold {
 namespace {
@@ -65,11 +66,31 @@ class Seeds {
   size_t count_ = 0;
 };
 
+/// Its first constant becomes an input, so that kernels run and not only the folding of constants.
+Model withFirstAsInput(const OperatorCase& each) {
+  const std::string given = join(each.given, ", ");
+  const size_t next = given.find_first_not_of(", ", given.find('}') + 1);
+  return each.parse({given.substr(std::min(next, given.size()))}, each.nodes, given.substr(0, given.find('=')));
+}
+
+Model withAllOutputs(Model model) {
+  for (const Node* node : model.graph->nodes()) {
+    for (size_t i = 0; i < node->outputCount(); ++i) {
+      if (!node->output(i).name().empty() && !node->output(i).isUsed()) model.graph->addOutput(node->output(i));
+    }
+  }
+  return model;
+}
+
 void writeSeeds(const fs::path& folder) {
   Seeds seeds(folder);
   for (const fs::path& file : filesUnder("tests/passes")) {
     if (file.extension() != ".onnxtxt" || file.stem().extension() == ".after") continue;
     for (const test::TextCase& each : test::readCases(file)) seeds.addModel(each.original());
+  }
+  for (const OperatorCase& each : readOperatorCases()) {
+    seeds.addModel(withAllOutputs(each.parse(each.given, each.nodes)));
+    seeds.addModel(withAllOutputs(withFirstAsInput(each)));
   }
   for (const fs::path& file : filesUnder("tests/fuzz/seeds/model")) seeds.addText(readFile(file));
   for (const fs::path& file : filesUnder("tests/fuzz/seeds/flags")) seeds.add({"flags"}, readFile(file));

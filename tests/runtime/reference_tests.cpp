@@ -1,65 +1,20 @@
-/// The reference kernels against values worked out from the spec: tests/runtime/cases/*.txt.
-///
-///   # TITLE
-///   opset 13                       18 if not given
-///   given float[2] x = {1,2}       constants, in ONNX's text syntax; repeatable
-///   y = Relu(x)                    all other lines are nodes
-///   gives float[2] y = {1,2}       what named values must be; repeatable
-///   fails TEXT                     or: what the error must say
+// The reference kernels against values worked out from the spec.
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
-#include <filesystem>
-#include <fstream>
 #include <map>
 
 #include "core/base/checked.h"
 #include "core/base/random.h"
-#include "io/onnx/model_file.h"
 #include "runtime/reference/listing.h"
 #include "runtime/reference/reference.h"
+#include "tests/runtime/operator_case.h"
 
 namespace onnxfold {
 namespace {
 
-struct Case {
-  Model parse(const Strings& constants, const std::string& body) const {
-    return parseModel(cat("<ir_version: 10, opset_import: [\"\" : ", opset, ", \"com.microsoft\" : 1]> g () => () <",
-                          join(constants, ", "), "> {", body, "}"));
-  }
-
-  std::string title, opset = "18", nodes, error;
-  Strings given, expected;
-};
-
-std::vector<Case> parseCaseFiles() {
-  std::vector<std::filesystem::path> files(std::filesystem::directory_iterator("tests/runtime/cases"), {});
-  std::sort(files.begin(), files.end());
-  std::vector<Case> cases;
-  for (const auto& file : files) {
-    std::ifstream stream(file);
-    for (std::string line; std::getline(stream, line);) {
-      const std::string word = line.substr(0, line.find(' ')),
-                        rest = line.substr(std::min(line.size(), word.size() + 1));
-      if (word == "#")
-        cases.push_back({rest});
-      else if (word == "opset")
-        cases.back().opset = rest;
-      else if (word == "given")
-        cases.back().given.push_back(rest);
-      else if (word == "gives")
-        cases.back().expected.push_back(rest);
-      else if (word == "fails")
-        cases.back().error = rest;
-      else
-        cases.back().nodes += line + '\n';
-    }
-  }
-  return cases;
-}
-
-const std::vector<Case>& allCases() {
-  static const std::vector<Case> cases = parseCaseFiles();
+const std::vector<OperatorCase>& allCases() {
+  static const std::vector<OperatorCase> cases = readOperatorCases();
   return cases;
 }
 
@@ -148,7 +103,7 @@ Tensor distort(const Tensor& tensor, Random& random) {
 }  // namespace
 
 TEST_CASE("reference kernels compute what the spec says") {
-  for (const Case& test : allCases()) {
+  for (const OperatorCase& test : allCases()) {
     DYNAMIC_SECTION(test.title) {
       Evaluator evaluator;
       const std::string error = run(evaluator, test.parse(test.given, test.nodes));
@@ -166,7 +121,7 @@ TEST_CASE("reference kernels compute what the spec says") {
 
 TEST_CASE("reference kernels answer distorted inputs with a result or an error that names the node") {
   Random random(1);
-  for (const Case& test : allCases()) {
+  for (const OperatorCase& test : allCases()) {
     const Model model = test.parse(test.given, test.nodes);
     const std::vector<Value*> constants = model.graph->initializers();
     for (int round = 0; round < 150 && !constants.empty(); ++round) {
@@ -184,7 +139,7 @@ TEST_CASE("reference kernels answer distorted inputs with a result or an error t
 
 TEST_CASE("every reference kernel has a case") {
   std::vector<bool> covered(static_cast<size_t>(Op::Count));
-  for (const Case& test : allCases()) {
+  for (const OperatorCase& test : allCases()) {
     const Model model = test.parse(test.given, test.nodes);
     for (const Node* node : allNodes(*model.graph)) covered[static_cast<size_t>(node->op())] = true;
   }
