@@ -2,15 +2,9 @@
 
 #include <algorithm>
 
-// With NDEBUG, toml++ 3.3 lets the compiler assume its assertions. Some are false on bad input that it goes on to
-// refuse properly, such as "[." in place of a table's name.
-#undef NDEBUG
-#define TOML_ASSERT(condition) static_assert(true)
-#define TOML_ENABLE_FORMATTERS 0
-#include <toml++/toml.h>
-
 #include "core/base/error.h"
 #include "core/base/file.h"
+#include "tool/toml.h"
 
 namespace onnxfold::tool {
 namespace {
@@ -75,32 +69,8 @@ void addEntry(const std::filesystem::path& file, const toml::key& key, const tom
   }
 }
 
-/// TOML allows other characters only in strings and comments, and toml++ 3.3 has undefined behaviour on some of them
-/// where it looks for white space.
-void requireAsciiSyntax(std::string_view text) {
-  std::string_view closer;
-  for (size_t at = text.starts_with("\xef\xbb\xbf") ? 3 : 0; at < text.size(); ++at) {
-    const std::string_view rest = text.substr(at);
-    if (closer.empty()) {
-      if ((rest[0] & 0x80) != 0)
-        badInput("line ", 1 + std::count(text.begin(), text.begin() + at, '\n'),
-                 ": only strings and comments may hold other characters than ASCII");
-      if (rest[0] == '#') closer = "\n";
-      if (rest[0] != '"' && rest[0] != '\'') continue;
-      closer = rest.substr(0, rest.starts_with(R"(""")") || rest.starts_with("'''") ? 3 : 1);
-      at += closer.size() - 1;
-    } else if (rest.starts_with(closer)) {
-      at += closer.size() - 1;
-      closer = {};
-    } else if (rest[0] == '\\' && closer[0] == '"') {
-      ++at;
-    }
-  }
-}
-
 void addEntries(const std::filesystem::path& file, const std::vector<Given>& given) {
   const std::string text = readFile(file);
-  requireAsciiSyntax(text);
   toml::table root;
   try {
     root = toml::parse(text);

@@ -11,6 +11,9 @@ namespace {
 
 /// Concats inside each other that one part may set aside. It keeps planning linear.
 constexpr size_t kDeepestNesting = 64;
+/// A result takes its memory from its first part on, so only a part that is this share of it or more sets it aside.
+/// A smaller one that comes first is copied, which costs little.
+constexpr int64_t kSmallestShare = 8;
 
 /// Whether `wide` is the dense `narrow` with a gap after each run of the innermost axis.
 bool differsOnlyInPitch(const Layout& narrow, const Layout& wide) {
@@ -28,10 +31,11 @@ int64_t elementsOf(const Node& node) { return elementCount(shapeOf(node.output()
 
 }  // namespace
 
-std::optional<Joins::Slot> Joins::slotOf(const Value& part) {
+std::optional<Joins::Slot> Joins::slotOf(const Value& part, int64_t mostElements) {
   const Use* largest = nullptr;
   for (const Use& use : part.uses()) {
     if (use.node == nullptr || !use.node->is(Op::Concat)) continue;
+    if (elementsOf(*use.node) > mostElements && !results_.contains(use.node)) continue;
     if (largest == nullptr || elementsOf(*use.node) > elementsOf(*largest->node)) largest = &use;
   }
   if (largest == nullptr) return std::nullopt;
@@ -53,21 +57,27 @@ std::optional<Place> Joins::resultOf(const Node& concat) const {
   return found != results_.end() ? std::optional(found->second) : std::nullopt;
 }
 
-std::optional<Place> Joins::siteOf(const Operand& output, Backend& backend) {
-  const Layout& own = output.layout;
-  if (bitWidth(own.type) < 8) return std::nullopt;
-  // From the part outwards, up to a result that has its place or is no part itself.
+std::vector<Joins::Slot> Joins::slotsAround(const Value& part) {
+  const int64_t mostElements = kSmallestShare * elementCount(shapeOf(part));
   std::vector<Slot> slots;
-  std::optional<Place> outermost;
-  for (const Value* part = output.value; !outermost && slots.size() < kDeepestNesting;) {
-    const std::optional<Slot> slot = slotOf(*part);
-    if (!slot || (!slots.empty() && slot->axis != slots[0].axis)) break;
+  for (std::optional<Slot> slot = slotOf(part, mostElements); slot && slots.size() < kDeepestNesting;) {
+    if (!slots.empty() && slot->axis != slots[0].axis) break;
     slots.push_back(*slot);
-    outermost = resultOf(*slot->concat);
-    part = &slot->concat->output();
+    if (results_.contains(slot->concat)) return slots;
+    const auto [outer, isNew] = outerSlots_.try_emplace(slot->concat);
+    if (isNew) outer->second = slotOf(slot->concat->output(), INT64_MAX);
+    slot = outer->second;
   }
-  if (slots.empty() || (outermost && schedule_.buffers[outermost->buffer].backend != &backend)) return std::nullopt;
+  std::erase_if(slots, [&](const Slot& slot) { return elementsOf(*slot.concat) > mostElements; });
+  return slots;
+}
 
+std::optional<Place> Joins::siteOf(const Operand& output, const Backend& backend) {
+  const Layout& own = output.layout;
+  if (&backend != &backend_ || bitWidth(own.type) < 8) return std::nullopt;
+  const std::vector<Slot> slots = slotsAround(*output.value);
+  if (slots.empty()) return std::nullopt;
+  const std::optional<Place> outermost = resultOf(*slots.back().concat);
   // A single channel cannot tell in which order the others will come.
   if (!outermost && slots[0].count == 1 && slots[0].axis == 1) return std::nullopt;
 
@@ -83,7 +93,7 @@ std::optional<Place> Joins::siteOf(const Operand& output, Backend& backend) {
   } else if (!output.acceptsPitch || !(site.layout.matches(own) || differsOnlyInPitch(own, site.layout))) {
     return std::nullopt;
   }
-  if (!outermost) schedule_.buffers.push_back({&backend, storageBytes(own.type, results[0].second.layout.size())});
+  if (!outermost) schedule_.buffers.push_back({&backend_, storageBytes(own.type, results[0].second.layout.size())});
   results_.insert(results.begin(), results.end());
   return site;
 }

@@ -44,6 +44,12 @@ Place Placement::transferred(Place place, Backend& backend) {
   return place;
 }
 
+Place Placement::rearranged(const Place& place, const Layout& layout) {
+  Place result = allocate(backendOf(place), layout);
+  copy(place, result, nullptr);
+  return result;
+}
+
 Place Placement::demand(const Value& value, Backend& backend, const Layout& layout) {
   if (value.constant() != nullptr) {
     Place place = allocate(backend, layout);
@@ -56,12 +62,13 @@ Place Placement::demand(const Value& value, Backend& backend, const Layout& layo
   for (const Place& place : places) {
     if (&backendOf(place) == &backend && place.layout.matches(layout)) return {place.buffer, place.offset, layout};
   }
-  Place place = transferred(origin, backend);
-  if (!place.layout.matches(layout)) {
-    const Place rearranged = allocate(backend, layout);
-    copy(place, rearranged, nullptr);
-    place = rearranged;
-  }
+  Place place = origin;
+  // A small view travels without the rest of its buffer.
+  const bool isSmall = 2 * storageBytes(place.layout.type, place.layout.size()) < schedule_.buffers[place.buffer].bytes;
+  if (isSmall && &backendOf(place) != &backend)
+    place = rearranged(place, Layout::ordered(place.layout.type, layout.shape, layout.order()));
+  place = transferred(place, backend);
+  if (!place.layout.matches(layout)) place = rearranged(place, layout);
   places.push_back(place);
   return {place.buffer, place.offset, layout};
 }

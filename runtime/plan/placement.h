@@ -10,7 +10,7 @@ namespace onnxfold {
 /// Knows where each value lies while a schedule is being written, and adds the copies that move one elsewhere.
 class Placement final : public Lowering {
  public:
-  explicit Placement(Schedule& schedule) : schedule_(schedule), joins_(schedule) {}
+  Placement(Schedule& schedule, Backend& preferred) : schedule_(schedule), joins_(schedule, preferred) {}
 
   bool isAvailable(const Value& value) const override {
     return value.constant() != nullptr || places_.contains(&value);
@@ -37,6 +37,8 @@ class Placement final : public Lowering {
 
  private:
   Place transferred(Place place, Backend& backend);
+  /// A copy on the same backend.
+  Place rearranged(const Place& place, const Layout& layout);
 
   Schedule& schedule_;
   Joins joins_;

@@ -101,7 +101,7 @@ Plan::Plan(Stretch stretch, const PlanContext& context)
 
 void Plan::lower(const PlanContext& context) {
   const Graph& graph = *stretch_.graph;
-  Placement placement(schedule_);
+  Placement placement(schedule_, context.preferred);
   for (size_t i = 0; i < inputs_.size(); ++i) {
     placement
         .append(

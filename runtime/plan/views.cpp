@@ -176,8 +176,8 @@ void lowerConcat(const Node& node, Placement& placement, Backend& preferred) {
   for (const Value* part : parts) {
     const Layout layout = placement.layoutOf(*part);
     if (!liesIn(*result, axis, start, *part, placement)) {
-      placement.copy(placement.demand(*part, placement.backendOf(*result), layout),
-                     result->narrowed(axis, start, layout.shape[axis]), &node);
+      placement.copy(placement.demand(*part, preferred, layout), result->narrowed(axis, start, layout.shape[axis]),
+                     &node);
     }
     start += layout.shape[axis];
   }

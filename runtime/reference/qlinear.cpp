@@ -19,6 +19,7 @@ Tensor realInput(const Call& call, size_t index) {
 /// With the scale at `index` and the zero point after it. Without one, the type is that of input `like`.
 void giveQuantized(Call& call, const Tensor& result, size_t index, size_t like = 0) {
   const Tensor zero = call.has(index + 1) ? call.scalar(index + 1) : zeroOf(call.input(like).type());
+  require(zero.type() == call.input(like).type(), "the result's zero point must have the input's type");
   call.give(quantize(castTo(result, ElementType::Float), call.scalar(index), zero));
 }
 

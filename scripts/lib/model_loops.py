@@ -10,8 +10,9 @@ import sys
 FMAS_PER_CYCLE = 2
 ITERATIONS = 200
 KERNELS = {
-    "multiplyTiles<float, 5, 4, false>": "GEMM 5x16",
-    "multiplyTiles<float, 5, 2, false>": "GEMM 5x8",
+    "multiplyTiles<float, 5, 4, false, 1>": "GEMM 5x16",
+    "multiplyTiles<float, 5, 2, false, 1>": "GEMM 5x8",
+    "multiplyTiles<unsigned short, 5, 4, false, 1>": "GEMM 5x16, float16 weights",
     **{
         f"convolveTile<{size}, {stride}, 7>": f"depthwise {size}x{size}, stride {stride}"
         for size in (3, 5, 7)

@@ -5,8 +5,10 @@
 #include "core/base/checked.h"
 #include "core/base/random.h"
 #include "core/builder/builder.h"
+#include "core/ops/tensor_params.h"
 #include "io/onnx/model_file.h"
 #include "io/onnx/onnx_library.h"
+#include "runtime/cpu/cpu_backend.h"
 #include "runtime/exec/layout.h"
 #include "runtime/exec/runner.h"
 #include "runtime/exec/thread_pool.h"
@@ -97,6 +99,47 @@ TEST_CASE("a Concat copies nothing that kernels can write in place") {
   CHECK(stepsOf("b = Softmax(a)  all = Concat<axis=0>(b, a)") == "Neg Softmax Abs");
   CHECK(stepsOf("b, c = Split<axis=1, num_outputs=2>(a)  all = Concat<axis=1>(b, c)") == "Neg Abs");
   CHECK(stepsOf("all = Concat<axis=2>(a, a)") == "Neg Concat Abs");
+}
+
+TEST_CASE("a small early part does not keep a Concat's large result alive") {
+  constexpr int kLayers = 20;
+  constexpr int64_t kLarge = 10'000;
+  Builder graph(21);
+  const Value *small = &graph.input("x", ElementType::Float, {16}),
+              *large = &graph.input("y", ElementType::Float, {kLarge});
+  Operands early;
+  for (int i = 0; i < kLayers; ++i) early.push_back(small = &graph.add(Op::Softmax, {small}));
+  for (const Value* part : early) {
+    const Value& joined = graph.add(Op::Concat, {part, large}, AxisParams{0});
+    large = &graph.add(Op::Mul, {large, &graph.add(Op::ReduceMax, {&joined})});
+  }
+  graph.output("z", *large);
+  const Model model = graph.finish();
+  const auto runner = makeRunner(model, {});
+  runner->run({{"x", noise({16})}, {"y", noise({kLarge})}});
+  CHECK(runner->peakBytes() < kLayers / 4 * kLarge * sizeof(float));
+}
+
+TEST_CASE("the number of threads changes no bit of a result") {
+  for (const int64_t size : {19, 28}) {
+    const Model model = parse(
+        cat("(float[1,16,", size, ",", size, R"(] x) => (float y) <int64[4] a = {64,16,1,1}, int64[4] b = {64,1,3,3}> {
+        va = ConstantOfShape<value = float[1] {0.3}>(a)  vb = ConstantOfShape<value = float[1] {0.7}>(b)
+        e = Conv(x, va)  y = Conv<group = 64, pads = [1,1,1,1]>(e, vb) })"));
+    const Feed feed = {{"x", noise({1, 16, size, size})}};
+    for (const std::string& isa : cpuInstructionSets()) {
+      const auto resultOn = [&](int threads) {
+        return makeRunner(model, {.threads = threads, .isa = isa})->run(feed)[0].tensor;
+      };
+      CHECK(resultOn(1) == resultOn(2));
+    }
+  }
+}
+
+TEST_CASE("a window of more taps than can be counted is refused") {
+  const Model model = parse(R"((float[1,1,1,1,1] x) => (float y) { y = AveragePool<count_include_pad = 1,
+      kernel_shape = [4194304, 4194304, 4194304], pads = [4194303, 4194303, 4194303, 0, 0, 0]>(x) })");
+  CHECK_THROWS_AS(makeRunner(model, {})->run({{"x", noise({1, 1, 1, 1, 1})}}), Error);
 }
 
 TEST_CASE("a sweep reads and writes float16 without a step that converts it") {

@@ -38,6 +38,8 @@ struct GemmRows {
   const float* zeros = nullptr;
   /// If set, there is one tap and it is no run: step k of a row lies steps[k] floats after its start.
   const int64_t* steps = nullptr;
+  /// The whole product has one row, however it is split among threads. Its sums may then be taken in another order.
+  bool isVector = false;
 };
 
 /// Points into packed weights, which are floats or the bits of float16.

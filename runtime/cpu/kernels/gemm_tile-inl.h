@@ -47,11 +47,10 @@ HWY_INLINE void addLowerProduct(FloatVector& sum, FloatVector a, FloatVector b) 
 HWY_INLINE FloatVector loadWeights(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE FloatVector loadWeights(const uint16_t* from) { return fromHalves(hn::LoadU(kHalfBits, from)); }
 
-template <class Weight, int kRows, int kVectors, bool kEndsInHalf>
+/// With `kSets` above 1, the steps of a turn go to several sets of sums, which are added at the end.
+template <class Weight, int kRows, int kVectors, bool kEndsInHalf, int kSets>
 struct GemmTile {
   static constexpr int64_t kWidth = kVectors * kLanes;
-  /// With few sums, each multiply-add would wait for the one before. The steps of a turn then go to several sets.
-  static constexpr int kSets = kIsNeon || kRows * kVectors > 4 ? 1 : kRows* kVectors > 2 ? 2 : kSteps;
   using Sums = FloatVector[kRows][kVectors];
 
   /// The columns that a vector holds. Only the last may have fewer than all its lanes.
@@ -181,10 +180,10 @@ struct GemmTile {
 };
 
 /// As many whole tiles as fit from `row` on. Gives the first row that is left.
-template <class Weight, int kRows, int kVectors, bool kEndsInHalf = false>
+template <class Weight, int kRows, int kVectors, bool kEndsInHalf = false, int kSets = 1>
 HWY_NOINLINE int64_t multiplyTiles(const PanelProduct& p, int64_t row, Prefetcher prefetcher) {
   for (; row + kRows <= p.rows; row += kRows) {
-    GemmTile<Weight, kRows, kVectors, kEndsInHalf> tile;
+    GemmTile<Weight, kRows, kVectors, kEndsInHalf, kSets> tile;
     tile.start(p, row);
     if (p.a.steps) {
       tile.accumulateScattered(p, row);
@@ -211,6 +210,9 @@ void multiplyPanelOf(const PanelProduct& p) {
               : multiplyTiles<Weight, kTileRows, kVectors>(p, row, prefetcher);
   }
   const Prefetcher idle{reinterpret_cast<uintptr_t>(p.panel.as<Weight>()), 0};
+  // With so few sums, each multiply-add would wait for the one before.
+  constexpr int kVectorSets = kIsNeon ? 1 : kVectors > 2 ? 2 : kSteps;
+  if (p.a.isVector) row = multiplyTiles<Weight, 1, kVectors, false, kVectorSets>(p, row, idle);
   if (p.rows - row >= 4) row = multiplyTiles<Weight, 4, kVectors>(p, row, idle);
   if (p.rows - row >= 2) row = multiplyTiles<Weight, 2, kVectors>(p, row, idle);
   if (p.rows - row >= 1) multiplyTiles<Weight, 1, kVectors>(p, row, idle);

@@ -29,6 +29,8 @@ bool WindowAxis::hasEmptyWindow() const {
 }
 
 WindowShape WindowShape::of(const Shape& input, const Shape& output, const Window& window) {
+  // Throws if the taps are more than can be counted.
+  elementCount(window.kernel);
   WindowShape shape{.batch = input[0], .inChannels = input[1], .outChannels = output[1]};
   WindowAxis* axes[] = {&shape.z, &shape.y, &shape.x};
   for (size_t i = 0; i < window.rank(); ++i) {

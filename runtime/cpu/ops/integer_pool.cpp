@@ -35,7 +35,7 @@ class BytePoolKernel final : public Kernel {
 
   void run() override {
     const WindowShape& shape = pool_.shape;
-    const double cost = 0.1 * static_cast<double>(shape.outPixels() * shape.inChannels * shape.taps());
+    const double cost = 0.1 * static_cast<double>(shape.outPixels() * shape.inChannels) * shape.taps();
     splitRange(context_, shape.outPixels(), cost, [&](int64_t first, int64_t end, int) {
       for (int64_t pixel = first; pixel < end; ++pixel) poolPixel(pixel);
     });

@@ -158,7 +158,8 @@ class MatMulKernel final : public Kernel {
   GemmRows rowsOf(int64_t matrix, IndexRange rows, int worker) const {
     const Matrices& a = product_.a;
     const float* first = a_ + a.offsetOf(matrix) + rows.begin * a.rowStride();
-    if (gatheredPitch_ == 0) return {.data = first, .stride = a.rowStride(), .depth = matrix_.depth};
+    if (gatheredPitch_ == 0)
+      return {.data = first, .stride = a.rowStride(), .depth = matrix_.depth, .isVector = a.rows() == 1};
     float* gathered = workspace_.of(worker);
     matrix_.kernels->packPanel(first, a.rowStride(), a.columnStride(), rows.size(), matrix_.depth, gathered,
                                gatheredPitch_);

@@ -121,8 +121,9 @@ class RecurrentKernel final : public Kernel {
     splitRange(context_, b.panels(), cost, [&](int64_t first, int64_t end, int) {
       const int64_t column = first * b.panelWidth;
       for (int64_t row = 0; row < rows; row += kRowsInCache) {
-        multiply(a + row * b.depth, b.depth, std::min(kRowsInCache, rows - row), b.slice(first, end - first),
-                 c + row * pitch + column, pitch, epilogue.at(row, column));
+        multiply({.data = a + row * b.depth, .stride = b.depth, .depth = b.depth, .isVector = rows == 1},
+                 std::min(kRowsInCache, rows - row), b.slice(first, end - first), c + row * pitch + column, pitch,
+                 epilogue.at(row, column));
       }
     });
   }
