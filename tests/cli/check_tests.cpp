@@ -103,7 +103,8 @@ TEST_CASE("onnxfold.toml holds flags, and the command line wins") {
 
   for (const auto& [text, message] : {std::pair{"max-node = 3", "did you mean 'max-nodes'"},
                                       {"max-size = \"big\"", "is not a size"},
-                                      {"key = 'é' é", "only strings and comments"},
+                                      {"key = 'é' é", "expected a comment or whitespace"},
+                                      {"[.", "expected bare key"},
                                       {"optimized = 1", "true or false"},
                                       {"max-nodes = [1, 2]", "one value"},
                                       {"max-nodes = = 3", ""}}) {
