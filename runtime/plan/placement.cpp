@@ -50,6 +50,18 @@ Place Placement::rearranged(const Place& place, const Layout& layout) {
   return result;
 }
 
+void Placement::isolateTravellers(const Node& node, const Backend& backend) {
+  for (const Value* input : node.inputs()) {
+    if (input == nullptr || input->constant() != nullptr) continue;
+    const Place place = placeOf(*input);
+    const Layout& layout = place.layout;
+    const bool isSmall = 2 * storageBytes(layout.type, layout.size()) < schedule_.buffers[place.buffer].bytes;
+    if (!isSmall || &backendOf(place) == &backend) continue;
+    std::vector<Place>& places = places_[input];
+    places.insert(places.begin(), rearranged(place, Layout::ordered(layout.type, layout.shape, layout.order())));
+  }
+}
+
 Place Placement::demand(const Value& value, Backend& backend, const Layout& layout) {
   if (value.constant() != nullptr) {
     Place place = allocate(backend, layout);
@@ -62,12 +74,7 @@ Place Placement::demand(const Value& value, Backend& backend, const Layout& layo
   for (const Place& place : places) {
     if (&backendOf(place) == &backend && place.layout.matches(layout)) return {place.buffer, place.offset, layout};
   }
-  Place place = origin;
-  // A small view travels without the rest of its buffer.
-  const bool isSmall = 2 * storageBytes(place.layout.type, place.layout.size()) < schedule_.buffers[place.buffer].bytes;
-  if (isSmall && &backendOf(place) != &backend)
-    place = rearranged(place, Layout::ordered(place.layout.type, layout.shape, layout.order()));
-  place = transferred(place, backend);
+  Place place = transferred(origin, backend);
   if (!place.layout.matches(layout)) place = rearranged(place, layout);
   places.push_back(place);
   return {place.buffer, place.offset, layout};

@@ -28,6 +28,9 @@ class Placement final : public Lowering {
   const Place& placeOf(const Value& value) const;
   Backend& backendOf(const Place& place) const { return *schedule_.buffers[place.buffer].backend; }
 
+  /// Before the node is lowered: an input that is a small view on another backend gets a buffer of its own, since
+  /// buffers travel whole.
+  void isolateTravellers(const Node& node, const Backend& backend);
   /// The value on that backend in that layout, copied there if need be.
   Place demand(const Value& value, Backend& backend, const Layout& layout);
   /// Both lie on one backend. `node` is the one that the copy stands for, if any.
@@ -42,7 +45,7 @@ class Placement final : public Lowering {
 
   Schedule& schedule_;
   Joins joins_;
-  /// Where it was computed, then its copies.
+  /// Where it lies, then its copies.
   std::unordered_map<const Value*, std::vector<Place>> places_;
   /// From a buffer to its copy on the other backend, until more of the buffer is written.
   std::unordered_map<size_t, size_t> twins_;

@@ -44,6 +44,7 @@ void lowerNode(const Node& node, Placement& placement, const PlanContext& contex
     backend = &context.cpu;
     refusal = refusalOf(*backend);
   }
+  placement.isolateTravellers(node, *backend);
   placement.append(refusal.empty() ? backend->lower(node, placement) : referenceStep(node, context.run), *backend);
 }
 

@@ -53,6 +53,13 @@ TEST_CASE("Concats are joined in place on the device, also with steps on the hos
   check(joins, "", true);
 }
 
+TEST_CASE("a view with gaps reaches a tuned kernel on the host") {
+  requireDevice();
+  KernelCase rotary = *std::ranges::find(kernelCases(), "rotary embedding", &KernelCase::name);
+  rotary.methods.clear();
+  check(rotary, "", true);
+}
+
 TEST_CASE("every GEMM tile gives the reference's results", "[.][full]") {
   requireDevice();
   for (const DeviceCase& deviceCase : productCases()) {
