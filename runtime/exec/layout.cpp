@@ -76,7 +76,11 @@ std::optional<Layout> Layout::reshaped(const Shape& target) const {
 Layout Layout::broadcastTo(const Shape& target) const {
   Layout result{type, target, Ints(target.size())};
   for (size_t back = 1; back <= std::min(shape.size(), target.size()); ++back) {
-    if (shape[shape.size() - back] != 1) result.strides[target.size() - back] = strides[shape.size() - back];
+    const int64_t size = shape[shape.size() - back];
+    if (size == 1) continue;
+    // The last guard before a kernel reads past its operand.
+    require(size == target[target.size() - back], "the shape ", shape, " does not broadcast to ", target);
+    result.strides[target.size() - back] = strides[shape.size() - back];
   }
   return result;
 }

@@ -84,6 +84,8 @@ const Row kFaults[] = {
     {18, "float[2,3] x", "", "y = Concat<axis=2>(x, x)", "axis"},
     {18, "float[2,3] x", "int64[1] a = {1}", "y = Squeeze(x, a)", "axes"},
     {18, "float[2] a, float[3] b", "", "y = Add(a, b)", "broadcast"},
+    {6, "float[3,4] a, float[3] b", "", "y = Mul(a, b)", "broadcast"},
+    {6, "float[3,4] a, float[4] b", "", "y = Mul<broadcast=1, axis=0>(a, b)", "broadcast"},
     {18, "float[2] a, int64[2] b", "", "y = Add(a, b)", "one type"},
     {18, "float[2,3] a", "", "y = MatMul(a, a)", "inner sizes"},
     {18, "float[1,1,2,2] x", "float[4] s = {1,1,0,2}", "y = Resize(x, \"\", s)", "scales"},

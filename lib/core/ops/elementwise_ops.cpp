@@ -5,6 +5,7 @@
 #include "core/ops/rule_support.h"
 #include "core/ops/shared_rules.h"
 #include "core/ops/tensor_params.h"
+#include "core/sym/analysis.h"
 
 namespace onnxfold {
 namespace {
@@ -47,12 +48,21 @@ void inferCast(const OpView& view, std::span<Facts> outputs) {
   finish(view, outputs[0], params ? params->to : ElementType::Undefined, view.input(0).shape);
 }
 
+/// Below opset 7 only the second input broadcasts: from an axis on, at the end, or as a single element.
+void requireOldBroadcast(const Dims& first, Dims second, std::optional<int64_t> axis) {
+  if (!provablyDifferent(product(second), 1)) return;
+  if (axis) second.resize(std::max(std::ssize(second), std::ssize(first) - std::max<int64_t>(*axis, 0)), 1);
+  requireBroadcastsTo(second, first, "the second input");
+}
+
 void finishBinary(const OpView& view, Facts& output, ElementType type) {
   requireInputs(view, 2);
-  tryRead<BinaryParams>(view);
+  const auto params = tryRead<BinaryParams>(view);
   if (view.opset() >= 7) {
     finish(view, output, type, broadcastInputs(view, {0, 1}));
   } else {
+    if (params && view.input(0).shape && view.input(1).shape)
+      requireOldBroadcast(*view.input(0).shape, *view.input(1).shape, params->legacyAxis);
     output = Facts::tensor(type, view.input(0).shape);
   }
 }
