@@ -15,6 +15,18 @@ namespace {
 
 constexpr int64_t kBlockDepth = 512;
 
+/// On NEON a conversion takes the place of a multiply-add, and SSE2 has no instruction for it. With many rows they
+/// convert a block once, into L1, and not in each tile.
+void multiplyHalfPanel(const PanelProduct& given) {
+  if (kLanes > 4 || given.rows <= 2 * kTileRows) return multiplyPanelOf<uint16_t, kTileVectors>(given);
+  alignas(64) float block[kBlockDepth * kTileVectors * kLanes];
+  const int64_t size = given.a.taps * given.a.depth * ((given.columns + kLanes - 1) & -kLanes);
+  for (int64_t i = 0; i < size; i += kLanes) hn::Store(loadWeights(given.panel.as<uint16_t>() + i), kFloats, block + i);
+  PanelProduct widened = given;
+  widened.panel = block;
+  multiplyPanelOf<float, kTileVectors>(widened);
+}
+
 /// Four steps of depth of kLanes columns that each lie contiguously.
 HWY_INLINE void transposeFourSteps(const float* source, int64_t columnStride, float* out, int64_t outStride) {
   const hn::Full128<float> quad;
@@ -97,7 +109,7 @@ constexpr GemmKernels kGemmKernels = {kLanes,
                                       kTileVectors* kLanes,
                                       kBlockDepth,
                                       multiplyPanelOf<float, kTileVectors>,
-                                      multiplyPanelOf<uint16_t, kTileVectors>,
+                                      multiplyHalfPanel,
                                       packPanel,
                                       saturateMultipliers};
 

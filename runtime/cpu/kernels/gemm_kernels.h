@@ -92,7 +92,7 @@ struct GemmKernels {
   int64_t lanes, tileRows, tileColumns;
   /// The most steps of depth for which a panel stays in cache.
   int64_t blockDepth;
-  /// For weights of float, and of float16.
+  /// For weights of float, and of float16. All taps together have at most `blockDepth` steps.
   void (*multiplyPanel)(const PanelProduct& product);
   void (*multiplyHalfPanel)(const PanelProduct& product);
   /// out[k * outStride + n] = source[k * depthStride + n * columnStride], and zeros up to a whole vector.
