@@ -25,9 +25,13 @@ Tensor mergeHeads(const Tensor& x) {
 /// Queries, keys and values, split into heads, and what is added to their scores.
 class Heads {
  public:
-  Heads(Tensor q, Tensor k, Tensor v) : query(std::move(q)), key(std::move(k)), value(std::move(v)) {}
+  Heads(Tensor q, Tensor k, Tensor v) : query(std::move(q)), key(std::move(k)), value(std::move(v)) {
+    requireSameType(query, key);
+  }
 
   void prependPast(const Tensor& pastKey, const Tensor& pastValue) {
+    requireSameType(pastKey, key);
+    requireSameType(pastValue, value);
     key = concatenate({pastKey, key}, 2);
     value = concatenate({pastValue, value}, 2);
     pastSteps_ = pastKey.dim(2);
@@ -130,6 +134,7 @@ void projectingAttention(Call& call) {
   const auto params = call.params<MsAttentionParams>();
   const Tensor &x = call.inputOfRank(0, 3), &weights = call.inputOfRank(1, 2), bias = call.inputOr(2, 0);
   const bool quantized = call.is(Op::QAttention);
+  if (quantized) requireSameType(call.input(2), call.input(3));
   const Tensor projected = quantized ? scaledProduct({x, call.scalar(3), call.inputOr(6, 0)},
                                                      {weights, call.input(4), call.inputOr(7, 0)}, bias)
                                      : affine(matrixProduct(x, weights), Tensor::scalar(kWide, 1), bias, x.type());
@@ -160,12 +165,15 @@ std::vector<Tensor> unpackedOperands(const Call& call) {
 void multiHeadAttention(Call& call) {
   const auto params = call.params<MsAttentionParams>();
   if (call.has(8) || call.has(9)) unsupported("a cache that is updated in place is not supported");
+  require(call.input(0).rank() != 4, "the query must not be split into heads");
   std::vector<Tensor> operands = unpackedOperands(call);
   int64_t offset = 0;
   for (Tensor& x : operands) {
     // Keys and values that are split already come from a cache, and have their bias.
     if (call.has(3) && x.rank() == 3) x = arithmetic(Op::Add, x, narrow(call.inputOfRank(3, 1), 0, offset, x.dim(2)));
     x = splitHeads(x, params.heads);
+    requireSameType(x, operands[0]);
+    require(x.dim(1) == params.heads, "the shape ", x.shape(), " does not have ", params.heads, " heads");
     offset = checkedAdd(offset, checkedMul(x.dim(1), x.dim(3)));
   }
   Heads heads(operands[0], operands[1], operands[2]);

@@ -111,6 +111,8 @@ Tensor alignedOperand(const Call& call, const BinaryParams& params) {
 
 void binary(Call& call) {
   const auto params = call.params<BinaryParams>();
+  const bool isLogical = call.is(Op::And) || call.is(Op::Or) || call.is(Op::Xor);
+  require(!isLogical || call.input(0).type() == ElementType::Bool, "the inputs must hold bools");
   call.give(apply(call.op(), params, call.input(0), alignedOperand(call, params), call.input(0).type()));
 }
 

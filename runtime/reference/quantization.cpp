@@ -170,6 +170,7 @@ Quantized quantizeDynamically(const Tensor& x) {
 }
 
 Tensor scaledProduct(const Quantized& a, const Quantized& b, const Tensor& bias) {
+  requireSameType(a.scale, b.scale);
   const Tensor sums = integerProduct(a.values, a.zero, b.values, b.zero);
   const Tensor scale = scaleRatio(ofMatrix(a.scale, a.values, -2), ofMatrix(b.scale, b.values, -1),
                                   Tensor::scalar(ElementType::Float, 1));

@@ -4,10 +4,11 @@
 #include <cmath>
 #include <map>
 
-#include "core/base/checked.h"
+#include "core/base/error.h"
 #include "core/base/random.h"
 #include "runtime/reference/listing.h"
 #include "runtime/reference/reference.h"
+#include "tests/runtime/distort.h"
 #include "tests/runtime/operator_case.h"
 
 namespace onnxfold {
@@ -71,33 +72,6 @@ std::string run(Evaluator& evaluator, const Model& model) {
   } catch (const Error& error) {
     return error.what();
   }
-}
-
-/// The same with extreme elements, or with another shape or type.
-Tensor distort(const Tensor& tensor, Random& random) {
-  constexpr int64_t kIntegers[] = {0, 1, -1, 2, 3, -4, 9, INT64_MAX, INT64_MIN, int64_t{1} << 40};
-  constexpr double kReals[] = {0, 1, -1, 0.5, 3, 1e30, -1e30, HUGE_VAL, NAN};
-  constexpr ElementType kTypes[] = {ElementType::Int64, ElementType::Float, ElementType::Bool, ElementType::Int4,
-                                    ElementType::String};
-  Shape shape = tensor.shape();
-  ElementType type = tensor.type();
-  switch (random.between(0, 5)) {
-    case 0: shape.insert(shape.begin() + random.between(0, tensor.rank()), random.between(0, 2)); break;
-    case 1: shape.resize(random.between(0, tensor.rank())); break;
-    case 2:
-      if (!shape.empty()) shape[random.between(0, tensor.rank() - 1)] = random.between(0, 4);
-      break;
-    case 3: type = kTypes[random.next() % std::size(kTypes)]; break;
-  }
-  if (type == ElementType::String) return Tensor::ofStrings(shape, Strings(elementCount(shape), "1"));
-  Ints integers;
-  std::vector<double> reals;
-  for (int64_t i = 0; i < elementCount(shape); ++i) {
-    const bool kept = i < tensor.size() && tensor.type() == type && random.chance(0.6);
-    integers.push_back(kept ? tensor.intAt(i) : kIntegers[random.next() % std::size(kIntegers)]);
-    reals.push_back(kept ? tensor.doubleAt(i) : kReals[random.next() % std::size(kReals)]);
-  }
-  return isFloating(type) ? Tensor::ofDoubles(type, shape, reals) : Tensor::ofInts(type, shape, integers);
 }
 
 }  // namespace
