@@ -71,6 +71,9 @@ void addEntry(const std::filesystem::path& file, const toml::key& key, const tom
 
 void addEntries(const std::filesystem::path& file, const std::vector<Given>& given) {
   const std::string text = readFile(file);
+  // Each dot may nest a table, and toml++ walks tables by recursion.
+  constexpr int64_t kMostDots = 5000;
+  require(std::ranges::count(text, '.') <= kMostDots, "it has more than the limit of ", kMostDots, " dots");
   toml::table root;
   try {
     root = toml::parse(text);

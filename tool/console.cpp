@@ -92,6 +92,8 @@ void Console::warn(const std::vector<std::string>& messages) {
   for (const std::string& message : messages) state_->log(Level::warn, "warning:", "1;33", message);
 }
 
+void Console::warnLoudly(std::string_view message) { state_->log(Level::err, "warning:", "1;33", message); }
+
 void Console::note(std::string_view message) { state_->log(Level::info, "note:", "1;36", message); }
 
 int Console::fail(const std::string& message, int status) {

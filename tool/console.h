@@ -29,6 +29,8 @@ class Console {
   void printAside(std::string_view text);
 
   void warn(const std::vector<std::string>& messages);
+  /// Shown even with -q: for something that was asked for and is not done.
+  void warnLoudly(std::string_view message);
   void note(std::string_view message);
   /// Reports the error that ends the process, and gives `status`.
   int fail(const std::string& message, int status);

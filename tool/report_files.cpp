@@ -5,6 +5,7 @@
 #include "core/base/error.h"
 #include "core/base/file.h"
 #include "flow/report/json.h"
+#include "io/onnx/model_file.h"
 
 namespace onnxfold::tool {
 namespace {
@@ -26,10 +27,24 @@ bool isSameFile(const std::filesystem::path& a, const std::filesystem::path& b) 
   return !resolved(a).empty() && resolved(a) == resolved(b);
 }
 
+/// A model that does not load is the command's own business to report.
+bool holdsWeightsOf(const std::filesystem::path& file, const std::filesystem::path& model) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(file, ignored)) return false;
+  try {
+    return std::ranges::any_of(loadModel(model).dataFiles,
+                               [&](const std::filesystem::path& data) { return isSameFile(file, data); });
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 void requireWritable(const std::filesystem::path& file, const std::vector<std::filesystem::path>& models) {
   for (const std::filesystem::path& model : models) {
     require(model.empty() || !isSameFile(file, model), printable(file.string()),
             ": a report or trace there would overwrite the model ", printable(model.string()));
+    require(!holdsWeightsOf(file, model), printable(file.string()), ": it holds the weights of ",
+            printable(model.string()));
   }
   std::error_code ignored;
   std::filesystem::create_directories(file.parent_path(), ignored);

@@ -73,6 +73,13 @@ void mergeNodes(const Graph& graph, Rewriter& rewriter) {
   }
 }
 
+/// ONNX Runtime writes the new statistics of a BatchNormalization that trains over the old ones.
+bool isRunningStatistic(const Value& value) {
+  return std::ranges::any_of(value.uses(), [](const Use& use) {
+    return use.node != nullptr && use.node->is(Op::BatchNormalization) && use.index >= 3 && use.node->outputCount() > 1;
+  });
+}
+
 /// Initializers first, so that they are the ones that stay.
 Operands constantsOf(const Graph& graph) {
   const std::vector<Value*> initializers = graph.initializers();
@@ -83,7 +90,7 @@ Operands constantsOf(const Graph& graph) {
   std::erase_if(constants, [](const Value* value) {
     // With session.x64quantprecision, ONNX Runtime fails to load layers that share an int8 weight or zero point.
     return value->constant() == nullptr || !value->isUsed() || value->isGraphOutput() ||
-           value->type() == ElementType::Int8;
+           value->type() == ElementType::Int8 || isRunningStatistic(*value);
   });
   return constants;
 }

@@ -32,7 +32,10 @@ std::vector<Datum> evaluateNode(const Node& node, std::span<const Datum> inputs,
     if (kernel == nullptr) unsupported("the operator ", quote(node.type()), " is not supported");
     reference::Call call(node, inputs, context);
     kernel(call);
-    return call.takeOutputs();
+    std::vector<Datum> outputs = call.takeOutputs();
+    for (size_t i = 1; i < outputs.size() && !node.hasSubgraphs(); ++i)
+      require(!outputs[i].isNone() || !node.usesOutput(i), "the operator gives no output ", i, " here");
+    return outputs;
   } catch (Error& error) {
     error.atNode(node.describe());
     throw;

@@ -14,6 +14,7 @@ void identity(Call& call) { call.give(call.datum(0)); }
 
 void constant(Call& call) {
   const Tensor* value = call.node().output().constant();
+  if (call.node().attributes().has("sparse_value")) unsupported("a sparse Constant is not supported");
   if (value == nullptr) unsupported("a Constant of this kind is not supported");
   call.give(*value);
 }

@@ -48,7 +48,7 @@ class Optimize : public Command {
     } catch (const Error& error) {
       // Any status but 0 promises that OUT is as it was.
       if (result.files.empty()) throw;
-      console.warn({cat("the model is written, but not its report: ", error.what())});
+      console.warnLoudly(cat("the model is written, but not its report: ", error.what()));
     }
     return verification.status == VerifyStatus::Failed ? kCheckFailed : kDone;
   }

@@ -84,6 +84,8 @@ void applyRule(const OpView& view, const Schemas* schemas, std::vector<Facts>& o
     if (inferred.size() == outputs.size()) outputs = std::move(inferred);
     return;
   }
+  const bool hasOneOutput = (info.traits & (kElementwise | kReshaping)) != 0 && view.op() != Op::Dropout;
+  require(!hasOneOutput || outputs.size() == 1, "it has ", outputs.size(), " outputs, but gives one");
   info.infer(view, outputs);
   if ((info.traits & kMovesData) != 0) outputs[0].range = view.input(0).range;
   if ((info.traits & kReshaping) != 0) outputs[0].elements = view.input(0).elements;

@@ -104,10 +104,17 @@ const std::vector<Value*>& resultsOf(const OpView& view, std::string_view attrib
   return results;
 }
 
+void requireOneType(const Facts& a, const Facts& b, std::string_view what) {
+  const bool areKnown = a.type != ElementType::Undefined && b.type != ElementType::Undefined;
+  require(!areKnown || a.type == b.type, what, " must have one type, not ", typeName(a.type), " and ",
+          typeName(b.type));
+}
+
 void inferIf(const OpView& view, std::span<Facts> outputs) {
   const auto &whenTrue = resultsOf(view, "then_branch", 0), &whenFalse = resultsOf(view, "else_branch", 0);
   const Range condition = rangeOf(view.input(0));
   for (size_t i = 0; i < outputs.size(); ++i) {
+    requireOneType(whenTrue[i]->facts(), whenFalse[i]->facts(), "the results of its branches");
     outputs[i] = either((condition.high == 0 ? whenFalse : whenTrue)[i]->facts(),
                         (condition.low == 1 ? whenTrue : whenFalse)[i]->facts());
   }
@@ -115,6 +122,7 @@ void inferIf(const OpView& view, std::span<Facts> outputs) {
 
 /// With no iteration, a carried value comes out as it went in.
 Facts finalState(const Facts& initial, const Value& next) {
+  requireOneType(initial, next.facts(), "a carried value");
   Facts result = either(next.facts(), initial);
   result.elements.reset();
   return result;

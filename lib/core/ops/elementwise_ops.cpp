@@ -28,8 +28,14 @@ ElementType commonType(const OpView& view, size_t first, size_t second) {
   return one != ElementType::Undefined ? one : other;
 }
 
+void requireBools(const OpView& view) {
+  const ElementType type = view.input(0).type;
+  require(type == ElementType::Bool || type == ElementType::Undefined, "its input must hold bools");
+}
+
 void inferUnary(const OpView& view, std::span<Facts> outputs) {
   requireInputs(view, 1);
+  if (view.op() == Op::Not) requireBools(view);
   if (!view.attributes().all().empty()) tryRead<ActivationParams>(view);
   const bool tests = view.op() == Op::IsNaN || view.op() == Op::IsInf || view.op() == Op::Not;
   finish(view, outputs[0], tests ? ElementType::Bool : view.input(0).type, view.input(0).shape);
@@ -75,6 +81,7 @@ void inferPow(const OpView& view, std::span<Facts> outputs) { finishBinary(view,
 
 void inferComparison(const OpView& view, std::span<Facts> outputs) {
   requireSameType(view, 0, 1);
+  if (view.op() == Op::And || view.op() == Op::Or || view.op() == Op::Xor) requireBools(view);
   finishBinary(view, outputs[0], ElementType::Bool);
 }
 

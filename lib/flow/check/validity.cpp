@@ -81,8 +81,8 @@ bool wantsInfinity(const Node& user, bool isMask) {
 void checkSpec(CheckSubject& subject, CheckOutcome& outcome) {
   // The loader mends these, so ONNX's checker never sees them.
   for (const std::string& fault : subject.loaded.warnings) {
-    if (fault.find("topological order") == std::string::npos && fault.find("does not import") == std::string::npos)
-      continue;
+    const auto says = [&](const char* words) { return fault.find(words) != std::string::npos; };
+    if (!says("topological order") && !says("does not import") && !says("the outer name")) continue;
     outcome.problems.push_back({"", fault, "fix the exporter, or rewrite the file with 'onnxfold optimize'"});
   }
   for (const OnnxFinding& finding : checkWithOnnx(subject.loaded.model, false)) {

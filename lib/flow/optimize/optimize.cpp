@@ -4,6 +4,7 @@
 
 #include "core/base/stopwatch.h"
 #include "flow/optimize/bisect.h"
+#include "io/onnx/call_graph.h"
 #include "io/onnx/onnx_library.h"
 #include "passes/engine/rewrite.h"
 
@@ -53,6 +54,10 @@ class Optimization {
     Model start = verifies || options_.beforeCommit ? original_.model.clone() : std::move(original_.model);
     if (options_.opset && *options_.opset != start.opset()) start = convertOpset(start, *options_.opset);
     if (std::string hint = hintOnDefaults(start); !hint.empty()) result_.hints.push_back(std::move(hint));
+    if (const std::string conflict = findOpsetConflict(start); !conflict.empty()) {
+      result_.hints.push_back(conflict + ", so no function is inlined");
+      rewriting_.skip.emplace_back("inline-functions");
+    }
     if (!verifies) {
       finish(rewritten(std::move(start)));
       return std::move(result_);

@@ -1,5 +1,6 @@
 #include "flow/run/run.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "flow/run/open_model.h"
@@ -33,7 +34,7 @@ bool fitsNpy(const Datum& datum) {
   return datum.isTensor() && datum.tensor.type() < ElementType::BFloat16;
 }
 
-void writeOutputs(const Graph& graph, const std::vector<Datum>& data, const std::filesystem::path& folder,
+void writeOutputs(const LoadedModel& loaded, const std::vector<Datum>& data, const std::filesystem::path& folder,
                   OutputFormat format, std::vector<OutputSummary>& summaries) {
   const bool npy = format == OutputFormat::Npy;
   for (size_t i = 0; i < summaries.size(); ++i) {
@@ -47,10 +48,12 @@ void writeOutputs(const Graph& graph, const std::vector<Datum>& data, const std:
   namingFile(folder, [&] { require(!failure, "cannot make the folder: ", failure.message()); });
   for (size_t i = 0; i < summaries.size(); ++i) {
     const std::filesystem::path file = folder / cat("output_", i, npy ? ".npy" : ".pb");
+    const bool holdsWeights = std::ranges::count(loaded.dataFiles, std::filesystem::canonical(file, failure)) > 0;
+    require(!holdsWeights, "its weights lie in ", printable(file.string()), ", where an output would go");
     if (npy) {
       writeNpy(file, data[i].tensor);
     } else {
-      writeProto(file, data[i], declaredKind(*graph.outputs()[i]), summaries[i].name);
+      writeProto(file, data[i], declaredKind(*loaded.model.graph->outputs()[i]), summaries[i].name);
     }
     summaries[i].file = file.string();
   }
@@ -73,7 +76,7 @@ RunResult runLoaded(const LoadedModel& loaded, const RunOptions& options) {
     }
     if (std::filesystem::path folder = options.outputFolder; !folder.empty()) {
       if (samples.size() > 1) folder /= cat("sample_", result.samples.size());
-      writeOutputs(graph, data, folder, options.format, outputs.outputs);
+      writeOutputs(loaded, data, folder, options.format, outputs.outputs);
     }
     result.samples.push_back(std::move(outputs));
   }

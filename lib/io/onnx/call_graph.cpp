@@ -1,5 +1,7 @@
 #include "io/onnx/call_graph.h"
 
+#include <onnx/defs/schema.h>
+
 #include <algorithm>
 #include <map>
 #include <tuple>
@@ -82,6 +84,22 @@ class CallGraph {
 };
 
 }  // namespace
+
+std::string findOpsetConflict(const Model& model) {
+  const int opset = model.opset();
+  for (const Function& function : model.functions) {
+    for (const Node* node : allNodes(*function.body)) {
+      if (!isStandardDomain(node->domain()) || opset == 0 || node->opset() == opset) continue;
+      const auto schemaIn = [&](int version) {
+        return onnx::OpSchemaRegistry::Schema(std::string(node->type()), version);
+      };
+      if (schemaIn(node->opset()) == schemaIn(opset)) continue;
+      return cat("function ", quote(function.name), " has ", printable(node->type()), " of opset ", node->opset(),
+                 ", which differs from that of the model's opset ", opset);
+    }
+  }
+  return "";
+}
 
 void checkCallGraph(const Model& model) {
   if (model.functions.empty()) return;

@@ -94,6 +94,11 @@ Model convertOpset(const Model& model, int opset) {
     unsupported("cannot convert from opset ", from, " to ", opset, ": the known opsets are 1 to ", kNewestOpset);
   }
   if (from == opset || from == 0) return original;
+  for (const Node* node : allNodes(*original.graph)) {
+    // The converter drops or adds the axis in the declarations alone.
+    if (node->is(Op::Scan) && (from < 9) != (opset < 9))
+      unsupported(node->describe(), " cannot be converted: only in opset 8 does it have a batch axis");
+  }
 
   std::vector<Tensor> weights;
   onnx::ModelProto proto;

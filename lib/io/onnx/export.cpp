@@ -71,7 +71,13 @@ class Exporter {
         if (!node->output(i).isGraphOutput()) addHint(node->output(i), *proto.mutable_value_info());
       }
     }
-    for (const Value* output : graph.outputs()) writeValueInfo(*output, true, *proto.add_output());
+    for (const Value* output : graph.outputs()) {
+      // The model's own outputs are its interface, and stay as they were declared.
+      const bool isStale = graph.owner() != nullptr && output->declaration &&
+                           output->type() != ElementType::Undefined &&
+                           contradict(output->declaration->facts, output->facts());
+      writeValueInfo(*output, !isStale, *proto.add_output());
+    }
   }
 
   void write(const Function& function, onnx::FunctionProto& proto) const {
@@ -210,7 +216,9 @@ void prepare(Graph& graph, int opset) {
 void exportModel(Model& model, onnx::ModelProto& proto, const ExportOptions& options) {
   parseMessage(model.opaque, proto);
   proto.set_ir_version(model.irVersion);
-  if (model.irVersion >= 3) writeOpsets(model.opsets, *proto.mutable_opset_import());
+  // Below IR version 3 opset 1 goes without saying. A file that named another anyway must go on naming it.
+  const bool isImplied = model.irVersion < 3 && model.opsets.size() == 1 && model.opset() == 1;
+  if (!isImplied) writeOpsets(model.opsets, *proto.mutable_opset_import());
   const Exporter exporter(options, model.irVersion);
   prepare(*model.graph, model.opset());
   exporter.write(*model.graph, *proto.mutable_graph());

@@ -171,6 +171,8 @@ class Importer {
   }
 
   const std::set<std::string>& missingDomains() const { return missingDomains_; }
+  /// A name that a node of a subgraph defines again, or nothing.
+  const std::string& shadowed() const { return shadowed_; }
   bool sawUseBeforeDefinition() const { return !standIns_.empty(); }
 
   /// For a tensor that travels as opaque bytes: the data file will not travel with it.
@@ -184,6 +186,18 @@ class Importer {
   void embed(onnx::SparseTensorProto& proto) const {
     if (proto.has_values()) embed(*proto.mutable_values());
     if (proto.has_indices()) embed(*proto.mutable_indices());
+  }
+
+  void embed(onnx::GraphProto& proto) const {
+    for (onnx::TensorProto& tensor : *proto.mutable_initializer()) embed(tensor);
+    for (onnx::SparseTensorProto& sparse : *proto.mutable_sparse_initializer()) embed(sparse);
+    for (onnx::NodeProto& node : *proto.mutable_node()) {
+      for (AttributeProto& attribute : *node.mutable_attribute()) {
+        if (attribute.has_t()) embed(*attribute.mutable_t());
+        if (attribute.has_sparse_tensor()) embed(*attribute.mutable_sparse_tensor());
+        if (attribute.has_g()) embed(*attribute.mutable_g());
+      }
+    }
   }
 
  private:
@@ -285,7 +299,9 @@ class Importer {
       Node& node = graph.add(std::move(created));
       for (int i = 0; i < proto.output_size(); ++i) {
         node.output(i).setName(proto.output(i));
-        if (!proto.output(i).empty()) scope.define(node.output(i));
+        if (proto.output(i).empty()) continue;
+        if (scope.outer != nullptr && scope.outer->find(proto.output(i)) != nullptr) shadowed_ = proto.output(i);
+        scope.define(node.output(i));
       }
       proto.clear_input();
       proto.clear_output();
@@ -360,6 +376,7 @@ class Importer {
   int64_t irVersion_;
   std::map<std::string, int> modelOpsets_, functionOpsets_;
   std::set<std::string> missingDomains_;
+  std::string shadowed_;
   Tensor nothing_ = Tensor::list({});
   std::vector<std::unique_ptr<Value>> standIns_;
 };
@@ -391,12 +408,16 @@ Model importModel(onnx::ModelProto& proto, const WeightReader& weights, std::vec
   if (importer.sawUseBeforeDefinition()) {
     warnings.emplace_back("the nodes are not in topological order, which ONNX asks for; they were sorted");
   }
+  if (!importer.shadowed().empty()) {
+    warnings.push_back(cat("a subgraph defines the outer name ", quote(importer.shadowed()),
+                           " again, which ONNX forbids; its nodes read the nearest definition above them"));
+  }
   for (const std::string& domain : importer.missingDomains()) {
     warnings.push_back(cat("the model uses the domain ", quote(domain), " but does not import it"));
   }
   for (onnx::TrainingInfoProto& training : *proto.mutable_training_info()) {
-    if (!training.has_algorithm()) continue;
-    for (onnx::TensorProto& tensor : *training.mutable_algorithm()->mutable_initializer()) importer.embed(tensor);
+    if (training.has_algorithm()) importer.embed(*training.mutable_algorithm());
+    if (training.has_initialization()) importer.embed(*training.mutable_initialization());
   }
   if (proto.training_info_size() > 0) {
     warnings.emplace_back("training_info is kept as it is, and may name values that a rewrite removes");

@@ -46,8 +46,13 @@ bool isDataOf(const LoadedModel* source, const fs::path& path) {
   return source != nullptr && std::count(source->dataFiles.begin(), source->dataFiles.end(), target(path)) > 0;
 }
 
+/// In the name of a data file, ONNX refuses two dots in a row, and a backslash reads as a slash.
 fs::path dataPath(const fs::path& destination, int number) {
-  return number == 0 ? cat(destination.string(), ".data") : cat(destination.string(), ".", number, ".data");
+  std::string name = cat(destination.filename().string(), number == 0 ? "" : cat(".", number), ".data");
+  for (size_t i = 0; i + 1 < name.size(); ++i) {
+    if (name[i] == '\\' || (name[i] == '.' && name[i + 1] == '.')) name[i] = '_';
+  }
+  return destination.parent_path() / name;
 }
 
 /// OUT.data, unless the source model still needs that name once the destination is replaced.

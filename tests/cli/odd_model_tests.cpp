@@ -1,0 +1,96 @@
+// Models and names that are odd enough to have been handled wrongly.
+#include "tests/cli/workspace.h"
+
+namespace onnxfold {
+namespace {
+
+/// A model whose 256 weights lie in the file of this name.
+void writeWithWeightsIn(const Workspace& space, const std::string& file) {
+  space.write(file, std::string(1024, '\0'));
+  space.writeGraph("m.onnxtxt", cat(R"((float[256] x) => (float[256] y) <float[256] w = ["location": ")", file,
+                                    R"("]> { y = Sub(w, x) })"));
+}
+
+}  // namespace
+
+TEST_CASE("no report and no output overwrites the model's weights") {
+  const Workspace space;
+  writeWithWeightsIn(space, "w.json");
+  CHECK(space.expect(2, "onnxfold check m.onnxtxt --report w.json").says("holds the weights"));
+  CHECK(space.read("w.json") == std::string(1024, '\0'));
+  writeWithWeightsIn(space, "output_0.npy");
+  CHECK(space.expect(2, "onnxfold run m.onnxtxt --output-dir .").says("its weights lie in"));
+  CHECK(space.read("output_0.npy") == std::string(1024, '\0'));
+}
+
+TEST_CASE("a data file gets a name that loaders accept") {
+  const Workspace space;
+  writeWithWeightsIn(space, "w.bin");
+  space.expect(0, R"(onnxfold optimize m.onnxtxt -o 'a\b..onnx' && onnxfold run 'a\b..onnx')");
+  CHECK(space.has("a_b_.onnx.data"));
+}
+
+TEST_CASE("a report that cannot be written is mentioned even with -q") {
+  const Workspace space;
+  const char* command = "trap '' XFSZ; ulimit -f 3; onnxfold optimize model.onnx -o o.onnx --report r.html -q";
+  CHECK(space.expect(0, command).says("not its report"));
+}
+
+TEST_CASE("a configuration of deeply dotted keys is refused") {
+  const Workspace space;
+  std::string key = "a";
+  for (int i = 0; i < 100'000; ++i) key += ".a";
+  space.write("onnxfold.toml", key + " = 1");
+  CHECK(space.expect(2, "onnxfold check model.onnx").says("limit of 5000 dots"));
+}
+
+TEST_CASE("a function is inlined only if its operators mean the same in the model's opset") {
+  const Workspace space;
+  const auto optimizeWith = [&](const char* op) {
+    space.write("m.onnxtxt", cat(R"(<ir_version: 8, opset_import: ["" : 14, "my" : 1]>
+        g (float[2,3,4] x) => (float[2,3,4] y) { y = my.f(x) }
+        <domain: "my", opset_import: ["" : 12]> f (a) => (b) { b = )",
+                                 op, "(a) }"));
+    return space.expect(0, "onnxfold optimize m.onnxtxt -o o.onnxtxt --no-verify");
+  };
+  CHECK(optimizeWith("Softmax").says("Softmax of opset 12"));
+  CHECK(contains(space.read("o.onnxtxt"), "my.f"));
+  optimizeWith("Sin");
+  CHECK_FALSE(contains(space.read("o.onnxtxt"), "my.f"));
+}
+
+TEST_CASE("an opset that an early IR version imports is not lost") {
+  const Workspace space;
+  space.write("m.onnxtxt", R"(<ir_version: 2, opset_import: ["" : 13]> g (float[2] x) => (float[2] y) { y = Sin(x) })");
+  CHECK(space.expect(0, "onnxfold optimize m.onnxtxt -o o.onnx --no-verify && onnxfold inspect o.onnx")
+            .says("ai.onnx 13"));
+}
+
+TEST_CASE("a Scan is not converted across its loss of the batch axis") {
+  const Workspace space;
+  space.write("m.onnxtxt", R"(<ir_version: 4, opset_import: ["" : 8]> g (float[1,3,2] x) => (float[1,3,2] y) {
+      y = Scan<num_scan_inputs = 1, body = b (float[2] a) => (float[2] r) { r = Neg(a) }>("", x) })");
+  CHECK(space.expect(3, "onnxfold optimize m.onnxtxt -o o.onnx --opset 11").says("batch axis"));
+}
+
+TEST_CASE("the statistics of a BatchNormalization that trains share no constant") {
+  const Workspace space;
+  space.writeGraph("m.onnxtxt", R"((float[4,2] x) => (float[4,2] y)
+      <float[2] scale = {1,1}, float[2] bias = {0,0}, float[2] mean = {0,0}, float[2] variance = {1,1}> {
+      y, m, v = BatchNormalization<training_mode = 1>(x, scale, bias, mean, variance) })");
+  space.expect(0, "onnxfold optimize m.onnxtxt -o o.onnxtxt");
+  CHECK(contains(space.read("o.onnxtxt"), "(x, scale, bias, mean, variance)"));
+}
+
+TEST_CASE("a subgraph's outer name and stale output fail the check, and optimize mends them") {
+  const Workspace space;
+  for (const char* branch : {"(float[2] r) { q = Sin(x)  r = Cos(q) }", "(float[7] r) { r = Sin(x) }"}) {
+    space.writeGraph("m.onnxtxt",
+                     cat("(bool c, float[2] x) => (float[2] y) { q = Neg(x)  y = If<then_branch = t () => ", branch,
+                         ", else_branch = e () => (float[2] s) { s = Abs(q) }>(c) }"));
+    space.expect(1, "onnxfold check m.onnxtxt");
+    space.expect(0, "onnxfold optimize m.onnxtxt -o o.onnx && onnxfold check o.onnx");
+  }
+}
+
+}  // namespace onnxfold
