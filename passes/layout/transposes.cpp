@@ -30,6 +30,8 @@ Outcome hoistAboveUnsqueeze(const Node& transpose, Patch& patch) {
   const std::optional<Ints> perm = permOf(&transpose);
   const auto params = unsqueeze != nullptr && perm ? tryRead<AxesParams>(*unsqueeze) : std::nullopt;
   if (!params || params->axes.empty()) return noMatch();
+  // Where the input's rank is not known, nothing has checked the axes against it.
+  if (std::ranges::max(params->axes) >= std::ssize(*perm)) return noMatch();
   Ints axes = permuted(inverse(*perm), params->axes);
   std::sort(axes.begin(), axes.end());
   const Value& turned = addTranspose(patch, unsqueeze->input(0), withoutAxes(*perm, params->axes));
