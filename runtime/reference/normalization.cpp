@@ -113,11 +113,7 @@ void batchNorm(Call& call) {
   };
   const Tensor factors = mapElements(kWide, toFactor, feature(1), used.variance);
   call.give(mapElements(x.type(), apply, x, used.mean, factors, feature(2)).reshaped(input.shape()));
-  if (!params.training) {
-    for (size_t i = 1; i < call.node().outputCount(); ++i)
-      require(call.node().output(i).name().empty(), "it gives statistics only in training mode");
-    return;
-  }
+  if (!params.training) return;
 
   const auto blend = [&](double old, double now) { return old * params.momentum + now * (1.0 - params.momentum); };
   const ElementType type = running.mean.type();

@@ -18,10 +18,7 @@ void checkPerChannel(const OpView& view, size_t last, const std::optional<Dim>& 
 }
 
 void inferBatchNorm(const OpView& view, std::span<Facts> outputs) {
-  const auto params = read<BatchNormParams>(view);
-  if (params.spatial) checkPerChannel(view, 4, view.input(0).dim(1));
-  for (size_t i = 1; i < outputs.size() && !params.training; ++i)
-    require(view.node().output(i).name().empty(), "it gives statistics only in training mode");
+  if (read<BatchNormParams>(view).spatial) checkPerChannel(view, 4, view.input(0).dim(1));
   likeFirstInput(view, outputs);
   for (size_t i = 1; i < outputs.size(); ++i) setOutput(outputs, i, view.input(3).type, view.input(3).shape);
 }

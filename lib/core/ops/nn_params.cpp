@@ -180,6 +180,8 @@ void GemmParams::write(NodeDraft& draft) const {
 std::optional<BatchNormParams> BatchNormParams::read(const OpView& view) {
   const Attributes& attributes = view.attributes();
   const bool training = view.opset() >= 14 ? attributes.getFlag("training_mode", false) : hasOutputFrom(view.node(), 1);
+  for (size_t i = 1; i < view.outputCount() && !training; ++i)
+    require(view.node().output(i).name().empty(), "it gives statistics only in training mode");
   return BatchNormParams{attributes.getFloat("epsilon", 1e-5F), attributes.getFloat("momentum", 0.9F), training,
                          view.opset() >= 9 || attributes.getFlag("spatial", true)};
 }
