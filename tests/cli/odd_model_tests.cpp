@@ -82,6 +82,26 @@ TEST_CASE("the statistics of a BatchNormalization that trains share no constant"
   CHECK(contains(space.read("o.onnxtxt"), "(x, scale, bias, mean, variance)"));
 }
 
+TEST_CASE("check outlives ONNX's shape inference") {
+  const Workspace space;
+  space.writeGraph("m.onnxtxt", "(int64[1000000000000] shape) => (float[?] y) { y = ConstantOfShape(shape) }");
+  CHECK(space.expect(3, "onnxfold check m.onnxtxt").says("ONNX's shape inference"));
+  // The square of the block size is 0 in 64 bits, and ONNX divides by it.
+  space.writeGraph("m.onnxtxt", "(float[1,4,4,4] x) => (float[?] y) { y = DepthToSpace<blocksize = 4294967296>(x) }");
+  const Finished both = space.expect(1, "onnxfold check m.onnxtxt model.onnx");
+  CHECK((both.says("blocksize is 4294967296") && both.says("model.onnx")));
+}
+
+TEST_CASE("optimize outlives ONNX's converter") {
+  const Workspace space;
+  // To inline a function of another opset, ONNX infers the shapes of the whole model.
+  space.write("m.onnxtxt", R"(<ir_version: 8, opset_import: ["" : 14, "my" : 1]>
+      g (int64[1000000000000] shape) => (float[?] y) { t = ConstantOfShape(shape)  y = my.F(t) }
+      <domain: "my", opset_import: ["" : 13]> F (a) => (b) { b = Neg(a) })");
+  CHECK(space.expect(3, "onnxfold optimize m.onnxtxt -o o.onnx --opset 18").says("its converter"));
+  CHECK(!space.has("o.onnx"));
+}
+
 TEST_CASE("a subgraph's outer name and stale output fail the check, and optimize mends them") {
   const Workspace space;
   for (const char* branch : {"(float[2] r) { q = Sin(x)  r = Cos(q) }", "(float[7] r) { r = Sin(x) }"}) {

@@ -82,6 +82,16 @@ TEST_CASE("an operator's function body has the defaults of its attributes") {
   CHECK(onnxSchemas().functionBody(lastNode(modelOf("g (float x) => (float y) { y = Sin(x) }"))) == nullptr);
 }
 
+TEST_CASE("ONNX's inference is not asked about a list of sizes that no rank allows") {
+  const auto inferred = [](const char* length) {
+    const Model model = modelOf(cat("g (float[1,4,4] x, int64[", length, "] image, int64[?] block) => (float[] y) {",
+                                    "y = Col2Im(x, image, block) }"));
+    return onnxSchemas().inferOutputs(lastNode(model));
+  };
+  CHECK(inferred("2").at(0).rank() == 4);
+  CHECK(inferred("1000000000000").empty());
+}
+
 TEST_CASE("ONNX's inference keeps our symbols") {
   const Model model = modelOf("g (float[N,3,3] x) => (float[] y) { y = Det(x) }");
   CHECK(describe(onnxSchemas().inferOutputs(lastNode(model)).at(0)) == "float[N]");

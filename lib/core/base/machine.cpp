@@ -60,6 +60,10 @@ int allowedCores() {
   return static_cast<int>(std::max(1L, sysconf(_SC_NPROCESSORS_ONLN)));
 }
 
+uint64_t addressSpaceInUse() {
+  return static_cast<uint64_t>(leadingNumber(readSmallFile("/proc/self/statm"))) * sysconf(_SC_PAGESIZE);
+}
+
 uint64_t availableMemory() {
   static const uint64_t bytes = [] {
     double least = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 
 namespace onnxfold {
@@ -8,5 +9,7 @@ namespace onnxfold {
 std::optional<double> cpuQuota();
 /// The cores in the affinity mask.
 int allowedCores();
+/// The bytes that this process has mapped; 0 if the system does not say.
+uint64_t addressSpaceInUse();
 
 }  // namespace onnxfold

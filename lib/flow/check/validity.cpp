@@ -16,6 +16,18 @@ constexpr const char* kShapeRemedy =
 
 std::string nodeText(const OnnxFinding& finding) { return finding.node.empty() ? "" : "node " + quote(finding.node); }
 
+/// Without those that the spec check has reported.
+void addFaultsThatOnnxInfers(const Model& model, CheckOutcome& outcome) {
+  const std::vector<OnnxFinding> findings = checkWithOnnx(model, true);
+  if (findings.empty()) return;
+  std::set<std::string> ofSpec;
+  for (const OnnxFinding& finding : checkWithOnnx(model, false)) ofSpec.insert(finding.message);
+  for (const OnnxFinding& finding : findings) {
+    if (!ofSpec.contains(finding.message))
+      outcome.problems.push_back({nodeText(finding), finding.message, kShapeRemedy});
+  }
+}
+
 /// Goes on after a faulty node, of whose outputs nothing is then known.
 void addInferenceFaults(LoadedModel& loaded, CheckOutcome& outcome) {
   for (Node* node : loaded.model.graph->nodes()) {
@@ -91,24 +103,24 @@ void checkSpec(CheckSubject& subject, CheckOutcome& outcome) {
 }
 
 void checkShapes(CheckSubject& subject, CheckOutcome& outcome) {
-  Model& model = subject.loaded.model;
-  std::vector<OnnxFinding> findings = checkWithOnnx(model, true);
-  const bool isClean = findings.empty();
-  std::set<std::string> ofSpec;
-  if (!isClean) {
-    for (const OnnxFinding& finding : checkWithOnnx(model, false)) ofSpec.insert(finding.message);
-  }
-  for (const OnnxFinding& finding : findings) {
-    if (!ofSpec.contains(finding.message))
-      outcome.problems.push_back({nodeText(finding), finding.message, kShapeRemedy});
+  std::optional<Error> breakdown;
+  try {
+    addFaultsThatOnnxInfers(subject.loaded.model, outcome);
+  } catch (const Error& error) {
+    breakdown = error;
   }
   try {
-    inferFacts(model, &onnxSchemas());
+    inferFacts(subject.loaded.model, &onnxSchemas());
   } catch (const Error& error) {
     // Our own inference follows sizes further than ONNX's; where that has objected, it would only repeat it.
     if (outcome.problems.empty()) addInferenceFaults(subject.loaded, outcome);
     if (outcome.problems.empty()) outcome.problems.push_back(problemFrom(error, subject.loaded.path, kShapeRemedy));
   }
+  // What broke ONNX's inference is most often the fault that ours has just named.
+  if (!breakdown || !outcome.problems.empty()) return;
+  outcome.status = CheckStatus::Unsupported;
+  outcome.problems.push_back(
+      problemFrom(*breakdown, subject.loaded.path, "look for a size of 0 or a huge one, or use --skip shapes"));
 }
 
 void checkWeights(CheckSubject& subject, CheckOutcome& outcome) {

@@ -101,6 +101,8 @@ std::string findOpsetConflict(const Model& model) {
   return "";
 }
 
+int64_t expandedNodeCount(const Model& model) { return CallGraph(model).expand(*model.graph, {}).nodes; }
+
 void checkCallGraph(const Model& model) {
   if (model.functions.empty()) return;
   CallGraph calls(model);

@@ -2,6 +2,7 @@
 #include <onnx/shape_inference/implementation.h>
 
 #include "core/base/text.h"
+#include "io/onnx/confined.h"
 #include "io/onnx/onnx_library.h"
 #include "io/onnx/proto.h"
 
@@ -43,7 +44,19 @@ void checkNodes(const onnx::ModelProto& model, std::vector<OnnxFinding>& finding
   }
 }
 
-/// Strict inference gives one line per fault: "(op_type:Add, node name: sum): [ShapeInferenceError] cause".
+/// One line per fault: "(op_type:Add, node name: sum): [ShapeInferenceError] cause".
+std::string inferenceFaults(onnx::ModelProto& model) {
+  try {
+    const onnx::ShapeInferenceOptions strict(/*check_type_val=*/true, /*strict_mode_val=*/1);
+    onnx::shape_inference::InferShapes(model, onnx::OpSchemaRegistry::Instance(), strict);
+    return "";
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+}
+
 void addInferenceFaults(std::string_view message, std::vector<OnnxFinding>& findings) {
   constexpr std::string_view kNameStart = ", node name: ", kNameEnd = "): ";
   for (const std::string& line : split(message, '\n')) {
@@ -84,13 +97,9 @@ std::vector<OnnxFinding> checkWithOnnx(const Model& model, bool inferShapes) {
     return {{"", firstLine(error.what())}};
   }
   if (!inferShapes) return findings;
-  try {
-    const onnx::ShapeInferenceOptions strict(/*check_type_val=*/true, /*strict_mode_val=*/1);
-    onnx::shape_inference::InferShapes(proto, onnx::OpSchemaRegistry::Instance(), strict);
-  } catch (const std::exception& error) {
-    addInferenceFaults(error.what(), findings);
-    dropConsequences(findings);
-  }
+  const auto infer = [&] { return inferenceFaults(proto); };
+  addInferenceFaults(runConfined("ONNX's shape inference", model, proto.ByteSizeLong(), infer), findings);
+  dropConsequences(findings);
   return findings;
 }
 

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "core/base/error.h"
+#include "io/onnx/confined.h"
 #include "io/onnx/onnx_library.h"
 #include "io/onnx/proto.h"
 
@@ -23,6 +24,12 @@ std::string causeOf(std::string_view message) {
   constexpr std::string_view kMark = " failed: ";
   const size_t mark = message.find(kMark);
   return printable(message.substr(mark == std::string_view::npos ? 0 : mark + kMark.size(), 300));
+}
+
+std::string convertedBytes(onnx::ModelProto& model, int opset) {
+  // The converter does not look into functions.
+  if (model.functions_size() > 0) onnx::inliner::InlineLocalFunctions(model, /*convert_version=*/true);
+  return onnx::version_conversion::ConvertVersion(model, opset).SerializeAsString();
 }
 
 std::vector<Value*> valuesOf(Graph& root) {
@@ -106,9 +113,10 @@ Model convertOpset(const Model& model, int opset) {
   exportModel(original, proto, {.weights = &weights, .keepSparse = false});
   Model converted;
   try {
-    // The converter does not look into functions.
-    if (proto.functions_size() > 0) onnx::inliner::InlineLocalFunctions(proto, /*convert_version=*/true);
-    proto = onnx::version_conversion::ConvertVersion(proto, opset);
+    const auto convert = [&] { return convertedBytes(proto, opset); };
+    const std::string bytes = runConfined("its converter", original, proto.ByteSizeLong(), convert);
+    proto.Clear();
+    parseMessage(bytes, proto);
     std::vector<std::string> warnings;
     converted = importModel(proto, stubReader(weights), warnings);
   } catch (const std::exception& error) {

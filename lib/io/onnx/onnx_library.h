@@ -18,6 +18,7 @@ struct OnnxFinding {
 };
 
 /// What ONNX's checker objects to, and with `inferShapes` also its strict shape inference. One entry per fault.
+/// Throws Unsupported if that inference crashes, or passes its limits.
 std::vector<OnnxFinding> checkWithOnnx(const Model& model, bool inferShapes);
 
 /// The model in another ai.onnx opset, with a high enough IR version. Throws Unsupported if ONNX cannot convert it.

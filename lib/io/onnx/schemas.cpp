@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/base/limits.h"
 #include "core/ir/clone.h"
 #include "io/onnx/onnx_library.h"
 #include "io/onnx/proto.h"
@@ -18,6 +19,19 @@ const onnx::OpSchema* findSchema(const Node& node) {
   if (node.hasSubgraphs() || (isStandardDomain(node.domain()) && node.opset() > kNewestOpset)) return nullptr;
   const std::string domain(isStandardDomain(node.domain()) ? "" : node.domain());
   return onnx::OpSchemaRegistry::Schema(std::string(node.type()), node.opset(), domain);
+}
+
+/// This runs in our own process, so the faults that ONNX's inference of the operators without a rule overlooks are
+/// kept from it: it adds a dimension per element of a list of sizes, and reads the length of a scalar.
+bool wouldBreakInference(const OpView& view) {
+  if (view.op() == Op::AffineGrid || view.op() == Op::Col2Im) {
+    for (size_t i = 1; i < view.inputCount(); ++i) {
+      if (view.input(i).dim(0).value_or(0).constant().value_or(0) > limits::kRank) return true;
+    }
+  }
+  const Attribute* leaves = view.attributes().find("leaf_weights");
+  const Tensor* weights = leaves == nullptr ? nullptr : std::get_if<Tensor>(&leaves->content);
+  return weights != nullptr && weights->shape().empty();
 }
 
 /// One node as ONNX's callbacks want to see it. Sizes that are not numbers go in as numbered symbols.
@@ -167,7 +181,7 @@ class OnnxSchemas final : public Schemas {
 
   std::vector<Facts> inferOutputs(const OpView& view) const override {
     const onnx::OpSchema* schema = findSchema(view.node());
-    if (schema == nullptr || !schema->has_type_and_shape_inference_function()) return {};
+    if (schema == nullptr || !schema->has_type_and_shape_inference_function() || wouldBreakInference(view)) return {};
     try {
       Call call(view);
       if (!call.knowsAllInputTypes()) return {};

@@ -11,9 +11,11 @@ using namespace onnxfold;
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const uint64_t choice = hashText(fuzz::asText(data, size));
   Model model;
-  if (!fuzz::accepts([&] { inferFacts(model = fuzz::modelFrom(fuzz::asText(data, size)), &onnxSchemas()); })) return 0;
-  fuzz::accepts([&] { checkWithOnnx(model, true); });
-  if (choice % 4 == 0) fuzz::accepts([&] { convertOpset(model, static_cast<int>(7 + choice / 4 % 20)); });
+  if (!fuzz::accepts([&] { model = fuzz::modelFrom(fuzz::asText(data, size)); })) return 0;
+  // ONNX's inference and converter each take a child process, which is slow under a sanitizer.
+  fuzz::accepts([&] { checkWithOnnx(model, choice % 32 == 0); });
+  if (choice % 32 == 1) fuzz::accepts([&] { convertOpset(model, static_cast<int>(7 + choice / 32 % 20)); });
+  if (!fuzz::accepts([&] { inferFacts(model, &onnxSchemas()); })) return 0;
   fuzz::accepts([&] {
     rewrite(model, {.target = static_cast<Target>(choice % 3), .explain = true, .schemas = &onnxSchemas()});
     // Printing computes the folded weights.
