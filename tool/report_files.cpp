@@ -4,6 +4,7 @@
 
 #include "core/base/error.h"
 #include "core/base/file.h"
+#include "flow/check/check.h"
 #include "flow/report/json.h"
 #include "io/onnx/model_file.h"
 
@@ -31,6 +32,9 @@ bool isSameFile(const std::filesystem::path& a, const std::filesystem::path& b) 
 bool holdsWeightsOf(const std::filesystem::path& file, const std::filesystem::path& model) {
   std::error_code ignored;
   if (!std::filesystem::exists(file, ignored)) return false;
+  if (std::filesystem::is_directory(model, ignored)) {
+    return std::ranges::any_of(modelsUnder(model), [&](const auto& each) { return holdsWeightsOf(file, each); });
+  }
   try {
     return std::ranges::any_of(loadModel(model).dataFiles,
                                [&](const std::filesystem::path& data) { return isSameFile(file, data); });

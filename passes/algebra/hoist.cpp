@@ -49,6 +49,7 @@ class Hoist {
     std::vector<Tensor> parts;
     for (size_t i = 0; i < operands.size(); ++i) {
       const int64_t size = params_.sizes[i].value();
+      if (size > kMostChannels) unsupported("its parts are too large for one constant along its axis");
       const Tensor own = operands[i] != nullptr ? *operands[i]->constant() : Tensor::scalar(type, 0);
       if (own.size() == size) {
         parts.push_back(own.reshaped({size}));

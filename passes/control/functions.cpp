@@ -1,6 +1,5 @@
-#include <algorithm>
-
-#include "core/base/limits.h"
+#include "core/base/memory.h"
+#include "core/ir/call_graph.h"
 #include "core/ops/tensor_params.h"
 #include "passes/control/control.h"
 #include "passes/control/splice.h"
@@ -8,41 +7,17 @@
 namespace onnxfold {
 namespace {
 
-/// Counts the nodes that graphs have once all calls are expanded, up to just past the limit.
-class ExpandedSize {
- public:
-  explicit ExpandedSize(const Model& model) : model_(model) {}
-
-  int64_t of(const Graph& graph, int depth = 0) {
-    int64_t total = depth > limits::kFunctionDepth ? kTooMany : 0;
-    for (const Node* node : allNodes(graph)) {
-      if (total == kTooMany) break;
-      const Function* function = model_.findFunction(*node);
-      total = std::min(total + 1 + (function != nullptr ? of(*function, depth + 1) : 0), kTooMany);
-    }
-    return total;
-  }
-
- private:
-  static constexpr int64_t kTooMany = limits::kExpandedNodes + 1;
-
-  int64_t of(const Function& function, int depth) {
-    if (sizes_.emplace(&function, kTooMany).second) sizes_[&function] = of(*function.body, depth);
-    return sizes_[&function];
-  }
-
-  const Model& model_;
-  std::unordered_map<const Function*, int64_t> sizes_;
-};
+/// What a node takes while the passes work on it, measured on a tree of calls.
+constexpr uint64_t kBytesPerNode = 2 << 10;
 
 void inlineCalls(const Graph& graph, Rewriter& rewriter) {
   const Model& model = rewriter.model();
   if (model.functions.empty() || graph.owner() != nullptr) return;
-  const bool fits = ExpandedSize(model).of(graph) <= limits::kExpandedNodes;
+  const bool fits = expandedNodeCount(model) * kBytesPerNode <= availableMemory();
   for (const Node* node : allNodes(graph)) {
     if (model.findFunction(*node) == nullptr) continue;
     rewriter.attempt("local-function", *node, [&](Patch& patch) {
-      if (!fits) return miss(*node, cat("the model would have more than ", limits::kExpandedNodes, " nodes"));
+      if (!fits) return miss(*node, "the model's functions expand to more nodes than memory holds");
       Splicer splicer(patch, true);
       return splicer.replace(*node, splicer.expand(*node, node->inputs()));
     });

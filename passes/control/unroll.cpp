@@ -43,9 +43,13 @@ Outcome unrollLoop(const Node& loop, Patch& patch) {
   const std::optional<int64_t> trips = tripCount(loop, *params.body);
   if (!trips) return noMatch();
   if (*trips == 0) return skipLoop(loop, params.carried, patch);
-  if (*trips > kMostTrips || (*trips - 1) * std::ssize(allNodes(*params.body)) > kMostNodes) {
+  const std::vector<Node*> inner = allNodes(*params.body);
+  if (*trips > kMostTrips || (*trips - 1) * std::ssize(inner) > kMostNodes) {
     return miss(loop, cat(*trips, " copies of its body would be too many nodes"));
   }
+  // Each copy of an inner Loop would have a budget of its own. Once that is unrolled, this one's true size shows.
+  if (*trips > 1 && std::ranges::any_of(inner, [](const Node* node) { return node->is(Op::Loop); }))
+    return miss(loop, "its body holds another Loop");
   const std::unique_ptr<Graph> body = sortedCopy(*params.body);
   Splicer splicer(patch);
   ValueMap map;

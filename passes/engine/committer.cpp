@@ -215,17 +215,15 @@ void Committer::removeDead(std::vector<const Node*> suspects, Change& change) {
 }
 
 void Committer::refreshFacts(Worklist& stale) {
-  // Facts that are not refreshed are still true, so the walk may stop early: the next sweep finishes it.
-  for (int budget = 256; budget > 0; --budget) {
-    const Node* node = stale.pop();
-    if (node == nullptr) return;
+  // Facts that are not refreshed are still true, so past this budget the walk only checks the nodes that it has queued.
+  for (int budget = 256; const Node* node = stale.pop(); --budget) {
     std::vector<Facts> facts;
     try {
       if (!node->hasSubgraphs()) facts = inferNode(*node, options_.schemas);
     } catch (const Error&) {
-      continue;  // In a branch that is never taken.
+      node->graph()->hasRefusedNode = true;
     }
-    for (size_t i = 0; i < facts.size(); ++i) {
+    for (size_t i = 0; i < facts.size() && budget > 0; ++i) {
       Value& output = edit(node->output(i));
       if (!refine(output.facts(), facts[i])) continue;
       for (const Use& use : output.uses()) {

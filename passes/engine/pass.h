@@ -16,6 +16,8 @@ struct Rule {
   /// Empty: every operator, Op::Unknown too.
   std::vector<Op> roots;
   Outcome (*apply)(const Node& root, Patch& patch);
+  /// It reads no operator's inputs or attributes, so it may also work in a graph that has a refused node.
+  bool takesInvalidNodes = false;
 };
 
 /// Lets a whole-graph pass emit patches. Removed nodes stay readable until the sweep ends: see Node::isRemoved.

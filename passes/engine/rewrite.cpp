@@ -5,6 +5,7 @@
 
 #include "core/base/stopwatch.h"
 #include "core/infer/infer.h"
+#include "core/ir/call_graph.h"
 #include "passes/engine/committer.h"
 #include "passes/engine/selection.h"
 
@@ -33,19 +34,25 @@ void dropUncalledFunctions(Model& model) {
     pending.pop_back();
     for (const Node* node : allNodes(*graph)) {
       const Function* function = model.findFunction(*node);
-      if (function != nullptr && called.insert(function).second) pending.push_back(function->body.get());
+      if (function == nullptr || !called.insert(function).second) continue;
+      for (const Graph* brought : graphsOf(*function)) pending.push_back(brought);
     }
   }
-  std::vector<Function> kept;
+  Functions kept;
   for (Function& function : model.functions) {
     if (called.contains(&function)) {
-      kept.push_back(std::move(function));
+      kept.add(std::move(function));
       continue;
     }
     // Its nodes may have been inlined, and then need their domains.
     for (const OpsetImport& entry : function.opsets) model.importOpset(entry.domain, entry.version);
   }
   model.functions = std::move(kept);
+}
+
+/// A rule may look from a subgraph into the graphs around it, so those count too.
+bool hasOnlyValidNodes(const Graph& graph) {
+  return !graph.hasRefusedNode && (graph.owner() == nullptr || hasOnlyValidNodes(*graph.owner()->graph()));
 }
 
 class Engine final : public Rewriter {
@@ -70,18 +77,7 @@ class Engine final : public Rewriter {
   const RewriteOptions& options() const override { return options_; }
 
   bool attempt(std::string_view rule, const Node& root, const std::function<Outcome(Patch&)>& fill) override {
-    if (root.isRemoved() || isStopped()) return false;
-    Patch patch(root, model_, options_);
-    Outcome outcome;
-    try {
-      outcome = fill(patch);
-    } catch (const Error& error) {
-      // Inference has accepted the graph, so this node is in a branch that may never run, or the rule met a limit.
-      outcome = miss(root, error.cause());
-    }
-    if (outcome.patched()) outcome = commit(rule, root, patch);
-    if (outcome.kind == Outcome::Kind::NearMiss && options_.explain) noteMiss(rule, outcome);
-    return outcome.patched();
+    return !root.isRemoved() && hasOnlyValidNodes(*root.graph()) && apply(rule, root, fill);
   }
 
   /// Always goes back to the earliest phase that has not seen the graph as it is now. So each phase's
@@ -108,6 +104,21 @@ class Engine final : public Rewriter {
   };
 
   bool isStopped() const { return journal_.rewriteCount >= options_.stopAfter.value_or(kNever); }
+
+  bool apply(std::string_view rule, const Node& root, const std::function<Outcome(Patch&)>& fill) {
+    if (root.isRemoved() || isStopped()) return false;
+    Patch patch(root, model_, options_);
+    Outcome outcome;
+    try {
+      outcome = fill(patch);
+    } catch (const Error& error) {
+      // Inference has accepted the graph, so the rule met a limit, or built a node that shows a fault.
+      outcome = miss(root, error.cause());
+    }
+    if (outcome.patched()) outcome = commit(rule, root, patch);
+    if (outcome.kind == Outcome::Kind::NearMiss && options_.explain) noteMiss(rule, outcome);
+    return outcome.patched();
+  }
 
   Outcome commit(std::string_view rule, const Node& root, Patch& patch) {
     std::optional<Change> change = committer_.resolve(patch);
@@ -151,12 +162,14 @@ class Engine final : public Rewriter {
   }
 
   void visit(const Node& node, bool withSimplify) {
+    const bool isValid = !node.isRemoved() && hasOnlyValidNodes(*node.graph());
     for (const auto& [pass, rule] : rulesByOp_[static_cast<size_t>(node.op())]) {
       const Phase phase = passes_[pass]->phase;
       if (phase != phase_ && !(withSimplify && phase == Phase::Simplify)) continue;
+      if (!isValid && !rule->takesInvalidNodes) continue;
       pass_ = pass;
       const Stopwatch watch;
-      const bool patched = attempt(rule->name, node, [&](Patch& patch) { return rule->apply(node, patch); });
+      const bool patched = apply(rule->name, node, [&](Patch& patch) { return rule->apply(node, patch); });
       journal_.passes[pass].ms += watch.ms();
       if (patched) return;
     }
@@ -180,7 +193,8 @@ class Engine final : public Rewriter {
     const Stopwatch watch;
     const std::vector<Graph*> graphs = allGraphs(*model_.graph);
     for (const Graph* graph : graphs) {
-      if (graph->owner() == nullptr || !graph->owner()->isRemoved()) passes_[pass]->sweep(*graph, *this);
+      const bool isGone = graph->owner() != nullptr && graph->owner()->isRemoved();
+      if (!isGone && hasOnlyValidNodes(*graph)) passes_[pass]->sweep(*graph, *this);
     }
     journal_.passes[pass].ms += watch.ms();
     drain();

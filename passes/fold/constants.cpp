@@ -89,6 +89,10 @@ Outcome fold(const std::vector<const Node*>& nodes, Patch& patch) {
     expected += root.usesOutput(i) ? bytesOf(root.output(i)).value_or(0) : 0;
   if (expected > allowed) return tooLarge(expected);
 
+  std::unordered_map<const Value*, const Node*> lastReader;
+  for (const Node* node : nodes) {
+    for (const Value* input : node->inputs()) lastReader[input] = node;
+  }
   std::unordered_map<const Value*, Datum> computed;
   for (const Node* node : nodes) {
     std::vector<Datum> inputs;
@@ -96,6 +100,9 @@ Outcome fold(const std::vector<const Node*>& nodes, Patch& patch) {
       inputs.push_back(input == nullptr               ? Datum()
                        : input->constant() != nullptr ? *input->constant()
                                                       : computed.at(input));
+    for (const Value* input : node->inputs()) {
+      if (lastReader[input] == node) computed.erase(input);
+    }
     std::vector<Datum> outputs = computeConstantNode(*node, inputs);
     for (size_t i = 0; i < node->outputCount(); ++i) computed[&node->output(i)] = std::move(outputs[i]);
   }

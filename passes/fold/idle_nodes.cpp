@@ -30,7 +30,8 @@ Outcome bypassDropout(const Node& dropout, Patch& patch) {
 Pass removeDeadPass() {
   return {.name = "remove-dead",
           .description = "Removes nodes, weights and MaxPool indices that no output needs.",
-          .rules = {{"unused-node", {}, removeUnused}, {"unused-indices", {Op::MaxPool}, dropMaxPoolIndices}}};
+          .rules = {{.name = "unused-node", .apply = removeUnused, .takesInvalidNodes = true},
+                    {"unused-indices", {Op::MaxPool}, dropMaxPoolIndices}}};
 }
 
 Pass removeIdentitiesPass() {

@@ -10,13 +10,6 @@ namespace {
 
 using namespace match;
 
-/// Null if a size is not known, or the constant would be too large.
-const Value* addFilled(Patch& patch, ElementType type, const Dims& dims, double number) {
-  const std::optional<Shape> shape = toNumbers(dims);
-  if (!shape || storageBytes(type, elementCount(*shape)) > patch.options().maxGrowthBytes) return nullptr;
-  return &patch.constant(Tensor::filled(type, *shape, number));
-}
-
 /// What the fused node did not take. Constants among them are folded into it afterwards.
 Outcome finish(Patch& patch, const Normalization& norm, const Value* result) {
   if (norm.scale != nullptr) result = &patch.add(Op::Mul, {result, norm.scale});
@@ -89,7 +82,8 @@ Outcome fuseGroupNorm(const Node& root, Patch& patch) {
   if (!sameShape(x.facts(), root.output().facts()) || x.rank() < 3 || !isFloatOrHalf(x.type())) return noMatch();
   const std::optional<int64_t> channels = (*x.shape())[1].constant();
   const int64_t groups = norm->constantInput(1)->size();
-  if (!channels || groups == 0 || *channels % groups != 0 || norm->input(0).facts().dim(0) != (*x.shape())[0])
+  if (!channels || *channels > kMostChannels || groups == 0 || *channels % groups != 0 ||
+      norm->input(0).facts().dim(0) != (*x.shape())[0])
     return noMatch();
   // The operator of opset 18 is deprecated, and ONNX's checker refuses it.
   if (patch.opset() < 21) return miss(root, "it ends a GroupNormalization, which needs --opset 21");

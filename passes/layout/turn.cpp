@@ -130,7 +130,7 @@ std::optional<Turnable> Turnable::of(const Node& node) {
   if (result.rank < 2) return {};
   for (const size_t index : aligned) {
     const Value& input = node.input(index);
-    if (isWeight(input)) {
+    if (isWeight(input) && input.rank() <= result.rank) {
       result.weightInputs.push_back(index);
     } else if (input.constant() == nullptr && input.rank() == result.rank) {
       result.dataInputs.push_back(index);

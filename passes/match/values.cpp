@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/base/checked.h"
+
 namespace onnxfold::match {
 
 const Node* soleProducer(const Value& value, Op op) {
@@ -104,6 +106,12 @@ std::optional<Ints> reshapeTarget(const Dims& shape, const Dims& input) {
   const auto inferred = std::count(target.begin(), target.end(), -1);
   if (inferred > 1 || (inferred == 1 && std::count(target.begin(), target.end(), 0) > 0)) return std::nullopt;
   return target;
+}
+
+const Value* addFilled(Patch& patch, ElementType type, const Dims& dims, double number) {
+  const std::optional<Shape> shape = toNumbers(dims);
+  if (!shape || storageBytes(type, elementCount(*shape)) > patch.options().maxGrowthBytes) return nullptr;
+  return &patch.constant(Tensor::filled(type, *shape, number));
 }
 
 const Value& addReshape(Patch& patch, const Value& value, const Ints& target) {

@@ -48,6 +48,11 @@ std::optional<int64_t> lastSize(const Value& value);
 bool mayRewriteConstant(const Value& value);
 bool isFloatOrHalf(ElementType type);
 
+/// A rule that keeps a number per channel takes no more of them: a size that is only declared can be any number.
+constexpr int64_t kMostChannels = 1 << 20;
+/// A constant of one number. Null if a size is not known, or it would pass the limit on growth.
+const Value* addFilled(Patch& patch, ElementType type, const Dims& dims, double number);
+
 /// A Reshape target for `shape`, in which a dynamic size is copied from `input` or is the one -1.
 std::optional<Ints> reshapeTarget(const Dims& shape, const Dims& input);
 const Value& addReshape(Patch& patch, const Value& value, const Ints& target);

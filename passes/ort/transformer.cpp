@@ -56,8 +56,8 @@ Outcome fuseSkipNorm(const Node& root, Patch& patch) {
     return given->constant() != nullptr || given->producer() == nullptr ? fuse::asNormParameter(patch, *given, *norm)
                                                                         : nullptr;
   };
-  const Value* scale = norm->scale != nullptr ? parameter(norm->scale)
-                                              : &patch.constant(Tensor::filled(sum.type(), {*lastSize(sum)}, 1));
+  const Value* scale =
+      norm->scale != nullptr ? parameter(norm->scale) : addFilled(patch, sum.type(), {*lastSize(sum)}, 1);
   const Value* shift = norm->bias != nullptr ? parameter(norm->bias) : nullptr;
   if (scale == nullptr || (norm->bias != nullptr && shift == nullptr)) return noMatch();
   const size_t side =

@@ -249,6 +249,7 @@ Refusal absorb(const Border& border, const Node& consumer, const Patch& patch, A
   Margins margins;
   Refusal refusal = spatialMargins(border, pool && pool->channelsLast, margins);
   if (!refusal.empty()) return refusal;
+  if (std::ranges::count(margins.inner, Dim(0)) > 0) return "would have an empty input, with nothing but padding";
   if (!consumer.is(Op::MaxPool) && !consumer.is(Op::GlobalMaxPool)) {
     refusal = requireFill(border, zeroPointOf(consumer));
   } else if (border.mode == PadMode::Constant) {

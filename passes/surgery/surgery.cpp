@@ -106,8 +106,13 @@ void changeDimensions(Graph& graph, const SurgeryOptions& options) {
   }
   Substitutions pinned;
   std::set<std::string> ambiguous;
-  for (const auto& [name, sizes] : options.inputShapes)
-    pinInput(findByName(graph.inputs(), name, "input"), sizes, pinned, ambiguous);
+  std::map<std::string_view, Value*> inputs;
+  for (Value* input : graph.inputs()) inputs.emplace(input->name(), input);
+  for (const auto& [name, sizes] : options.inputShapes) {
+    // The search that fails suggests a name.
+    Value& input = inputs.contains(name) ? *inputs[name] : findByName(graph.inputs(), name, "input");
+    pinInput(input, sizes, pinned, ambiguous);
+  }
   for (const auto& [name, size] : pinned) {
     if (ambiguous.contains(name)) continue;
     Dim& wanted = substitutions.emplace(name, size).first->second;

@@ -82,7 +82,8 @@ Outcome unflattenGemm(const Node& outer, Patch& patch) {
     return noMatch();
   const std::optional<int64_t> depth = lastSize(rows), width = lastSize(product->output());
   const Value *data = &rows.producer()->input(0), *bias = product->inputIf(2);
-  if (!depth || !width || lastSize(outer.output()) != width || !data->shape()) return noMatch();
+  // Only with elements in each row does the outer Reshape show that the numbers of rows agree.
+  if (!depth || !width || width == 0 || lastSize(outer.output()) != width || !data->shape()) return noMatch();
   if (bias != nullptr && (!bias->rank() || *bias->rank() > 1)) return noMatch();
   Dims shape = *outer.output().shape();
   shape.back() = *depth;

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "core/base/checked.h"
 #include "core/tensor/convert.h"
 #include "core/tensor/transform.h"
 #include "passes/match/quantization.h"
@@ -51,6 +52,7 @@ std::optional<Layer> Layer::of(const Node* node) {
 bool Layer::readShape() {
   const std::optional<Shape> weight = node_->input(1).facts().staticShape();
   if (!weight || weight->empty() || std::count(weight->begin(), weight->end(), 0) > 0) return false;
+  if (node_->constantInput(1) == nullptr && std::ranges::max(*weight) > kMostChannels) return false;
   const int64_t lastAxis = *node_->output().rank() - 1;
   if (isNormalization()) {
     const std::optional<NormParams> params = tryRead<NormParams>(*node_);
@@ -70,9 +72,9 @@ bool Layer::readShape() {
   } else {
     return false;
   }
-  outputChannels_ = outputsFirst() ? (*weight)[0] : (*weight)[1] * groups_;
-  inputChannels_ = outputsFirst() ? (*weight)[1] * groups_ : (*weight)[0];
-  return true;
+  outputChannels_ = outputsFirst() ? (*weight)[0] : checkedMul((*weight)[1], groups_);
+  inputChannels_ = outputsFirst() ? checkedMul((*weight)[1], groups_) : (*weight)[0];
+  return node_->constantInput(1) != nullptr || std::max(inputChannels_, outputChannels_) <= kMostChannels;
 }
 
 bool Layer::isNormalization() const {

@@ -6,26 +6,12 @@
 
 #include "core/base/checked.h"
 #include "core/base/limits.h"
+#include "core/base/memory.h"
+#include "core/ir/call_graph.h"
 #include "runtime/reference/reference.h"
 
 namespace onnxfold {
 namespace {
-
-int64_t expandedNodes(const Graph& graph, const Model& model, int depth,
-                      std::unordered_map<const Function*, int64_t>& known) {
-  if (depth > limits::kFunctionDepth)
-    unsupported("function calls nest deeper than the limit of ", limits::kFunctionDepth);
-  int64_t count = 0;
-  for (const Node* node : allNodes(graph)) {
-    const Function* function = model.findFunction(*node);
-    if (function != nullptr && !known.contains(function))
-      known[function] = expandedNodes(*function->body, model, depth + 1, known);
-    count += 1 + (function != nullptr ? known[function] : 0);
-    if (count > limits::kExpandedNodes)
-      unsupported("the functions expand to more than the limit of ", limits::kExpandedNodes, " nodes");
-  }
-  return count;
-}
 
 bool fits(const Facts& declared, const Tensor& given) {
   if (declared.type != ElementType::Undefined && declared.type != given.type()) return false;
@@ -56,8 +42,12 @@ std::string obstacleIn(const Node& node, const Model& model, const Schemas* sche
 }  // namespace
 
 void requireBoundedCalls(const Model& model) {
-  std::unordered_map<const Function*, int64_t> known;
-  if (!model.functions.empty()) expandedNodes(*model.graph, model, 0, known);
+  // Each call keeps a body and a plan of its own. This was measured on a tree of calls.
+  constexpr uint64_t kBytesPerNode = 5 << 10;
+  const int64_t nodes = model.functions.empty() ? 0 : expandedNodeCount(model);
+  if (nodes * kBytesPerNode <= availableMemory()) return;
+  unsupported("out of memory: its functions expand to ", nodes, " nodes, whose plans would exceed the limit of ",
+              formatBytes(availableMemory()));
 }
 
 void requireBoundedTensors(const Operands& results) {

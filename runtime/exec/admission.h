@@ -5,7 +5,7 @@
 /// Checks that come before a model runs.
 namespace onnxfold {
 
-/// Throws Unsupported if the model's function calls expand to more than limits::kExpandedNodes nodes.
+/// Throws Unsupported if the model's function calls expand to more nodes than the limit, or than memory holds.
 void requireBoundedCalls(const Model& model);
 /// Throws Unsupported if the facts show a tensor above limits::kTensorBytes, which a run might take long to reach.
 void requireBoundedTensors(const Operands& results);

@@ -17,10 +17,47 @@ TEST_CASE("no report and no output overwrites the model's weights") {
   const Workspace space;
   writeWithWeightsIn(space, "w.json");
   CHECK(space.expect(2, "onnxfold check m.onnxtxt --report w.json").says("holds the weights"));
+  CHECK(space.expect(2, "onnxfold check . --report w.json").says("holds the weights"));
   CHECK(space.read("w.json") == std::string(1024, '\0'));
   writeWithWeightsIn(space, "output_0.npy");
   CHECK(space.expect(2, "onnxfold run m.onnxtxt --output-dir .").says("its weights lie in"));
   CHECK(space.read("output_0.npy") == std::string(1024, '\0'));
+}
+
+TEST_CASE("no output overwrites the model") {
+  const Workspace space;
+  space.expect(0, "cp model.onnx output_0.pb");
+  CHECK(space.expect(2, "onnxfold run output_0.pb --output-dir . --output-format pb").says("would overwrite"));
+  space.expect(0, "cmp model.onnx output_0.pb");
+}
+
+TEST_CASE("a link that is IN and OUT leaves its target's weights alone") {
+  const Workspace space;
+  writeWithWeightsIn(space, "w.bin");
+  space.expect(0, "onnxfold optimize m.onnxtxt -o m.onnx && mv m.onnx first.onnx && ln -s first.onnx m.onnx");
+  space.expect(0, "ln m.onnx.data before && onnxfold optimize m.onnx -o m.onnx");
+  space.expect(0, "test before -ef m.onnx.data && test -f m.onnx.1.data && onnxfold verify first.onnx m.onnx");
+}
+
+TEST_CASE("an empty temporary file goes once its writer is dead") {
+  const Workspace space;
+  // No process has an id above 2^22, and one always has 1.
+  space.write(".o.onnx.99999999-0.onnxfold-tmp", "");
+  space.write(".o.onnx.1-0.onnxfold-tmp", "");
+  space.expect(0, "onnxfold optimize model.onnx -o o.onnx");
+  CHECK(!space.has(".o.onnx.99999999-0.onnxfold-tmp"));
+  CHECK(space.has(".o.onnx.1-0.onnxfold-tmp"));
+}
+
+TEST_CASE("a function that only a default graph calls is kept") {
+  const Workspace space;
+  space.write("m.onnxtxt", R"(<ir_version: 10, opset_import: ["" : 18, "my" : 1]>
+      g (bool c) => (bool y) { i = Identity(c)  y = my.Outer(i) }
+      <domain: "my", opset_import: ["" : 18, "my" : 1]>
+      Outer <b: graph = k () => (bool z) { t = Constant<value = bool {1}>()  z = my.Inner(t) }> (c) => (y) {
+        y = If(c) <then_branch: graph = @b, else_branch: graph = @b> }
+      <domain: "my", opset_import: ["" : 18]> Inner (a) => (b) { b = Not(a) })");
+  space.expect(0, "onnxfold optimize m.onnxtxt -o o.onnx --skip inline-functions && onnxfold run o.onnx");
 }
 
 TEST_CASE("a data file gets a name that loaders accept") {

@@ -84,6 +84,28 @@ void mutateToken(std::string& text, Random& random) {
   }
 }
 
+/// Puts the text after one of the marks, in place of what stands before `end` if that is given.
+void insertAfter(std::string& text, std::string_view mark, std::string_view addition, char end, Random& random) {
+  std::vector<size_t> places;
+  for (size_t at = text.find(mark); at != std::string::npos; at = text.find(mark, at + 1))
+    places.push_back(at + mark.size());
+  if (places.empty()) return;
+  const size_t at = pick(places, random);
+  text.replace(at, end != 0 ? text.find(end, at) - at : 0, addition);
+}
+
+/// What no change of one token gives: a missing input, a foreign attribute, an unknown rank or one more output.
+void mutateStructure(std::string& text, Random& random) {
+  constexpr std::array kAttributes = {"transA = 1, ", "transB = 1, ", "axis = 1, ",
+                                      "axes = [0], ", "group = 2, ",  "broadcast = 1, "};
+  switch (random.between(0, 3)) {
+    case 0: return insertAfter(text, "(", "\"\"", ',', random);
+    case 1: return insertAfter(text, "<", pick(kAttributes, random), 0, random);
+    case 2: return insertAfter(text, "float[", "", ']', random);
+    default: return insertAfter(text, "\n  ", "extra, ", 0, random);
+  }
+}
+
 void mutateBytes(std::string& bytes, Random& random) {
   if (bytes.empty()) bytes += '\0';
   const size_t at = random.between(0, std::ssize(bytes) - 1), length = random.between(1, 12);
@@ -104,7 +126,9 @@ void mutateBytes(std::string& bytes, Random& random) {
 void mutate(std::string& input, Random& random) {
   const bool keepsSyntax = input.starts_with('<') && random.chance(0.9);
   for (bool more = true; more; more = random.chance(0.4)) {
-    if (keepsSyntax) {
+    if (keepsSyntax && random.chance(0.15)) {
+      mutateStructure(input, random);
+    } else if (keepsSyntax) {
       mutateToken(input, random);
     } else {
       mutateBytes(input, random);

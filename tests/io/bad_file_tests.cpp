@@ -1,6 +1,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include "core/ir/call_graph.h"
 #include "io/onnx/load.h"
 #include "tests/io/support.h"
 
@@ -123,6 +124,34 @@ TEST_CASE("an invalid graph is refused") {
                  {text(chain(2, 1, "local.f0")), 2, "recursive"},
                  {text(chain(70, 1, "Sin")), 3, "nested deeper"},
                  {text(chain(40, 2, "Sin")), 3, "expand to more"}});
+}
+
+TEST_CASE("graphs that are passed to functions count towards the limits") {
+  const std::string header = R"(<ir_version: 10, opset_import: ["" : 18, "local" : 1]>)";
+  const std::string function = R"( <domain: "local", opset_import: ["" : 18, "local" : 1]> )";
+  const std::string twice = "If(c) <then_branch: graph = @b, else_branch: graph = @b>";
+  const std::string once = "If(c) <then_branch: graph = @b>";
+  const auto passing = [&](int levels, const std::string& use) {
+    std::string text =
+        cat(header, "g (bool c) => (bool y) { y = local.f", levels,
+            "(c) <b: graph = k () => (bool r) { r = Not(c) }> }", function, "f0 <b> (c) => (y) { y = ", use, " }");
+    for (int i = 1; i <= levels; ++i) {
+      text += cat(function, "f", i, " <b> (c) => (y) { y = local.f", i - 1,
+                  "(c) <b: graph = k () => (bool r) { r = ", use, " }> }");
+    }
+    return text;
+  };
+  // Four calls, and a tree of four levels of If with a Not in each leaf.
+  CHECK(expandedNodeCount(parseModel(passing(3, twice))) == 4 + 15 + 16);
+  const std::string recursive = cat(
+      header, "g (bool c) => (bool y) { y = local.f(c) }", function,
+      "f <b: graph = k () => (bool z) { t = Constant<value = bool {1}>()  z = local.f(t) }> (c) => (y) { y = ", twice,
+      " }");
+  const std::string deep = cat("If(c) <then_branch = n () => (bool s) { s = ", once, " }>");
+  checkRefusals(Folder(), "model.onnxtxt",
+                {{passing(30, twice), 3, "expand to more"},
+                 {passing(40, deep), 3, "nested deeper"},
+                 {recursive, 2, "recursive"}});
 }
 
 TEST_CASE("external data is checked, and stays inside the model's folder") {

@@ -50,6 +50,23 @@ TEST_CASE("converting the opset keeps weights, interface and metadata") {
              ContainsSubstring("3: ONNX cannot convert"));
 }
 
+TEST_CASE("the converter goes by proved shapes, not by stale ones") {
+  const auto nodesAfter = [](const char* axis) {
+    const Model model =
+        parseModel(cat(R"(<ir_version: 7, opset_import: ["" : 12]> g (float[2,3,4] x) => (float[2,3,4] y))",
+                       "<float[2,12] t> { t = Relu(x)  y = Softmax<axis = ", axis, ">(t) }"));
+    return convertOpset(model, 13).graph->nodeCount();
+  };
+  CHECK(nodesAfter("2") == 2);
+  // Over two axes it needs a Flatten before it and a Reshape after it.
+  CHECK(nodesAfter("1") > 3);
+}
+
+TEST_CASE("ONNX's inference takes -1 for an unknown size") {
+  CHECK(checkWithOnnx(modelOf("g (float[-1,4] x, float[3,4] b) => (float[-1,4] y) { y = Add(x, b) }"), true).empty());
+  CHECK(checkWithOnnx(modelOf("g (float[-1] x) => (float[-1] y) { y = Concat<axis = 0>(x, x) }"), true).empty());
+}
+
 TEST_CASE("an old Resize rounds as before") {
   const auto rounding = [](const std::string& scales) {
     const Model model = parseModel(cat(R"(<ir_version: 5, opset_import: ["" : 10]> g (float[5,5] x) => (float[?,?] y))",

@@ -65,6 +65,9 @@ const Row kShapes[] = {
 };
 
 const Row kFaults[] = {
+    {18, "float[2,1] x", "", "y, z = Transpose(x)", "2 outputs"},
+    {18, "int64[0] x, int64 n", "", "y = Range(x, n, n)", "one element"},
+    {18, "float[4] x", "int64 s = {0}", "y = SplitToSequence(x, s)", "positive"},
     {18, "float[1,1,4] x, float[1,1,3] w", "", "y = Conv<strides=[0]>(x, w)", "strides"},
     {18, "float[1,1,4] x, float[1,1,3] w", "", "y = Conv<pads=[1]>(x, w)", "pads has 1"},
     {18, "float[1,1,4] x, float[1,1,3] w", "", "y = Conv<dilations=[9223372036854775807]>(x, w)", "dilations"},

@@ -17,6 +17,7 @@ class Diff : public Command {
   }
 
   ExitStatus run(Console& console) override {
+    if (const Progress progress = console.progress()) progress("comparing", 0, 0);
     const LoadedModel first = loadModel(first_), second = loadModel(second_);
     console.warn(first.warnings);
     console.warn(second.warnings);

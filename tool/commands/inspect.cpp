@@ -21,6 +21,7 @@ class Inspect : public Command {
   }
 
   ExitStatus run(Console& console) override {
+    if (const Progress progress = console.progress()) progress("inspecting", 0, 0);
     nameUnnamed(options_.shapes, options_.model);
     const InspectResult result = inspect(options_);
     console.warn(result.warnings);

@@ -102,6 +102,11 @@ MappedFile::MappedFile(const fs::path& path) {
     return;
   }
   void* mapping = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (mapping == MAP_FAILED && errno == ENOMEM) {
+    unsupported(printable(path.string()),
+                ": cannot be mapped: the system's limit on address space (ulimit -v) or on mappings (vm.max_map_count) "
+                "is reached");
+  }
   if (mapping == MAP_FAILED) failOn(path, cat("cannot be mapped into memory: ", reason(errno)));
   mapping_ = mapping;
   text_ = {static_cast<const char*>(mapping), size};
@@ -235,8 +240,10 @@ void AtomicFile::removeAbandoned(const fs::path& destination) {
     if (!name.starts_with(prefix) || !name.ends_with(kTemporarySuffix)) continue;
     const Descriptor file(entry->path(), O_RDWR | O_NOFOLLOW);
     struct stat status{};
-    // An empty file may belong to a writer that is about to lock it.
-    if (file.get() < 0 || fstat(file.get(), &status) != 0 || status.st_size == 0) continue;
+    if (file.get() < 0 || fstat(file.get(), &status) != 0) continue;
+    // An empty file may belong to a writer that is about to lock it. The name has that writer's process id.
+    const auto writer = static_cast<pid_t>(std::strtol(name.c_str() + prefix.size(), nullptr, 10));
+    if (status.st_size == 0 && (writer <= 0 || kill(writer, 0) == 0 || errno != ESRCH)) continue;
     if (flock(file.get(), LOCK_EX | LOCK_NB) == 0) unlink(entry->path().c_str());
   }
 }

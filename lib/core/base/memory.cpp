@@ -113,15 +113,26 @@ bool isPooled([[maybe_unused]] size_t size) {
 #endif
 }
 
-}  // namespace
-
-AlignedBuffer::AlignedBuffer(size_t size) : size_(size) {
+void requireRoomFor(uint64_t size) {
   const uint64_t live = liveBytes;
   if ((size > kAlwaysAvailable || live > kAlwaysAvailable) &&
       (size > availableMemory() || live + size > availableMemory())) {
     unsupported("out of memory: ", formatBytes(size), " more would exceed the limit of ",
                 formatBytes(availableMemory()));
   }
+}
+
+}  // namespace
+
+MemoryClaim::MemoryClaim(uint64_t bytes) : bytes_(bytes) {
+  requireRoomFor(bytes);
+  liveBytes += bytes;
+}
+
+MemoryClaim::~MemoryClaim() { liveBytes -= bytes_; }
+
+AlignedBuffer::AlignedBuffer(size_t size) : size_(size) {
+  requireRoomFor(size);
   data_ = isPooled(size) ? pagePool().take(paddedTo(size, kPage))
                          : static_cast<std::byte*>(std::aligned_alloc(64, paddedTo(size, 64)));
   if (data_ == nullptr) unsupported("out of memory: cannot allocate ", formatBytes(size));

@@ -9,6 +9,18 @@ namespace onnxfold {
 /// The memory that this process may use: the machine's, or its cgroup's limit if that is lower.
 uint64_t availableMemory();
 
+/// Counts memory that is held in another way, such as by strings, among the live buffers, and throws as they do.
+class MemoryClaim {
+ public:
+  explicit MemoryClaim(uint64_t bytes);
+  MemoryClaim(const MemoryClaim&) = delete;
+  MemoryClaim& operator=(const MemoryClaim&) = delete;
+  ~MemoryClaim();
+
+ private:
+  uint64_t bytes_;
+};
+
 /// Uninitialized bytes, aligned to 64 and followed by kSlack readable ones, so that a vector load may overhang.
 /// Throws Unsupported where all live buffers together would exceed availableMemory().
 class AlignedBuffer {

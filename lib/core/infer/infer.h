@@ -13,7 +13,8 @@ namespace onnxfold {
 std::vector<Facts> inferNode(const OpView& view, const Schemas* schemas);
 
 /// Sets the facts of a node's outputs, and first those of all values in its subgraphs, which must be sorted.
-/// A node in a subgraph that cannot be valid gets no facts and raises no error: its branch may never be taken.
+/// A node in a subgraph that cannot be valid raises no error, since its branch may never be taken: it gets no
+/// facts, and its graph gets `hasRefusedNode`.
 void inferInPlace(Node& node, const Schemas* schemas);
 
 /// Sorts the graph and computes every value's facts from the inputs and constants alone.

@@ -2,6 +2,7 @@
 
 #include "core/base/limits.h"
 #include "core/infer/infer.h"
+#include "core/ir/call_graph.h"
 #include "core/ir/clone.h"
 #include "core/ops/control_params.h"
 #include "core/ops/rule_support.h"
@@ -62,6 +63,7 @@ class Inference {
   Inference(const Model* model, const Schemas* schemas) : model_(model), schemas_(schemas) {}
 
   void run(Graph& graph) {
+    graph.hasRefusedNode = false;
     for (Node* node : graph.nodes()) run(*node);
   }
 
@@ -88,10 +90,12 @@ class Inference {
   };
 
   void runBody(Graph& body) {
+    body.hasRefusedNode = false;
     for (Node* node : body.nodes()) {
       try {
         run(*node);
       } catch (const Error&) {
+        body.hasRefusedNode = true;
         for (size_t i = 0; i < node->outputCount(); ++i) node->output(i).facts() = typeOnly(node->output(i));
       }
     }
@@ -163,9 +167,10 @@ class Inference {
   /// False if the call is too deep or too costly to follow.
   bool runCall(Node& call, const Function& function) {
     const Level level(calls_);
-    functionNodes_ += static_cast<int64_t>(function.body->nodeCount()) + 1;
+
     if (calls_ > limits::kFunctionDepth || functionNodes_ > kFunctionNodes) return false;
     const std::unique_ptr<Graph> body = instantiate(function, call);
+    functionNodes_ += std::ssize(allNodes(*body)) + 1;
     auto formal = body->inputs().begin();
     for (const Value* input : call.inputs()) {
       if (input) (*formal++)->facts() = input->facts();
@@ -190,7 +195,8 @@ void inferInPlace(Node& node, const Schemas* schemas) { Inference(nullptr, schem
 
 void inferFacts(Model& model, const Schemas* schemas) {
   model.graph->sort();
-  Inference(&model, schemas).run(*model.graph);
+  const bool followsCalls = !model.functions.empty() && expandedNodeCount(model) <= kFunctionNodes;
+  Inference(followsCalls ? &model : nullptr, schemas).run(*model.graph);
 }
 
 }  // namespace onnxfold

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "core/base/limits.h"
 #include "core/infer/infer.h"
@@ -75,6 +76,33 @@ void borrowDeclaredType(const Value& value, Facts& facts) {
   if (!facts.shape) facts.kind = value.declaration->facts.kind;
 }
 
+/// Of the operators that have a shape rule.
+bool mayHaveSeveralOutputs(Op op) {
+  using enum Op;
+  constexpr std::array kOps = {Attention,
+                               BatchNormalization,
+                               Dropout,
+                               DynamicQuantizeLinear,
+                               DynamicQuantizeLSTM,
+                               EmbedLayerNormalization,
+                               GRU,
+                               If,
+                               LayerNormalization,
+                               Loop,
+                               LSTM,
+                               MaxPool,
+                               MsAttention,
+                               MultiHeadAttention,
+                               QAttention,
+                               RNN,
+                               Scan,
+                               SkipLayerNormalization,
+                               SkipSimplifiedLayerNormalization,
+                               Split,
+                               TopK};
+  return std::find(kOps.begin(), kOps.end(), op) != kOps.end();
+}
+
 void applyRule(const OpView& view, const Schemas* schemas, std::vector<Facts>& outputs) {
   const OpInfo& info = opInfo(view.op());
   if (!info.infer) {
@@ -84,8 +112,8 @@ void applyRule(const OpView& view, const Schemas* schemas, std::vector<Facts>& o
     if (inferred.size() == outputs.size()) outputs = std::move(inferred);
     return;
   }
-  const bool hasOneOutput = (info.traits & (kElementwise | kReshaping)) != 0 && view.op() != Op::Dropout;
-  require(!hasOneOutput || outputs.size() == 1, "it has ", outputs.size(), " outputs, but gives one");
+  require(outputs.size() == 1 || mayHaveSeveralOutputs(view.op()), "it has ", outputs.size(),
+          " outputs, but gives one");
   info.infer(view, outputs);
   if ((info.traits & kMovesData) != 0) outputs[0].range = view.input(0).range;
   if ((info.traits & kReshaping) != 0) outputs[0].elements = view.input(0).elements;

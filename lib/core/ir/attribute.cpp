@@ -124,4 +124,13 @@ uint64_t Attributes::hash() const {
   return sum;
 }
 
+std::vector<Graph*> Attribute::graphs() const {
+  std::vector<Graph*> held;
+  if (const auto* graph = std::get_if<GraphPtr>(&content)) held.push_back(graph->get());
+  if (const auto* list = std::get_if<std::vector<GraphPtr>>(&content)) {
+    for (const GraphPtr& graph : *list) held.push_back(graph.get());
+  }
+  return held;
+}
+
 }  // namespace onnxfold

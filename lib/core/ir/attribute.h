@@ -21,6 +21,9 @@ struct Attribute {
   using Content = std::variant<std::monostate, int64_t, float, std::string, Tensor, GraphPtr, Ints, Floats, Strings,
                                std::vector<Tensor>, std::vector<GraphPtr>>;
 
+  /// The graph or graphs that it holds, if any.
+  std::vector<Graph*> graphs() const;
+
   std::string name;
   Content content;
   /// Inside a function: the caller's attribute that this one stands for.

@@ -225,6 +225,8 @@ class Graph {
   std::string name;
   /// Serialized fields that the IR does not model. Only `io` reads them.
   std::string opaque;
+  /// Inference has refused one of its nodes, as it may in a branch that never runs. Rules take valid nodes for granted.
+  bool hasRefusedNode = false;
 
  private:
   friend class Node;

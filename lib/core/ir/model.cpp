@@ -1,8 +1,20 @@
 #include "core/ir/model.h"
 
+#include "core/base/error.h"
 #include "core/ir/clone.h"
 
 namespace onnxfold {
+
+void Functions::add(Function function) {
+  const bool isNew = places_.try_emplace({function.domain, function.name, function.overload}, list_.size()).second;
+  require(isNew, "function ", quote(function.name), " is defined twice");
+  list_.push_back(std::move(function));
+}
+
+const Function* Functions::find(std::string_view domain, std::string_view name, std::string_view overload) const {
+  const auto found = places_.find(std::tuple(domain, name, overload));
+  return found != places_.end() ? &list_[found->second] : nullptr;
+}
 
 int Model::opset(std::string_view domain) const {
   for (const OpsetImport& entry : opsets) {
@@ -16,19 +28,14 @@ void Model::importOpset(std::string_view domain, int version) {
 }
 
 const Function* Model::findFunction(const Node& call) const {
-  if (!call.is(Op::Unknown)) return nullptr;
-  for (const Function& function : functions) {
-    if (function.name == call.type() && function.domain == call.domain() && function.overload == call.overload)
-      return &function;
-  }
-  return nullptr;
+  return call.is(Op::Unknown) ? functions.find(call.domain(), call.type(), call.overload) : nullptr;
 }
 
 Model Model::clone() const {
   ValueMap map;
   Model copy{irVersion, opsets, cloneGraph(*graph, map), {}, opaque};
   for (const Function& f : functions) {
-    copy.functions.push_back(
+    copy.functions.add(
         {f.domain, f.name, f.overload, f.parameters, f.defaults, f.opsets, cloneGraph(*f.body, map), f.opaque});
   }
   return copy;

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "core/ir/graph.h"
@@ -25,6 +27,25 @@ struct Function {
   std::string opaque;
 };
 
+/// In the file's order. Their domains, names and overloads must not change.
+class Functions {
+ public:
+  /// Throws BadInput if one with its domain, name and overload is there.
+  void add(Function function);
+  const Function* find(std::string_view domain, std::string_view name, std::string_view overload) const;
+
+  size_t size() const { return list_.size(); }
+  bool empty() const { return list_.empty(); }
+  auto begin() { return list_.begin(); }
+  auto end() { return list_.end(); }
+  auto begin() const { return list_.begin(); }
+  auto end() const { return list_.end(); }
+
+ private:
+  std::vector<Function> list_;
+  std::map<std::tuple<std::string, std::string, std::string>, size_t, std::less<>> places_;
+};
+
 /// Below IR version 4 a file lists every initializer as an input. In memory they are plain constants;
 /// `io` lists them again when it saves.
 struct Model {
@@ -40,7 +61,7 @@ struct Model {
   int64_t irVersion = 8;
   std::vector<OpsetImport> opsets;
   std::unique_ptr<Graph> graph = std::make_unique<Graph>();
-  std::vector<Function> functions;
+  Functions functions;
   /// Serialized fields that the IR does not model: producer, metadata, doc string. Only `io` reads them.
   std::string opaque;
 };

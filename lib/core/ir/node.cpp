@@ -125,10 +125,7 @@ Value& Node::output(size_t index) { return const_cast<Value&>(static_cast<const 
 std::vector<Graph*> Node::subgraphs() const {
   std::vector<Graph*> graphs;
   for (const Attribute& attribute : attributes_.all()) {
-    if (const auto* graph = std::get_if<GraphPtr>(&attribute.content)) graphs.push_back(graph->get());
-    if (const auto* list = std::get_if<std::vector<GraphPtr>>(&attribute.content)) {
-      for (const GraphPtr& graph : *list) graphs.push_back(graph.get());
-    }
+    for (Graph* graph : attribute.graphs()) graphs.push_back(graph);
   }
   return graphs;
 }

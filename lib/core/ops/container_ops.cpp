@@ -60,6 +60,8 @@ void inferSequenceLength(const OpView& /*view*/, std::span<Facts> outputs) {
 }
 
 void inferSplitToSequence(const OpView& view, std::span<Facts> outputs) {
+  const std::optional<Ints> piece = view.has(1) && view.input(1).rank() == 0 ? view.input(1).ints() : std::nullopt;
+  if (piece) require(piece->front() > 0, "the size of a piece must be positive, not ", piece->front());
   Facts& items = outputs[0] = oneOf(view.input(0), ValueKind::Sequence);
   if (!items.shape) return;
   const int64_t axis = checkedAxis(view.attributes().getInt("axis", 0), *items.rank());

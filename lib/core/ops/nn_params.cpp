@@ -156,6 +156,7 @@ void PoolParams::write(NodeDraft& draft) const {
 }
 
 std::optional<GemmParams> GemmParams::read(const OpView& view) {
+  if (view.op() == Op::MatMul) return GemmParams{};
   const Attributes& attributes = view.attributes();
   if (attributes.getFlag("transBatchA", false) || attributes.getFlag("transBatchB", false)) return std::nullopt;
   const auto activation = view.op() == Op::FusedGemm ? readFusedActivation(view) : ActivationParams{};

@@ -207,6 +207,7 @@ Dim rangeLength(const OpView& view) {
 void inferRange(const OpView& view, std::span<Facts> outputs) {
   requireSameType(view, 0, 1);
   requireSameType(view, 0, 2);
+  for (const size_t input : {0, 1, 2}) requireOneElement(view, input);
   const Facts &start = view.input(0), &limit = view.input(1), &delta = view.input(2);
   Facts& output = outputs[0];
   output = Facts::tensor(start.type, Dims{rangeLength(view)});

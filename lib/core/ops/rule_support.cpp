@@ -37,6 +37,14 @@ void requireMinimumRank(const OpView& view, size_t input, int64_t rank) {
   badInput("input ", input, " must have rank ", rank, " or more, but is ", describe(facts));
 }
 
+void requireOneElement(const OpView& view, size_t input) {
+  if (!view.has(input) || !view.input(input).shape) return;
+  for (const Dim& size : *view.input(input).shape) {
+    if (provablyDifferent(size, 1))
+      badInput("input ", input, " must have one element, but is ", describe(view.input(input)));
+  }
+}
+
 void requireSameType(const OpView& view, size_t first, size_t second) {
   if (!view.has(first) || !view.has(second)) return;
   const ElementType a = view.input(first).type, b = view.input(second).type;

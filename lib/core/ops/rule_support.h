@@ -17,6 +17,8 @@ Dims freshDims(int64_t rank);
 /// The input's shape, which must have this rank. Fresh dimensions if its rank is unknown.
 Dims shapeOfRank(const OpView& view, size_t input, int64_t rank);
 void requireMinimumRank(const OpView& view, size_t input, int64_t rank);
+/// Does nothing for an input that is left out.
+void requireOneElement(const OpView& view, size_t input);
 void requireSameType(const OpView& view, size_t first, size_t second);
 /// The better known of two sizes that must be equal. `what` names them in the error.
 Dim unify(const Dim& a, const Dim& b, std::string_view what);

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <optional>
 
 #include "core/tensor/tensor.h"
 
@@ -26,6 +27,7 @@ class Storage {
   const std::byte* data = nullptr;
   AlignedBuffer buffer;
   std::vector<std::string> strings;
+  std::optional<MemoryClaim> stringBytes;
 
   std::shared_ptr<const ByteSource> source;
   /// A short-lived view of a source, whose pages go with it.

@@ -97,6 +97,9 @@ Tensor Tensor::copyOf(ElementType type, Shape shape, std::span<const std::byte> 
 Tensor Tensor::ofStrings(Shape shape, std::vector<std::string> strings) {
   require(elementCount(shape) == std::ssize(strings), strings.size(), " values do not fill the shape ", shape);
   auto storage = std::make_shared<Storage>();
+  uint64_t bytes = 0;
+  for (const std::string& text : strings) bytes += sizeof(std::string) + text.size();
+  storage->stringBytes.emplace(bytes);
   storage->strings = std::move(strings);
   return {ElementType::String, std::move(shape), std::move(storage)};
 }

@@ -54,31 +54,6 @@ void requireExists(const fs::path& path) {
   badInput(printable(path.string()), ": cannot be read: ", failure.message());
 }
 
-std::set<fs::path> modelsUnder(const fs::path& folder) {
-  // Links wait their turn, so that a folder which is also reached without one keeps its own name.
-  std::set<fs::path> found, visited, waiting{folder};
-  const auto isNew = [&](const fs::path& path) { return visited.insert(fs::canonical(path)).second; };
-  while (!waiting.empty()) {
-    const fs::path start = waiting.extract(waiting.begin()).value();
-    if (!isNew(start)) continue;
-    for (fs::recursive_directory_iterator entry(start), end; entry != end; ++entry) {
-      const fs::path& path = entry->path();
-      std::error_code ignored;
-      // Such as .git and .venv, which holds ONNX's own test models.
-      const bool isHidden = path.filename().string().starts_with('.');
-      if (!entry->is_directory(ignored)) {
-        if (!isHidden && (path.extension() == ".onnx" || path.extension() == ".onnxtxt")) found.insert(path);
-      } else if (!isHidden && entry->is_symlink()) {
-        waiting.insert(path);
-      } else if (isHidden || !isNew(path)) {
-        entry.disable_recursion_pending();
-      }
-    }
-  }
-  require(!found.empty(), printable(folder.string()), ": the folder holds no .onnx or .onnxtxt file");
-  return found;
-}
-
 std::vector<Candidate> findModels(const std::vector<fs::path>& paths) {
   std::vector<Candidate> models;
   std::set<fs::path> seen;
@@ -92,7 +67,9 @@ std::vector<Candidate> findModels(const std::vector<fs::path>& paths) {
       add(path, path.filename());
       continue;
     }
-    for (const fs::path& model : modelsUnder(path)) add(model, model.lexically_relative(path));
+    const std::set<fs::path> found = modelsUnder(path);
+    require(!found.empty(), printable(path.string()), ": the folder holds no .onnx or .onnxtxt file");
+    for (const fs::path& model : found) add(model, model.lexically_relative(path));
   }
   return models;
 }
@@ -225,6 +202,30 @@ void validate(const CheckOptions& options) {
 }
 
 }  // namespace
+
+std::set<fs::path> modelsUnder(const fs::path& folder) {
+  // Links wait their turn, so that a folder which is also reached without one keeps its own name.
+  std::set<fs::path> found, visited, waiting{folder};
+  const auto isNew = [&](const fs::path& path) { return visited.insert(fs::canonical(path)).second; };
+  while (!waiting.empty()) {
+    const fs::path start = waiting.extract(waiting.begin()).value();
+    if (!isNew(start)) continue;
+    for (fs::recursive_directory_iterator entry(start), end; entry != end; ++entry) {
+      const fs::path& path = entry->path();
+      std::error_code ignored;
+      // Such as .git and .venv, which holds ONNX's own test models.
+      const bool isHidden = path.filename().string().starts_with('.');
+      if (!entry->is_directory(ignored)) {
+        if (!isHidden && (path.extension() == ".onnx" || path.extension() == ".onnxtxt")) found.insert(path);
+      } else if (!isHidden && entry->is_symlink()) {
+        waiting.insert(path);
+      } else if (isHidden || !isNew(path)) {
+        entry.disable_recursion_pending();
+      }
+    }
+  }
+  return found;
+}
 
 Problem problemFrom(const Error& error, const fs::path& model, std::string remedy) {
   const bool elsewhere = !error.file().empty() && error.file() != model.string();

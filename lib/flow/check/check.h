@@ -45,6 +45,8 @@ struct CheckOptions {
 void shareNames(CheckOptions& options);
 
 std::vector<std::string> skippableChecks();
+/// The .onnx and .onnxtxt files in a folder and below it, without hidden ones.
+std::set<std::filesystem::path> modelsUnder(const std::filesystem::path& folder);
 
 /// A model's faults are part of the result. It throws BadInput only for a wrong call, such as a path that is not there.
 CheckResult check(const CheckOptions& options);

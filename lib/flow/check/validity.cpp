@@ -34,6 +34,7 @@ void addInferenceFaults(LoadedModel& loaded, CheckOutcome& outcome) {
     try {
       inferInPlace(*node, &onnxSchemas());
     } catch (const Error& error) {
+      if (error.kind() != Error::Kind::BadInput) continue;
       outcome.problems.push_back(problemFrom(error, loaded.path, kShapeRemedy));
     }
   }
@@ -114,7 +115,9 @@ void checkShapes(CheckSubject& subject, CheckOutcome& outcome) {
   } catch (const Error& error) {
     // Our own inference follows sizes further than ONNX's; where that has objected, it would only repeat it.
     if (outcome.problems.empty()) addInferenceFaults(subject.loaded, outcome);
-    if (outcome.problems.empty()) outcome.problems.push_back(problemFrom(error, subject.loaded.path, kShapeRemedy));
+    if (!outcome.problems.empty()) return;
+    if (error.kind() != Error::Kind::BadInput) throw;
+    outcome.problems.push_back(problemFrom(error, subject.loaded.path, kShapeRemedy));
   }
   // What broke ONNX's inference is most often the fault that ours has just named.
   if (!breakdown || !outcome.problems.empty()) return;

@@ -91,12 +91,15 @@ std::string nodeDifference(const Node* const& a, const Node* const& b) {
   };
   if (domainLabel(a->domain()) != domainLabel(b->domain()))
     add("domain", domainLabel(a->domain()), domainLabel(b->domain()));
+  std::map<std::string_view, const Attribute*> unmatched;
+  for (const Attribute& now : b->attributes().all()) unmatched.emplace(now.name, &now);
   for (const Attribute& old : a->attributes().all()) {
-    const Attribute* now = b->attributes().find(old.name);
+    const auto match = unmatched.extract(old.name);
+    const Attribute* now = match ? match.mapped() : nullptr;
     if (!sameAttribute(old, now)) add(old.name, attributeText(&old), attributeText(now));
   }
   for (const Attribute& now : b->attributes().all()) {
-    if (!a->attributes().has(now.name)) add(now.name, "none", attributeText(&now));
+    if (unmatched.contains(now.name)) add(now.name, "none", attributeText(&now));
   }
   for (size_t i = 0; i < std::max(a->inputCount(), b->inputCount()); ++i) {
     const std::string from = nameOf(a->inputIf(i)), to = nameOf(b->inputIf(i));

@@ -31,13 +31,13 @@ std::string pinInputs(Model& model, const std::map<std::string, Shape>& shapes) 
   if (shapes.empty() && std::none_of(inputs.begin(), inputs.end(), isDynamic)) return "";
   InputOptions options;
   options.shapes = shapes;
-  const Feed feed = makeSamples(model, options).front().feed;
+  const std::map<std::string, Shape> chosen = generatedShapes(model, options);
   SurgeryOptions surgery;
   std::vector<std::string> pinned;
   for (const Value* input : inputs) {
-    const auto found = feed.find(input->name());
-    if (!isDynamic(input) || found == feed.end()) continue;
-    pinned.push_back(cat(input->name(), '=', surgery.inputShapes[input->name()] = found->second.tensor.shape()));
+    const auto found = chosen.find(input->name());
+    if (!isDynamic(input) || found == chosen.end()) continue;
+    pinned.push_back(cat(input->name(), '=', surgery.inputShapes[input->name()] = found->second));
   }
   applySurgery(model, surgery, &onnxSchemas());
   inferFacts(model, &onnxSchemas());

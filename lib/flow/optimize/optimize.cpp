@@ -4,8 +4,8 @@
 
 #include "core/base/stopwatch.h"
 #include "flow/optimize/bisect.h"
-#include "io/onnx/call_graph.h"
 #include "io/onnx/onnx_library.h"
+#include "io/onnx/opset_conflict.h"
 #include "passes/engine/rewrite.h"
 
 namespace onnxfold {
@@ -49,6 +49,7 @@ class Optimization {
   }
 
   OptimizeResult run() {
+    if (options_.progress) options_.progress("preparing", 0, 0);
     prepareOriginal();
     const bool verifies = options_.verification != Verification::Skip;
     Model start = verifies || options_.beforeCommit ? original_.model.clone() : std::move(original_.model);

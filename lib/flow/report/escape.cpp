@@ -8,9 +8,13 @@ namespace onnxfold::report {
 namespace {
 
 void replaceAll(std::string& text, std::string_view from, std::string_view to) {
-  for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {
-    text.replace(at, from.size(), to);
+  std::string result;
+  size_t done = 0;
+  for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, done)) {
+    result.append(text, done, at - done).append(to);
+    done = at + from.size();
   }
+  if (done > 0) text = result.append(text, done);
 }
 
 bool isWordLetter(char letter) { return std::isalnum(static_cast<unsigned char>(letter)) != 0; }
@@ -23,8 +27,8 @@ bool isMarkdownSyntax(std::string_view text, size_t at) {
     case ':': return after != ' ';
     case '.':
     case ')':
-      return text.substr(0, at).ends_with("www") ||
-             (at > 0 && text.find_first_not_of("0123456789") == at && after == ' ');
+      return text.substr(0, at).ends_with("www") || (after == ' ' && before >= '0' && before <= '9' &&
+                                                     text.find_last_not_of("0123456789", at - 1) == text.npos);
     case '-':
     case '+':
     case '=': return at == 0 && (after == ' ' || after == text[at]);

@@ -98,12 +98,14 @@ class TerminalWriter {
       for (const std::string& title : table.header) rows.back().emplace_back(title, Tone::Faint);
     }
     rows.insert(rows.end(), table.rows.begin(), table.rows.begin() + static_cast<ptrdiff_t>(shown));
+    // A longer cell juts out, so that one endless name does not widen every row.
+    constexpr size_t kWidestColumn = 500;
     std::vector<size_t> widths(table.alignment.size());
     for (Row& row : rows) {
       for (size_t i = 0; i < row.size(); ++i) {
         row[i].text = escapeTerminal(row[i].text);
         if (!style_.everything && i + 1 < widths.size()) row[i].text = shortened(row[i].text);
-        widths.at(i) = std::max(widths.at(i), columns(row[i].text));
+        widths.at(i) = std::max(widths.at(i), std::min(columns(row[i].text), kWidestColumn));
       }
     }
     for (const Row& row : rows) tableRow(row, table.alignment, widths, indent);
@@ -112,7 +114,7 @@ class TerminalWriter {
   void tableRow(const Row& row, const std::string& alignment, const std::vector<size_t>& widths, size_t indent) {
     std::string text(indent, ' ');
     for (size_t i = 0, column = indent; i < row.size(); column += widths[i++] + 2) {
-      const std::string gap(widths[i] - columns(row[i].text), ' ');
+      const std::string gap(widths[i] - std::min(widths[i], columns(row[i].text)), ' ');
       const bool wraps = i + 1 == widths.size() && alignment[i] == 'l';
       const std::string cell =
           paint(wraps ? wrapped(row[i].text, column, style_.width) : row[i].text, colourOf(row[i].tone));

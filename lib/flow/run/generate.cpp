@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "core/base/checked.h"
 #include "core/base/hash.h"
@@ -33,17 +35,24 @@ constexpr std::array<Style, 8> kStyles = {{
     {1, 1, 1, 0, 1, true},
 }};
 
+/// Later attempts exist to find sizes that the graph accepts, and several long axes of one input multiply.
+constexpr int64_t kMostElementsOfRetry = 1 << 26;
+
+struct DimHash {
+  size_t operator()(const Dim& dim) const { return dim.hash(); }
+};
+
 /// Whether an output's size depends on the data, as that of speech does.
 bool growsWithData(const Graph& graph) {
-  Dims given;
+  std::unordered_set<Dim, DimHash> given;
   for (const Value* input : graph.inputs()) {
-    for (const Dim& dim : input->shape().value_or(Dims())) given.push_back(dim);
+    for (const Dim& dim : input->shape().value_or(Dims())) given.insert(dim);
   }
   for (const Value* output : graph.outputs()) {
     if (!output->shape()) return true;
     for (const Dim& dim : *output->shape()) {
       for (const Dim& symbol : symbolsIn(dim)) {
-        if (std::count(given.begin(), given.end(), symbol) == 0) return true;
+        if (!given.contains(symbol)) return true;
       }
     }
   }
@@ -58,8 +67,11 @@ bool hasTokenInput(const Graph& graph) {
 
 class Generator {
  public:
-  Generator(const InputOptions& options, int attempt, bool fewTokens)
-      : options_(options), attempt_(attempt), fewTokens_(fewTokens), style_(kStyles[attempt % kStyles.size()]) {}
+  Generator(const Graph& graph, const InputOptions& options, int attempt)
+      : options_(options),
+        attempt_(attempt),
+        fewTokens_(hasTokenInput(graph) && growsWithData(graph)),
+        style_(kStyles[attempt % kStyles.size()]) {}
 
   /// Makes generated inputs agree with a given one.
   void adopt(const Value& input, const Shape& shape) {
@@ -77,12 +89,14 @@ class Generator {
     Shape shape;
     for (const Dim& dim : *input.shape()) {
       const size_t axis = shape.size();
-      const auto bound =
-          std::find_if(sizes_.begin(), sizes_.end(), [&](const auto& entry) { return entry.first == dim; });
+      const auto bound = sizes_.find(dim);
       shape.push_back(dim.isConstant()        ? dim.value()
                       : bound != sizes_.end() ? bound->second
                                               : bind(dim, choose(input, axis, wish), axis));
     }
+    if (attempt_ > 1 && options_.shapes.empty() && !input.facts().staticShape())
+      require(elementCount(shape) <= kMostElementsOfRetry, "input ", quote(input.name()), " would be too large at ",
+              shape);
     return shape;
   }
 
@@ -110,7 +124,7 @@ class Generator {
 
  private:
   int64_t bind(const Dim& dim, int64_t size, size_t axis) {
-    sizes_.emplace_back(dim, size);
+    sizes_.emplace(dim, size);
     if (axis > 0 && size > 0) shortestLength_ = std::min(shortestLength_.value_or(size), size);
     return size;
   }
@@ -182,7 +196,7 @@ class Generator {
   int attempt_;
   bool fewTokens_;
   Style style_;
-  std::vector<std::pair<Dim, int64_t>> sizes_;
+  std::unordered_map<Dim, int64_t, DimHash> sizes_;
   std::optional<int64_t> shortestLength_;
   size_t named_ = 0;
 };
@@ -191,9 +205,9 @@ template <class Map>
 void requireKnownInputs(const Map& byName, const Graph& graph) {
   Strings names;
   for (const Value* input : graph.inputs()) names.push_back(input->name());
+  const std::unordered_set<std::string_view> known(names.begin(), names.end());
   for (const auto& [name, unused] : byName) {
-    if (std::find(names.begin(), names.end(), name) == names.end())
-      badInput("the model has no input ", quote(name), didYouMean(name, names));
+    if (!known.contains(name)) badInput("the model has no input ", quote(name), didYouMean(name, names));
   }
 }
 
@@ -212,14 +226,12 @@ std::string labelOf(const Feed& feed) {
   return cat(parts.empty() ? "" : ": ", join(parts, " "), feed.size() > kMostShown ? " ..." : "");
 }
 
-}  // namespace
-
-Sample generateSample(const Model& model, const InputOptions& options, int attempt, Feed given) {
-  const Graph& graph = *model.graph;
+/// The inputs that are to be generated, with their shapes.
+std::vector<std::pair<const Value*, Shape>> chooseShapes(const Graph& graph, const InputOptions& options, int attempt,
+                                                         const Feed& given, Generator& generator) {
   requireKnownInputs(options.shapes, graph);
   requireKnownInputs(options.ranges, graph);
   requireKnownInputs(given, graph);
-  Generator generator(options, attempt, growsWithData(graph) && hasTokenInput(graph));
   for (const Value* input : graph.inputs()) {
     const auto datum = given.find(input->name());
     const auto shape = options.shapes.find(input->name());
@@ -237,6 +249,22 @@ Sample generateSample(const Model& model, const InputOptions& options, int attem
       unsupported("input ", quote(input->name()), " is no tensor or sequence");
     missing.emplace_back(input, !input->shape() && !input->facts().isTensor() ? Shape{3} : generator.shapeFor(*input));
   }
+  return missing;
+}
+
+}  // namespace
+
+std::map<std::string, Shape> generatedShapes(const Model& model, const InputOptions& options) {
+  Generator generator(*model.graph, options, 0);
+  std::map<std::string, Shape> shapes;
+  for (const auto& [input, shape] : chooseShapes(*model.graph, options, 0, {}, generator))
+    shapes[input->name()] = shape;
+  return shapes;
+}
+
+Sample generateSample(const Model& model, const InputOptions& options, int attempt, Feed given) {
+  Generator generator(*model.graph, options, attempt);
+  const auto missing = chooseShapes(*model.graph, options, attempt, given, generator);
   for (const auto& [input, shape] : missing) {
     const ValueKind kind = input->facts().kind;
     Datum datum = generator.fill(*input, shape, 0);

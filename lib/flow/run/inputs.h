@@ -35,5 +35,7 @@ std::vector<Sample> makeSamples(const Model& model, const InputOptions& options)
 /// Generated inputs that the graph accepts. `attempt` picks the sizes of dynamic dimensions: 0 gives those of
 /// `options.shapes` or usual ones, 1 and up other and odd ones. Inputs in `given` are kept.
 Sample generateSample(const Model& model, const InputOptions& options, int attempt, Feed given = {});
+/// The shapes that attempt 0 would give, by input name, without making a tensor.
+std::map<std::string, Shape> generatedShapes(const Model& model, const InputOptions& options);
 
 }  // namespace onnxfold

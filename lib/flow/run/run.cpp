@@ -34,10 +34,21 @@ bool fitsNpy(const Datum& datum) {
   return datum.isTensor() && datum.tensor.type() < ElementType::BFloat16;
 }
 
+void requireSpared(const LoadedModel& loaded, const std::filesystem::path& output) {
+  std::error_code missing;
+  const std::filesystem::path file = std::filesystem::canonical(output, missing);
+  if (missing) return;
+  require(std::ranges::count(loaded.dataFiles, file) == 0, "its weights lie in ", printable(output.string()),
+          ", where an output would go");
+  require(file != std::filesystem::canonical(loaded.path, missing), "an output would overwrite it");
+}
+
 void writeOutputs(const LoadedModel& loaded, const std::vector<Datum>& data, const std::filesystem::path& folder,
                   OutputFormat format, std::vector<OutputSummary>& summaries) {
   const bool npy = format == OutputFormat::Npy;
+  const auto fileOf = [&](size_t index) { return folder / cat("output_", index, npy ? ".npy" : ".pb"); };
   for (size_t i = 0; i < summaries.size(); ++i) {
+    requireSpared(loaded, fileOf(i));
     if (npy && !fitsNpy(data[i])) {
       unsupported("a .npy file cannot hold the output ", quote(summaries[i].name), " (", summaries[i].type,
                   "); use --output-format pb");
@@ -47,9 +58,7 @@ void writeOutputs(const LoadedModel& loaded, const std::vector<Datum>& data, con
   std::filesystem::create_directories(folder, failure);
   namingFile(folder, [&] { require(!failure, "cannot make the folder: ", failure.message()); });
   for (size_t i = 0; i < summaries.size(); ++i) {
-    const std::filesystem::path file = folder / cat("output_", i, npy ? ".npy" : ".pb");
-    const bool holdsWeights = std::ranges::count(loaded.dataFiles, std::filesystem::canonical(file, failure)) > 0;
-    require(!holdsWeights, "its weights lie in ", printable(file.string()), ", where an output would go");
+    const std::filesystem::path file = fileOf(i);
     if (npy) {
       writeNpy(file, data[i].tensor);
     } else {

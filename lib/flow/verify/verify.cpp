@@ -146,6 +146,7 @@ VerifyStatus decide(const LoadedModel& first, const LoadedModel& second, const V
 VerifyResult verify(LoadedModel& first, LoadedModel& second, const VerifyOptions& options) {
   constexpr std::array<std::string_view, 4> kBackends = {"cpu", "opencl", "reference", "onnxruntime"};
   const Stopwatch watch;
+  if (options.progress) options.progress("verifying", 0, 0);
   VerifyOptions complete = options;
   if (complete.runtime.schemas == nullptr) complete.runtime.schemas = &onnxSchemas();
   complete.runtime.seed = options.inputs.seed;

@@ -14,12 +14,27 @@ std::string firstLine(std::string_view message) {
   return printable(message.substr(0, message.find('\n')).substr(0, 500));
 }
 
-/// ONNX names only nodes that have a name.
-void labelNodes(onnx::GraphProto& graph) {
+/// ONNX would compute with the -1 that some exporters write for an unknown size.
+void forgetNegativeSizes(onnx::TypeProto& type) {
+  if (type.has_sequence_type()) forgetNegativeSizes(*type.mutable_sequence_type()->mutable_elem_type());
+  if (type.has_optional_type()) forgetNegativeSizes(*type.mutable_optional_type()->mutable_elem_type());
+  if (!type.tensor_type().has_shape()) return;
+  for (auto& dim : *type.mutable_tensor_type()->mutable_shape()->mutable_dim()) {
+    if (dim.dim_value() < 0) dim.clear_dim_value();
+  }
+}
+
+void prepareForOnnx(onnx::GraphProto& graph) {
+  for (auto* values : {graph.mutable_input(), graph.mutable_output(), graph.mutable_value_info()}) {
+    for (onnx::ValueInfoProto& value : *values) {
+      if (value.has_type()) forgetNegativeSizes(*value.mutable_type());
+    }
+  }
   for (onnx::NodeProto& node : *graph.mutable_node()) {
+    // ONNX names only nodes that have a name.
     if (node.name().empty() && node.output_size() > 0) node.set_name(node.output(0));
     for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_g()) labelNodes(*attribute.mutable_g());
+      if (attribute.has_g()) prepareForOnnx(*attribute.mutable_g());
     }
   }
 }
@@ -86,7 +101,7 @@ std::vector<OnnxFinding> checkWithOnnx(const Model& model, bool inferShapes) {
   std::vector<Tensor> weights;
   onnx::ModelProto proto;
   exportModel(copy, proto, {.weights = &weights, .keepSparse = false});
-  labelNodes(*proto.mutable_graph());
+  prepareForOnnx(*proto.mutable_graph());
 
   std::vector<OnnxFinding> findings;
   checkNodes(proto, findings);

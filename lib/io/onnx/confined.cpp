@@ -3,7 +3,7 @@
 #include <onnx/defs/schema.h>
 
 #include "core/base/child_process.h"
-#include "io/onnx/call_graph.h"
+#include "core/ir/call_graph.h"
 
 namespace onnxfold {
 

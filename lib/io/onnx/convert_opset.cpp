@@ -6,6 +6,8 @@
 #include <unordered_map>
 
 #include "core/base/error.h"
+#include "core/infer/infer.h"
+#include "core/ir/names.h"
 #include "io/onnx/confined.h"
 #include "io/onnx/onnx_library.h"
 #include "io/onnx/proto.h"
@@ -42,6 +44,24 @@ std::vector<Value*> valuesOf(Graph& root) {
     }
   }
   return values;
+}
+
+/// The converter picks its rewrites by the declared shapes, which may be stale, so it is told only what is proved.
+Model withProvedShapes(const Model& model) {
+  Model proved = model.clone();
+  inferFacts(proved, &onnxSchemas());
+  for (Value* value : valuesOf(*proved.graph)) {
+    const bool isOfBody = value->graph() != proved.graph.get() && (value->isGraphInput() || value->isGraphOutput());
+    if (isOfBody || (value->declaration && value->declaration->facts.kind == ValueKind::Other)) continue;
+    const bool isKnown = value->type() != ElementType::Undefined && value->facts().kind != ValueKind::Other;
+    value->declaration = isKnown ? std::make_shared<Declaration>(Declaration{value->facts(), {}}) : nullptr;
+  }
+  for (const Function& function : proved.functions) {
+    for (Value* value : valuesOf(*function.body)) {
+      if (value->graph() == function.body.get()) value->declaration = nullptr;
+    }
+  }
+  return proved;
 }
 
 /// The converter drops doc strings and metadata, and writes the shapes that it inferred over the declared ones.
@@ -110,7 +130,10 @@ Model convertOpset(const Model& model, int opset) {
   std::vector<Tensor> weights;
   onnx::ModelProto proto;
   original.irVersion = std::max(original.irVersion, lowestIrVersion(opset));
-  exportModel(original, proto, {.weights = &weights, .keepSparse = false});
+  // Declarations find their way back by name, so the names must be final.
+  makeNamesUnique(*original.graph);
+  Model proved = withProvedShapes(original);
+  exportModel(proved, proto, {.weights = &weights, .keepSparse = false});
   Model converted;
   try {
     const auto convert = [&] { return convertedBytes(proto, opset); };

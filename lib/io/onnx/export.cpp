@@ -129,7 +129,14 @@ class Exporter {
     onnx::TensorProto& proto = *graph.add_initializer();
     if (!wasSparse) parseMessage(value.opaque, proto);
     proto.set_name(value.name());
-    writeTensor(*value.initializer(), proto, options_.weights);
+    // A few bytes of a sparse list of indices could otherwise put a MiB into the message.
+    constexpr size_t kLargestDenseList = 1024;
+    const Tensor& tensor = *value.initializer();
+    if (wasSparse && options_.weights != nullptr && tensor.byteSize() > kLargestDenseList) {
+      writeStub(tensor, proto, *options_.weights);
+    } else {
+      writeTensor(tensor, proto, options_.weights);
+    }
   }
 
   void write(const Attribute& attribute, AttributeProto& proto) const {

@@ -6,7 +6,7 @@
 
 #include "core/base/error.h"
 #include "core/base/limits.h"
-#include "io/onnx/call_graph.h"
+#include "core/ir/call_graph.h"
 #include "io/onnx/proto.h"
 
 namespace onnxfold {
@@ -402,7 +402,7 @@ Model importModel(onnx::ModelProto& proto, const WeightReader& weights, std::vec
   model.graph = importer.graph(*proto.mutable_graph(), nullptr);
   model.graph->sort();
   for (onnx::FunctionProto& function : *proto.mutable_functions()) {
-    model.functions.push_back(importer.function(function));
+    model.functions.add(importer.function(function));
   }
   checkCallGraph(model);
   if (importer.sawUseBeforeDefinition()) {

@@ -31,6 +31,7 @@ Tensor readTensor(const onnx::TensorProto& proto, const WeightReader& weights);
 void clearElements(onnx::TensorProto& proto);
 /// Sets type, shape and elements. With a table, a weight goes there and leaves a stub.
 void writeTensor(const Tensor& tensor, onnx::TensorProto& proto, std::vector<Tensor>* weights = nullptr);
+void writeStub(const Tensor& tensor, onnx::TensorProto& proto, std::vector<Tensor>& weights);
 /// The dense form.
 Tensor readSparseTensor(const onnx::SparseTensorProto& proto, const WeightReader& weights);
 

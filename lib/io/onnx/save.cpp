@@ -57,12 +57,23 @@ fs::path dataPath(const fs::path& destination, int number) {
 
 /// OUT.data, unless the source model still needs that name once the destination is replaced.
 fs::path chooseDataPath(const fs::path& destination, const LoadedModel* source) {
-  const bool sourceStays =
-      source != nullptr && entry(source->path) != entry(destination) && target(source->path) != entry(destination);
+  const bool sourceStays = source != nullptr && target(source->path) != entry(destination);
   for (int number = 0;; ++number) {
     fs::path path = dataPath(destination, number);
     if (!sourceStays || (!isDataOf(source, path) && target(path) != target(source->path))) return path;
   }
+}
+
+/// The text is built in memory and parsed back, which takes many times the bytes of the weights.
+void requireRoomForText(Model& model) {
+  constexpr uint64_t kGrowth = 16;
+  uint64_t dense = 0;
+  for (const Graph* graph : allGraphs(*model.graph)) {
+    for (const Value* value : graph->initializers()) dense += value->initializer()->byteSize();
+  }
+  const uint64_t bytes = std::max(dense, savedSize(model));
+  if (bytes > std::min(availableMemory() / kGrowth, kLargestMessage))
+    unsupported("at ", formatBytes(bytes), " the model is too large to be text in this memory; write .onnx instead");
 }
 
 fs::path unusedDataPath(const fs::path& destination) {
@@ -78,6 +89,7 @@ struct StagedModel::State {
 
   void writeText(Model& source, const SaveOptions& options) {
     if (options.externalData == ExternalData::Always) unsupported("a model in text form cannot have external data");
+    requireRoomForText(source);
     const std::string text = printModel(source);
     try {
       parseModel(text);

@@ -88,6 +88,11 @@ bool staysInMessage(const Tensor& tensor) {
   return tensor.byteSize() < (isIndexList ? 1 << 20 : 256);
 }
 
+void writeTypeAndShape(const Tensor& tensor, onnx::TensorProto& proto) {
+  proto.set_data_type(static_cast<int32_t>(tensor.type()));
+  proto.mutable_dims()->Assign(tensor.shape().begin(), tensor.shape().end());
+}
+
 /// The row-major place of each value of a sparse tensor.
 Ints sparsePlaces(const Tensor& indices, const Shape& shape, int64_t count) {
   const bool isFlat = indices.shape() == Shape{count};
@@ -161,17 +166,21 @@ void clearElements(onnx::TensorProto& proto) {
   proto.clear_data_location();
 }
 
+void writeStub(const Tensor& tensor, onnx::TensorProto& proto, std::vector<Tensor>& weights) {
+  writeTypeAndShape(tensor, proto);
+  proto.set_data_location(onnx::TensorProto::EXTERNAL);
+  onnx::StringStringEntryProto& entry = *proto.add_external_data();
+  entry.set_key("location");
+  entry.set_value(stubLocation(weights.size()));
+  weights.push_back(tensor);
+}
+
 void writeTensor(const Tensor& tensor, onnx::TensorProto& proto, std::vector<Tensor>* weights) {
-  proto.set_data_type(static_cast<int32_t>(tensor.type()));
-  proto.mutable_dims()->Assign(tensor.shape().begin(), tensor.shape().end());
+  writeTypeAndShape(tensor, proto);
   if (tensor.type() == ElementType::String) {
     for (const std::string& text : tensor.strings()) proto.add_string_data(text);
   } else if (weights != nullptr && !staysInMessage(tensor)) {
-    proto.set_data_location(onnx::TensorProto::EXTERNAL);
-    onnx::StringStringEntryProto& entry = *proto.add_external_data();
-    entry.set_key("location");
-    entry.set_value(stubLocation(weights->size()));
-    weights->push_back(tensor);
+    writeStub(tensor, proto, *weights);
   } else {
     std::string& raw = *proto.mutable_raw_data();
     tensor.stream([&](auto piece) { raw.append(reinterpret_cast<const char*>(piece.data()), piece.size()); });

@@ -1,0 +1,52 @@
+// Small files that stand for much: by their functions, their strings or their declared sizes.
+#include "tests/cli/workspace.h"
+
+namespace onnxfold {
+namespace {
+
+constexpr const char* kHeader = R"(<ir_version: 10, opset_import: ["" : 20, "my" : 1]>)";
+constexpr const char* kFunctionHeader = R"( <domain: "my", opset_import: ["" : 20, "my" : 1]> )";
+
+}  // namespace
+
+TEST_CASE("a tree of calls that memory cannot hold is neither run nor inlined") {
+  const Workspace space;
+  std::string text =
+      cat(kHeader, "g (float[1] x) => (float[1] y) { y = my.F16(x) }", kFunctionHeader, "F0 (a) => (b) { b = Sin(a) }");
+  for (int i = 1; i <= 16; ++i)
+    text += cat(kFunctionHeader, "F", i, " (a) => (b) { t = my.F", i - 1, "(a)  b = my.F", i - 1, "(t) }");
+  space.write("m.onnxtxt", text);
+  CHECK(space.expect(3, "ONNXFOLD_MEMORY_MIB=64 onnxfold run m.onnxtxt").says("expand to 196607 nodes"));
+  CHECK(space.expect(0, "ONNXFOLD_MEMORY_MIB=64 onnxfold optimize m.onnxtxt -o o.onnxtxt").says("Unverified"));
+  CHECK(contains(space.read("o.onnxtxt"), "my.F16"));
+}
+
+TEST_CASE("strings count towards the limit on memory") {
+  const Workspace space;
+  std::string nodes;
+  for (int i = 0; i < 40; ++i) nodes += cat(" s", i + 1, " = StringConcat(s", i, ", s", i, ")");
+  space.write("m.onnxtxt", cat(kHeader, "g (string[1] s0) => (string[1] s40) {", nodes, " }"));
+  CHECK(space.expect(3, "ONNXFOLD_MEMORY_MIB=64 onnxfold run m.onnxtxt").says("exceed the limit of 64"));
+}
+
+TEST_CASE("a model that is too large for text is refused before any is made") {
+  const Workspace space;
+  space.writeGraph("m.onnxtxt", R"((float[4000000] x) => (float[4000000] y)
+      <float[4000000] w = ["location": "w.bin"]> { y = Sub(w, x) })");
+  space.expect(0, "truncate -s 16000000 w.bin");
+  CHECK(space.expect(3, "ONNXFOLD_MEMORY_MIB=64 onnxfold optimize m.onnxtxt -o o.onnxtxt").says("write .onnx"));
+}
+
+TEST_CASE("inspect counts FLOPs at sizes that no memory holds") {
+  const Workspace space;
+  space.writeGraph("m.onnxtxt", "(float[N,1000000] x) => (float[N,1000000] y) { y = Relu(x) }");
+  CHECK(space.expect(0, "onnxfold inspect m.onnxtxt --test-shape x:1000000,1000000").says("x=[1000000,1000000]"));
+}
+
+TEST_CASE("check gives a limit the status that other commands give it") {
+  const Workspace space;
+  space.writeGraph("m.onnxtxt", "(float[1] x, int64[33] s) => (int64 y) { t = Reshape(x, s)  y = Size(t) }");
+  CHECK(space.expect(3, "onnxfold check m.onnxtxt").says("limit of 32"));
+}
+
+}  // namespace onnxfold
