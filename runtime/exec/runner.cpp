@@ -36,6 +36,21 @@ Operands resultsOf(const Graph& graph, const Strings& taps) {
   return results;
 }
 
+/// The bodies of calls. One that was passed a graph reads values of its caller's body, so the youngest must go first.
+class CalledBodies {
+ public:
+  CalledBodies() = default;
+  CalledBodies(const CalledBodies&) = delete;
+  ~CalledBodies() {
+    while (!bodies_.empty()) bodies_.pop_back();
+  }
+
+  const Graph* keep(std::unique_ptr<Graph> body) { return bodies_.emplace_back(std::move(body)).get(); }
+
+ private:
+  std::vector<std::unique_ptr<Graph>> bodies_;
+};
+
 /// Runs a graph as plans, with single nodes between them where a size depends on data.
 /// The reference backend makes no plans.
 class ModelRunner final : public Runner, public RunContext {
@@ -165,9 +180,10 @@ class ModelRunner final : public Runner, public RunContext {
     for (const Held& input : inputs) {
       if (function == nullptr) signature += describe(facts.emplace_back(Facts::of(input.datum)));
     }
-    std::unique_ptr<Graph>& body = calls_[{&node, signature}];
-    if (body == nullptr && function != nullptr) body = instantiate(*function, node);
-    if (body == nullptr && options_.schemas != nullptr) body = options_.schemas->functionBody(OpView(node, facts));
+    const Graph*& body = calls_[{&node, signature}];
+    if (body == nullptr && function != nullptr) body = called_.keep(instantiate(*function, node));
+    if (body == nullptr && options_.schemas != nullptr)
+      body = called_.keep(options_.schemas->functionBody(OpView(node, facts)));
     if (body == nullptr) unsupported(whyUnsupported(node, model_, nullptr));
     auto formal = body->inputs().begin();
     for (size_t i = 0; i < inputs.size() && formal != body->inputs().end(); ++i) {
@@ -190,7 +206,8 @@ class ModelRunner final : public Runner, public RunContext {
   WeightStore weights_;
   FoldCache folds_;
   std::optional<PlanContext> planning_;
-  std::map<std::pair<const Node*, std::string>, std::unique_ptr<Graph>> calls_;
+  CalledBodies called_;
+  std::map<std::pair<const Node*, std::string>, const Graph*> calls_;
   GraphProgram main_;
   std::unordered_map<const Graph*, GraphProgram> bodies_;
   Scope scope_;
