@@ -38,6 +38,16 @@ const Value& stackSlices(Operands slices, Patch& patch) {
   return slices.size() == 1 ? *slices[0] : patch.add(Op::Concat, slices, AxisParams{0});
 }
 
+/// Each copy of an inner Loop or call would have a budget of its own, so it must go first and show the body's true
+/// size. The exception is an innermost Loop that counts to the outer one's trip number, and so cannot go first.
+bool couldMultiply(const Node& inner, const Graph& body, const Model& model) {
+  const auto expands = [&](const Node* node) { return node->is(Op::Loop) || model.findFunction(*node) != nullptr; };
+  if (!inner.is(Op::Loop) || !inner.hasInput(0) || &throughIdentities(inner.input(0)) != body.inputs()[0])
+    return expands(&inner);
+  return std::ranges::any_of(inner.subgraphs(),
+                             [&](const Graph* own) { return std::ranges::any_of(allNodes(*own), expands); });
+}
+
 Outcome unrollLoop(const Node& loop, Patch& patch) {
   const auto params = read<LoopParams>(loop);
   const std::optional<int64_t> trips = tripCount(loop, *params.body);
@@ -47,9 +57,9 @@ Outcome unrollLoop(const Node& loop, Patch& patch) {
   if (*trips > kMostTrips || (*trips - 1) * std::ssize(inner) > kMostNodes) {
     return miss(loop, cat(*trips, " copies of its body would be too many nodes"));
   }
-  // Each copy of an inner Loop would have a budget of its own. Once that is unrolled, this one's true size shows.
-  if (*trips > 1 && std::ranges::any_of(inner, [](const Node* node) { return node->is(Op::Loop); }))
-    return miss(loop, "its body holds another Loop");
+  const auto mustGoFirst = [&](const Node* node) { return couldMultiply(*node, *params.body, patch.model()); };
+  if (*trips > 1 && std::ranges::any_of(inner, mustGoFirst))
+    return miss(loop, "its body holds another Loop, or a call");
   const std::unique_ptr<Graph> body = sortedCopy(*params.body);
   Splicer splicer(patch);
   ValueMap map;

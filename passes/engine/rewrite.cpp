@@ -50,11 +50,6 @@ void dropUncalledFunctions(Model& model) {
   model.functions = std::move(kept);
 }
 
-/// A rule may look from a subgraph into the graphs around it, so those count too.
-bool hasOnlyValidNodes(const Graph& graph) {
-  return !graph.hasRefusedNode && (graph.owner() == nullptr || hasOnlyValidNodes(*graph.owner()->graph()));
-}
-
 class Engine final : public Rewriter {
  public:
   Engine(Model& model, const RewriteOptions& options)

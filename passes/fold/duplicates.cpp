@@ -2,6 +2,7 @@
 #include <unordered_map>
 
 #include "core/base/hash.h"
+#include "core/infer/infer.h"
 #include "core/ops/op_info.h"
 #include "passes/fold/fold.h"
 
@@ -107,7 +108,10 @@ void mergeWeights(const Graph& graph, Rewriter& rewriter) {
     const auto twin =
         std::find_if(alike.begin(), alike.end(), [&](const Value* first) { return sameValue(first, value); });
     if (twin != alike.end()) {
-      rewriter.attempt("equal-weights", *value->uses()[0].node, [&](Patch& patch) {
+      const auto root =
+          std::ranges::find_if(value->uses(), [](const Use& use) { return hasOnlyValidNodes(*use.graph); });
+      if (root == value->uses().end()) continue;
+      rewriter.attempt("equal-weights", *root->node, [&](Patch& patch) {
         patch.rewire(*value, **twin);
         return patch.done();
       });

@@ -128,7 +128,7 @@ class HalfConverter {
 
   void run() {
     for (Node* node : allNodes(*model_.graph)) {
-      if (staysFloat(*node)) continue;
+      if (!hasOnlyValidNodes(*node->graph()) || staysFloat(*node)) continue;
       for (const size_t index : floatInputs(*node)) node->setInput(index, &halfOf(node->input(index)));
       castResultsBack(*node);
     }

@@ -42,10 +42,8 @@ std::string obstacleIn(const Node& node, const Model& model, const Schemas* sche
 }  // namespace
 
 void requireBoundedCalls(const Model& model) {
-  // Each call keeps a body and a plan of its own. This was measured on a tree of calls.
-  constexpr uint64_t kBytesPerNode = 5 << 10;
   const int64_t nodes = model.functions.empty() ? 0 : expandedNodeCount(model);
-  if (nodes * kBytesPerNode <= availableMemory()) return;
+  if (nodes * kBytesPerCalledNode <= availableMemory()) return;
   unsupported("out of memory: its functions expand to ", nodes, " nodes, whose plans would exceed the limit of ",
               formatBytes(availableMemory()));
 }

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/base/checked.h"
+#include "core/base/memory.h"
+
 namespace onnxfold {
 namespace {
 
@@ -69,7 +72,9 @@ std::vector<ResizeTaps> resizeFilter(const ResizeParams& params, size_t axis, in
   Mapping mapping{params.coordinates, static_cast<float>(from), static_cast<float>(to)};
   mapping.scale = params.scales.empty() ? mapping.to / mapping.from : params.scales[axis];
   mapping.exactLength = params.sizes.empty() ? mapping.scale * mapping.from : mapping.to;
+  requireRoomFor(checkedMul(to, sizeof(ResizeTaps)));
   std::vector<ResizeTaps> filter;
+  filter.reserve(to);
   for (int64_t output = 0; output < to; ++output) {
     const double position = mapping.positionOf(output);
     if (from == to && mapping.scale == 1) {

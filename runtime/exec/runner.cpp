@@ -1,5 +1,6 @@
 #include "runtime/exec/runner.h"
 
+#include <list>
 #include <set>
 
 #include "core/base/hash.h"
@@ -45,10 +46,16 @@ class CalledBodies {
     while (!bodies_.empty()) bodies_.pop_back();
   }
 
-  const Graph* keep(std::unique_ptr<Graph> body) { return bodies_.emplace_back(std::move(body)).get(); }
+  const Graph* keep(std::unique_ptr<Graph> body) {
+    if (body == nullptr) return nullptr;
+    // An operator that ONNX defines as a function gets a new body for each shape, so a Loop can ask for many.
+    claims_.emplace_back(body->nodeCount() * kBytesPerCalledNode);
+    return bodies_.emplace_back(std::move(body)).get();
+  }
 
  private:
   std::vector<std::unique_ptr<Graph>> bodies_;
+  std::list<MemoryClaim> claims_;
 };
 
 /// Runs a graph as plans, with single nodes between them where a size depends on data.

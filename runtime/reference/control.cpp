@@ -18,7 +18,9 @@ bool isTrue(const Tensor& condition) {
   return condition.intAt(0) != 0;
 }
 
-void countTrip(int64_t trip) {
+/// Each trip adds a tensor to each of `stacks` lists. Those that share their elements are counted nowhere else.
+void countTrip(int64_t trip, size_t stacks) {
+  requireRoomFor(2 * trip * stacks * sizeof(Tensor));
   if (trip >= limits::kLoopTrips) unsupported("it runs more often than the limit of ", limits::kLoopTrips, " times");
 }
 
@@ -51,7 +53,7 @@ void loop(Call& call) {
   state[1] = params.counterInput(1, ElementType::Bool, !call.has(1) || isTrue(call.input(1)));
   std::vector<std::vector<Tensor>> stacked(call.outputCount() - params.carried);
   for (int64_t trip = 0; trip < trips && isTrue(tensorOf(state[1])); ++trip) {
-    countTrip(trip);
+    countTrip(trip, stacked.size());
     state[0] = params.counterInput(0, ElementType::Int64, trip);
     std::vector<Datum> results = call.context().runBody(*params.body, state);
     for (size_t i = 0; i < stacked.size(); ++i) stacked[i].push_back(tensorOf(results[params.carried + 1 + i]));
@@ -71,7 +73,7 @@ std::vector<Tensor> scanOnce(RunContext& context, const ScanParams& params, cons
   std::vector<Datum> inputs(operands.begin(), operands.end());
   std::vector<std::vector<Tensor>> stacked(params.outputs.size());
   for (int64_t step = 0; step < length; ++step) {
-    countTrip(step);
+    countTrip(step, stacked.size());
     for (size_t i = params.states; i < inputs.size(); ++i) {
       const ScanParams::Walk& walk = params.inputs[i - params.states];
       inputs[i] = sliceAt(operands[i], walk.axis, walk.reverse ? length - 1 - step : step);
@@ -96,7 +98,7 @@ void scanBatch(Call& call, const ScanParams& params) {
   const int64_t batch = call.input(1).dim(0), longest = call.input(1 + params.states).dim(1);
   std::vector<std::vector<Tensor>> entries(call.outputCount());
   for (int64_t b = 0; b < batch; ++b) {
-    countTrip(b);
+    countTrip(b, entries.size());
     const int64_t length = call.has(0) ? call.inputOfShape(0, {batch}).intAt(b) : longest;
     std::vector<Tensor> operands = call.tensors(1);
     for (size_t i = 0; i < operands.size(); ++i) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "core/ops/math_params.h"
 #include "runtime/reference/call.h"
@@ -74,10 +75,16 @@ void einsum(Call& call) {
   std::vector<Term> terms;
   terms.reserve(call.inputCount());
   for (size_t i = 0; i < call.inputCount(); ++i) terms.push_back({call.input(i), params.inputs[i]});
+  std::map<int64_t, size_t> lastUse;
+  for (size_t i = 0; i < terms.size(); ++i) {
+    for (const int64_t label : terms[i].labels) lastUse[label] = i;
+  }
   Term result = terms[0];
   for (size_t i = 1; i < terms.size(); ++i) {
     Ints needed = params.output;
-    for (size_t later = i + 1; later < terms.size(); ++later) needed = joined(needed, terms[later].labels);
+    for (const auto& [label, last] : lastUse) {
+      if (last > i) needed.push_back(label);
+    }
     result = contract(result, terms[i], needed, terms);
   }
   const Tensor sums =

@@ -21,6 +21,9 @@ class Stencil {
   void addAxis(double place, int64_t size) {
     std::swap(points_, earlier_);
     points_.clear();
+    // Each axis multiplies their number.
+    constexpr size_t kMostPoints = 1 << 12;
+    if (earlier_.size() > kMostPoints) unsupported("it interpolates over too many axes");
     const bool nearest = params_.mode == GridParams::Mode::Nearest, cubic = params_.mode == GridParams::Mode::Cubic;
     const double first = nearest ? std::nearbyint(place) : std::floor(place) - (cubic ? 1 : 0);
     for (int tap = 0; tap < (nearest ? 1 : cubic ? 4 : 2); ++tap) {

@@ -47,10 +47,13 @@ void concat(Call& call) {
   call.give(params.newAxis ? stack(items, params.axis) : concatenate(items, params.axis));
 }
 
+void countPieces(int64_t pieces) {
+  if (pieces > limits::kLoopTrips) unsupported("it makes more than the limit of ", limits::kLoopTrips, " pieces");
+}
+
 Ints equalPieces(int64_t total, int64_t piece) {
   require(piece > 0, "the size of a piece must be positive, not ", piece);
-  if (total / piece > limits::kLoopTrips)
-    unsupported("it makes more than the limit of ", limits::kLoopTrips, " pieces");
+  countPieces(total / piece);
   Ints sizes(total / piece, piece);
   if (total % piece != 0) sizes.push_back(total % piece);
   return sizes;
@@ -59,6 +62,7 @@ Ints equalPieces(int64_t total, int64_t piece) {
 void split(Call& call) {
   const auto params = call.params<SequenceParams>();
   const Tensor &x = call.input(0), sizes = call.inputOr(1, 1);
+  countPieces(sizes.size());
   std::vector<Tensor> items =
       splitAlong(x, params.axis, sizes.rank() > 0 ? sizes.toInts() : equalPieces(x.dim(params.axis), sizes.intAt(0)));
   if (!call.has(1) && !params.keepDims) {

@@ -129,6 +129,7 @@ void cosineWindow(Call& call) {
 
 void melWeightMatrix(Call& call) {
   const int64_t bands = call.integer(0), length = call.integer(1), bins = length / 2 + 1;
+  require(length >= 0, "dft_length is negative");
   const Reals weights = Reals::filled({bins, bands});
   const auto toMel = [](double hertz) { return 2595 * std::log10(1 + hertz / 700); };
   const double rate = call.real(2), low = toMel(call.real(3)),

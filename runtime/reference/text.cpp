@@ -77,6 +77,8 @@ void stringSplit(Call& call) {
   Strings parts;
   int64_t *count = counts.data(), widest = 0;
   for (const std::string& text : stringsOf(x)) {
+    // The list of parts may hold twice as many while it grows.
+    requireRoomFor(2 * (parts.size() + text.size()) * sizeof(std::string));
     const Strings own = splitText(text, params);
     parts.insert(parts.end(), own.begin(), own.end());
     widest = std::max(widest, *count++ = std::ssize(own));

@@ -21,6 +21,47 @@ TEST_CASE("a tree of calls that memory cannot hold is neither run nor inlined") 
   CHECK(contains(space.read("o.onnxtxt"), "my.F16"));
 }
 
+TEST_CASE("a long name counts in each copy of a function") {
+  const Workspace space;
+  std::string text = cat(kHeader, "g (float[1] x) => (float[1] y) { y = my.F10(x) }", kFunctionHeader,
+                         "F0 (a) => (b) { [", std::string(200'000, 'n'), "] b = Sin(a) }");
+  for (int i = 1; i <= 10; ++i)
+    text += cat(kFunctionHeader, "F", i, " (a) => (b) { t = my.F", i - 1, "(a)  b = my.F", i - 1, "(t) }");
+  space.write("m.onnxtxt", text);
+  CHECK(space.expect(3, "ONNXFOLD_MEMORY_MIB=64 onnxfold run m.onnxtxt").says("its functions expand to"));
+}
+
+TEST_CASE("what a run keeps beside elements counts towards the limit on memory") {
+  const Workspace space;
+  for (const char* nodes : {// Empty pieces.
+                            R"(s = ConstantOfShape<value = int32[1] {0}>(many)  e = Slice(x, zero, zero)
+                               q = SplitToSequence(e, s)  y = SequenceAt(q, n))",
+                            // A body for each shape.
+                            R"(y = Loop(n, "", x) <body = b (int64 i, bool c, float[1] v) => (bool c, float[1] o) {
+                               k = Add(i, one)  e = Expand(v, k)  o = CenterCropPad(e, one) }>)",
+                            // A kernel's tables.
+                            R"(r = Reshape(x, ones)  w = Expand(r, tall)  y = MaxPool<kernel_shape = [2,1]>(w))",
+                            R"(r = Reshape(x, ones)  w = Expand(r, tall)  y = Conv<auto_pad = "SAME_UPPER">(r, w))",
+                            R"(r = Reshape(x, ones)  y = Resize(r, "", "", tall))"}) {
+    space.writeGraph("m.onnxtxt",
+                     cat(R"((float[1] x) => (float[] y) <int64 n = {9000}, int64[1] zero = {0}, int64[1] one = {1},
+        int64[1] many = {900000}, int64[4] ones = {1,1,1,1}, int64[4] tall = {1,1,4000000,1}> { )",
+                         nodes, " }"));
+    CHECK(space.expect(3, "ONNXFOLD_MEMORY_MIB=64 onnxfold run m.onnxtxt").says("exceed the limit of 64"));
+  }
+}
+
+TEST_CASE("the mean of millions of numbers does not drift") {
+  const Workspace space;
+  for (const char* shape : {"1,1,1,4000000", "1,1,4000000,1"}) {
+    space.writeGraph("m.onnxtxt", cat("(float[1] x) => (float[1,1,1,1] y) <int64[4] s = {", shape,
+                                      "}> { e = Expand(x, s)  y = GlobalAveragePool(e) }"));
+    space.writeGraph("same.onnxtxt",
+                     "(float[1] x) => (float[1,1,1,1] y) <int64[4] s = {1,1,1,1}> { y = Reshape(x, s) }");
+    space.expect(0, "onnxfold verify same.onnxtxt m.onnxtxt --input-range x:0.1..0.9");
+  }
+}
+
 TEST_CASE("strings count towards the limit on memory") {
   const Workspace space;
   std::string nodes;

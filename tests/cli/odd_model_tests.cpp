@@ -43,9 +43,11 @@ TEST_CASE("an empty temporary file goes once its writer is dead") {
   const Workspace space;
   // No process has an id above 2^22, and one always has 1.
   space.write(".o.onnx.99999999-0.onnxfold-tmp", "");
+  space.write(".o.onnx.1.data.99999999-0.onnxfold-tmp", "");
   space.write(".o.onnx.1-0.onnxfold-tmp", "");
   space.expect(0, "onnxfold optimize model.onnx -o o.onnx");
   CHECK(!space.has(".o.onnx.99999999-0.onnxfold-tmp"));
+  CHECK(!space.has(".o.onnx.1.data.99999999-0.onnxfold-tmp"));
   CHECK(space.has(".o.onnx.1-0.onnxfold-tmp"));
 }
 
@@ -58,6 +60,55 @@ TEST_CASE("a function that only a default graph calls is kept") {
         y = If(c) <then_branch: graph = @b, else_branch: graph = @b> }
       <domain: "my", opset_import: ["" : 18]> Inner (a) => (b) { b = Not(a) })");
   space.expect(0, "onnxfold optimize m.onnxtxt -o o.onnx --skip inline-functions && onnxfold run o.onnx");
+}
+
+TEST_CASE("a branch that cannot run is mentioned, and stays in float") {
+  const Workspace space;
+  space.writeGraph("m.onnxtxt", R"((bool c, float[2,3] x) => (float[?,?] y) <int64[1] axes = {0}> {
+      y = If(c) <then_branch = t () => (float[?,?] a) { s = Squeeze(x, axes)  a = Unsqueeze(s, axes) },
+                 else_branch = e () => (float[?,?] b) { b = Relu(x) }> })");
+  CHECK(space.expect(0, "onnxfold optimize m.onnxtxt -o o.onnxtxt --fp16").says("subgraph of If 'y'"));
+  CHECK(contains(space.read("o.onnxtxt"), "Squeeze(x, axes)"));
+}
+
+TEST_CASE("a function's default graph is sorted, and reads none of the function's values") {
+  const Workspace space;
+  const auto writeWithDefault = [&](const char* nodes) {
+    space.write("m.onnxtxt", cat(R"(<ir_version: 10, opset_import: ["" : 18, "my" : 1]>
+        g (bool c) => (float[1] y) { y = my.F(c) } <domain: "my", opset_import: ["" : 18]>
+        F <b: graph = k () => (float[1] o) { )",
+                                 nodes, R"( }> (c) => (y) {
+          y = If(c) <then_branch: graph = @b, else_branch: graph = @b> })"));
+  };
+  writeWithDefault("o = Neg(r)  r = RandomUniform<shape = [1]>()");
+  space.expect(0, "onnxfold optimize m.onnxtxt -o o.onnx");
+  writeWithDefault("o = Cast<to = 1>(c)");
+  CHECK(space.expect(2, "onnxfold inspect m.onnxtxt").says("'c' is used but never defined"));
+}
+
+TEST_CASE("a custom operator is the same only with the same inputs, wherever it stands") {
+  const Workspace space;
+  const auto write = [&](const char* name, const char* nodes) {
+    space.write(name, cat(R"(<ir_version: 10, opset_import: ["" : 18, "my" : 1]>
+        g (float[8] x, float[8] z) => (float[8] y) <bool k = {1}> { a = Sin(z) )",
+                          nodes, " y = Add(t, a) }"));
+  };
+  write("one.onnxtxt", "t = my.Foo(x)");
+  write("two.onnxtxt", "t = my.Foo(x, z)");
+  write("gap.onnxtxt", R"(t = my.Foo(x, "", z))");
+  for (const char* pair : {"one.onnxtxt two.onnxtxt", "two.onnxtxt one.onnxtxt", "two.onnxtxt gap.onnxtxt"})
+    CHECK(space.expect(1, cat("onnxfold verify ", pair)).says("is given differ"));
+  write("inner.onnxtxt", R"(t = If(k) <then_branch = p () => (float[8] u) { u = my.Foo(x) },
+                                       else_branch = q () => (float[8] v) { v = Neg(x) }>)");
+  space.expect(0, "onnxfold verify inner.onnxtxt one.onnxtxt && onnxfold verify one.onnxtxt inner.onnxtxt");
+}
+
+TEST_CASE("an input is generated for a Loop without a trip count") {
+  const Workspace space;
+  space.writeGraph("m.onnxtxt", R"((int64 n, float[1] x) => (float[1] y) { c = Cast<to = 9>(n)
+      y = Loop("", c, x) <body = b (int64 i, bool go, float[1] v) => (bool again, float[1] o) {
+        again = Not(go)  o = Neg(v) }> })");
+  space.expect(0, "onnxfold run m.onnxtxt");
 }
 
 TEST_CASE("a data file gets a name that loaders accept") {

@@ -132,6 +132,12 @@ TEST_CASE("random expressions agree with plain arithmetic") {
   CHECK(proofs > 300);
 }
 
+TEST_CASE("broadcasts nest to any depth") {
+  Dim size = Dim::symbol("n");
+  for (int level = 0; level < 60; ++level) size = broadcast(ceilDiv(size, 2), Dim::fresh());
+  CHECK(provablyNonNegative(size));
+}
+
 TEST_CASE("threads that build a size in any order get the same one") {
   std::array<Dim, 4> sums;
   std::vector<std::thread> threads;

@@ -82,6 +82,20 @@ TEST_CASE("sizes are checked before memory is taken") {
   CHECK_THROWS_AS(allocateElements(ElementType::Float, {1'000'000, 1'000'000}), Error);
 }
 
+TEST_CASE("recipes that share their ingredients run a bounded number of times") {
+  int runs = 0;
+  Tensor tensor = Tensor::filled(ElementType::Float, {5000}, 1);
+  for (int level = 0; level < 8; ++level) {
+    tensor = Tensor::derived(ElementType::Float, {5000}, {tensor, tensor, tensor, tensor},
+                             [&runs](std::span<const Tensor> sources, std::span<std::byte> out) {
+                               ++runs;
+                               std::ranges::copy(sources[0].bytes(), out.begin());
+                             });
+  }
+  CHECK(tensor.doubleAt(4999) == 1);
+  CHECK(runs < 200);
+}
+
 TEST_CASE("text from a model cannot steer a terminal") {
   CHECK(printable("a\x1b[2J\n") == "a\\x1b[2J\\x0a");
   CHECK(printable("入力 é") == "入力 é");

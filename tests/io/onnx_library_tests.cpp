@@ -62,6 +62,13 @@ TEST_CASE("the converter goes by proved shapes, not by stale ones") {
   CHECK(nodesAfter("1") > 3);
 }
 
+TEST_CASE("the converter gets a declared shape where it can do nothing without") {
+  const Model model = parseModel(R"(<ir_version: 4, opset_import: ["" : 6]>
+      g (float[2,3] x, int64[2] s, float[3] b) => (float[2,3] y) <float[2,3] t> {
+        t = Reshape(x, s)  y = Add<broadcast = 1>(t, b) })");
+  CHECK(lastNode(convertOpset(model, 13)).attributes().all().empty());
+}
+
 TEST_CASE("ONNX's inference takes -1 for an unknown size") {
   CHECK(checkWithOnnx(modelOf("g (float[-1,4] x, float[3,4] b) => (float[-1,4] y) { y = Add(x, b) }"), true).empty());
   CHECK(checkWithOnnx(modelOf("g (float[-1] x) => (float[-1] y) { y = Concat<axis = 0>(x, x) }"), true).empty());

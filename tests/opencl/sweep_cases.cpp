@@ -122,6 +122,13 @@ void reductions(Trial& trial) {
   trial.output(trial.graph.add(Op::ReduceMax, {&rows}, ReduceParams{{1}, trial.chance(0.5)}));
 }
 
+/// Long enough for several blocks per work-item, along and across the rows.
+void longReductions(Trial& trial) {
+  const int64_t length = trial.between(300'000, 310'000);
+  trial.output(trial.graph.add(Op::ReduceMean, {&trial.input({1, length})}, ReduceParams{{1}, true}));
+  trial.output(trial.graph.add(Op::ReduceMax, {&trial.input({length, 3})}, ReduceParams{{0}, true}));
+}
+
 void softmax(Trial& trial) {
   const Value& x = trial.input(trial.tensor({2, raggedSize(trial, 20), trial.between(2, 9)}, Float, 100));
   trial.output(trial.graph.add(Op::Softmax, {&x}, SoftmaxParams{1}));
@@ -149,6 +156,7 @@ std::vector<DeviceCase> sweepCases() {
       {{"resize", resizing, {"remap", "interpolate"}, kTrials}},
       {{"gather", gathering, {"gather"}, kTrials}},
       {{"reductions", reductions, {"reduce"}, kTrials}},
+      {{"long reductions", longReductions, {"reduce"}, 1}},
       {{"softmax", softmax, {"softmax"}, kTrials}},
       {{"layer norm", layerNorm, {"normalize"}, kTrials}},
   };

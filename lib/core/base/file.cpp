@@ -242,7 +242,8 @@ void AtomicFile::removeAbandoned(const fs::path& destination) {
     struct stat status{};
     if (file.get() < 0 || fstat(file.get(), &status) != 0) continue;
     // An empty file may belong to a writer that is about to lock it. The name has that writer's process id.
-    const auto writer = static_cast<pid_t>(std::strtol(name.c_str() + prefix.size(), nullptr, 10));
+    const auto writer = static_cast<pid_t>(
+        std::strtol(name.c_str() + name.rfind('.', name.size() - kTemporarySuffix.size() - 1) + 1, nullptr, 10));
     if (status.st_size == 0 && (writer <= 0 || kill(writer, 0) == 0 || errno != ESRCH)) continue;
     if (flock(file.get(), LOCK_EX | LOCK_NB) == 0) unlink(entry->path().c_str());
   }

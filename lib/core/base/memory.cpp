@@ -22,6 +22,9 @@ constexpr size_t kLargeBlock = size_t{128} << 10;
 /// Below this no machine runs out, and the limit need not be looked up.
 constexpr uint64_t kAlwaysAvailable = uint64_t{64} << 20;
 
+/// What even an empty buffer costs, with its slack and the tensor around it.
+constexpr uint64_t kOverhead = 640;
+
 std::atomic<uint64_t> liveBytes = 0;
 
 size_t paddedTo(size_t size, size_t multiple) {
@@ -113,16 +116,16 @@ bool isPooled([[maybe_unused]] size_t size) {
 #endif
 }
 
-void requireRoomFor(uint64_t size) {
+}  // namespace
+
+void requireRoomFor(uint64_t bytes) {
   const uint64_t live = liveBytes;
-  if ((size > kAlwaysAvailable || live > kAlwaysAvailable) &&
-      (size > availableMemory() || live + size > availableMemory())) {
-    unsupported("out of memory: ", formatBytes(size), " more would exceed the limit of ",
+  if ((bytes > kAlwaysAvailable || live > kAlwaysAvailable) &&
+      (bytes > availableMemory() || live + bytes > availableMemory())) {
+    unsupported("out of memory: ", formatBytes(bytes), " more would exceed the limit of ",
                 formatBytes(availableMemory()));
   }
 }
-
-}  // namespace
 
 MemoryClaim::MemoryClaim(uint64_t bytes) : bytes_(bytes) {
   requireRoomFor(bytes);
@@ -137,7 +140,7 @@ AlignedBuffer::AlignedBuffer(size_t size) : size_(size) {
                          : static_cast<std::byte*>(std::aligned_alloc(64, paddedTo(size, 64)));
   if (data_ == nullptr) unsupported("out of memory: cannot allocate ", formatBytes(size));
   std::memset(data_ + size, 0, kSlack);
-  liveBytes += size;
+  liveBytes += size + kOverhead;
 }
 
 AlignedBuffer::AlignedBuffer(AlignedBuffer&& other) noexcept
@@ -151,7 +154,7 @@ AlignedBuffer& AlignedBuffer::operator=(AlignedBuffer&& other) noexcept {
 
 AlignedBuffer::~AlignedBuffer() {
   if (data_ == nullptr) return;
-  liveBytes -= size_;
+  liveBytes -= size_ + kOverhead;
   if (isPooled(size_)) {
     pagePool().give(data_, paddedTo(size_, kPage));
   } else {

@@ -9,6 +9,9 @@ namespace onnxfold {
 /// The memory that this process may use: the machine's, or its cgroup's limit if that is lower.
 uint64_t availableMemory();
 
+/// Throws Unsupported if so many more bytes, beside the live buffers and claims, would exceed availableMemory().
+void requireRoomFor(uint64_t bytes);
+
 /// Counts memory that is held in another way, such as by strings, among the live buffers, and throws as they do.
 class MemoryClaim {
  public:

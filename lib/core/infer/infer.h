@@ -17,6 +17,9 @@ std::vector<Facts> inferNode(const OpView& view, const Schemas* schemas);
 /// facts, and its graph gets `hasRefusedNode`.
 void inferInPlace(Node& node, const Schemas* schemas);
 
+/// Whether neither the graph nor one around it, into which its nodes can see, has a refused node.
+bool hasOnlyValidNodes(const Graph& graph);
+
 /// Sorts the graph and computes every value's facts from the inputs and constants alone.
 /// Calls of local functions are followed into their bodies.
 void inferFacts(Model& model, const Schemas* schemas);

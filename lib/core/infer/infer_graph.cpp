@@ -193,6 +193,10 @@ class Inference {
 
 void inferInPlace(Node& node, const Schemas* schemas) { Inference(nullptr, schemas).run(node); }
 
+bool hasOnlyValidNodes(const Graph& graph) {
+  return !graph.hasRefusedNode && (graph.owner() == nullptr || hasOnlyValidNodes(*graph.owner()->graph()));
+}
+
 void inferFacts(Model& model, const Schemas* schemas) {
   model.graph->sort();
   const bool followsCalls = !model.functions.empty() && expandedNodeCount(model) <= kFunctionNodes;

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 
 #include "core/base/limits.h"
 #include "core/infer/infer.h"
@@ -76,33 +75,6 @@ void borrowDeclaredType(const Value& value, Facts& facts) {
   if (!facts.shape) facts.kind = value.declaration->facts.kind;
 }
 
-/// Of the operators that have a shape rule.
-bool mayHaveSeveralOutputs(Op op) {
-  using enum Op;
-  constexpr std::array kOps = {Attention,
-                               BatchNormalization,
-                               Dropout,
-                               DynamicQuantizeLinear,
-                               DynamicQuantizeLSTM,
-                               EmbedLayerNormalization,
-                               GRU,
-                               If,
-                               LayerNormalization,
-                               Loop,
-                               LSTM,
-                               MaxPool,
-                               MsAttention,
-                               MultiHeadAttention,
-                               QAttention,
-                               RNN,
-                               Scan,
-                               SkipLayerNormalization,
-                               SkipSimplifiedLayerNormalization,
-                               Split,
-                               TopK};
-  return std::find(kOps.begin(), kOps.end(), op) != kOps.end();
-}
-
 void applyRule(const OpView& view, const Schemas* schemas, std::vector<Facts>& outputs) {
   const OpInfo& info = opInfo(view.op());
   if (!info.infer) {
@@ -112,7 +84,7 @@ void applyRule(const OpView& view, const Schemas* schemas, std::vector<Facts>& o
     if (inferred.size() == outputs.size()) outputs = std::move(inferred);
     return;
   }
-  require(outputs.size() == 1 || mayHaveSeveralOutputs(view.op()), "it has ", outputs.size(),
+  require(outputs.size() == 1 || (info.traits & kSeveralOutputs) != 0, "it has ", outputs.size(),
           " outputs, but gives one");
   info.infer(view, outputs);
   if ((info.traits & kMovesData) != 0) outputs[0].range = view.input(0).range;

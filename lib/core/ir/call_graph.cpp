@@ -36,6 +36,39 @@ void checkLimits(int64_t nodes, int callDepth, int subgraphDepth) {
   }
 }
 
+/// Each copy of a node has its own names and lists, so it counts once more for so many bytes of them.
+constexpr int64_t kBytesPerNode = 2048;
+
+int64_t bytesOf(const Attribute& attribute) {
+  size_t bytes = sizeof(Attribute) + attribute.name.size() + attribute.reference.size() + attribute.opaque.size();
+  if (const auto* text = std::get_if<std::string>(&attribute.content)) bytes += text->size();
+  if (const auto* list = std::get_if<Ints>(&attribute.content)) bytes += list->size() * sizeof(int64_t);
+  if (const auto* list = std::get_if<Floats>(&attribute.content)) bytes += list->size() * sizeof(float);
+  if (const auto* list = std::get_if<Strings>(&attribute.content)) {
+    for (const std::string& text : *list) bytes += sizeof(std::string) + text.size();
+  }
+  return static_cast<int64_t>(bytes);
+}
+
+int64_t bytesOf(const Value& value) {
+  return static_cast<int64_t>(sizeof(Value) + value.name().size() + value.opaque.size());
+}
+
+int64_t weightOf(const Node& node) {
+  auto bytes = static_cast<int64_t>(node.name.size() + node.type().size() + node.opaque.size() +
+                                    node.inputCount() * sizeof(Use));
+  for (size_t i = 0; i < node.outputCount(); ++i) bytes += bytesOf(node.output(i));
+  for (const Attribute& attribute : node.attributes().all()) bytes += bytesOf(attribute);
+  return 1 + bytes / kBytesPerNode;
+}
+
+int64_t weightOfSources(const Graph& graph) {
+  auto bytes = static_cast<int64_t>(graph.name.size() + graph.opaque.size() + graph.outputs().size() * sizeof(Use));
+  for (const Value* input : graph.inputs()) bytes += bytesOf(*input);
+  for (const Value* constant : graph.initializers()) bytes += bytesOf(*constant);
+  return bytes / kBytesPerNode;
+}
+
 /// The size of a graph once every call in it is replaced by the function's body.
 struct Expansion {
   void addSize(const Expansion& part, const Placement& at) {
@@ -64,15 +97,16 @@ class CallGraph {
   /// `around` holds the depths at which the graph stands, which bound this recursion.
   Expansion expand(const Graph& graph, const Placement& around) {
     checkLimits(0, around.callDepth, around.subgraphDepth);
-    Expansion total;
+    Expansion total{.nodes = weightOfSources(graph)};
     for (const Node* node : graph.nodes()) {
-      ++total.nodes;
+      total.nodes += weightOf(*node);
       const Function* function = model_.findFunction(*node);
       const Expansion* body = function != nullptr ? &expand(*function, within(around, kAsBody)) : nullptr;
       if (body != nullptr) total.addSize(*body, kAsBody);
       for (const Attribute& attribute : node->attributes().all()) {
         const bool isPassedOn = body != nullptr && body->references.contains(attribute.name);
         const Placement at = isPassedOn ? within(kAsBody, body->references.at(attribute.name)) : kAsSubgraph;
+        if (isPassedOn) total.addSize({.nodes = bytesOf(attribute) / kBytesPerNode}, {.copies = at.copies});
         if (!attribute.reference.empty()) total.addReference(attribute.reference, at);
         for (const Graph* subgraph : attribute.graphs()) {
           const Expansion part = expand(*subgraph, within(around, kAsSubgraph));
@@ -93,6 +127,8 @@ class CallGraph {
     // A default counts whether or not a call takes it.
     for (const Attribute& fallback : function.defaults.all()) {
       const auto use = total.references.find(fallback.name);
+      if (use != total.references.end())
+        total.addSize({.nodes = bytesOf(fallback) / kBytesPerNode}, {.copies = use->second.copies});
       for (const Graph* graph : fallback.graphs()) {
         total.addSize(expand(*graph, within(around, kAsSubgraph)),
                       use != total.references.end() ? use->second : kAsSubgraph);

@@ -4,8 +4,8 @@
 
 namespace onnxfold {
 
-/// The model's nodes, with those of subgraphs, once every call is replaced by its function's body. Throws BadInput if
-/// a function is recursive, and Unsupported past the limits on nodes and nesting.
+/// The model's nodes, with those of subgraphs, once every call is replaced by its function's body. One with long
+/// names or lists counts as several. Throws BadInput if a function is recursive, and Unsupported past the limits.
 int64_t expandedNodeCount(const Model& model);
 /// Throws as `expandedNodeCount` does, also for functions that nothing calls.
 void checkCallGraph(const Model& model);

@@ -174,9 +174,9 @@ void addContainerOps(OpTable& table) {
   add({Op::Optional}, inferOptional);
   add({Op::OptionalGetElement}, inferOptionalElement);
   add({Op::OptionalHasElement}, inferOptionalTest);
-  add({Op::If}, inferIf);
-  add({Op::Loop}, inferLoop);
-  add({Op::Scan}, inferScan);
+  table.add(Op::If, {inferIf, kSeveralOutputs, noFlops});
+  table.add(Op::Loop, {inferLoop, kSeveralOutputs, noFlops});
+  table.add(Op::Scan, {inferScan, kSeveralOutputs, noFlops});
 }
 
 }  // namespace onnxfold

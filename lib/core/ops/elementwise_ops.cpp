@@ -152,7 +152,7 @@ void addElementwiseOps(OpTable& table) {
   table.add({Min, Max, Sum, Mean}, {inferVariadic, kElementwise | kCommutative});
   table.add(Where, {inferWhere, kElementwise});
   table.add(Identity, {inferIdentity, kElementwise | kReshaping | kMovesData, noFlops});
-  table.add(Dropout, {inferDropout, kRandom, noFlops});
+  table.add(Dropout, {inferDropout, kRandom | kSeveralOutputs, noFlops});
 }
 
 }  // namespace onnxfold

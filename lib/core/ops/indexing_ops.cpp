@@ -97,7 +97,7 @@ void addIndexingOps(OpTable& table) {
   table.add(Op::GatherElements, {inferGatherElements, kMovesData, noFlops});
   table.add(Op::GatherND, {inferGatherND, kMovesData, noFlops});
   table.add({Op::Scatter, Op::ScatterElements, Op::ScatterND}, {inferScatter, 0, noFlops});
-  table.add(Op::TopK, {inferTopK, kMovesData, flopsPerInput});
+  table.add(Op::TopK, {inferTopK, kMovesData | kSeveralOutputs, flopsPerInput});
   table.add(Op::NonZero, {inferNonZero, 0, noFlops});
 }
 

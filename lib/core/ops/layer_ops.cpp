@@ -111,9 +111,9 @@ void inferDequantize(const OpView& view, std::span<Facts> outputs) {
 }
 
 void addLayerOps(OpTable& table) {
-  table.add(Op::BatchNormalization, {inferBatchNorm, 0, flopsPerElement<2>});
+  table.add(Op::BatchNormalization, {inferBatchNorm, kSeveralOutputs, flopsPerElement<2>});
   table.add({Op::InstanceNormalization, Op::GroupNormalization}, {inferChannelNorm, 0, flopsPerElement<7>});
-  table.add(Op::LayerNormalization, {inferLayerNorm, 0, flopsPerElement<7>});
+  table.add(Op::LayerNormalization, {inferLayerNorm, kSeveralOutputs, flopsPerElement<7>});
   table.add(Op::RMSNormalization, {inferLayerNorm, 0, flopsPerElement<4>});
   table.add(Op::MeanVarianceNormalization, {likeFirstInput, 0, flopsPerElement<5>});
   table.add(Op::LpNormalization, {inferLpNorm, 0, flopsPerElement<3>});
@@ -121,7 +121,7 @@ void addLayerOps(OpTable& table) {
   table.add(Op::RotaryEmbedding, {inferRotary, 0, flopsPerElement<3>});
   table.add(Op::QuantizeLinear, {inferQuantize});
   table.add(Op::DequantizeLinear, {inferDequantize});
-  table.add(Op::DynamicQuantizeLinear, {inferDynamicQuantize, 0, flopsPerElement<3>});
+  table.add(Op::DynamicQuantizeLinear, {inferDynamicQuantize, kSeveralOutputs, flopsPerElement<3>});
 }
 
 }  // namespace onnxfold

@@ -167,8 +167,8 @@ void addMatrixOps(OpTable& table) {
   table.add({Op::MatMul, Op::MatMulInteger, Op::QLinearMatMul}, {inferMatMul, 0, matrixFlops});
   table.add({Op::Gemm, Op::FusedGemm}, {inferGemm, 0, matrixFlops});
   table.add(Op::Einsum, {inferEinsum, 0, einsumFlops});
-  table.add(Op::Attention, {inferAttention, 0, attentionFlops});
-  table.add({Op::RNN, Op::GRU, Op::LSTM}, {inferRecurrent, 0, recurrentFlops});
+  table.add(Op::Attention, {inferAttention, kSeveralOutputs, attentionFlops});
+  table.add({Op::RNN, Op::GRU, Op::LSTM}, {inferRecurrent, kSeveralOutputs, recurrentFlops});
 }
 
 }  // namespace onnxfold

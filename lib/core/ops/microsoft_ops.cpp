@@ -146,10 +146,11 @@ void addMicrosoftOps(OpTable& table) {
   table.add(FusedConv, {inferConv, 0, convFlops});
   table.add(FusedMatMul, {inferFusedMatMul, 0, matrixFlops});
   table.add({BiasGelu, FastGelu}, {inferBiasGelu});
-  table.add({SkipLayerNormalization, SkipSimplifiedLayerNormalization}, {inferSkipNorm, 0, flopsPerElement<8>});
-  table.add(EmbedLayerNormalization, {inferEmbedLayerNorm, 0, flopsPerElement<9>});
-  table.add({MsAttention, QAttention}, {inferProjectingAttention, 0, projectingAttentionFlops});
-  table.add(MultiHeadAttention, {inferMultiHeadAttention, 0, multiHeadAttentionFlops});
+  table.add({SkipLayerNormalization, SkipSimplifiedLayerNormalization},
+            {inferSkipNorm, kSeveralOutputs, flopsPerElement<8>});
+  table.add(EmbedLayerNormalization, {inferEmbedLayerNorm, kSeveralOutputs, flopsPerElement<9>});
+  table.add({MsAttention, QAttention}, {inferProjectingAttention, kSeveralOutputs, projectingAttentionFlops});
+  table.add(MultiHeadAttention, {inferMultiHeadAttention, kSeveralOutputs, multiHeadAttentionFlops});
 
   table.add(MsQuantizeLinear, {inferQuantize});
   table.add(MsDequantizeLinear, {inferDequantize});
@@ -163,7 +164,7 @@ void addMicrosoftOps(OpTable& table) {
   table.add(QGemm, {inferQGemm, 0, matrixFlops});
   table.add({DynamicQuantizeMatMul, MatMulIntegerToFloat}, {inferScaledMatMul, 0, matrixFlops});
   table.add(MatMulNBits, {inferMatMulNBits, 0, matrixFlops});
-  table.add(DynamicQuantizeLSTM, {inferRecurrent, 0, recurrentFlops});
+  table.add(DynamicQuantizeLSTM, {inferRecurrent, kSeveralOutputs, recurrentFlops});
 }
 
 }  // namespace onnxfold

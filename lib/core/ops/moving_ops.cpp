@@ -247,7 +247,7 @@ std::optional<Dims> concatenatedShape(const OpView& view, size_t first, size_t s
 void addMovingOps(OpTable& table) {
   table.add(Op::Transpose, {inferTranspose, kMovesData, noFlops});
   table.add(Op::Concat, {inferConcat, 0, noFlops});
-  table.add(Op::Split, {inferSplit, kMovesData, noFlops});
+  table.add(Op::Split, {inferSplit, kMovesData | kSeveralOutputs, noFlops});
   table.add(Op::Slice, {inferSlice, kMovesData, noFlops});
   table.add(Op::Expand, {inferExpand, kMovesData, noFlops});
   table.add(Op::Tile, {inferTile, kMovesData, noFlops});

@@ -21,6 +21,8 @@ enum Trait : uint32_t {
   kReshaping = 8,
   /// Every element of output 0 is an element of input 0.
   kMovesData = 16,
+  /// May have more than one output. Without it, an operator with a shape rule is held to one.
+  kSeveralOutputs = 32,
 };
 
 /// What an operator means. Each family fills in its entries; see `ops/families.h`.

@@ -164,7 +164,8 @@ double poolFlops(const OpView& view, std::span<const Facts> outputs) {
 void addWindowOps(OpTable& table) {
   table.add({Op::Conv, Op::ConvInteger, Op::QLinearConv}, {inferConv, 0, convFlops});
   table.add(Op::ConvTranspose, {inferConvTranspose, 0, convTransposeFlops});
-  table.add({Op::MaxPool, Op::AveragePool, Op::LpPool}, {inferPool, 0, poolFlops});
+  table.add(Op::MaxPool, {inferPool, kSeveralOutputs, poolFlops});
+  table.add({Op::AveragePool, Op::LpPool}, {inferPool, 0, poolFlops});
   table.add({Op::GlobalMaxPool, Op::GlobalAveragePool, Op::GlobalLpPool}, {inferGlobalPool, 0, flopsPerInput});
 }
 

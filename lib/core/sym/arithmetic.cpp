@@ -130,7 +130,9 @@ std::optional<Term> divideTerm(Term dividend, const Term& divisor) {
 bool absorbs(const Dim& a, const Dim& b) {
   if (provablyDifferent(a, 1)) return true;
   const Atom* atom = soleAtom(a);
-  return atom && atom->isLeaf() && substitute(b, a, 1) == 1;
+  // Substituting comes back here for each broadcast inside `b`, which takes time exponential in their nesting.
+  constexpr int kHeaviest = 32;
+  return atom && atom->isLeaf() && weightOf(b) <= kHeaviest && substitute(b, a, 1) == 1;
 }
 
 }  // namespace

@@ -37,6 +37,8 @@ class Storage {
   Tensor::Recipe recipe;
   /// How many recipes run inside each other to compute it.
   int depth = 0;
+  /// How many run in all: an ingredient is computed once for each path to it.
+  int64_t runs = 0;
   /// The part of Tensor::sampleHash that depends on the contents; 0 until it is asked for.
   std::atomic<uint64_t> sample = 0;
 

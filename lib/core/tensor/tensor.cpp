@@ -17,6 +17,8 @@ namespace {
 constexpr size_t kSmallBytes = 16 << 10;
 /// Deeper recipes are computed at once, so that a long chain of rewrites cannot overflow the stack.
 constexpr int kDeepestRecipe = 16;
+/// Likewise, since recipes that share ingredients would otherwise take exponential time.
+constexpr int64_t kMostRecipeRuns = 64;
 constexpr size_t kStreamPiece = 4 << 20;
 
 template <class T>
@@ -76,12 +78,15 @@ Tensor Tensor::derived(ElementType type, Shape shape, std::vector<Tensor> source
   auto storage = std::make_shared<Storage>();
   storage->byteSize = storageBytes(type, elementCount(shape));
   for (const Tensor& source : sources) {
-    if (source) storage->depth = std::max(storage->depth, source.storage_->depth);
+    if (!source) continue;
+    storage->depth = std::max(storage->depth, source.storage_->depth);
+    storage->runs += source.storage_->runs;
   }
   ++storage->depth;
+  ++storage->runs;
   storage->ingredients = std::move(sources);
   storage->recipe = std::move(recipe);
-  if (storage->byteSize <= kSmallBytes || storage->depth > kDeepestRecipe) {
+  if (storage->byteSize <= kSmallBytes || storage->depth > kDeepestRecipe || storage->runs > kMostRecipeRuns) {
     return owning(type, std::move(shape), storage->compute());
   }
   return {type, std::move(shape), std::move(storage)};

@@ -30,6 +30,15 @@ std::string hintOnDefaults(const Model& model) {
              ", so a caller may override it and nothing is folded into it; --freeze-initializers lifts that");
 }
 
+std::string hintOnRefusedNodes(const Model& model) {
+  for (const Graph* graph : allGraphs(*model.graph)) {
+    if (!graph->hasRefusedNode || graph->owner() == nullptr) continue;
+    return cat("a subgraph of ", graph->owner()->describe(),
+               " has a node that cannot run on the model's inputs, so that subgraph is not rewritten");
+  }
+  return "";
+}
+
 class Optimization {
  public:
   explicit Optimization(const OptimizeOptions& options)
@@ -118,6 +127,8 @@ class Optimization {
 
   /// Writes the model unless it fails verification.
   bool finish(Model model) {
+    if (std::string hint = hintOnRefusedNodes(model); !hint.empty() && std::ranges::count(result_.hints, hint) == 0)
+      result_.hints.push_back(std::move(hint));
     const bool verifies = options_.verification != Verification::Skip;
     if (options_.dryRun && !verifies && !options_.beforeCommit) {
       result_.after = countModel(model, savedSize(model));

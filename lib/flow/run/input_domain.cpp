@@ -20,7 +20,7 @@ bool mentions(std::string name, std::string_view word) {
 std::optional<Dim> indexedSize(const Node& node, size_t index) {
   const Dim unknown = Dim::fresh();
   if (node.is(Op::EmbedLayerNormalization) && index < 2) return node.input(index + 2).facts().dim(0).value_or(unknown);
-  if (index != 1) return std::nullopt;
+  if (index != 1 || !node.hasInput(0)) return std::nullopt;
   const Facts& table = node.input(0).facts();
   switch (node.op()) {
     case Op::Gather:

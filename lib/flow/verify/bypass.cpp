@@ -36,6 +36,13 @@ Node* takeTwin(const Node& node, std::vector<Node*>& candidates) {
   return twin;
 }
 
+bool takeSameInputs(const Node& a, const Node& b) {
+  for (size_t i = 0; i < std::max(a.inputCount(), b.inputCount()); ++i) {
+    if (a.hasInput(i) != b.hasInput(i)) return false;
+  }
+  return true;
+}
+
 /// What the file says of a result, if that is enough to generate one and differs from the node's first input.
 std::optional<Facts> ownForm(const Value& output, const Value* firstInput) {
   const Facts& hint = output.declaration != nullptr ? output.declaration->facts : output.facts();
@@ -53,13 +60,14 @@ Value& addIdentity(Graph& graph, const Value& input, std::string name) {
   return output;
 }
 
-void standIn(Model& model, Node& node, const std::string& tag, const std::vector<std::optional<Facts>>& forms) {
+void standIn(Model& model, Node& node, const std::string& tag, const std::vector<std::optional<Facts>>& forms,
+             bool showsInputs) {
   Graph& graph = *node.graph();
   // Only the main graph can give more outputs, and a stand-in passes on one input at most.
   if (&graph != model.graph.get() && (node.inputCount() > 1 || (!forms.empty() && forms[0]))) {
     unsupported("the runtime has no operator for ", node.describe(), ", whose inputs cannot be seen inside a subgraph");
   }
-  for (size_t i = 0; i < node.inputCount() && &graph == model.graph.get(); ++i) {
+  for (size_t i = 0; i < node.inputCount() && showsInputs; ++i) {
     if (node.hasInput(i)) graph.addOutput(addIdentity(graph, node.input(i), cat("input ", i, " of ", tag)));
   }
   for (size_t i = 0; i < node.outputCount(); ++i) {
@@ -95,11 +103,15 @@ std::optional<Bypass> bypassUnsupported(const Model& first, const Model& second,
     const std::string name = printable(cat(node.domain(), node.domain().empty() ? "" : ".", node.type()));
     if (std::find(bypass.operators.begin(), bypass.operators.end(), name) == bypass.operators.end())
       bypass.operators.push_back(name);
+    if (!takeSameInputs(node, *twin)) bypass.difference = cat("the inputs that ", node.describe(), " is given differ");
+    if (!bypass.difference.empty()) return bypass;
     std::vector<std::optional<Facts>> forms(node.outputCount());
     for (size_t i = 0; i < forms.size(); ++i) forms[i] = ownForm(node.output(i), node.inputIf(0));
     const std::string tag = cat(node.describe(), " #", index);
-    standIn(bypass.first, node, tag, forms);
-    standIn(bypass.second, *twin, tag, forms);
+    // Outputs are compared by position, so both models must gain the same ones.
+    const bool showsInputs = node.graph() == bypass.first.graph.get() && twin->graph() == bypass.second.graph.get();
+    standIn(bypass.first, node, tag, forms, showsInputs);
+    standIn(bypass.second, *twin, tag, forms, showsInputs);
     try {
       if (index < kMostInferences || index + 1 == nodes.size()) inferFacts(bypass.first, schemas);
     } catch (const Error&) {

@@ -34,6 +34,22 @@ std::string convertedBytes(onnx::ModelProto& model, int opset) {
   return onnx::version_conversion::ConvertVersion(model, opset).SerializeAsString();
 }
 
+Model convertedByOnnx(Model model, int opset) {
+  std::vector<Tensor> weights;
+  onnx::ModelProto proto;
+  exportModel(model, proto, {.weights = &weights, .keepSparse = false});
+  try {
+    const auto convert = [&] { return convertedBytes(proto, opset); };
+    const std::string bytes = runConfined("its converter", model, proto.ByteSizeLong(), convert);
+    proto.Clear();
+    parseMessage(bytes, proto);
+    std::vector<std::string> warnings;
+    return importModel(proto, stubReader(weights), warnings);
+  } catch (const std::exception& error) {
+    unsupported("ONNX cannot convert the model from opset ", model.opset(), " to ", opset, ": ", causeOf(error.what()));
+  }
+}
+
 std::vector<Value*> valuesOf(Graph& root) {
   std::vector<Value*> values;
   for (const Graph* graph : allGraphs(root)) {
@@ -46,14 +62,18 @@ std::vector<Value*> valuesOf(Graph& root) {
   return values;
 }
 
-/// The converter picks its rewrites by the declared shapes, which may be stale, so it is told only what is proved.
-Model withProvedShapes(const Model& model) {
+/// The converter picks its rewrites by the declared shapes, which may be stale, so it is told what is proved. With
+/// `keepsHints` it also gets the declarations that nothing speaks against. A body's signature always does.
+Model withProvedShapes(const Model& model, bool keepsHints) {
   Model proved = model.clone();
   inferFacts(proved, &onnxSchemas());
   for (Value* value : valuesOf(*proved.graph)) {
     const bool isOfBody = value->graph() != proved.graph.get() && (value->isGraphInput() || value->isGraphOutput());
-    if (isOfBody || (value->declaration && value->declaration->facts.kind == ValueKind::Other)) continue;
     const bool isKnown = value->type() != ElementType::Undefined && value->facts().kind != ValueKind::Other;
+    if (const Declaration* declared = value->declaration.get()) {
+      const bool isPlausible = !isKnown || !contradict(declared->facts, value->facts());
+      if (declared->facts.kind == ValueKind::Other || ((keepsHints || isOfBody) && isPlausible)) continue;
+    }
     value->declaration = isKnown ? std::make_shared<Declaration>(Declaration{value->facts(), {}}) : nullptr;
   }
   for (const Function& function : proved.functions) {
@@ -127,23 +147,16 @@ Model convertOpset(const Model& model, int opset) {
       unsupported(node->describe(), " cannot be converted: only in opset 8 does it have a batch axis");
   }
 
-  std::vector<Tensor> weights;
-  onnx::ModelProto proto;
   original.irVersion = std::max(original.irVersion, lowestIrVersion(opset));
   // Declarations find their way back by name, so the names must be final.
   makeNamesUnique(*original.graph);
-  Model proved = withProvedShapes(original);
-  exportModel(proved, proto, {.weights = &weights, .keepSparse = false});
   Model converted;
   try {
-    const auto convert = [&] { return convertedBytes(proto, opset); };
-    const std::string bytes = runConfined("its converter", original, proto.ByteSizeLong(), convert);
-    proto.Clear();
-    parseMessage(bytes, proto);
-    std::vector<std::string> warnings;
-    converted = importModel(proto, stubReader(weights), warnings);
-  } catch (const std::exception& error) {
-    unsupported("ONNX cannot convert the model from opset ", from, " to ", opset, ": ", causeOf(error.what()));
+    converted = convertedByOnnx(withProvedShapes(original, false), opset);
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::Unsupported) throw;
+    // Some conversions, such as that of opset 6's broadcasting, refuse a value whose shape is not given.
+    converted = convertedByOnnx(withProvedShapes(original, true), opset);
   }
   converted.irVersion = original.irVersion;
   restoreWhatWasDropped(original, converted);

@@ -129,10 +129,11 @@ class Exporter {
     onnx::TensorProto& proto = *graph.add_initializer();
     if (!wasSparse) parseMessage(value.opaque, proto);
     proto.set_name(value.name());
-    // A few bytes of a sparse list of indices could otherwise put a MiB into the message.
-    constexpr size_t kLargestDenseList = 1024;
+    // A few bytes of a sparse list of indices can put a MiB into the message, so their sum is limited.
+    constexpr uint64_t kMostDenseBytes = 16 << 20;
     const Tensor& tensor = *value.initializer();
-    if (wasSparse && options_.weights != nullptr && tensor.byteSize() > kLargestDenseList) {
+    if (wasSparse && tensor.rank() <= 1 && isInteger(tensor.type())) denseBytes_ += tensor.byteSize();
+    if (wasSparse && options_.weights != nullptr && denseBytes_ > kMostDenseBytes) {
       writeStub(tensor, proto, *options_.weights);
     } else {
       writeTensor(tensor, proto, options_.weights);
@@ -196,6 +197,7 @@ class Exporter {
 
   ExportOptions options_;
   int64_t irVersion_;
+  mutable uint64_t denseBytes_ = 0;
 };
 
 /// ONNX wants a subgraph's outputs to be its own values.

@@ -143,8 +143,13 @@ class Importer {
     function.body = std::make_unique<Graph>();
     functionOpsets_.clear();
     for (const OpsetImport& opset : function.opsets) functionOpsets_[opset.domain] = opset.version;
-    Scope scope;
-    function.defaults = attributes(*proto.mutable_attribute_proto(), scope);
+    // Clones of a model share the defaults, so a graph among them must not read the body's values.
+    Scope ofDefaults, scope;
+    function.defaults = attributes(*proto.mutable_attribute_proto(), ofDefaults);
+    resolveAwaited(ofDefaults);
+    for (const Attribute& fallback : function.defaults.all()) {
+      for (Graph* graph : fallback.graphs()) graph->sort();
+    }
     for (const std::string& name : proto.input()) {
       Value& input = function.body->addInput(name, {});
       input.declaration = nullptr;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/base/checked.h"
 #include "runtime/cpu/ops/operators.h"
 #include "runtime/cpu/ops/quantization.h"
 
@@ -54,6 +55,7 @@ bool readOperands(const Node& node, const Value& input, const Value* zero, const
   if (!inputFits || !isByte(weights.type())) return false;
   if (zero && (zero->type() != input.type() || sizeOf(*zero) != 1)) return false;
   if (!(convolves(node) ? readConvolution(node, layer) : readProduct(node, layer))) return false;
+  requireRoomFor(checkedMul(layer.columns, 4 * sizeof(float)));
   layer.weightZeros = layer.bias = std::vector<int32_t>(layer.columns);
   layer.scale = Floats(layer.columns, 1);
   layer.offset = Floats(layer.columns);

@@ -25,7 +25,9 @@ std::vector<Span> spansOf(const WindowAxis& axis, bool countsPadding) {
   WindowAxis padded = axis;
   padded.in += axis.pad + axis.padEnd;
   padded.pad = 0;
+  requireRoomFor(checkedMul(axis.out, sizeof(Span)));
   std::vector<Span> spans;
+  spans.reserve(axis.out);
   for (int64_t output = 0; output < axis.out; ++output) {
     const IndexRange taps = axis.tapsInside(output);
     spans.push_back(
@@ -87,6 +89,8 @@ class PoolKernel final : public Kernel {
       window.columns = x.count;
       if (pooling_.takesLargest) {
         kernels_.largest(window, out);
+      } else if (window.columns > kLongestSum || window.planes * window.rows > kLongestSum) {
+        averageInBlocks(window, static_cast<double>(z.divisor) * y.divisor * x.divisor, out);
       } else {
         kernels_.scaledSum(window, 1 / static_cast<float>(z.divisor * y.divisor * x.divisor), out);
       }
@@ -95,6 +99,27 @@ class PoolKernel final : public Kernel {
     if (!stage_.empty())
       stage_.apply({first, pitch_, line * shape.x.out, shape.x.out, channels.begin, channels.size()});
   }
+
+  void averageInBlocks(const PixelWindow& window, double divisor, float* out) const {
+    std::vector<double> totals(window.channels);
+    PixelWindow block = window;
+    block.planes = 1;
+    for (int64_t z = 0; z < window.planes; ++z) {
+      for (int64_t y = 0; y < window.rows; y += kLongestSum) {
+        for (int64_t x = 0; x < window.columns; x += kLongestSum) {
+          block.first = window.first + z * window.planeStride + y * window.rowStride + x * window.columnStride;
+          block.rows = std::min(kLongestSum, window.rows - y);
+          block.columns = std::min(kLongestSum, window.columns - x);
+          kernels_.scaledSum(block, 1, out);
+          for (int64_t c = 0; c < window.channels; ++c) totals[c] += out[c];
+        }
+      }
+    }
+    for (int64_t c = 0; c < window.channels; ++c) out[c] = static_cast<float>(totals[c] / divisor);
+  }
+
+  /// A float sum of more terms than this, one after another, drifts.
+  static constexpr int64_t kLongestSum = 1024;
 
   Pooling pooling_;
   OutputStage stage_;

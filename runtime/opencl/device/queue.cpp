@@ -56,7 +56,8 @@ Owned<cl_mem> Queue::makeBuffer(size_t bytes, cl_mem_flags flags) const {
 }
 
 std::unique_ptr<DeviceMemory> Queue::allocate(size_t bytes) {
-  return std::make_unique<DeviceMemory>(shared_from_this(), makeBuffer(bytes, CL_MEM_READ_WRITE));
+  return std::make_unique<DeviceMemory>(shared_from_this(), makeBuffer(bytes, CL_MEM_READ_WRITE),
+                                        device_.limits().sharesHostMemory ? bytes : 0);
 }
 
 std::unique_ptr<DeviceMemory> Queue::upload(std::span<const std::byte> bytes) {

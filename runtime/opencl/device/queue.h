@@ -12,8 +12,9 @@ class Queue;
 /// One buffer on the device.
 class DeviceMemory final : public Memory {
  public:
-  DeviceMemory(std::shared_ptr<Queue> queue, Owned<cl_mem> buffer)
-      : queue_(std::move(queue)), buffer_(std::move(buffer)) {}
+  /// `hostBytes` is what the buffer takes of the host's memory.
+  DeviceMemory(std::shared_ptr<Queue> queue, Owned<cl_mem> buffer, size_t hostBytes)
+      : queue_(std::move(queue)), buffer_(std::move(buffer)), claim_(hostBytes) {}
 
   cl_mem buffer() const { return buffer_.get(); }
   std::byte* host() const override { return nullptr; }
@@ -23,6 +24,7 @@ class DeviceMemory final : public Memory {
  private:
   std::shared_ptr<Queue> queue_;
   Owned<cl_mem> buffer_;
+  MemoryClaim claim_;
 };
 
 /// One backend's commands, in order. Only `read` waits for the device.

@@ -4,6 +4,9 @@
 
 #define TEAMS (GROUP_SIZE / TEAM)
 #define APART (ALONG ? 1 : TEAMS)
+#define STEP (ALONG ? 4 : 1)
+// A long float sum drifts, so each block has one of its own.
+#define BLOCK (1024 * TEAM * STEP)
 
 KERNEL run(PACKED_PARAMETERS) {
   UNPACK_PARAMETERS;
@@ -15,19 +18,24 @@ KERNEL run(PACKED_PARAMETERS) {
   const int column = quad * 4;
 
   float4 total = START;
+  for (int first = member * STEP; first < length; first += min(BLOCK, length - first)) {
+    const int end = first + min(BLOCK, length - first);
+    float4 part = START;
 #pragma unroll 4
+    for (int i = first; i < end; i += TEAM * STEP) {
 #if ALONG
-  for (int i = member * 4; i < length; i += TEAM * 4) {
-    const float4 value = convert_float4(x_load4(x_at(outer, 0, i), length - i));
-    total = COMBINE(total, FIRST_LANES(TERM(value), length - i, (float4)(START)));
+      const float4 value = convert_float4(x_load4(x_at(outer, 0, i), length - i));
+      part = COMBINE(part, FIRST_LANES(TERM(value), length - i, (float4)(START)));
+#else
+      const float4 value = convert_float4(x_load4(x_at(outer, i, column), columns - column));
+      part = COMBINE(part, TERM(value));
+#endif
+    }
+    total = COMBINE(total, part);
   }
+#if ALONG
   total = COMBINE(total, total.s1032);
   total = COMBINE(total, total.s2301);
-#else
-  for (int i = member; i < length; i += TEAM) {
-    const float4 value = convert_float4(x_load4(x_at(outer, i, column), columns - column));
-    total = COMBINE(total, TERM(value));
-  }
 #endif
   TEAM_COMBINE(total, COMBINE, shared, member, TEAM, APART)
   if (member == 0 && team < teams) finish(total, outer, column, columns - column, ARGUMENTS);

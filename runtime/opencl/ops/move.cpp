@@ -168,6 +168,7 @@ Step lowerPad(const Node& node, StepBuilder step) {
     if (begin == 0 && end == 0) continue;
     // What negative amounts cut off is neither reflected nor wrapped around.
     const int64_t cut = std::max<int64_t>(-begin, 0), kept = input[axis] - cut + std::min<int64_t>(end, 0);
+    requireRoomFor(output[axis] * 2 * sizeof(int32_t));
     for (int64_t i = 0; i < output[axis]; ++i) {
       const int64_t source = paddedSource(params.mode, i - begin - cut, kept);
       maps[axis].push_back(static_cast<int32_t>(source < 0 ? -1 : source + cut));
@@ -181,6 +182,7 @@ Step lowerSlice(const Node& node, StepBuilder step) {
   IndexMaps maps(input.size());
   for (const SliceParams::Axis& axis : read<SliceParams>(node).axes) {
     const SliceSpan span = axis.resolve(input[axis.axis]);
+    requireRoomFor(span.count.value() * 2 * sizeof(int32_t));
     for (int64_t i = 0; i < span.count.value(); ++i) {
       maps[axis.axis].push_back(static_cast<int32_t>(span.start.value() + i * span.step));
     }

@@ -136,6 +136,9 @@ std::string refusePool(const Node& node) {
   if (!isFloat(input) && !(isByte(input) && node.is(Op::MaxPool))) return noKernelFor(input);
   if (node.usesOutput(1)) return "its indices are used";
   if (shapeOf(input).size() > 4) return "its window has more than two axes";
+  // One work-item visits every tap, those in the padding too.
+  constexpr int64_t kMostTaps = 1 << 16;
+  if (elementCount(read<PoolParams>(node).window.kernel) > kMostTaps) return "its window is too large";
   return refuseNorm(node);
 }
 

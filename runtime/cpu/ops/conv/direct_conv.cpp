@@ -28,6 +28,7 @@ class DirectConv final : public GemmConv {
     linePitch_ = (blockRows() * shape.x.stride + runs * extentOf(shape.x)) * pixelSize_;
     planePitch_ = shape.z.kernel * shape.y.kernel * linePitch_;
     const int64_t taps = shape.taps(), channels = shape.groupInputs();
+    requireRoomFor(taps * channels * 4 * sizeof(int64_t));
     for (int64_t k = 0; k < taps * channels; ++k) {
       const int64_t tap = tapsFirst() ? k / channels : k % taps, channel = tapsFirst() ? k % channels : k / taps;
       const int64_t line = tap / shape.x.kernel, x = tap % shape.x.kernel * shape.x.dilation;

@@ -91,6 +91,7 @@ class IndirectConv final : public GemmConv {
  public:
   IndirectConv(const ConvShape& shape, const CpuContext& context)
       : GemmConv(shape, true, context), zeros_(shape.inChannels) {
+    requireRoomFor(shape.x.kernel * 2 * sizeof(IndexRange));
     for (int64_t tap = 0; tap < shape.x.kernel; ++tap) inside_.push_back(shape.x.outputsInside(tap));
   }
 

@@ -6,6 +6,7 @@ namespace {
 
 /// For each phase, (output + pad) modulo the stride, the taps that reach such an output.
 std::vector<Ints> tapsByPhase(const WindowAxis& axis) {
+  requireRoomFor(axis.stride * sizeof(Ints) + axis.kernel * 2 * sizeof(int64_t));
   std::vector<Ints> phases(axis.stride);
   for (int64_t tap = 0; tap < axis.kernel; ++tap) phases[tap * axis.dilation % axis.stride].push_back(tap);
   return phases;
@@ -29,6 +30,7 @@ class TransposedConv final : public ConvMethod {
         tapsY_(tapsByPhase(shape.y)),
         tapsX_(tapsByPhase(shape.x)),
         zeros_(shape.inChannels) {
+    requireRoomFor(tapsY_.size() * tapsX_.size() * 2 * sizeof(int64_t));
     for (const Ints& ys : tapsY_) {
       for (const Ints& xs : tapsX_) {
         offsets_.push_back(size_);
