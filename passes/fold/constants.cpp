@@ -91,7 +91,9 @@ Outcome fold(const std::vector<const Node*>& nodes, Patch& patch) {
 
   std::unordered_map<const Value*, const Node*> lastReader;
   for (const Node* node : nodes) {
-    for (const Value* input : node->inputs()) lastReader[input] = node;
+    for (const Value* input : node->inputs()) {
+      if (input != nullptr && input->constant() == nullptr) lastReader[input] = node;
+    }
   }
   std::unordered_map<const Value*, Datum> computed;
   for (const Node* node : nodes) {
@@ -101,7 +103,7 @@ Outcome fold(const std::vector<const Node*>& nodes, Patch& patch) {
                        : input->constant() != nullptr ? *input->constant()
                                                       : computed.at(input));
     for (const Value* input : node->inputs()) {
-      if (lastReader[input] == node) computed.erase(input);
+      if (lastReader.contains(input) && lastReader[input] == node) computed.erase(input);
     }
     std::vector<Datum> outputs = computeConstantNode(*node, inputs);
     for (size_t i = 0; i < node->outputCount(); ++i) computed[&node->output(i)] = std::move(outputs[i]);

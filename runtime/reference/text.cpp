@@ -19,12 +19,9 @@ const Strings& stringsOf(const Tensor& tensor) {
 void stringConcat(Call& call) {
   const Shape shape = broadcastShape(call.input(0).shape(), call.input(1).shape());
   const Tensor left = expand(call.input(0), shape), right = expand(call.input(1), shape);
-  Strings result;
-  {
-    const MemoryClaim room(left.byteSize() + right.byteSize());
-    result = stringsOf(left);
-    for (size_t i = 0; i < result.size(); ++i) result[i] += stringsOf(right)[i];
-  }
+  requireRoomFor(left.byteSize() + right.byteSize());
+  Strings result = stringsOf(left);
+  for (size_t i = 0; i < result.size(); ++i) result[i] += stringsOf(right)[i];
   call.give(Tensor::ofStrings(shape, std::move(result)));
 }
 

@@ -7,15 +7,20 @@ namespace {
 constexpr const char* kHeader = R"(<ir_version: 10, opset_import: ["" : 20, "my" : 1]>)";
 constexpr const char* kFunctionHeader = R"( <domain: "my", opset_import: ["" : 20, "my" : 1]> )";
 
+/// Each function calls the one before it twice, and the first is a Sin with this label.
+std::string treeOfCalls(int depth, const std::string& label) {
+  std::string text = cat(kHeader, "g (float[1] x) => (float[1] y) { y = my.F", depth, "(x) }", kFunctionHeader,
+                         "F0 (a) => (b) { ", label, " b = Sin(a) }");
+  for (int i = 1; i <= depth; ++i)
+    text += cat(kFunctionHeader, "F", i, " (a) => (b) { t = my.F", i - 1, "(a)  b = my.F", i - 1, "(t) }");
+  return text;
+}
+
 }  // namespace
 
 TEST_CASE("a tree of calls that memory cannot hold is neither run nor inlined") {
   const Workspace space;
-  std::string text =
-      cat(kHeader, "g (float[1] x) => (float[1] y) { y = my.F16(x) }", kFunctionHeader, "F0 (a) => (b) { b = Sin(a) }");
-  for (int i = 1; i <= 16; ++i)
-    text += cat(kFunctionHeader, "F", i, " (a) => (b) { t = my.F", i - 1, "(a)  b = my.F", i - 1, "(t) }");
-  space.write("m.onnxtxt", text);
+  space.write("m.onnxtxt", treeOfCalls(16, ""));
   CHECK(space.expect(3, "ONNXFOLD_MEMORY_MIB=64 onnxfold run m.onnxtxt").says("expand to 196607 nodes"));
   CHECK(space.expect(0, "ONNXFOLD_MEMORY_MIB=64 onnxfold optimize m.onnxtxt -o o.onnxtxt").says("Unverified"));
   CHECK(contains(space.read("o.onnxtxt"), "my.F16"));
@@ -23,11 +28,7 @@ TEST_CASE("a tree of calls that memory cannot hold is neither run nor inlined") 
 
 TEST_CASE("a long name counts in each copy of a function") {
   const Workspace space;
-  std::string text = cat(kHeader, "g (float[1] x) => (float[1] y) { y = my.F10(x) }", kFunctionHeader,
-                         "F0 (a) => (b) { [", std::string(200'000, 'n'), "] b = Sin(a) }");
-  for (int i = 1; i <= 10; ++i)
-    text += cat(kFunctionHeader, "F", i, " (a) => (b) { t = my.F", i - 1, "(a)  b = my.F", i - 1, "(t) }");
-  space.write("m.onnxtxt", text);
+  space.write("m.onnxtxt", treeOfCalls(10, cat("[", std::string(200'000, 'n'), "]")));
   CHECK(space.expect(3, "ONNXFOLD_MEMORY_MIB=64 onnxfold run m.onnxtxt").says("its functions expand to"));
 }
 

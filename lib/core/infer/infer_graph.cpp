@@ -167,7 +167,6 @@ class Inference {
   /// False if the call is too deep or too costly to follow.
   bool runCall(Node& call, const Function& function) {
     const Level level(calls_);
-
     if (calls_ > limits::kFunctionDepth || functionNodes_ > kFunctionNodes) return false;
     const std::unique_ptr<Graph> body = instantiate(function, call);
     functionNodes_ += std::ssize(allNodes(*body)) + 1;
