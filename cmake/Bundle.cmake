@@ -29,8 +29,8 @@ endfunction()
 function(bundle_licences prefix)
   set(folder "${install_root}/share/doc/onnxfold/third-party")
   set(listing "")
-  foreach(package cli11 fmt inja libabseil libgcc libhwy libonnx libprotobuf libstdcxx libzlib miniz nlohmann_json
-                  opencl-headers spdlog tomlplusplus xxhash)
+  foreach(package cli11 fmt inja libabseil libgcc libhwy libonnx libprotobuf libstdcxx libzlib mimalloc miniz
+                  nlohmann_json opencl-headers spdlog tomlplusplus xxhash)
     file(GLOB records ${prefix}/conda-meta/${package}-[0-9]*.json)
     foreach(record IN LISTS records)
       file(READ ${record} json)

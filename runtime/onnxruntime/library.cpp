@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "core/base/foreign_library.h"
 #include "runtime/onnxruntime/onnxruntime_runner.h"
 
 namespace onnxfold {
@@ -71,7 +72,7 @@ std::optional<std::string> findOnnxRuntime() {
     if (auto library = libraryUnder(prefix)) return library;
   }
   for (const char* name : {"libonnxruntime.so.1", "libonnxruntime.so"}) {
-    if (dlopen(name, RTLD_LAZY | RTLD_LOCAL) != nullptr) return name;
+    if (openForeignLibrary(name) != nullptr) return name;
   }
   return std::nullopt;
 }
@@ -102,7 +103,7 @@ Library::Library() {
         "'pip install onnxruntime', or set ",
         kPathVariable, " to its libonnxruntime.so");
   }
-  void* library = dlopen(path->c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* library = openForeignLibrary(*path);
   if (library == nullptr) unsupported("ONNX Runtime cannot be loaded: ", printable(dlerror()));
   const auto getBase = reinterpret_cast<const ApiBase* (*)()>(dlsym(library, "OrtGetApiBase"));
   if (getBase == nullptr) unsupported(printable(*path), " is not ONNX Runtime's library");

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 PROJECT = ("core/", "io/", "runtime/", "passes/", "flow/", "models/", "tool/", "onnxfold/")
-LIBRARIES = ("onnx/", "google/", "hwy/", "CL/", "CLI/", "spdlog/", "nlohmann/", "inja/", "toml++/", "miniz", "xxhash")
+LIBRARIES = ("onnx/", "google/", "hwy/", "CL/", "CLI/", "spdlog/", "nlohmann/", "inja/", "toml++/", "miniz", "xxhash", "mimalloc")
 RUNNING = ("core/", "io/", "runtime/", "flow/run/")
 # What each folder may include of the two lists above. The longest matching folder counts.
 ALLOWED = {
@@ -26,7 +26,7 @@ ALLOWED = {
     "lib/flow/report/": ("core/", "flow/", "passes/engine/journal.h", "runtime/exec/runner.h", "nlohmann/", "inja/"),
     "lib/include/": ("onnxfold/",),
     "lib/api/": ("core/", "passes/", "flow/", "onnxfold/"),
-    "tool/": (*PROJECT, "CLI/", "spdlog/", "toml++/"),
+    "tool/": (*PROJECT, "CLI/", "spdlog/", "toml++/", "mimalloc"),
 }
 
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "core/base/error.h"
+#include "core/base/foreign_library.h"
 
 namespace onnxfold::opencl {
 namespace {
@@ -27,8 +28,7 @@ std::vector<std::string> loaderPaths() {
 }
 
 std::optional<Api> openLoader(const std::string& path) {
-  // Never closed: drivers start threads of their own.
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* library = openForeignLibrary(path);
   if (library == nullptr) return std::nullopt;
   Api api;
 #define ONNXFOLD_LOAD(name)                                                    \

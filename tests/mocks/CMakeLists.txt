@@ -1,0 +1,2 @@
+# Libraries that tests offer in the place of a driver.
+add_library(deep_bound_loader MODULE deep_bound_loader.cpp)
