@@ -44,7 +44,7 @@ std::string obstacleIn(const Node& node, const Model& model, const Schemas* sche
 void requireBoundedCalls(const Model& model) {
   const int64_t nodes = model.functions.empty() ? 0 : expandedNodeCount(model);
   if (nodes * kBytesPerCalledNode <= availableMemory()) return;
-  unsupported("out of memory: its functions expand to ", nodes, " nodes, whose plans would exceed the limit of ",
+  outOfMemory("its functions expand to ", nodes, " nodes, whose plans would exceed the limit of ",
               formatBytes(availableMemory()));
 }
 

@@ -180,6 +180,14 @@ TEST_CASE("a report never replaces a model") {
   CHECK(space.read("m.json") == space.read("model.onnx"));
 }
 
+TEST_CASE("check does not offer optimize for a missing import") {
+  const Workspace space;
+  space.writeGraph("m.onnxtxt", "(float[2] x) => (float[2] y) { y = my.domain.Twice(x) }");
+  const Finished finished = space.expect(1, "onnxfold check m.onnxtxt");
+  CHECK(finished.says("opset_import"));
+  CHECK(!finished.says("onnxfold optimize"));
+}
+
 TEST_CASE("the GitHub action keeps the compiler's cache in the folder that it saves") {
   const Workspace space;
   space.write("bin/onnxfold", "#!/bin/sh\necho \"$CCACHE_DIR\"\n");

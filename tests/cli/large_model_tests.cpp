@@ -71,6 +71,22 @@ TEST_CASE("strings count towards the limit on memory") {
   CHECK(space.expect(3, "ONNXFOLD_MEMORY_MIB=64 onnxfold run m.onnxtxt").says("exceed the limit of 64"));
 }
 
+TEST_CASE("memory that holds one model but not two leaves the result unverified, not failed") {
+  const Workspace space;
+  space.writeGraph("m.onnxtxt", R"((float[1,8] x) => (float[1300000,8] y) <int64[2] s = {1300000,8}> {
+      i = Identity(x)  y = Expand(i, s) })");
+  space.expect(0, "ONNXFOLD_MEMORY_MIB=100 onnxfold run m.onnxtxt");
+  const Finished finished = space.expect(0, "ONNXFOLD_MEMORY_MIB=100 onnxfold optimize m.onnxtxt -o o.onnx");
+  CHECK(finished.says("Unverified"));
+  CHECK(finished.says("out of memory"));
+}
+
+TEST_CASE("a driver may free() what operator new gave it") {
+  const Workspace space;
+  const Finished finished = space.expect(0, "ONNXFOLD_OPENCL_LIBRARY='" DEEP_BOUND_LOADER "' onnxfold devices");
+  CHECK(finished.says("the loader came through"));
+}
+
 TEST_CASE("a model that is too large for text is refused before any is made") {
   const Workspace space;
   space.writeGraph("m.onnxtxt", R"((float[4000000] x) => (float[4000000] y)

@@ -16,9 +16,12 @@ class Error : public std::exception {
     Unsupported,  ///< Exit status 3: cannot be done here, or a limit is passed.
   };
 
+  static constexpr std::string_view kOutOfMemory = "out of memory: ";
+
   Error(Kind kind, std::string cause);
 
   Kind kind() const { return kind_; }
+  bool isOutOfMemory() const { return cause_.starts_with(kOutOfMemory); }
   const std::string& cause() const { return cause_; }
   const std::string& file() const { return file_; }
   const std::string& node() const { return node_; }
@@ -46,6 +49,11 @@ template <class... Parts>
 template <class... Parts>
 [[noreturn]] void unsupported(const Parts&... cause) {
   fail(Error::Kind::Unsupported, {Piece(cause)...});
+}
+
+template <class... Parts>
+[[noreturn]] void outOfMemory(const Parts&... cause) {
+  unsupported(Error::kOutOfMemory, cause...);
 }
 
 /// Throws a BadInput error unless the condition holds.

@@ -122,8 +122,7 @@ void requireRoomFor(uint64_t bytes) {
   const uint64_t live = liveBytes;
   if ((bytes > kAlwaysAvailable || live > kAlwaysAvailable) &&
       (bytes > availableMemory() || live + bytes > availableMemory())) {
-    unsupported("out of memory: ", formatBytes(bytes), " more would exceed the limit of ",
-                formatBytes(availableMemory()));
+    outOfMemory(formatBytes(bytes), " more would exceed the limit of ", formatBytes(availableMemory()));
   }
 }
 
@@ -138,7 +137,7 @@ AlignedBuffer::AlignedBuffer(size_t size) : size_(size) {
   requireRoomFor(size);
   data_ = isPooled(size) ? pagePool().take(paddedTo(size, kPage))
                          : static_cast<std::byte*>(std::aligned_alloc(64, paddedTo(size, 64)));
-  if (data_ == nullptr) unsupported("out of memory: cannot allocate ", formatBytes(size));
+  if (data_ == nullptr) outOfMemory("cannot allocate ", formatBytes(size));
   std::memset(data_ + size, 0, kSlack);
   liveBytes += size + kOverhead;
 }

@@ -92,11 +92,13 @@ bool wantsInfinity(const Node& user, bool isMask) {
 }  // namespace
 
 void checkSpec(CheckSubject& subject, CheckOutcome& outcome) {
-  // The loader mends these, so ONNX's checker never sees them.
+  // The loader lets these pass, so ONNX's checker never sees them.
   for (const std::string& fault : subject.loaded.warnings) {
     const auto says = [&](const char* words) { return fault.find(words) != std::string::npos; };
-    if (!says("topological order") && !says("does not import") && !says("the outer name")) continue;
-    outcome.problems.push_back({"", fault, "fix the exporter, or rewrite the file with 'onnxfold optimize'"});
+    if (says("does not import"))
+      outcome.problems.push_back({"", fault, "add the domain and its version to the model's opset_import"});
+    if (says("topological order") || says("the outer name"))
+      outcome.problems.push_back({"", fault, "fix the exporter, or rewrite the file with 'onnxfold optimize'"});
   }
   for (const OnnxFinding& finding : checkWithOnnx(subject.loaded.model, false)) {
     outcome.problems.push_back({nodeText(finding), finding.message, "fix the exporter, or export with another opset"});

@@ -165,6 +165,8 @@ bool Comparison::agrees(const Sample& sample, const std::vector<Datum>& expected
   try {
     actual = secondRunner_->run(sample.feed);
   } catch (const Error& error) {
+    // Memory must hold both models here, so its lack says nothing about the second.
+    if (error.isOutOfMemory()) throw;
     // A rewrite of ours must not bring what cannot run.
     if (error.kind() != Error::Kind::BadInput && !(options_.namesKeepContents && options_.runtime.allowFallback)) throw;
     result_.reason = cat("the second model fails where the first one runs (", sample.label, "): ", error.what());
