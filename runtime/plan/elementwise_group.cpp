@@ -16,6 +16,12 @@ bool isFloatData(const Value& value) {
   return value.type() == ElementType::Float || value.type() == ElementType::Float16;
 }
 
+/// Whether it has integers that float holds exactly. A rounded exponent of Pow would lose its parity.
+bool holdsExactIntegers(const Tensor& tensor) {
+  return isInteger(tensor.type()) &&
+         std::ranges::all_of(tensor.toDoubles(), [](double value) { return std::abs(value) <= 0x1p24; });
+}
+
 /// The instruction that combines a node's inputs, or Unknown for a function of one tensor.
 Op combinerOf(Op op) {
   switch (op) {
@@ -98,7 +104,7 @@ class GroupBuilder {
   }
 
   int emit(const ElementwiseGroup::Instruction& instruction) {
-    valid_ = valid_ && limits_->hasInstruction(instruction.op);
+    valid_ = valid_ && limits_->hasInstruction(instruction.op) && group_.instructions.size() < limits_->maxInstructions;
     group_.instructions.push_back(instruction);
     return static_cast<int>(group_.instructions.size()) - 1;
   }
@@ -113,7 +119,7 @@ class GroupBuilder {
     if (const auto found = registers_.find(&value); found != registers_.end()) return found->second;
     const Tensor* constant = value.constant();
     // Pow may have an integer exponent.
-    const bool usable = isFloatData(value) || (constant != nullptr && isInteger(value.type()));
+    const bool usable = isFloatData(value) || (constant != nullptr && holdsExactIntegers(*constant));
     valid_ = valid_ && usable && (lowering_ == nullptr || lowering_->isAvailable(value));
     if (!valid_) return 0;
     return registers_[&value] = addSource(
@@ -151,7 +157,7 @@ class GroupBuilder {
              isFloatData(node.input(0));
     if (!valid_) return 0;
     int result = registerOf(node.input(0));
-    if (node.is(Op::Identity) || node.is(Op::Cast) || node.is(Op::CastLike)) {
+    if (node.is(Op::Identity) || node.is(Op::Cast)) {
       const bool narrows = node.output().type() == ElementType::Float16 && node.input(0).type() == ElementType::Float;
       return narrows ? emit({Op::Cast, result, kNone}) : result;
     }

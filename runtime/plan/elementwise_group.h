@@ -44,6 +44,8 @@ struct GroupLimits {
   std::function<bool(const ElementwiseGroup::Source&)> takesSource;
   size_t maxNodes = 24;
   size_t maxSources = 12;
+  /// One node may bring thousands, which overflow the stack of an OpenCL compiler.
+  size_t maxInstructions = 256;
 };
 
 /// Whether the node alone makes a group: what `Backend::validate` needs.

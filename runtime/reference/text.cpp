@@ -51,18 +51,20 @@ void stringNormalizer(Call& call) {
   call.give(Tensor::ofStrings(shape, std::move(kept)));
 }
 
-Strings splitText(std::string_view text, const StringSplitParams& params) {
+/// Appends to `parts`.
+void splitText(std::string_view text, const StringSplitParams& params, Strings& parts) {
   constexpr std::string_view kSpace = " \t\n\v\f\r";
   const bool bySpace = params.delimiter.empty();
-  Strings parts;
-  while (true) {
+  for (int64_t splits = 0;; ++splits) {
     if (bySpace) text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-    if (bySpace && text.empty()) return parts;
-    const size_t end = std::ssize(parts) == params.maxSplits ? text.npos
-                       : bySpace                             ? text.find_first_of(kSpace)
-                                                             : text.find(params.delimiter);
+    if (bySpace && text.empty()) return;
+    const size_t end = splits == params.maxSplits ? text.npos
+                       : bySpace                  ? text.find_first_of(kSpace)
+                                                  : text.find(params.delimiter);
+    // While the list moves to one of twice its size, both are there.
+    if (parts.size() == parts.capacity()) requireRoomFor(3 * parts.size() * sizeof(std::string));
     parts.emplace_back(text.substr(0, end));
-    if (end == text.npos) return parts;
+    if (end == text.npos) return;
     text.remove_prefix(end + params.delimiter.size());
   }
 }
@@ -74,11 +76,9 @@ void stringSplit(Call& call) {
   Strings parts;
   int64_t *count = counts.data(), widest = 0;
   for (const std::string& text : stringsOf(x)) {
-    // The list of parts may hold twice as many while it grows.
-    requireRoomFor(2 * (parts.size() + text.size()) * sizeof(std::string));
-    const Strings own = splitText(text, params);
-    parts.insert(parts.end(), own.begin(), own.end());
-    widest = std::max(widest, *count++ = std::ssize(own));
+    const int64_t before = std::ssize(parts);
+    splitText(text, params, parts);
+    widest = std::max(widest, *count++ = std::ssize(parts) - before);
   }
   const Integers sources = Integers::filled(joined(x.shape(), {widest}), -1);
   int64_t next = 0;

@@ -103,3 +103,9 @@ TEST_CASE("text from a model cannot steer a terminal") {
   CHECK(didYouMean("fold-pads", {"fold-pad", "layout"}) == "; did you mean 'fold-pad'?");
   CHECK(didYouMean("zzz", {"fold-pad"}).empty());
 }
+
+TEST_CASE("a recipe of many ingredients that share nothing stays deferred") {
+  std::vector<Tensor> parts(100);
+  for (Tensor& part : parts) part = Tensor::filled(ElementType::Float, {5000}, 1);
+  CHECK(concatenated(parts, 0).isDeferred());
+}

@@ -168,6 +168,35 @@ TEST_CASE("a node without a kernel runs on the CPU, with its reason") {
   CHECK_THROWS_WITH(openClRunner(model, false)->run(trial.feed), ContainsSubstring("no OpenCL kernel takes double"));
 }
 
+TEST_CASE("what would overflow a kernel or its compiler runs on the CPU") {
+  requireDevice();
+  Trial trial(1);
+  const Value& x = trial.input(Tensor::filled(ElementType::Float, {1, 1, 2}, 3));
+  PoolParams gapped{.window = Window::ofKernel({2})}, far = gapped;
+  gapped.window.dilations = {3};
+  gapped.window.padsBegin = gapped.window.padsEnd = {1};
+  far.window.strides = {INT32_MAX};
+  trial.output(trial.graph.add(Op::AveragePool, {&x}, gapped));
+  trial.output(trial.graph.add(Op::AveragePool, {&x}, far));
+  trial.output(trial.graph.add(Op::Sum, Operands(3000, &x)));
+  const Model model = trial.graph.finish();
+  const std::unique_ptr<Runner> runner = openClRunner(model);
+  const std::vector<Datum> results = runner->run(trial.feed);
+  CHECK(results.at(0).tensor.doubleAt(0) == 0);
+  CHECK(results.at(1).tensor.doubleAt(0) == 3);
+  CHECK(results.at(2).tensor.doubleAt(0) == 9000);
+  CHECK(runner->fallbacks().size() == 3);
+}
+
+TEST_CASE("the average of a wide window does not drift") {
+  requireDevice();
+  Trial trial(1);
+  const Value& x = trial.input(Tensor::filled(ElementType::Float, {1, 1, 256, 256}, 0.1));
+  trial.output(trial.graph.add(Op::AveragePool, {&x}, PoolParams{.window = Window::ofKernel({256, 256})}));
+  const Model model = trial.graph.finish();
+  CHECK(std::abs(openClRunner(model, false)->run(trial.feed).at(0).tensor.doubleAt(0) - 0.1) < 1e-6);
+}
+
 TEST_CASE("a cast to uint64 has the whole range, and tanh Gelu is 0 far below 0") {
   requireDevice();
   Trial trial(1);

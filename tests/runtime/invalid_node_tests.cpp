@@ -35,10 +35,24 @@ Feed distortModel(Model& model, Random& random) {
   return feed;
 }
 
+/// Every attribute that some case has, but for graphs.
+std::vector<Attribute> attributesOf(const std::vector<OperatorCase>& cases) {
+  std::vector<Attribute> all;
+  for (const OperatorCase& test : cases) {
+    const Model model = test.parse(test.given, test.nodes);
+    for (const Node* node : model.graph->nodes()) {
+      if (!node->hasSubgraphs())
+        all.insert(all.end(), node->attributes().all().begin(), node->attributes().all().end());
+    }
+  }
+  return all;
+}
+
 /// The error's text, or nothing. Only one node counts, so that a refusal by another hides nothing.
-std::string runOneNode(Model& model, const Feed& feed, Random& random) {
+std::string runOneNode(Model& model, const Feed& feed, const Attribute& stray, Random& random) {
   const std::vector<Node*> nodes = model.graph->nodes();
-  const Node& node = *nodes[random.between(0, std::ssize(nodes) - 1)];
+  Node& node = *nodes[random.between(0, std::ssize(nodes) - 1)];
+  if (random.chance(0.3) && !node.attributes().has(stray.name)) node.attributes().all().push_back(stray);
   for (size_t i = 0; i < node.outputCount(); ++i) {
     if (!node.output(i).name().empty()) model.graph->addOutput(node.output(i));
   }
@@ -52,15 +66,17 @@ std::string runOneNode(Model& model, const Feed& feed, Random& random) {
 
 }  // namespace
 
-TEST_CASE("the cpu backend answers distorted operands with a result or a refusal, never an internal error") {
+TEST_CASE("the cpu backend answers distorted nodes with a result or a refusal, never an internal error") {
   Random random(1);
   int results = 0;
-  for (const OperatorCase& test : readOperatorCases()) {
+  const std::vector<OperatorCase> cases = readOperatorCases();
+  const std::vector<Attribute> strays = attributesOf(cases);
+  for (const OperatorCase& test : cases) {
     const Model original = test.parse(test.given, test.nodes);
     for (int round = 0; round < 300; ++round) {
       Model model = original.clone();
       const Feed feed = distortModel(model, random);
-      const std::string error = runOneNode(model, feed, random);
+      const std::string error = runOneNode(model, feed, strays[random.next() % strays.size()], random);
       CAPTURE(test.title, round, error);
       CHECK(error.find("internal error") == std::string::npos);
       results += error.empty() ? 1 : 0;

@@ -24,7 +24,7 @@ void gatherElements(const Facts& data, const Facts& indices, int64_t axis, Facts
 void inferGather(const OpView& view, std::span<Facts> outputs) {
   const Facts &data = view.input(0), &indices = view.input(1);
   outputs[0].type = data.type;
-  require(!isFloating(indices.type), "the indices must be integers");
+  require(isInteger(indices.type) || indices.type == ElementType::Undefined, "the indices must be integers");
   const auto params = tryRead<AxisParams>(view);
   if (!params || !data.shape || !indices.shape) return;
   Dims shape = *data.shape;
@@ -49,6 +49,8 @@ void inferGatherND(const OpView& view, std::span<Facts> outputs) {
   require(batch >= 0 && batch < std::min(*data.rank(), *indices.rank()), "batch_dims is ", batch,
           ", but must be below both inputs' ranks");
   require(depth->value() <= *data.rank() - batch, "an index has ", depth->value(), " entries, which is too many");
+  for (int64_t axis = 0; axis < batch; ++axis)
+    unify(*data.dim(axis), *indices.dim(axis), "the batch sizes of the inputs");
   Dims shape(indices.shape->begin(), indices.shape->end() - 1);
   shape.insert(shape.end(), data.shape->begin() + batch + depth->value(), data.shape->end());
   outputs[0].shape = std::move(shape);

@@ -71,6 +71,8 @@ void inferRotary(const OpView& view, std::span<Facts> outputs) {
 
 /// The parameters, once the scale is known to fit the input.
 std::optional<QuantizeParams> checkedQuantization(const OpView& view) {
+  if (view.has(2) && view.input(1).shape && view.input(2).shape)
+    unify(product(*view.input(1).shape), product(*view.input(2).shape), "the numbers of scales and zero points");
   const auto params = tryRead<QuantizeParams>(view);
   if (!params || !params->axis || !view.input(0).shape) return params;
   const Dim size = (*view.input(0).shape)[*params->axis];

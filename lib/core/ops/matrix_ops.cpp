@@ -18,6 +18,7 @@ ElementType productType(const OpView& view) {
 }
 
 void inferMatMul(const OpView& view, std::span<Facts> outputs) {
+  if (view.op() != Op::MatMul) checkZeroPoints(view);
   const bool quantized = view.op() == Op::QLinearMatMul;
   const ElementType type = quantized                 ? view.input(7).type
                            : view.op() == Op::MatMul ? productType(view)
@@ -77,6 +78,15 @@ struct AttentionSizes {
     query = byHeads(view, 0, params.queryHeads, "q_num_heads");
     key = byHeads(view, 1, params.keyValueHeads, "kv_num_heads");
     value = byHeads(view, 2, params.keyValueHeads, "kv_num_heads");
+    if (const auto rank = view.input(0).rank()) {
+      for (const size_t input : {1, 2}) shapeOfRank(view, input, *rank);
+    }
+    unify(query[0], unify(key[0], value[0], "the batch sizes of K and V"), "the batch sizes of Q and K");
+    const Dim groups = unify(key[1], value[1], "the heads of K and V");
+    if (groups.isConstant() && query[1].isConstant()) {
+      require(groups.value() > 0 && query[1].value() % groups.value() == 0, "the ", query[1].value(),
+              " heads of Q are no multiple of the ", groups.value(), " of K");
+    }
     unify(query[3], key[3], "the head sizes of Q and K");
     key[2] = value[2] =
         unify(key[2], value[2], "the lengths of K and V") + (view.has(4) ? shapeOfRank(view, 4, 4)[2] : 0);
@@ -88,6 +98,7 @@ struct AttentionSizes {
 
 void inferAttention(const OpView& view, std::span<Facts> outputs) {
   const ElementType type = view.input(0).type;
+  requireSameType(view, 0, 1);
   const auto [query, key, value] = AttentionSizes(view);
   outputs[0].type = type;
   if (view.input(0).rank() == 3) outputs[0].shape = Dims{query[0], query[2], query[1] * value[3]};
@@ -136,6 +147,12 @@ Dims gemmShape(const OpView& view, size_t b, size_t bias) {
   Dims shape = *matMulShape(left, right);
   if (view.has(bias) && view.input(bias).shape) requireBroadcastsTo(*view.input(bias).shape, shape, "the bias");
   return shape;
+}
+
+void checkZeroPoints(const OpView& view) {
+  const bool hasScales = view.op() != Op::ConvInteger && view.op() != Op::MatMulInteger;
+  requireSameType(view, 0, 2);
+  requireSameType(view, hasScales ? 3 : 1, hasScales ? 5 : 3);
 }
 
 double matrixFlops(const OpView& view, std::span<const Facts> outputs) {

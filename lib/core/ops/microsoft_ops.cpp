@@ -10,6 +10,8 @@ namespace onnxfold {
 namespace {
 
 void inferQLinearBinary(const OpView& view, std::span<Facts> outputs) {
+  for (const size_t input : {1, 2, 4, 5, 6, 7}) requireOneElement(view, input);
+  for (const size_t input : {2, 3, 5, 7}) requireSameType(view, 0, input);
   setOutput(outputs, 0, view.input(0).type, broadcastInputs(view, {0, 3}));
 }
 
@@ -34,6 +36,8 @@ void inferBiasGelu(const OpView& view, std::span<Facts> outputs) {
 }
 
 void inferQGemm(const OpView& view, std::span<Facts> outputs) {
+  checkZeroPoints(view);
+  requireType(view, 6, ElementType::Int32);
   setOutput(outputs, 0, view.has(8) ? view.input(8).type : ElementType::Float, gemmShape(view, 3, 6));
 }
 
@@ -48,6 +52,7 @@ std::optional<Dims> fusedOperand(const OpView& view, size_t input, char letter) 
 }
 
 void inferFusedMatMul(const OpView& view, std::span<Facts> outputs) {
+  requireSameType(view, 0, 1);
   setOutput(outputs, 0, view.input(0).type, matMulShape(fusedOperand(view, 0, 'A'), fusedOperand(view, 1, 'B')));
 }
 

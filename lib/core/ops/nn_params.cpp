@@ -134,7 +134,8 @@ std::optional<PoolParams> PoolParams::read(const OpView& view) {
   }
   params.countIncludePad = attributes.getFlag("count_include_pad", false);
   params.columnMajorIndices = attributes.getFlag("storage_order", false);
-  params.channelsLast = attributes.getFlag("channels_last", false);
+  const bool isQuantized = view.op() == Op::QLinearAveragePool || view.op() == Op::QLinearGlobalAveragePool;
+  params.channelsLast = isQuantized && attributes.getFlag("channels_last", false);
   return params;
 }
 

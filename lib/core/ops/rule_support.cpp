@@ -52,6 +52,11 @@ void requireSameType(const OpView& view, size_t first, size_t second) {
   badInput("inputs ", first, " and ", second, " must have one type, but are ", typeName(a), " and ", typeName(b));
 }
 
+void requireType(const OpView& view, size_t input, ElementType type) {
+  if (!view.has(input) || view.input(input).type == type || view.input(input).type == ElementType::Undefined) return;
+  badInput("input ", input, " must be ", typeName(type), ", but is ", typeName(view.input(input).type));
+}
+
 Dim unify(const Dim& a, const Dim& b, std::string_view what) {
   if (a == b) return a;
   if (provablyDifferent(a, b)) badInput(what, " differ: ", a.toString(), " and ", b.toString());

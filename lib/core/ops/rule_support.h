@@ -20,6 +20,8 @@ void requireMinimumRank(const OpView& view, size_t input, int64_t rank);
 /// Does nothing for an input that is left out.
 void requireOneElement(const OpView& view, size_t input);
 void requireSameType(const OpView& view, size_t first, size_t second);
+/// Does nothing for an input that is left out.
+void requireType(const OpView& view, size_t input, ElementType type);
 /// The better known of two sizes that must be equal. `what` names them in the error.
 Dim unify(const Dim& a, const Dim& b, std::string_view what);
 /// NumPy's rule.

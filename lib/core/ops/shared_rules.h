@@ -21,6 +21,8 @@ std::optional<Dims> concatenatedShape(const OpView& view, size_t first, size_t s
 std::optional<Dims> matMulShape(const std::optional<Dims>& a, const std::optional<Dims>& b);
 /// A is input 0. It checks the bias too, if the node has one.
 Dims gemmShape(const OpView& view, size_t b, size_t bias);
+/// Of a product of quantized operands: each zero point has its operand's type.
+void checkZeroPoints(const OpView& view);
 /// A multiply-add for each output element and each entry of input 0's inner axis.
 double matrixFlops(const OpView& view, std::span<const Facts> outputs);
 

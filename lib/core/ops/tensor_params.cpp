@@ -236,7 +236,7 @@ std::optional<BlockParams> BlockParams::read(const OpView& view) {
   constexpr std::array<std::string_view, 2> kModes = {"DCR", "CRD"};
   const int64_t size = view.attributes().getInt("blocksize");
   require(size >= 1 && size < (int64_t{1} << 31), "blocksize is ", size, ", but must lie between 1 and 2^31");
-  return BlockParams{size, readChoice(view, "mode", kModes) == 1};
+  return BlockParams{size, view.op() == Op::DepthToSpace && readChoice(view, "mode", kModes) == 1};
 }
 
 void BlockParams::write(NodeDraft& draft) const {

@@ -127,9 +127,13 @@ bool mayLieInPadding(const Window& window) {
 void inferConv(const OpView& view, std::span<Facts> outputs) {
   ElementType type = ElementType::Int32;
   if (view.op() == Op::QLinearConv) {
+    checkZeroPoints(view);
+    requireType(view, 8, ElementType::Int32);
     type = view.input(7).type;
-  } else if (view.op() != Op::ConvInteger) {
-    requireSameType(view, 0, 1);
+  } else if (view.op() == Op::ConvInteger) {
+    checkZeroPoints(view);
+  } else {
+    for (const size_t input : {1, 2, 3}) requireSameType(view, 0, input);
     requireSameType(view, 1, 2);
     type = view.input(view.input(0).type == ElementType::Undefined ? 1 : 0).type;
   }

@@ -1,6 +1,7 @@
 #include "core/tensor/storage.h"
 
 #include <cstring>
+#include <unordered_set>
 
 #include "core/base/error.h"
 #include "core/base/limits.h"
@@ -31,6 +32,19 @@ const std::byte* Storage::aligned(size_t alignment) {
     std::memcpy(alignedCopy_.data(), start, byteSize);
   }
   return alignedCopy_.data();
+}
+
+int64_t Storage::countRecipes() const {
+  std::unordered_set<const Storage*> seen = {this};
+  for (std::vector<const Storage*> pending = {this}; !pending.empty();) {
+    const Storage& next = *pending.back();
+    pending.pop_back();
+    for (const Tensor& ingredient : next.ingredients) {
+      const auto* below = static_cast<const Storage*>(ingredient.identity());
+      if (below != nullptr && below->recipe && seen.insert(below).second) pending.push_back(below);
+    }
+  }
+  return std::ssize(seen);
 }
 
 AlignedBuffer Storage::compute() const {

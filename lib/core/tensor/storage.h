@@ -21,6 +21,8 @@ class Storage {
   const std::byte* aligned(size_t alignment);
   /// The recipe's result in a buffer of the caller's; the storage stays as it is.
   AlignedBuffer compute() const;
+  /// Its own recipe and all below it, each once.
+  int64_t countRecipes() const;
 
   size_t byteSize = 0;
   /// Null while the recipe has not run.

@@ -17,8 +17,8 @@ namespace {
 constexpr size_t kSmallBytes = 16 << 10;
 /// Deeper recipes are computed at once, so that a long chain of rewrites cannot overflow the stack.
 constexpr int kDeepestRecipe = 16;
-/// Likewise, since recipes that share ingredients would otherwise take exponential time.
-constexpr int64_t kMostRecipeRuns = 64;
+/// Likewise those that repeat too much, since recipes that share ingredients would otherwise take exponential time.
+constexpr int64_t kMostRepeatedRuns = 64, kMostRunsPerRecipe = 4;
 constexpr size_t kStreamPiece = 4 << 20;
 
 template <class T>
@@ -42,6 +42,10 @@ Tensor storeAll(ElementType type, Shape shape, std::span<const T> values) {
   AlignedBuffer buffer = allocateElements(type, shape);
   storeElements(values, type, buffer.data());
   return Tensor::owning(type, std::move(shape), std::move(buffer));
+}
+
+bool repeatsTooMuch(const Storage& storage) {
+  return storage.runs > kMostRepeatedRuns && storage.runs > kMostRunsPerRecipe * storage.countRecipes();
 }
 
 void requireByteSize(ElementType type, const Shape& shape, size_t given) {
@@ -86,7 +90,7 @@ Tensor Tensor::derived(ElementType type, Shape shape, std::vector<Tensor> source
   ++storage->runs;
   storage->ingredients = std::move(sources);
   storage->recipe = std::move(recipe);
-  if (storage->byteSize <= kSmallBytes || storage->depth > kDeepestRecipe || storage->runs > kMostRecipeRuns) {
+  if (storage->byteSize <= kSmallBytes || storage->depth > kDeepestRecipe || repeatsTooMuch(*storage)) {
     return owning(type, std::move(shape), storage->compute());
   }
   return {type, std::move(shape), std::move(storage)};

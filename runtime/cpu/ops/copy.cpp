@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include "core/base/error.h"
 #include "runtime/cpu/kernels/copy_kernels.h"
 #include "runtime/cpu/kernels/half_kernels.h"
 #include "runtime/cpu/ops/loop_nest.h"
@@ -32,6 +33,9 @@ class CopyKernel final : public Kernel {
 
   void prepare(const KernelBindings& bindings) override {
     const Layout &from = bindings.inputs[0].layout, &to = bindings.outputs[0].layout;
+    const auto isReal = [](ElementType type) { return type == ElementType::Float || type == ElementType::Float16; };
+    if (from.type != to.type && !(isReal(from.type) && isReal(to.type)))
+      unsupported("internal error: a kernel asks for ", typeName(from.type), " as ", typeName(to.type));
     from_ = bindings.inputs[0].host<uint8_t>();
     to_ = bindings.outputs[0].host<uint8_t>();
     fromSize_ = bitWidth(from.type) / 8;

@@ -90,7 +90,7 @@ Step lowerSweep(const Program& given, std::vector<const Node*> nodes, const Valu
 CpuOperator biasGeluOperator() { return {{Op::BiasGelu, Op::FastGelu}, validateBiasGelu, lowerBiasGelu}; }
 
 CpuOperator elementwiseOperator() {
-  std::vector<Op> ops{Op::BatchNormalization, Op::Sum, Op::CastLike};
+  std::vector<Op> ops{Op::BatchNormalization, Op::Sum};
   for (int op = 0; op < static_cast<int>(Op::Count); ++op) {
     if (Program::hasInstruction(static_cast<Op>(op))) ops.push_back(static_cast<Op>(op));
   }

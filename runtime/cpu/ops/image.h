@@ -2,35 +2,15 @@
 
 #include "core/ops/window.h"
 #include "runtime/exec/backend.h"
+#include "runtime/exec/window_axis.h"
 
 /// What the operators with a sliding window share. All see three spatial axes, of which the leading ones may be 1.
 namespace onnxfold::cpu {
-
-/// The numbers from `begin` up to, and without, `end`.
-struct IndexRange {
-  int64_t size() const { return end - begin; }
-
-  int64_t begin = 0, end = 0;
-};
 
 /// Part `index` of `size` items that are cut into `parts` nearly equal ones.
 inline IndexRange partOf(int64_t size, int64_t parts, int64_t index) {
   return {size * index / parts, size * (index + 1) / parts};
 }
-
-struct WindowAxis {
-  /// The input that a tap of an output reads. It is padding if outside of [0, in).
-  int64_t source(int64_t output, int64_t tap) const { return output * stride + tap * dilation - pad; }
-  bool contains(int64_t position) const { return position >= 0 && position < in; }
-  /// The taps of an output that read no padding.
-  IndexRange tapsInside(int64_t output) const;
-  /// The outputs for which a tap reads no padding.
-  IndexRange outputsInside(int64_t tap) const;
-  /// Whether some output reads only padding.
-  bool hasEmptyWindow() const;
-
-  int64_t in = 1, out = 1, kernel = 1, stride = 1, dilation = 1, pad = 0, padEnd = 0;
-};
 
 struct WindowShape {
   /// `window` has explicit pads.

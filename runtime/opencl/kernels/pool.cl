@@ -10,8 +10,8 @@ KERNEL run(PACKED_PARAMETERS) {
   TAKE_DIGIT(outY, image, outHeight);
   const int channel = quad * 4, left = columns - channel;
 
-  float4 total = START;
-  int count = 0;
+  float4 total = START, part = START;
+  int count = 0, terms = 0;
   for (int ky = 0; ky < kernelHeight; ++ky) {
     const int y = outY * strideY - padY + ky * dilationY;
     for (int kx = 0; kx < kernelWidth; ++kx) {
@@ -19,8 +19,13 @@ KERNEL run(PACKED_PARAMETERS) {
       count += y >= -marginTop && y < height + marginBottom && x >= -marginLeft && x < width + marginRight;
       if ((uint)y >= (uint)height || (uint)x >= (uint)width) continue;
       const float4 value = convert_float4(x_load4(x_at(image, y, x, channel), left));
-      total = COMBINE(total, TERM(value));
+      part = COMBINE(part, TERM(value));
+      // A long float sum drifts, so each block has one of its own.
+      if ((++terms & 255) != 0) continue;
+      total = COMBINE(total, part);
+      part = START;
     }
   }
+  total = COMBINE(total, part);
   finish(AVERAGE ? total / (float)count : total, pixel, channel, left, ARGUMENTS);
 }

@@ -31,8 +31,8 @@ Geometry geometryOf(const Node& node) {
 }
 
 bool isPointwise(const Plane& plane) {
-  const auto copies = [](const Plane::Axis& axis) {
-    return axis.kernel == 1 && axis.stride == 1 && axis.padBegin == 0 && axis.output == axis.input;
+  const auto copies = [](const WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.pad == 0 && axis.out == axis.in;
   };
   return copies(plane.y) && copies(plane.x);
 }
@@ -81,7 +81,7 @@ Launch depthwiseLaunch(const Depthwise& conv, int64_t height, int64_t width, con
   launch.define("KERNEL_HEIGHT", plane.y.kernel).define("KERNEL_WIDTH", plane.x.kernel);
   launch.define("OUT_Y", height).define("STEP_Y", height > 1 ? plane.y.stride : 0);
   launch.define("OUT_X", width).define("STEP_X", width > 1 ? plane.x.stride : 0);
-  const int64_t down = ceilDiv(plane.y.output, height), across = ceilDiv(plane.x.output, width);
+  const int64_t down = ceilDiv(plane.y.out, height), across = ceilDiv(plane.x.out, width);
   launch.divisor("tilesDown", down).divisor("tilesAcross", across);
   launch.quadItems(conv.x.shape()[0] * down * across, conv.x.shape()[3], std::min(binder.groupLimit, 128));
   conv.stage.addTo(launch, binder);
@@ -90,7 +90,7 @@ Launch depthwiseLaunch(const Depthwise& conv, int64_t height, int64_t width, con
 
 /// Outputs per work-item as height and width, the likely fastest first. Several pay only where windows overlap.
 std::vector<std::pair<int, int>> depthwiseTiles(const Plane& plane) {
-  const auto shares = [](const Plane::Axis& axis, int count) {
+  const auto shares = [](const WindowAxis& axis, int count) {
     return count == 1 || (axis.dilation == 1 && axis.stride < axis.kernel);
   };
   std::vector<std::pair<int, int>> tiles;
@@ -144,6 +144,7 @@ std::string refuseConv(const Node& node) {
   const Shape output = shapeOf(node.output());
   if (output.size() != 3 && output.size() != 4) return "its window has more than two axes";
   const Geometry geometry = geometryOf(node);
+  if (std::string reason = geometry.plane.refuse(); !reason.empty()) return reason;
   if (!hasInstruction(geometry.activation.op)) return "no OpenCL kernel has its activation";
   if (product.addend != nullptr && shapeOf(*product.addend) != output) return "its addend is broadcast";
   if (geometry.plane.transposed && geometry.groups > 1 && product.b->constant() == nullptr) {

@@ -13,7 +13,7 @@ void addOperands(Launch& launch, const Binder& binder, const Slot& a, const Slot
 
 GemmSizes Gemm::sizes() const {
   const Shape& shape = b.shape();
-  const int64_t rows = window ? a.shape()[1] * window->y.output * window->x.output : a.shape()[3];
+  const int64_t rows = window ? a.shape()[1] * window->y.out * window->x.out : a.shape()[3];
   return {shape[0] * shape[1] * shape[2], rows, shape[4], shape[3]};
 }
 

@@ -113,10 +113,7 @@ AxisGroups resultGroups(const Product& product, const GemmParams& params) {
 
 std::string refuseMatMul(const Node& node) {
   const Product product(node);
-  const Attributes& attributes = node.attributes();
-  if (attributes.getFlag("transBatchA", false) || attributes.getFlag("transBatchB", false)) {
-    return "it transposes its batch axes";
-  }
+  if (node.is(Op::FusedMatMul) && !tryRead<GemmParams>(node)) return "it transposes its batch axes";
   const GemmParams params = paramsOf(node);
   if (!hasInstruction(params.activation.op)) return "no OpenCL kernel has its activation";
   if (!sharesB(product, params) && batchGroups(product).size() > kBatchAxes) return "it has more than three batch axes";

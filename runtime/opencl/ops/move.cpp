@@ -138,6 +138,8 @@ Step lowerInterpolation(const Node& node, StepBuilder& step, const Filters& filt
 
 std::string refuseMove(const Node& node) {
   if (scalarType(node.input(0).type()).empty()) return noKernelFor(node.input(0));
+  if (node.is(Op::Pad) && node.hasInput(2) && node.constantInput(2) == nullptr && !isSingle(node.input(2)))
+    return "its fill value is no scalar";
   const bool isKnown = node.is(Op::Pad) ? tryRead<PadParams>(node).has_value()
                                         : !node.is(Op::Slice) || tryRead<SliceParams>(node).has_value();
   return isKnown ? "" : "its bounds are computed at run time";

@@ -1,23 +1,22 @@
 #pragma once
 
 #include "core/ops/window.h"
+#include "runtime/exec/window_axis.h"
 #include "runtime/opencl/ops/slot.h"
 
 namespace onnxfold::opencl {
 
 /// A window of one or two axes over a known input, as two: a 1-D one has height 1.
 struct Plane {
-  struct Axis {
-    int64_t input = 1, output = 1, kernel = 1, stride = 1, dilation = 1, padBegin = 0, padEnd = 0;
-  };
-
   /// The window's pads are explicit; the shapes are [N, C, …].
   static Plane of(const Window& window, const Shape& input, const Shape& output);
   /// Sizes, strides, dilations and pads, under the names that all kernels use.
   void addTo(Launch& launch) const;
   std::string describe() const;
+  /// Why the kernels cannot slide it; empty if they can.
+  std::string refuse() const;
 
-  Axis y, x;
+  WindowAxis y, x;
   /// That of a ConvTranspose: each input pixel adds to a window of the output.
   bool transposed = false;
 };

@@ -15,15 +15,13 @@ Product::Product(const Node& node) : result(&node.output()) {
     case Op::QLinearConv:
     case Op::QLinearMatMul: assign({&a, &aScale, &aZero, &b, &bScale, &bZero, &resultScale, &resultZero, &bias}); break;
     case Op::QGemm: assign({&a, &aScale, &aZero, &b, &bScale, &bZero, &bias, &resultScale, &resultZero}); break;
-    default: assign({&a, &b, &bias, &addend});
+    default: assign({&a, &b, &bias, &addend}); quantized_ = false;
   }
 }
 
-bool Product::isQuantized() const { return isByte(*a); }
-
 std::string Product::refuse(int64_t columns) const {
   if (!isQuantized()) return isFloat(*a) ? "" : noKernelFor(*a);
-  if (!isByte(*b)) return noKernelFor(*b);
+  if (!isByte(*a) || !isByte(*b)) return noKernelFor(isByte(*a) ? *b : *a);
   if (!isByte(*result) && result->type() != (aScale != nullptr ? ElementType::Float : ElementType::Int32)) {
     return noKernelFor(*result);
   }

@@ -8,7 +8,7 @@ namespace onnxfold::opencl {
 struct Product {
   explicit Product(const Node& node);
 
-  bool isQuantized() const;
+  bool isQuantized() const { return quantized_; }
   /// Why the types, scales or zero points fit no kernel, or nothing. B's may be one per column.
   std::string refuse(int64_t columns) const;
   /// B's as [groups, columns / groups]. Nothing for floats.
@@ -24,6 +24,9 @@ struct Product {
   const Value *aZero = nullptr, *bZero = nullptr, *resultZero = nullptr;
   /// FusedConv's, added before the activation.
   const Value* addend = nullptr;
+
+ private:
+  bool quantized_ = true;
 };
 
 }  // namespace onnxfold::opencl

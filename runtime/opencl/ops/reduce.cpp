@@ -79,12 +79,17 @@ Launch reduceLaunch(const Reduction& reduction, const Slot& x, const Stage& stag
   return launch;
 }
 
+Plane planeOf(const Node& pool) {
+  const Shape input = shapeOf(pool.input(0));
+  return Plane::of(resolvedWindow(read<PoolParams>(pool).window, input), input, shapeOf(pool.output()));
+}
+
 Launch poolLaunch(const Reduction& reduction, const Slot& x, const Plane& plane, const Binder& binder) {
   Launch launch({"activations", "team", "pool"});
   reduction.addTo(launch);
   plane.addTo(launch);
   launch.input("x", x.bind(binder));
-  launch.quadItems(x.shape()[0] * plane.y.output * plane.x.output, x.shape()[3], binder.groupLimit);
+  launch.quadItems(x.shape()[0] * plane.y.out * plane.x.out, x.shape()[3], binder.groupLimit);
   return launch;
 }
 
@@ -139,6 +144,9 @@ std::string refusePool(const Node& node) {
   // One work-item visits every tap, those in the padding too.
   constexpr int64_t kMostTaps = 1 << 16;
   if (elementCount(read<PoolParams>(node).window.kernel) > kMostTaps) return "its window is too large";
+  const Plane plane = planeOf(node);
+  if (std::string reason = plane.refuse(); !reason.empty()) return reason;
+  if (plane.y.hasEmptyWindow() || plane.x.hasEmptyWindow()) return "a window holds only padding";
   return refuseNorm(node);
 }
 
@@ -146,7 +154,7 @@ Step lowerPool(const Node& node, StepBuilder step) {
   const Value& result = node.output();
   const Shape input = shapeOf(node.input(0)), output = shapeOf(result);
   const auto params = read<PoolParams>(node);
-  const Plane plane = Plane::of(resolvedWindow(params.window, input), input, output);
+  const Plane plane = planeOf(node);
   const Slot x = step.readFolded(node.input(0), imageAxes(input.size()));
   const Reduction reduction = reductionOf(node);
   StageBuilder builder(step, output, pixelAxes(output.size()));
@@ -157,8 +165,8 @@ Step lowerPool(const Node& node, StepBuilder step) {
   return step.finish("pool", [=](const Binder& binder) {
     Launch launch = poolLaunch(reduction, x, plane, binder);
     launch.define("AVERAGE", averages ? 1 : 0);
-    launch.integer("marginTop", margin(plane.y.padBegin)).integer("marginBottom", margin(plane.y.padEnd));
-    launch.integer("marginLeft", margin(plane.x.padBegin)).integer("marginRight", margin(plane.x.padEnd));
+    launch.integer("marginTop", margin(plane.y.pad)).integer("marginBottom", margin(plane.y.padEnd));
+    launch.integer("marginLeft", margin(plane.x.pad)).integer("marginRight", margin(plane.x.padEnd));
     stage.addTo(launch, binder);
     return std::vector{launch};
   });

@@ -38,13 +38,13 @@ void transformWeights(const Tensor& weights, std::span<std::byte> out) {
 }
 
 int64_t tileCount(const Gemm& conv) {
-  return conv.a.shape()[1] * ceilDiv(conv.window->y.output, 4) * ceilDiv(conv.window->x.output, 4);
+  return conv.a.shape()[1] * ceilDiv(conv.window->y.out, 4) * ceilDiv(conv.window->x.out, 4);
 }
 
 Launch transformLaunch(const char* file, const Plane& plane) {
   Launch launch({"activations", file});
   plane.addTo(launch);
-  launch.divisor("tilesDown", ceilDiv(plane.y.output, 4)).divisor("tilesAcross", ceilDiv(plane.x.output, 4));
+  launch.divisor("tilesDown", ceilDiv(plane.y.out, 4)).divisor("tilesAcross", ceilDiv(plane.x.out, 4));
   return launch;
 }
 
@@ -73,7 +73,7 @@ Step lowerWinograd(StepBuilder step, const Gemm& conv, const Tensor& weights, co
 }  // namespace
 
 std::vector<Candidate> winogradCandidates(const StepBuilder& step, const Gemm& conv, const Tensor& weights) {
-  const auto fits = [](const Plane::Axis& axis) { return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1; };
+  const auto fits = [](const WindowAxis& axis) { return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1; };
   if (!conv.window || conv.window->transposed || !fits(conv.window->y) || !fits(conv.window->x)) return {};
   const GemmSizes sizes{kPoints, tileCount(conv), weights.dim(0), weights.dim(1)};
   const Device& device = step.context().device();
