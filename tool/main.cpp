@@ -4,6 +4,7 @@
 #include <new>
 
 #include "core/base/error.h"
+#include "core/base/machine.h"
 #include "tool/command.h"
 #include "tool/help.h"
 #include "tool/signals.h"
@@ -63,6 +64,7 @@ ExitStatus execute(const CommandInfo& info, const Words& words, Console& console
   } catch (const Error& error) {
     badInput(error.what(), " (see 'onnxfold ", info.name, " --help')");
   }
+  chosenMemoryLimit();  // A wrong setting is refused now, not at the first large tensor.
   return command->run(console);
 }
 

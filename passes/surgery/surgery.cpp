@@ -37,7 +37,7 @@ void declareShape(Value& value, Dims shape) {
   Facts facts = value.declaration->facts;
   if (facts.shape == shape) return;
   facts.shape = std::move(shape);
-  value.declaration = std::make_shared<Declaration>(Declaration{facts, {}});
+  value.declaration = std::make_shared<Declaration>(Declaration{facts, value.declaration->opaque});
   if (value.isGraphInput()) value.facts() = facts;
 }
 

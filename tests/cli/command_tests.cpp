@@ -198,4 +198,10 @@ TEST_CASE("names from a model stay text in every report") {
   }
 }
 
+TEST_CASE("a driver may free() what operator new gave it") {
+  const Workspace space;
+  const Finished finished = space.expect(0, "ONNXFOLD_OPENCL_LIBRARY='" DEEP_BOUND_LOADER "' onnxfold devices");
+  CHECK(finished.says("the loader came through"));
+}
+
 }  // namespace onnxfold

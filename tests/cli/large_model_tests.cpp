@@ -71,6 +71,18 @@ TEST_CASE("strings count towards the limit on memory") {
   CHECK(space.expect(3, "ONNXFOLD_MEMORY_MIB=64 onnxfold run m.onnxtxt").says("exceed the limit of 64"));
 }
 
+TEST_CASE("a long string of few parts splits in little memory") {
+  const Workspace space;
+  const std::string word(2'000'000, 'a');
+  space.write("m.onnxtxt",
+              cat(kHeader, "g () => (int64[1] n) <string[1] s = {\"", word, " b\"}> { p, n = StringSplit(s) }"));
+  space.expect(0, "ONNXFOLD_MEMORY_MIB=64 onnxfold run m.onnxtxt");
+}
+
+TEST_CASE("a limit on memory that is no number is refused") {
+  CHECK(Workspace().expect(2, "ONNXFOLD_MEMORY_MIB=8G onnxfold run model.onnx").says("number of MiB"));
+}
+
 TEST_CASE("memory that holds one model but not two leaves the result unverified, not failed") {
   const Workspace space;
   space.writeGraph("m.onnxtxt", R"((float[1,8] x) => (float[1300000,8] y) <int64[2] s = {1300000,8}> {
@@ -79,12 +91,6 @@ TEST_CASE("memory that holds one model but not two leaves the result unverified,
   const Finished finished = space.expect(0, "ONNXFOLD_MEMORY_MIB=100 onnxfold optimize m.onnxtxt -o o.onnx");
   CHECK(finished.says("Unverified"));
   CHECK(finished.says("out of memory"));
-}
-
-TEST_CASE("a driver may free() what operator new gave it") {
-  const Workspace space;
-  const Finished finished = space.expect(0, "ONNXFOLD_OPENCL_LIBRARY='" DEEP_BOUND_LOADER "' onnxfold devices");
-  CHECK(finished.says("the loader came through"));
 }
 
 TEST_CASE("a model that is too large for text is refused before any is made") {

@@ -1,4 +1,6 @@
 // Models and names that are odd enough to have been handled wrongly.
+#include <array>
+
 #include "tests/cli/workspace.h"
 
 namespace onnxfold {
@@ -198,6 +200,76 @@ TEST_CASE("a subgraph's outer name and stale output fail the check, and optimize
                          ", else_branch = e () => (float[2] s) { s = Abs(q) }>(c) }"));
     space.expect(1, "onnxfold check m.onnxtxt");
     space.expect(0, "onnxfold optimize m.onnxtxt -o o.onnx && onnxfold check o.onnx");
+  }
+}
+
+TEST_CASE("a link's target in another folder is not given data that the link cannot find") {
+  const Workspace space;
+  writeWithWeightsIn(space, "w.bin");
+  space.expect(0, "mkdir blobs && onnxfold optimize m.onnxtxt -o blobs/a --external-data never && ln -s blobs/a m.onnx");
+  CHECK(space.expect(2, "onnxfold optimize m.onnx -o blobs/a --external-data always").says("links to it"));
+  space.expect(0, "onnxfold optimize m.onnx -o blobs/a && onnxfold check m.onnx");
+}
+
+TEST_CASE("a body's stale input is corrected with its output") {
+  const Workspace space;
+  space.writeGraph("m.onnxtxt", R"((float[2,3] x, int64 n) => (float[2,3] y) <bool t = {1}> {
+      y = Loop(n, t, x) <body = b (int64 i, bool c, float[1,3] a) => (bool d, float[1,3] z) {
+        d = Identity(c)  z = Sin(a) }> })");
+  space.expect(0, "onnxfold optimize m.onnxtxt -o o.onnxtxt && onnxfold check o.onnxtxt");
+  CHECK(!contains(space.read("o.onnxtxt"), "[1,3]"));
+}
+
+TEST_CASE("unnamed custom nodes are paired by their inputs") {
+  const Workspace space;
+  space.writeGraph("a.onnxtxt", "(float[2] x) => (float[2] y) { s = Sin(x) a = c.Op(s) b = c.Op(s, x) y = Add(a, b) }");
+  space.writeGraph("b.onnxtxt", "(float[2] x) => (float[2] y) { s = Sin(x) q = c.Op(s, x) p = c.Op(s) y = Add(p, q) }");
+  space.expect(0, "onnxfold verify a.onnxtxt b.onnxtxt");
+}
+
+TEST_CASE("a standard pool has no channels_last") {
+  const Workspace space;
+  space.writeGraph("m.onnxtxt",
+                   "(float[1,4000,2,2] x) => (float[?,?,?,?] y) { y = GlobalMaxPool<channels_last = 1>(x) }");
+  CHECK(space.expect(0, "onnxfold run m.onnxtxt").says("float[1,4000,1,1]"));
+}
+
+TEST_CASE("SpaceToDepth has no mode") {
+  const Workspace space;
+  const char* head = "(float[1,2,2,2] x) => (float[1,8,1,1] y) { y = SpaceToDepth<blocksize = 2";
+  space.writeGraph("a.onnxtxt", cat(head, ">(x) }"));
+  space.writeGraph("b.onnxtxt", cat(head, R"(, mode = "CRD">(x) })"));
+  space.expect(0, "onnxfold verify a.onnxtxt b.onnxtxt");
+}
+
+TEST_CASE("Pow keeps the parity of a large integer exponent") {
+  const Workspace space;
+  space.writeGraph("m.onnxtxt",
+                   R"((float[2] x) => (float[2] y) <int64 e = {16777217}> { s = Sign(x)  y = Pow(s, e) })");
+  space.writeGraph("sign.onnxtxt", "(float[2] x) => (float[2] y) { y = Sign(x) }");
+  space.expect(0, "onnxfold verify sign.onnxtxt m.onnxtxt");
+}
+
+TEST_CASE("operands that do not fit each other are refused before any backend sees them") {
+  const std::vector<std::array<const char*, 3>> models = {
+      {"float[1,1,3,4] q, float[1,2,5,4] k", "Attention(q, k, k)", "no multiple"},
+      {"float[4,2,3,4] q, float[1,2,5,4] k", "Attention(q, k, k)", "batch sizes"},
+      {"float[1,3,8] q, float[1,2,5,4] k", "Attention<q_num_heads = 2>(q, k, k)", "must have rank 3"},
+      {"float[1,1,1,1] a, int8[1,1,1,1] z", "com.microsoft.FusedConv(a, a, , z)", "one type"},
+      {"float[2,2] a, int4[2,2] b", "com.microsoft.FusedMatMul(a, b)", "one type"},
+      {"float[1,2,3] a, int64[2,1] i", "GatherND<batch_dims = 1>(a, i)", "batch sizes"},
+      {"uint8[1,1,1,1] a, double z", "ConvInteger(a, a, z)", "one type"},
+      {"uint8[2,2] a, uint8 u, float z", "MatMulInteger(a, a, u, z)", "one type"},
+      {"uint8[1,1,1,1] a, float s, uint8 z, float[1] b", "QLinearConv(a, s, z, a, s, z, s, z, b)", "must be int32"},
+      {"int8[2,3] a, float[3] s, int8[2] z", "DequantizeLinear(a, s, z)", "zero points"},
+      {"uint8[4] a, float[4] s, uint8 z", "com.microsoft.QLinearAdd(a, s, z, a, s, z, s, z)", "one element"},
+  };
+  const Workspace space;
+  for (const auto& [inputs, node, cause] : models) {
+    space.write("m.onnxtxt", cat(R"(<ir_version: 10, opset_import: ["" : 23, "com.microsoft" : 1]> g ()", inputs,
+                                 ") => (float y) { y = ", node, " }"));
+    INFO(node);
+    CHECK(space.expect(2, "onnxfold optimize m.onnxtxt -o o.onnx --no-verify").says(cause));
   }
 }
 

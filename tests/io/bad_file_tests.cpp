@@ -70,6 +70,11 @@ TEST_CASE("a file that is no model is named for what it is") {
                  {"\n<!DOCTYPE HTML><html>", 2, "HTML"},
                  {"PK\3\4model.onnx", 2, "zip"},
                  {"PK\3\4archive/data.pkl", 2, "PyTorch"},
+                 {"PK\3\4archive/data/0" + noise(4000) + "archive/data.pkl", 2, "PyTorch"},
+                 {"PK\3\4config.json" + noise(4000) + "model.weights.h5", 2, "Keras"},
+                 {"<!-- proxy --><html>", 2, "HTML"},
+                 {"BZh91AY", 2, "archive"},
+                 {"model.onnx" + std::string(247, '\0') + "ustar  \0"s, 2, "tar archive"},
                  {"\x1c\0\0\0TFL3"s, 2, "TFLite"},
                  {"\x14\0\0\0ORTM"s, 2, "ORT format"},
                  {"\x40\0\0\0\0\0\0\0{\"a\""s, 2, "safetensors"},
@@ -78,6 +83,12 @@ TEST_CASE("a file that is no model is named for what it is") {
                  {number(1, 8), 2, "no graph"}});
   CHECK_THAT(errorOf([&] { loadModel(folder / "missing.onnx"); }), ContainsSubstring("missing.onnx: cannot be read"));
   CHECK_THAT(errorOf([&] { loadModel(folder / "."); }), ContainsSubstring("is a folder"));
+}
+
+TEST_CASE("a producer's name is no signature") {
+  const std::string model = modelWithWeight(tensorHead(ElementType::Float, {4}) + field(9, noise(16)));
+  for (const char* producer : {"ORTModule", "TFL3 converter"})
+    CHECK(errorOf([&] { decodeModel(number(1, 8) + field(2, producer) + model); }) == "no error");
 }
 
 TEST_CASE("a model that is cut off anywhere is refused") {

@@ -97,6 +97,24 @@ TEST_CASE("a staged model replaces the old one only when it is committed") {
   }
 }
 
+TEST_CASE("a new data file is as private as the model that it belongs to") {
+  const Folder folder;
+  saveModel(oldModel(), folder / "m.onnx");
+  fs::permissions(folder / "m.onnx", fs::perms::owner_read | fs::perms::owner_write);
+  saveModel(newModel(), folder / "m.onnx", kExternal);
+  CHECK(fs::status(folder / "m.onnx.data").permissions() == fs::status(folder / "m.onnx").permissions());
+}
+
+TEST_CASE("a rename that fails after the new model is whole leaves its data under the other name") {
+  const Folder folder;
+  saveModel(oldModel(), folder / "m.onnx", kExternal);
+  StagedModel staged(newModel(), folder / "m.onnx", kExternal);
+  fs::remove(folder / "m.onnx.data");
+  folder.write("m.onnx.data/obstacle", "");
+  CHECK(staged.commit() == std::vector{folder / "m.onnx", folder / "m.onnx.1.data"});
+  CHECK(holds(loadModel(folder / "m.onnx"), newModel()));
+}
+
 TEST_CASE("external weights are aligned for mapping") {
   const Folder folder;
   saveModel(oldModel(), folder / "m.onnx", kExternal);

@@ -55,6 +55,17 @@ std::string typesAfterHalving(const std::string& text) {
 
 }  // namespace
 
+TEST_CASE("a pinned input keeps what else the file says of it") {
+  Model model = parseModel(cat(kHeader, kTwoInputs));
+  // Field 3 of a ValueInfoProto is its doc string.
+  Value& input = *model.graph->inputs()[0];
+  input.declaration =
+      std::make_shared<Declaration>(Declaration{input.declaration->facts, input.declaration->opaque + "\x1a\x05notes"});
+  applySurgery(model, {.dimensions = {{"N", "2"}}}, &onnxSchemas());
+  CHECK_THAT(input.declaration->opaque, ContainsSubstring("notes"));
+  CHECK(reloaded(model).graph->inputs()[0]->facts().staticShape() == Shape{2, 3});
+}
+
 TEST_CASE("pinning an input pins every size that follows from it") {
   CHECK(interfaceAfter({.inputShapes = {{"x", {2, 3}}}}) == "x[2,3] z[2,3] w[3] Mul Relu Add Reshape y[2,3] flat[6] ");
   CHECK(interfaceAfter({.dimensions = {{"N", "4"}}}) == "x[4,3] z[4,3] w[3] Mul Relu Add Reshape y[4,3] flat[12] ");

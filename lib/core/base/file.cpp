@@ -124,7 +124,7 @@ void MappedFile::release(std::span<const std::byte> range) const {
   if (first < last) madvise(static_cast<char*>(mapping_) + first, last - first, MADV_DONTNEED);
 }
 
-AtomicFile::AtomicFile(fs::path destination) : destination_(std::move(destination)) {
+AtomicFile::AtomicFile(fs::path destination, const fs::path& kin) : destination_(std::move(destination)) {
   struct stat old{};
   const bool replaces = stat(destination_.c_str(), &old) == 0;
   if (replaces && S_ISDIR(old.st_mode)) failOn(destination_, "cannot be written: it is a folder");
@@ -139,7 +139,7 @@ AtomicFile::AtomicFile(fs::path destination) : destination_(std::move(destinatio
   }
   // The lock goes with the process, which is how removeAbandoned tells a dead writer from a live one.
   flock(descriptor_, LOCK_SH | LOCK_NB);
-  if (replaces) fchmod(descriptor_, (old.st_mode & 0777) | S_IRUSR);
+  if (replaces || stat(kin.c_str(), &old) == 0) fchmod(descriptor_, (old.st_mode & 0777) | S_IRUSR);
   next_ = firstUncommitted;
   firstUncommitted = this;
 }

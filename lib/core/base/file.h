@@ -32,7 +32,8 @@ class MappedFile {
 /// A file that is written beside its destination under a hidden name. Unless committed, it leaves nothing.
 class AtomicFile {
  public:
-  explicit AtomicFile(std::filesystem::path destination);
+  /// It gets the permissions of the file that it replaces, or else those of `kin`, if that exists.
+  explicit AtomicFile(std::filesystem::path destination, const std::filesystem::path& kin = {});
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();

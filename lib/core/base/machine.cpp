@@ -8,8 +8,8 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "core/base/error.h"
 #include "core/base/memory.h"
-#include "core/base/text.h"
 
 namespace onnxfold {
 namespace {
@@ -64,6 +64,14 @@ uint64_t addressSpaceInUse() {
   return static_cast<uint64_t>(leadingNumber(readSmallFile("/proc/self/statm"))) * sysconf(_SC_PAGESIZE);
 }
 
+std::optional<double> chosenMemoryLimit() {
+  const char* setting = std::getenv("ONNXFOLD_MEMORY_MIB");
+  const std::string text = setting != nullptr ? setting : "";
+  require(text.find_first_not_of("0123456789.") == std::string::npos, "ONNXFOLD_MEMORY_MIB is ", quote(text),
+          ", but must be a plain number of MiB");
+  return leadingNumber(text) > 0 ? std::optional(leadingNumber(text) * 0x1p20) : std::nullopt;
+}
+
 uint64_t availableMemory() {
   static const uint64_t bytes = [] {
     double least = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
@@ -72,9 +80,7 @@ uint64_t availableMemory() {
     for (const std::string& setting : settings) {
       if (leadingNumber(setting) > 0) least = std::min(least, leadingNumber(setting));
     }
-    const char* mebibytes = std::getenv("ONNXFOLD_MEMORY_MIB");
-    if (mebibytes != nullptr && leadingNumber(mebibytes) > 0)
-      least = std::min(least, leadingNumber(mebibytes) * 0x1p20);
+    if (const std::optional<double> chosen = chosenMemoryLimit()) least = std::min(least, *chosen);
     return static_cast<uint64_t>(least);
   }();
   return bytes;

@@ -9,6 +9,8 @@ namespace onnxfold {
 std::optional<double> cpuQuota();
 /// The cores in the affinity mask.
 int allowedCores();
+/// In bytes, if ONNXFOLD_MEMORY_MIB sets one. Throws BadInput if that is no number.
+std::optional<double> chosenMemoryLimit();
 /// The bytes that this process has mapped; 0 if the system does not say.
 uint64_t addressSpaceInUse();
 

@@ -25,7 +25,7 @@ struct Use {
 struct Declaration {
   /// Kind, type and shape. Every dim_param is a symbol; -1 and blank dimensions are fresh.
   Facts facts;
-  /// The serialized ValueInfoProto without its name, or empty. While it is there, `io` writes it instead of `facts`.
+  /// The serialized ValueInfoProto without its name, or empty. `io` writes `facts` into it.
   std::string opaque;
 };
 

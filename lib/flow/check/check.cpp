@@ -149,8 +149,10 @@ ModelChecks checkModel(const Candidate& model, const CheckOptions& options, bool
     subject.loaded = loadModel(model.path);
   } catch (const Error& error) {
     result.checks[0].status = statusOf(error);
-    result.checks[0].problems.push_back(
-        problemFrom(error, model.path, "fetch or export the model again, and keep its data files beside it"));
+    const char* remedy = error.kind() == Error::Kind::BadInput
+                             ? "fetch or export the model again, and keep its data files beside it"
+                             : "the file may well be valid: check it with another tool";
+    result.checks[0].problems.push_back(problemFrom(error, model.path, remedy));
     names.addUnreadable();
     return result;
   }

@@ -19,14 +19,21 @@ std::vector<Node*> unsupportedNodes(const Model& model, const Schemas* schemas) 
   return nodes;
 }
 
+bool takeSameInputs(const Node& a, const Node& b) {
+  for (size_t i = 0; i < std::max(a.inputCount(), b.inputCount()); ++i) {
+    if (a.hasInput(i) != b.hasInput(i)) return false;
+  }
+  return true;
+}
+
 /// Takes the node that stands for `node` out of the candidates.
 Node* takeTwin(const Node& node, std::vector<Node*>& candidates) {
   const auto likeness = [&](const Node* other) {
     if (other->type() != node.type() || other->domain() != node.domain() || other->outputCount() != node.outputCount())
       return 0;
-    return node.outputCount() > 0 && other->output().name() == node.output().name() ? 3
-           : other->name == node.name                                               ? 2
-                                                                                    : 1;
+    if (node.outputCount() > 0 && other->output().name() == node.output().name()) return 4;
+    if (!node.name.empty() && other->name == node.name) return 3;
+    return takeSameInputs(node, *other) && other->attributes() == node.attributes() ? 2 : 1;
   };
   const auto best = std::max_element(candidates.begin(), candidates.end(),
                                      [&](const Node* a, const Node* b) { return likeness(a) < likeness(b); });
@@ -34,13 +41,6 @@ Node* takeTwin(const Node& node, std::vector<Node*>& candidates) {
   Node* twin = *best;
   candidates.erase(best);
   return twin;
-}
-
-bool takeSameInputs(const Node& a, const Node& b) {
-  for (size_t i = 0; i < std::max(a.inputCount(), b.inputCount()); ++i) {
-    if (a.hasInput(i) != b.hasInput(i)) return false;
-  }
-  return true;
 }
 
 /// What the file says of a result, if that is enough to generate one and differs from the node's first input.

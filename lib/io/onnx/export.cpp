@@ -23,15 +23,19 @@ bool isStillTrue(const Value& value) {
   return true;
 }
 
+/// Of an input or an output. The model's own are its interface, and stay as they were declared.
+bool isStale(const Value& value, const Graph& graph) {
+  return graph.owner() != nullptr && value.declaration && value.type() != ElementType::Undefined &&
+         contradict(value.declaration->facts, value.facts());
+}
+
 void writeValueInfo(const Value& value, bool useDeclaration, onnx::ValueInfoProto& proto) {
   const Declaration* declaration = useDeclaration ? value.declaration.get() : nullptr;
-  if (declaration != nullptr && !declaration->opaque.empty()) {
-    parseMessage(declaration->opaque, proto);
-  } else {
-    const bool isDeclared = declaration != nullptr && declaration->facts.type != ElementType::Undefined;
-    const Facts& facts = isDeclared ? declaration->facts : value.facts();
-    if (facts.type != ElementType::Undefined) writeType(facts, *proto.mutable_type());
-  }
+  const bool isFromFile = declaration != nullptr && !declaration->opaque.empty();
+  if (isFromFile) parseMessage(declaration->opaque, proto);
+  const bool isDeclared = isFromFile || (declaration != nullptr && declaration->facts.type != ElementType::Undefined);
+  const Facts& facts = isDeclared ? declaration->facts : value.facts();
+  if (facts.type != ElementType::Undefined) writeType(facts, *proto.mutable_type());
   proto.set_name(value.name());
 }
 
@@ -54,7 +58,7 @@ class Exporter {
   void write(const Graph& graph, onnx::GraphProto& proto) const {
     parseMessage(graph.opaque, proto);
     proto.set_name(graph.name.empty() ? "graph" : graph.name);
-    for (const Value* input : graph.inputs()) writeValueInfo(*input, true, *proto.add_input());
+    for (const Value* input : graph.inputs()) writeValueInfo(*input, !isStale(*input, graph), *proto.add_input());
     for (const Value* initializer : graph.initializers()) {
       writeInitializer(*initializer, proto);
       if (initializer->isGraphInput()) continue;
@@ -71,13 +75,7 @@ class Exporter {
         if (!node->output(i).isGraphOutput()) addHint(node->output(i), *proto.mutable_value_info());
       }
     }
-    for (const Value* output : graph.outputs()) {
-      // The model's own outputs are its interface, and stay as they were declared.
-      const bool isStale = graph.owner() != nullptr && output->declaration &&
-                           output->type() != ElementType::Undefined &&
-                           contradict(output->declaration->facts, output->facts());
-      writeValueInfo(*output, !isStale, *proto.add_output());
-    }
+    for (const Value* output : graph.outputs()) writeValueInfo(*output, !isStale(*output, graph), *proto.add_output());
   }
 
   void write(const Function& function, onnx::FunctionProto& proto) const {

@@ -36,6 +36,7 @@ void writeStub(const Tensor& tensor, onnx::TensorProto& proto, std::vector<Tenso
 Tensor readSparseTensor(const onnx::SparseTensorProto& proto, const WeightReader& weights);
 
 Facts readType(const onnx::TypeProto& proto);
+/// `proto` is empty, or the type that `facts` was read from: its other fields then stay.
 void writeType(const Facts& facts, onnx::TypeProto& proto);
 
 /// Starts the `opaque` of an initializer that the file had as a SparseTensorProto. No message starts with it.

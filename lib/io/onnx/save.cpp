@@ -64,6 +64,14 @@ fs::path chooseDataPath(const fs::path& destination, const LoadedModel* source) 
   }
 }
 
+/// A model's data is looked for beside the path that it is opened by, which for a link is not beside its target.
+void requireLinkSurvives(const fs::path& destination, const LoadedModel* source) {
+  if (source == nullptr || target(source->path) != entry(destination)) return;
+  require(entry(source->path).parent_path() == entry(destination).parent_path(),
+          "cannot be written with external data: ", printable(source->path.string()),
+          " links to it from another folder, and would not find that data");
+}
+
 /// The text is built in memory and parsed back, which takes many times the bytes of the weights.
 void requireRoomForText(Model& model) {
   constexpr uint64_t kGrowth = 16;
@@ -114,7 +122,8 @@ struct StagedModel::State {
                     " the model is over protobuf's limit of 2 GiB, so it needs external data");
       }
     }
-    data.emplace(chooseDataPath(model.destination(), options.source));
+    requireLinkSurvives(model.destination(), options.source);
+    data.emplace(chooseDataPath(model.destination(), options.source), model.destination());
     skeleton = std::move(exported.skeleton);
     dataImage = layOutWeights(exported.weights);
     writeImage(dataImage, *data, options.progress);
@@ -131,7 +140,8 @@ struct StagedModel::State {
     file.flush();
   }
 
-  void commitWithData() {
+  /// Gives the data file.
+  fs::path commitWithData() {
     AtomicFile last(model.destination());
     writeReferringTo(data->destination(), last);
     data->flush();
@@ -145,12 +155,13 @@ struct StagedModel::State {
       fs::remove(data->destination(), ignored);
       throw;
     }
+    return data->destination();
   }
 
   /// Two renames are not atomic, so the model first moves to a copy of its data under an unused name. A hard link
   /// would be cheaper, but ONNX refuses data that has two names, and a kill would leave it so.
-  void replaceBoth(AtomicFile& last) {
-    AtomicFile copy(unusedDataPath(model.destination()));
+  fs::path replaceBoth(AtomicFile& last) {
+    AtomicFile copy(unusedDataPath(model.destination()), data->temporaryPath());
     copy.copyFrom(*data);
     copy.flush();
     AtomicFile interim(model.destination());
@@ -164,9 +175,14 @@ struct StagedModel::State {
       fs::remove(copy.destination(), ignored);
       throw;
     }
-    data->commit();
-    last.commit();
+    try {
+      data->commit();
+      last.commit();
+    } catch (const Error&) {
+      return copy.destination();  // The new model is whole by now; only its data lacks the usual name.
+    }
     fs::remove(copy.destination(), ignored);
+    return data->destination();
   }
 
   /// With external data, this refers to the data's temporary name and is never committed itself.
@@ -205,8 +221,7 @@ std::vector<fs::path> StagedModel::commit() {
     state_->model.commit();
     return {state_->model.destination()};
   }
-  state_->commitWithData();
-  return {state_->model.destination(), state_->data->destination()};
+  return {state_->model.destination(), state_->commitWithData()};
 }
 
 std::vector<fs::path> saveModel(Model& model, const fs::path& destination, const SaveOptions& options) {

@@ -109,12 +109,26 @@ Ints sparsePlaces(const Tensor& indices, const Shape& shape, int64_t count) {
   return places;
 }
 
-Dim readDimension(const onnx::TensorShapeProto::Dimension& proto) {
-  if (proto.has_dim_value() && proto.dim_value() >= 0) return proto.dim_value();
+/// Exporters write these for any size that they do not know, so two of them need not be equal.
+bool isPlaceholder(const onnx::TensorShapeProto::Dimension& proto) {
+  if (proto.has_dim_value()) return proto.dim_value() < 0;
   const std::string_view name = proto.dim_param();
-  // Exporters write these for any size that they do not know, so two of them need not be equal.
-  const bool isPlaceholder = name.empty() || name == "?" || name == "-1" || name == "None";
-  return isPlaceholder ? Dim::fresh() : Dim::symbol(name);
+  return name.empty() || name == "?" || name == "-1" || name == "None";
+}
+
+Dim readDimension(const onnx::TensorShapeProto::Dimension& proto) {
+  if (isPlaceholder(proto)) return Dim::fresh();
+  return proto.has_dim_value() ? Dim(proto.dim_value()) : Dim::symbol(proto.dim_param());
+}
+
+void writeDimension(const Dim& dim, onnx::TensorShapeProto::Dimension& proto) {
+  if (dim.isConstant()) {
+    proto.set_dim_value(dim.value());
+  } else if (const auto name = dim.symbolName()) {
+    proto.set_dim_param(std::string(*name));
+  } else if (!isPlaceholder(proto)) {
+    proto.clear_value();
+  }
 }
 
 }  // namespace
@@ -243,11 +257,8 @@ void writeType(const Facts& facts, onnx::TypeProto& proto) {
   type->mutable_tensor_type()->set_elem_type(static_cast<int32_t>(facts.type));
   if (!facts.shape) return;
   onnx::TensorShapeProto& shape = *type->mutable_tensor_type()->mutable_shape();
-  for (const Dim& dim : *facts.shape) {
-    onnx::TensorShapeProto::Dimension& written = *shape.add_dim();
-    if (dim.isConstant()) written.set_dim_value(dim.value());
-    if (const auto name = dim.symbolName()) written.set_dim_param(std::string(*name));
-  }
+  for (int axis = 0; axis < facts.shape->size(); ++axis)
+    writeDimension((*facts.shape)[axis], axis < shape.dim_size() ? *shape.mutable_dim(axis) : *shape.add_dim());
 }
 
 }  // namespace onnxfold
