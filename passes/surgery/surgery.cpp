@@ -37,7 +37,9 @@ void declareShape(Value& value, Dims shape) {
   Facts facts = value.declaration->facts;
   if (facts.shape == shape) return;
   facts.shape = std::move(shape);
-  value.declaration = std::make_shared<Declaration>(Declaration{facts, value.declaration->opaque});
+  // A declaration without a type is written from what inference knows.
+  const std::string kept = facts.type != ElementType::Undefined ? value.declaration->opaque : "";
+  value.declaration = std::make_shared<Declaration>(Declaration{facts, kept});
   if (value.isGraphInput()) value.facts() = facts;
 }
 

@@ -200,7 +200,8 @@ TEST_CASE("names from a model stay text in every report") {
 
 TEST_CASE("a driver may free() what operator new gave it") {
   const Workspace space;
-  const Finished finished = space.expect(0, "ONNXFOLD_OPENCL_LIBRARY='" DEEP_BOUND_LOADER "' onnxfold devices");
+  const Finished finished = space.expect(
+      0, "ASAN_OPTIONS=alloc_dealloc_mismatch=0 ONNXFOLD_OPENCL_LIBRARY='" DEEP_BOUND_LOADER "' onnxfold devices");
   CHECK(finished.says("the loader came through"));
 }
 

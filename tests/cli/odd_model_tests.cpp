@@ -206,9 +206,14 @@ TEST_CASE("a subgraph's outer name and stale output fail the check, and optimize
 TEST_CASE("a link's target in another folder is not given data that the link cannot find") {
   const Workspace space;
   writeWithWeightsIn(space, "w.bin");
-  space.expect(0, "mkdir blobs && onnxfold optimize m.onnxtxt -o blobs/a --external-data never && ln -s blobs/a m.onnx");
+  space.expect(0,
+               "mkdir blobs && onnxfold optimize m.onnxtxt -o blobs/a --external-data never && ln -s blobs/a m.onnx");
   CHECK(space.expect(2, "onnxfold optimize m.onnx -o blobs/a --external-data always").says("links to it"));
   space.expect(0, "onnxfold optimize m.onnx -o blobs/a && onnxfold check m.onnx");
+  space.expect(0, "mv blobs/a blobs/b && ln -s b blobs/a");
+  space.expect(2, "onnxfold optimize m.onnx -o blobs/a --external-data always");
+  space.expect(0, "ln -s blobs/a.data a.data && onnxfold optimize m.onnx -o blobs/a --external-data always");
+  space.expect(0, "onnxfold check m.onnx");
 }
 
 TEST_CASE("a body's stale input is corrected with its output") {
@@ -234,6 +239,13 @@ TEST_CASE("a standard pool has no channels_last") {
   CHECK(space.expect(0, "onnxfold run m.onnxtxt").says("float[1,4000,1,1]"));
 }
 
+TEST_CASE("GatherND takes several batches of indices for one of the data, as ONNX Runtime does") {
+  const Workspace space;
+  space.writeGraph("m.onnxtxt",
+                   "(float[1,3,4] a) => (float[2,4] y) <int64[2,1] i = {0,1}> { y = GatherND<batch_dims = 1>(a, i) }");
+  space.expect(0, "onnxfold optimize m.onnxtxt -o o.onnx");
+}
+
 TEST_CASE("SpaceToDepth has no mode") {
   const Workspace space;
   const char* head = "(float[1,2,2,2] x) => (float[1,8,1,1] y) { y = SpaceToDepth<blocksize = 2";
@@ -257,7 +269,7 @@ TEST_CASE("operands that do not fit each other are refused before any backend se
       {"float[1,3,8] q, float[1,2,5,4] k", "Attention<q_num_heads = 2>(q, k, k)", "must have rank 3"},
       {"float[1,1,1,1] a, int8[1,1,1,1] z", "com.microsoft.FusedConv(a, a, , z)", "one type"},
       {"float[2,2] a, int4[2,2] b", "com.microsoft.FusedMatMul(a, b)", "one type"},
-      {"float[1,2,3] a, int64[2,1] i", "GatherND<batch_dims = 1>(a, i)", "batch sizes"},
+      {"float[2,2,3] a, int64[1,1] i", "GatherND<batch_dims = 1>(a, i)", "batch sizes"},
       {"uint8[1,1,1,1] a, double z", "ConvInteger(a, a, z)", "one type"},
       {"uint8[2,2] a, uint8 u, float z", "MatMulInteger(a, a, u, z)", "one type"},
       {"uint8[1,1,1,1] a, float s, uint8 z, float[1] b", "QLinearConv(a, s, z, a, s, z, s, z, b)", "must be int32"},

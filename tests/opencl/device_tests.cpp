@@ -71,7 +71,7 @@ TEST_CASE("a missing loader is named") {
 TEST_CASE("driver errors are explained") {
   CHECK_NOTHROW(check(CL_SUCCESS, "run"));
   CHECK_THROWS_WITH(check(CL_MEM_OBJECT_ALLOCATION_FAILURE, "launch a kernel"),
-                    "OpenCL could not launch a kernel: the device is out of memory (error -4)");
+                    "out of memory: OpenCL could not launch a kernel: the device has no room (error -4)");
 }
 
 TEST_CASE("the cache ignores what is damaged or stale") {

@@ -56,14 +56,18 @@ std::string typesAfterHalving(const std::string& text) {
 }  // namespace
 
 TEST_CASE("a pinned input keeps what else the file says of it") {
-  Model model = parseModel(cat(kHeader, kTwoInputs));
-  // Field 3 of a ValueInfoProto is its doc string.
-  Value& input = *model.graph->inputs()[0];
-  input.declaration =
-      std::make_shared<Declaration>(Declaration{input.declaration->facts, input.declaration->opaque + "\x1a\x05notes"});
-  applySurgery(model, {.dimensions = {{"N", "2"}}}, &onnxSchemas());
-  CHECK_THAT(input.declaration->opaque, ContainsSubstring("notes"));
-  CHECK(reloaded(model).graph->inputs()[0]->facts().staticShape() == Shape{2, 3});
+  const auto sizeWith = [](const std::string& fields) {
+    Model model = parseModel(cat(kHeader, kTwoInputs));
+    Value& input = *model.graph->inputs()[0];
+    input.declaration =
+        std::make_shared<Declaration>(Declaration{input.declaration->facts, input.declaration->opaque + fields});
+    applySurgery(model, {.dimensions = {{"N", "2"}}}, &onnxSchemas());
+    CHECK(reloaded(model).graph->inputs()[0]->facts().staticShape() == Shape{2, 3});
+    return savedSize(model);
+  };
+  // Field 3 of a ValueInfoProto.
+  const std::string docString = "\x1a\x05notes";
+  CHECK(sizeWith(docString) == sizeWith("") + docString.size());
 }
 
 TEST_CASE("pinning an input pins every size that follows from it") {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cstdio>
 #include <cstdlib>
 
@@ -66,10 +67,12 @@ uint64_t addressSpaceInUse() {
 
 std::optional<double> chosenMemoryLimit() {
   const char* setting = std::getenv("ONNXFOLD_MEMORY_MIB");
-  const std::string text = setting != nullptr ? setting : "";
-  require(text.find_first_not_of("0123456789.") == std::string::npos, "ONNXFOLD_MEMORY_MIB is ", quote(text),
+  const std::string_view text = setting != nullptr ? setting : "";
+  double mebibytes = 0;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), mebibytes).ptr;
+  require(end == text.data() + text.size(), "ONNXFOLD_MEMORY_MIB is ", quote(text),
           ", but must be a plain number of MiB");
-  return leadingNumber(text) > 0 ? std::optional(leadingNumber(text) * 0x1p20) : std::nullopt;
+  return mebibytes > 0 ? std::optional(mebibytes * 0x1p20) : std::nullopt;
 }
 
 uint64_t availableMemory() {

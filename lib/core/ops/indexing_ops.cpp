@@ -49,8 +49,13 @@ void inferGatherND(const OpView& view, std::span<Facts> outputs) {
   require(batch >= 0 && batch < std::min(*data.rank(), *indices.rank()), "batch_dims is ", batch,
           ", but must be below both inputs' ranks");
   require(depth->value() <= *data.rank() - batch, "an index has ", depth->value(), " entries, which is too many");
-  for (int64_t axis = 0; axis < batch; ++axis)
-    unify(*data.dim(axis), *indices.dim(axis), "the batch sizes of the inputs");
+  // The spec wants equal batches, but ONNX Runtime also takes several of the indices for each of the data.
+  const Dim ofData = product({data.shape->begin(), data.shape->begin() + batch});
+  const Dim ofIndices = product({indices.shape->begin(), indices.shape->begin() + batch});
+  if (ofData.isConstant() && ofIndices.isConstant() && ofData.value() > 0) {
+    require(ofIndices.value() % ofData.value() == 0, "the batch sizes of the inputs do not fit: ", ofData.value(),
+            " and ", ofIndices.value());
+  }
   Dims shape(indices.shape->begin(), indices.shape->end() - 1);
   shape.insert(shape.end(), data.shape->begin() + batch + depth->value(), data.shape->end());
   outputs[0].shape = std::move(shape);

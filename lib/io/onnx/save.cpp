@@ -64,10 +64,22 @@ fs::path chooseDataPath(const fs::path& destination, const LoadedModel* source) 
   }
 }
 
+/// Whether the path is that folder entry, or a chain of links passes it.
+bool leadsThrough(fs::path path, const fs::path& station) {
+  constexpr int kMostLinks = 40;
+  std::error_code notALink;
+  for (int hop = 0; hop <= kMostLinks && !notALink; ++hop) {
+    path = entry(path);
+    if (path == entry(station)) return true;
+    path = path.parent_path() / fs::read_symlink(path, notALink);
+  }
+  return false;
+}
+
 /// A model's data is looked for beside the path that it is opened by, which for a link is not beside its target.
-void requireLinkSurvives(const fs::path& destination, const LoadedModel* source) {
-  if (source == nullptr || target(source->path) != entry(destination)) return;
-  require(entry(source->path).parent_path() == entry(destination).parent_path(),
+void requireLinkSurvives(const LoadedModel* source, const fs::path& destination, const fs::path& data) {
+  if (source == nullptr || !leadsThrough(source->path, destination)) return;
+  require(leadsThrough(source->path.parent_path() / data.filename(), data),
           "cannot be written with external data: ", printable(source->path.string()),
           " links to it from another folder, and would not find that data");
 }
@@ -122,8 +134,8 @@ struct StagedModel::State {
                     " the model is over protobuf's limit of 2 GiB, so it needs external data");
       }
     }
-    requireLinkSurvives(model.destination(), options.source);
     data.emplace(chooseDataPath(model.destination(), options.source), model.destination());
+    requireLinkSurvives(options.source, model.destination(), data->destination());
     skeleton = std::move(exported.skeleton);
     dataImage = layOutWeights(exported.weights);
     writeImage(dataImage, *data, options.progress);

@@ -49,9 +49,9 @@ std::string_view explain(cl_int status) {
     case CL_DEVICE_NOT_FOUND: return "there is no such device";
     case CL_DEVICE_NOT_AVAILABLE: return "the device is not available";
     case CL_COMPILER_NOT_AVAILABLE: return "the driver has no compiler";
-    case CL_MEM_OBJECT_ALLOCATION_FAILURE: return "the device is out of memory";
+    case CL_MEM_OBJECT_ALLOCATION_FAILURE: return "the device has no room";
     case CL_OUT_OF_RESOURCES: return "the device is out of memory or other resources, or a kernel failed";
-    case CL_OUT_OF_HOST_MEMORY: return "the host is out of memory";
+    case CL_OUT_OF_HOST_MEMORY: return "the host has no room";
     case CL_PROFILING_INFO_NOT_AVAILABLE: return "the device gives no timings";
     case CL_BUILD_PROGRAM_FAILURE: return "the driver's compiler failed";
     case CL_MAP_FAILURE: return "memory could not be mapped";
@@ -88,7 +88,10 @@ const Api& cl() {
 }
 
 void check(cl_int status, std::string_view action) {
-  if (status != CL_SUCCESS) unsupported("OpenCL could not ", action, ": ", explain(status), " (error ", status, ")");
+  if (status == CL_SUCCESS) return;
+  const std::string cause = cat("OpenCL could not ", action, ": ", explain(status), " (error ", status, ")");
+  if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY) outOfMemory(cause);
+  unsupported(cause);
 }
 
 }  // namespace onnxfold::opencl
