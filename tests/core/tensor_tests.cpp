@@ -67,6 +67,19 @@ TEST_CASE("a large recipe runs only when it is read, and keeps nothing unless as
   CHECK(runs == 2);
 }
 
+TEST_CASE("a recipe with many readers does not run for each") {
+  int runs = 0;
+  const Tensor shared =
+      Tensor::derived(ElementType::UInt8, {1 << 16}, {}, [&](std::span<const Tensor>, std::span<std::byte> out) {
+        ++runs;
+        std::fill(out.begin(), out.end(), std::byte{7});
+      });
+  for (int reader = 0; reader < 200; ++reader) CHECK(converted(shared, ElementType::Int16).intAt(reader) == 7);
+  CHECK(runs <= 16);
+  CHECK(shared.reshaped({256, 256}).materialized().shape() == Shape{256, 256});
+  CHECK(shared.isDeferred());
+}
+
 TEST_CASE("weights are transposed, joined and scaled") {
   const Tensor matrix = Tensor::of({2, 3}, std::vector<float>{1, 2, 3, 4, 5, 6});
   CHECK(transposed(matrix, {1, 0}).toInts() == Ints{1, 4, 2, 5, 3, 6});

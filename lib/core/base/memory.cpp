@@ -126,6 +126,8 @@ void requireRoomFor(uint64_t bytes) {
   }
 }
 
+bool hasMemoryToSpare() { return liveBytes <= availableMemory() / 4; }
+
 MemoryClaim::MemoryClaim(uint64_t bytes) : bytes_(bytes) {
   requireRoomFor(bytes);
   liveBytes += bytes;

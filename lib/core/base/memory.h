@@ -12,6 +12,9 @@ uint64_t availableMemory();
 /// Throws Unsupported if so many more bytes, beside the live buffers and claims, would exceed availableMemory().
 void requireRoomFor(uint64_t bytes);
 
+/// Whether the live buffers and claims take so little of availableMemory() that a cache may keep one of them.
+bool hasMemoryToSpare();
+
 /// Counts memory that is held in another way, such as by strings, among the live buffers, and throws as they do.
 class MemoryClaim {
  public:

@@ -34,6 +34,18 @@ const std::byte* Storage::aligned(size_t alignment) {
   return alignedCopy_.data();
 }
 
+std::shared_ptr<Storage> Storage::keptResult() {
+  const std::lock_guard lock(mutex_);
+  return keptResult_;
+}
+
+void Storage::offerResult(const std::shared_ptr<Storage>& result) {
+  // Above what one reader needs for folding, writing and verifying; n slices of one recipe would else take n² time.
+  constexpr int64_t kMostComputations = 16;
+  const std::lock_guard lock(mutex_);
+  if (++offers_ >= kMostComputations && hasMemoryToSpare()) keptResult_ = result;
+}
+
 int64_t Storage::countRecipes() const {
   std::unordered_set<const Storage*> seen = {this};
   for (std::vector<const Storage*> pending = {this}; !pending.empty();) {

@@ -181,7 +181,12 @@ std::optional<double> Tensor::uniformValue() const {
 
 Tensor Tensor::materialized() const {
   if (!storage_) return *this;
-  if (isDeferred()) return owning(type_, shape_, storage_->compute());
+  if (isDeferred()) {
+    if (std::shared_ptr<Storage> kept = storage_->keptResult()) return {type_, shape_, std::move(kept)};
+    Tensor result = owning(type_, shape_, storage_->compute());
+    storage_->offerResult(result.storage_);
+    return result;
+  }
   if (!storage_->source || storage_->releasesPages || storage_->byteSize <= kSmallBytes) return *this;
   Tensor view = borrowing(type_, shape_, bytes(), storage_->source);
   view.storage_->releasesPages = true;
