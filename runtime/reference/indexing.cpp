@@ -41,15 +41,16 @@ struct Slices {
 };
 
 Slices indexedSlices(const Tensor& x, const Tensor& indices, int64_t batchDims) {
-  require(batchDims >= 0 && batchDims < indices.rank() && indices.dim(-1) <= x.rank() - batchDims &&
-              subShape(x.shape(), 0, batchDims) == subShape(indices.shape(), 0, batchDims),
-          "the indices ", indices.shape(), " do not fit the data ", x.shape());
+  require(batchDims >= 0 && batchDims < indices.rank() && indices.dim(-1) <= x.rank() - batchDims, "the indices ",
+          indices.shape(), " do not fit the data ", x.shape());
+  const int64_t batches = elementCount(subShape(x.shape(), 0, batchDims));
+  requireBatchesFit(batches, elementCount(subShape(indices.shape(), 0, batchDims)));
   const int64_t depth = indices.dim(-1);
   const Shape tuples = subShape(indices.shape(), 0, indices.rank() - 1), slice = subShape(x.shape(), batchDims + depth);
   const Ints strides = stridesOf(x.shape());
   const Integers values(indices);
   Integers offsets = Integers::filled(tuples);
-  const int64_t perBatch = elementCount(subShape(tuples, batchDims));
+  const int64_t perBatch = batches > 0 ? offsets.size() / batches : 0;
   const int64_t batchStride = batchDims > 0 ? strides[batchDims - 1] : 0;
   for (int64_t tuple = 0, base = 0; tuple < offsets.size(); base += batchStride) {
     for (const int64_t end = tuple + perBatch; tuple < end; ++tuple) {

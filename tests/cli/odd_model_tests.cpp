@@ -242,8 +242,10 @@ TEST_CASE("a standard pool has no channels_last") {
 TEST_CASE("GatherND takes several batches of indices for one of the data, as ONNX Runtime does") {
   const Workspace space;
   space.writeGraph("m.onnxtxt",
-                   "(float[1,3,4] a) => (float[2,4] y) <int64[2,1] i = {0,1}> { y = GatherND<batch_dims = 1>(a, i) }");
-  space.expect(0, "onnxfold optimize m.onnxtxt -o o.onnx");
+                   "() => (float[4] y) <float[2,2] a = {1,2,3,4}, int64[4,1] i = {1,0,1,1}>"
+                   "{ y = GatherND<batch_dims = 1>(a, i) }");
+  CHECK(space.expect(0, "onnxfold optimize m.onnxtxt -o o.onnxtxt").says("Verified"));
+  CHECK(space.expect(0, "tr -d ' ' < o.onnxtxt").says("{2.0,1.0,4.0,4.0}"));
 }
 
 TEST_CASE("SpaceToDepth has no mode") {
@@ -270,6 +272,7 @@ TEST_CASE("operands that do not fit each other are refused before any backend se
       {"float[1,1,1,1] a, int8[1,1,1,1] z", "com.microsoft.FusedConv(a, a, , z)", "one type"},
       {"float[2,2] a, int4[2,2] b", "com.microsoft.FusedMatMul(a, b)", "one type"},
       {"float[2,2,3] a, int64[1,1] i", "GatherND<batch_dims = 1>(a, i)", "batch sizes"},
+      {"float[0,2,3] a, int64[1,1] i", "GatherND<batch_dims = 1>(a, i)", "batch sizes"},
       {"uint8[1,1,1,1] a, double z", "ConvInteger(a, a, z)", "one type"},
       {"uint8[2,2] a, uint8 u, float z", "MatMulInteger(a, a, u, z)", "one type"},
       {"uint8[1,1,1,1] a, float s, uint8 z, float[1] b", "QLinearConv(a, s, z, a, s, z, s, z, b)", "must be int32"},

@@ -37,6 +37,11 @@ std::optional<GatherNdParams> GatherNdParams::read(const OpView& view) {
   return GatherNdParams{view.attributes().getInt("batch_dims", 0)};
 }
 
+void requireBatchesFit(int64_t ofData, int64_t ofIndices) {
+  require(ofData > 0 ? ofIndices % ofData == 0 : ofIndices == 0, "the batch sizes of the inputs do not fit: ", ofData,
+          " and ", ofIndices);
+}
+
 std::optional<ScatterParams> ScatterParams::read(const OpView& view) {
   constexpr Op kReductions[] = {Op::Identity, Op::Add, Op::Mul, Op::Max, Op::Min};
   return ScatterParams{kReductions[readChoice(view, "reduction", {"none", "add", "mul", "max", "min"})]};

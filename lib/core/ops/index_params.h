@@ -37,6 +37,9 @@ struct GatherNdParams {
   int64_t batchDims = 0;
 };
 
+/// GatherND's spec wants equal batches, but ONNX Runtime also takes several of the indices for each of the data.
+void requireBatchesFit(int64_t ofData, int64_t ofIndices);
+
 /// Scatter, ScatterElements and ScatterND.
 struct ScatterParams {
   static std::optional<ScatterParams> read(const OpView& view);

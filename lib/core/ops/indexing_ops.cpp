@@ -1,6 +1,7 @@
 // Operators that read, write or find elements by their indices.
 #include "core/ops/elements.h"
 #include "core/ops/families.h"
+#include "core/ops/index_params.h"
 #include "core/ops/rule_support.h"
 #include "core/ops/shared_rules.h"
 #include "core/ops/tensor_params.h"
@@ -49,13 +50,9 @@ void inferGatherND(const OpView& view, std::span<Facts> outputs) {
   require(batch >= 0 && batch < std::min(*data.rank(), *indices.rank()), "batch_dims is ", batch,
           ", but must be below both inputs' ranks");
   require(depth->value() <= *data.rank() - batch, "an index has ", depth->value(), " entries, which is too many");
-  // The spec wants equal batches, but ONNX Runtime also takes several of the indices for each of the data.
   const Dim ofData = product({data.shape->begin(), data.shape->begin() + batch});
   const Dim ofIndices = product({indices.shape->begin(), indices.shape->begin() + batch});
-  if (ofData.isConstant() && ofIndices.isConstant() && ofData.value() > 0) {
-    require(ofIndices.value() % ofData.value() == 0, "the batch sizes of the inputs do not fit: ", ofData.value(),
-            " and ", ofIndices.value());
-  }
+  if (ofData.isConstant() && ofIndices.isConstant()) requireBatchesFit(ofData.value(), ofIndices.value());
   Dims shape(indices.shape->begin(), indices.shape->end() - 1);
   shape.insert(shape.end(), data.shape->begin() + batch + depth->value(), data.shape->end());
   outputs[0].shape = std::move(shape);
