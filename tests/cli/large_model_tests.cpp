@@ -80,7 +80,9 @@ TEST_CASE("a long string of few parts splits in little memory") {
 }
 
 TEST_CASE("a limit on memory that is no number is refused") {
-  CHECK(Workspace().expect(2, "ONNXFOLD_MEMORY_MIB=8G onnxfold run model.onnx").says("number of MiB"));
+  const Workspace space;
+  for (const char* limit : {"8G", "-5", "nan", "inf", "1e999"})
+    CHECK(space.expect(2, cat("ONNXFOLD_MEMORY_MIB=", limit, " onnxfold run model.onnx")).says("number of MiB"));
 }
 
 TEST_CASE("memory that holds one model but not two leaves the result unverified, not failed") {

@@ -184,4 +184,23 @@ TEST_CASE("temporary files go on a signal, or with the next save after a kill") 
   CHECK(folder.listing() == "m.onnx");
 }
 
+TEST_CASE("an abandoned file goes even if it is read-only") {
+  const Folder folder;
+  const std::filesystem::path abandoned = folder / ".m.onnx.1-0.onnxfold-tmp";
+  writeFile(abandoned, "half");
+  std::filesystem::permissions(abandoned, std::filesystem::perms(0444));
+  std::filesystem::permissions(folder / ".", std::filesystem::perms::all);
+  const pid_t child = fork();
+  if (child == 0) {
+    // Root may write to anything.
+    constexpr uid_t kNobody = 65534;
+    if (chdir((folder / ".").c_str()) != 0) _exit(1);
+    [[maybe_unused]] const int staysAsItIs = setuid(kNobody);
+    AtomicFile::removeAbandoned("m.onnx");
+    _exit(0);
+  }
+  waitpid(child, nullptr, 0);
+  CHECK(folder.listing().empty());
+}
+
 }  // namespace onnxfold::test

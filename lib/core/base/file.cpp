@@ -238,7 +238,9 @@ void AtomicFile::removeAbandoned(const fs::path& destination) {
        entry.increment(error)) {
     const std::string name = entry->path().filename().string();
     if (!name.starts_with(prefix) || !name.ends_with(kTemporarySuffix)) continue;
-    const Descriptor file(entry->path(), O_RDWR | O_NOFOLLOW);
+    // NFS locks only what is open for writing, but a temporary file has its destination's mode, which may forbid that.
+    const bool isWritable = faccessat(AT_FDCWD, entry->path().c_str(), W_OK, AT_EACCESS) == 0;
+    const Descriptor file(entry->path(), (isWritable ? O_RDWR : O_RDONLY) | O_NOFOLLOW);
     struct stat status{};
     if (file.get() < 0 || fstat(file.get(), &status) != 0) continue;
     // An empty file may belong to a writer that is about to lock it. The name has that writer's process id.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 
@@ -69,8 +70,9 @@ std::optional<double> chosenMemoryLimit() {
   const char* setting = std::getenv("ONNXFOLD_MEMORY_MIB");
   const std::string_view text = setting != nullptr ? setting : "";
   double mebibytes = 0;
-  const char* end = std::from_chars(text.data(), text.data() + text.size(), mebibytes).ptr;
-  require(end == text.data() + text.size(), "ONNXFOLD_MEMORY_MIB is ", quote(text),
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), mebibytes);
+  const bool isNumber = error == std::errc() && end == text.data() + text.size() && std::isfinite(mebibytes);
+  require(text.empty() || (isNumber && mebibytes >= 0), "ONNXFOLD_MEMORY_MIB is ", quote(text),
           ", but must be a plain number of MiB");
   return mebibytes > 0 ? std::optional(mebibytes * 0x1p20) : std::nullopt;
 }

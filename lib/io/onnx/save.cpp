@@ -81,7 +81,7 @@ void requireLinkSurvives(const LoadedModel* source, const fs::path& destination,
   if (source == nullptr || !leadsThrough(source->path, destination)) return;
   require(leadsThrough(source->path.parent_path() / data.filename(), data),
           "cannot be written with external data: ", printable(source->path.string()),
-          " links to it from another folder, and would not find that data");
+          " links to it from another folder, which has no link to ", printable(data.string()));
 }
 
 /// The text is built in memory and parsed back, which takes many times the bytes of the weights.
