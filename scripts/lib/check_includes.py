@@ -8,7 +8,20 @@ import sys
 from pathlib import Path
 
 PROJECT = ("core/", "io/", "runtime/", "passes/", "flow/", "models/", "tool/", "onnxfold/")
-LIBRARIES = ("onnx/", "google/", "hwy/", "CL/", "CLI/", "spdlog/", "nlohmann/", "inja/", "toml++/", "miniz", "xxhash", "mimalloc")
+LIBRARIES = (
+    "onnx/",
+    "google/",
+    "hwy/",
+    "CL/",
+    "CLI/",
+    "spdlog/",
+    "nlohmann/",
+    "inja/",
+    "toml++/",
+    "miniz",
+    "xxhash",
+    "mimalloc",
+)
 RUNNING = ("core/", "io/", "runtime/", "flow/run/")
 # What each folder may include of the two lists above. The longest matching folder counts.
 ALLOWED = {
