@@ -3,6 +3,7 @@
 
 #include "core/base/checked.h"
 #include "core/tensor/convert.h"
+#include "core/tensor/storage.h"
 #include "core/tensor/transform.h"
 
 using namespace onnxfold;
@@ -78,6 +79,17 @@ TEST_CASE("a recipe with many readers does not run for each") {
   CHECK(runs <= 16);
   CHECK(shared.reshaped({256, 256}).materialized().shape() == Shape{256, 256});
   CHECK(shared.isDeferred());
+}
+
+TEST_CASE("the kept result of a recipe goes with the recipe") {
+  std::weak_ptr<Storage> result;
+  {
+    Storage recipe;
+    for (int reader = 0; reader < 100; ++reader) recipe.offerResult(std::make_shared<Storage>());
+    result = recipe.keptResult();
+    CHECK_FALSE(result.expired());
+  }
+  CHECK(result.expired());
 }
 
 TEST_CASE("weights are transposed, joined and scaled") {

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/base/spare_cache.h"
 
 namespace onnxfold {
 namespace {
@@ -116,17 +117,20 @@ bool isPooled([[maybe_unused]] size_t size) {
 #endif
 }
 
+bool hasRoomFor(uint64_t bytes) {
+  const uint64_t live = liveBytes;
+  if (bytes <= kAlwaysAvailable && live <= kAlwaysAvailable) return true;
+  return bytes <= availableMemory() && live + bytes <= availableMemory();
+}
+
 }  // namespace
 
 void requireRoomFor(uint64_t bytes) {
-  const uint64_t live = liveBytes;
-  if ((bytes > kAlwaysAvailable || live > kAlwaysAvailable) &&
-      (bytes > availableMemory() || live + bytes > availableMemory())) {
-    outOfMemory(formatBytes(bytes), " more would exceed the limit of ", formatBytes(availableMemory()));
-  }
+  if (hasRoomFor(bytes)) return;
+  spare_cache::dropAll();
+  if (hasRoomFor(bytes)) return;
+  outOfMemory(formatBytes(bytes), " more would exceed the limit of ", formatBytes(availableMemory()));
 }
-
-bool hasMemoryToSpare() { return liveBytes <= availableMemory() / 4; }
 
 MemoryClaim::MemoryClaim(uint64_t bytes) : bytes_(bytes) {
   requireRoomFor(bytes);

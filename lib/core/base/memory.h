@@ -10,10 +10,8 @@ namespace onnxfold {
 uint64_t availableMemory();
 
 /// Throws Unsupported if so many more bytes, beside the live buffers and claims, would exceed availableMemory().
+/// The spare cache gives way first.
 void requireRoomFor(uint64_t bytes);
-
-/// Whether the live buffers and claims take so little of availableMemory() that a cache may keep one of them.
-bool hasMemoryToSpare();
 
 /// Counts memory that is held in another way, such as by strings, among the live buffers, and throws as they do.
 class MemoryClaim {

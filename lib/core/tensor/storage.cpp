@@ -5,11 +5,13 @@
 
 #include "core/base/error.h"
 #include "core/base/limits.h"
+#include "core/base/spare_cache.h"
 
 namespace onnxfold {
 
 Storage::~Storage() {
   if (releasesPages) source->release({data, byteSize});
+  if (const std::shared_ptr<Storage> kept = keptResult_.lock()) spare_cache::drop(kept.get());
 }
 
 std::span<const std::byte> Storage::bytes() {
@@ -36,14 +38,16 @@ const std::byte* Storage::aligned(size_t alignment) {
 
 std::shared_ptr<Storage> Storage::keptResult() {
   const std::lock_guard lock(mutex_);
-  return keptResult_;
+  return keptResult_.lock();
 }
 
 void Storage::offerResult(const std::shared_ptr<Storage>& result) {
   // Above what one reader needs for folding, writing and verifying; n slices of one recipe would else take n² time.
   constexpr int64_t kMostComputations = 16;
   const std::lock_guard lock(mutex_);
-  if (++offers_ >= kMostComputations && hasMemoryToSpare()) keptResult_ = result;
+  if (++offers_ < kMostComputations || !keptResult_.expired()) return;
+  keptResult_ = result;
+  spare_cache::keep(result, byteSize);
 }
 
 int64_t Storage::countRecipes() const {

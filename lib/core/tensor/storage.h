@@ -21,7 +21,7 @@ class Storage {
   const std::byte* aligned(size_t alignment);
   /// The recipe's result in a buffer of the caller's; the storage stays as it is.
   AlignedBuffer compute() const;
-  /// What compute() gave before, or null. Only a result that is asked for again and again is kept.
+  /// What compute() gave before, or null. Only a result that is asked for again and again is kept, in the spare cache.
   std::shared_ptr<Storage> keptResult();
   void offerResult(const std::shared_ptr<Storage>& result);
   /// Its own recipe and all below it, each once.
@@ -51,7 +51,7 @@ class Storage {
   std::mutex mutex_;
   AlignedBuffer alignedCopy_;
   /// Apart from `data`, so that isDeferred(), which rules ask, does not depend on the machine's memory.
-  std::shared_ptr<Storage> keptResult_;
+  std::weak_ptr<Storage> keptResult_;
   int64_t offers_ = 0;
 };
 

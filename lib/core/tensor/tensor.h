@@ -40,7 +40,7 @@ class Tensor {
   /// Throws unless `bytes` has the size that type and shape ask for. It need not be aligned.
   static Tensor borrowing(ElementType type, Shape shape, std::span<const std::byte> bytes,
                           std::shared_ptr<const ByteSource> source);
-  /// Computed on demand, so that a writer holds one large weight at a time. Small ones are computed at once.
+  /// Computed on demand, so that a writer holds few large weights at a time. Small ones are computed at once.
   static Tensor derived(ElementType type, Shape shape, std::vector<Tensor> sources, Recipe recipe);
   static Tensor copyOf(ElementType type, Shape shape, std::span<const std::byte> bytes);
   static Tensor ofStrings(Shape shape, std::vector<std::string> strings);
@@ -85,7 +85,7 @@ class Tensor {
   std::optional<double> uniformValue() const;
 
   /// The same elements, for a short while: whatever reading them computes, copies or pages in goes with the result.
-  /// Only a recipe that has run many times keeps its result, if memory is ample.
+  /// Only a recipe that has run many times leaves its result in the spare cache.
   Tensor materialized() const;
   /// Hands over the bytes piece by piece, and lets the pages of each piece go.
   void stream(const std::function<void(std::span<const std::byte>)>& sink) const;

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+/// Keeps alive the few newest things that can be computed again, in memory that nothing else needs. Their users hold
+/// weak pointers. A thing's destructor must not call back.
+namespace onnxfold::spare_cache {
+
+void keep(std::shared_ptr<const void> thing, uint64_t bytes);
+void drop(const void* thing);
+void dropAll();
+
+}  // namespace onnxfold::spare_cache
