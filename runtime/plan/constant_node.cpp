@@ -12,6 +12,8 @@ namespace onnxfold {
 namespace {
 
 constexpr size_t kWeightBytes = 16 << 10;
+/// Each part may pass over the whole weight, so more than these are cut at once.
+constexpr size_t kMostDeferredParts = 64;
 
 /// Whether the node's result depends on nothing that could make it fail once its shapes are checked.
 bool cannotFail(const Node& node, const Facts& result) {
@@ -42,14 +44,19 @@ Tensor deferred(const Node& node, std::span<const Datum> inputs, ElementType typ
                          });
 }
 
-Tensor asRecipe(const Node& node, std::span<const Datum> inputs) {
-  std::vector<Facts> facts;
-  for (const Datum& input : inputs) {
-    if (input.isSequence() || (input.isTensor() && input.tensor.type() == ElementType::String)) return {};
-    facts.push_back(input.isTensor() ? Facts::of(input.tensor) : Facts());
+std::vector<Datum> deferredParts(const Tensor& whole, const SplitParams& params) {
+  const auto sizes = toNumbers(params.sizes);
+  if (!sizes || sizes->size() > kMostDeferredParts || bitWidth(whole.type()) < 8) return {};
+  std::vector<Datum> parts;
+  int64_t start = 0;
+  for (const int64_t size : *sizes) {
+    parts.emplace_back(sliced(whole, params.axis, start, size));
+    start += size;
   }
-  const OpView view(node, facts);
-  const Facts result = inferNode(view, nullptr)[0];
+  return parts;
+}
+
+Tensor asRecipe(const Node& node, std::span<const Datum> inputs, const OpView& view, const Facts& result) {
   const auto shape = result.staticShape();
   if (!shape || bitWidth(result.type) == 0) return {};
   if (hasTrait(node, kReshaping)) return inputs[0].tensor.reshaped(*shape);
@@ -58,12 +65,27 @@ Tensor asRecipe(const Node& node, std::span<const Datum> inputs) {
   return cannotFail(node, result) ? deferred(node, inputs, result.type, *shape) : Tensor();
 }
 
+/// One for each output, or none.
+std::vector<Datum> asRecipes(const Node& node, std::span<const Datum> inputs) {
+  if (node.outputCount() != 1 && !node.is(Op::Split)) return {};
+  std::vector<Facts> facts;
+  for (const Datum& input : inputs) {
+    if (input.isSequence() || (input.isTensor() && input.tensor.type() == ElementType::String)) return {};
+    facts.push_back(input.isTensor() ? Facts::of(input.tensor) : Facts());
+  }
+  const OpView view(node, facts);
+  const Facts first = inferNode(view, nullptr)[0];
+  if (node.is(Op::Split)) return deferredParts(inputs[0].tensor, read<SplitParams>(view));
+  if (Tensor recipe = asRecipe(node, inputs, view, first)) return {std::move(recipe)};
+  return {};
+}
+
 }  // namespace
 
 std::vector<Datum> computeConstantNode(const Node& node, std::span<const Datum> inputs) {
   const auto isWeight = [](const Datum& input) { return input.isTensor() && input.tensor.byteSize() > kWeightBytes; };
-  if (node.outputCount() == 1 && std::any_of(inputs.begin(), inputs.end(), isWeight)) {
-    if (Tensor recipe = asRecipe(node, inputs)) return {std::move(recipe)};
+  if (std::any_of(inputs.begin(), inputs.end(), isWeight)) {
+    if (std::vector<Datum> recipes = asRecipes(node, inputs); !recipes.empty()) return recipes;
   }
   std::vector<Datum> inMemory(inputs.begin(), inputs.end());
   for (Datum& input : inMemory) input.tensor = input.tensor.materialized();

@@ -75,8 +75,16 @@ TEST_CASE("a recipe with many readers does not run for each") {
         ++runs;
         std::fill(out.begin(), out.end(), std::byte{7});
       });
-  for (int reader = 0; reader < 200; ++reader) CHECK(converted(shared, ElementType::Int16).intAt(reader) == 7);
-  CHECK(runs <= 16);
+  SECTION("recipes that are all made first") {
+    std::vector<Tensor> readers(20);
+    for (Tensor& reader : readers) reader = converted(shared, ElementType::Int16);
+    for (const Tensor& reader : readers) CHECK(reader.intAt(0) == 7);
+    CHECK(runs == 1);
+  }
+  SECTION("readers that are no recipes") {
+    for (int reader = 0; reader < 200; ++reader) CHECK(shared.materialized().intAt(reader) == 7);
+    CHECK(runs <= 16);
+  }
   CHECK(shared.reshaped({256, 256}).materialized().shape() == Shape{256, 256});
   CHECK(shared.isDeferred());
 }

@@ -44,8 +44,11 @@ std::shared_ptr<Storage> Storage::keptResult() {
 void Storage::offerResult(const std::shared_ptr<Storage>& result) {
   // Above what one reader needs for folding, writing and verifying; n slices of one recipe would else take n² time.
   constexpr int64_t kMostComputations = 16;
+  // Above the three parts of an attention layer's weight, so that usual models keep nothing.
+  constexpr int64_t kManyReaders = 4;
   const std::lock_guard lock(mutex_);
-  if (++offers_ < kMostComputations || !keptResult_.expired()) return;
+  const bool isPopular = ++offers_ >= kMostComputations || readers >= kManyReaders;
+  if (!isPopular || !keptResult_.expired()) return;
   keptResult_ = result;
   spare_cache::keep(result, byteSize);
 }

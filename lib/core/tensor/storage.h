@@ -44,6 +44,8 @@ class Storage {
   int depth = 0;
   /// How many run in all: an ingredient is computed once for each path to it.
   int64_t runs = 0;
+  /// How many recipes were made with it as an ingredient.
+  std::atomic<int64_t> readers = 0;
   /// The part of Tensor::sampleHash that depends on the contents; 0 until it is asked for.
   std::atomic<uint64_t> sample = 0;
 

@@ -85,6 +85,7 @@ Tensor Tensor::derived(ElementType type, Shape shape, std::vector<Tensor> source
     if (!source) continue;
     storage->depth = std::max(storage->depth, source.storage_->depth);
     storage->runs += source.storage_->runs;
+    ++source.storage_->readers;
   }
   ++storage->depth;
   ++storage->runs;

@@ -85,7 +85,7 @@ class Tensor {
   std::optional<double> uniformValue() const;
 
   /// The same elements, for a short while: whatever reading them computes, copies or pages in goes with the result.
-  /// Only a recipe that has run many times leaves its result in the spare cache.
+  /// Only a recipe with many runs or readers leaves its result in the spare cache.
   Tensor materialized() const;
   /// Hands over the bytes piece by piece, and lets the pages of each piece go.
   void stream(const std::function<void(std::span<const std::byte>)>& sink) const;

@@ -188,6 +188,23 @@ Tensor concatenated(const std::vector<Tensor>& parts, int64_t axis) {
   });
 }
 
+Tensor sliced(const Tensor& source, int64_t axis, int64_t start, int64_t count) {
+  axis = normalizeAxis(axis, source.rank());
+  require(start >= 0 && count >= 0 && count <= source.dim(axis) - start, describe(source), " has no ", count,
+          " entries from ", start, " on along axis ", axis);
+  Shape shape = source.shape();
+  shape[axis] = count;
+  const size_t size = wholeBytes(source.type());
+  // The start is an ingredient, so that parts of one shape differ in their sample hashes.
+  return Tensor::derived(source.type(), shape, {source, Tensor::of({}, Ints{start})},
+                         [=](std::span<const Tensor> in, std::span<std::byte> out) {
+                           if (out.empty()) return;
+                           const Ints strides = denseStrides(in[0].shape());
+                           const std::byte* first = in[0].bytes().data() + start * strides[axis] * size;
+                           copyStrided(shape, size, first, strides, out.data(), denseStrides(shape));
+                         });
+}
+
 Tensor scaled(const Tensor& source, const Tensor& factors) {
   Ints strides(source.rank());
   const Ints dense = denseStrides(factors.shape());

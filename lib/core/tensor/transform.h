@@ -12,9 +12,10 @@ Ints denseStrides(const Shape& shape);
 void copyStrided(const Shape& shape, size_t elementSize, const std::byte* from, const Ints& fromStrides, std::byte* to,
                  const Ints& toStrides);
 
-/// Axis i of the result is axis perm[i] of the source. These two take types of whole bytes.
+/// Axis i of the result is axis perm[i] of the source. These three take types of whole bytes.
 Tensor transposed(const Tensor& source, const Ints& perm);
 Tensor concatenated(const std::vector<Tensor>& parts, int64_t axis);
+Tensor sliced(const Tensor& source, int64_t axis, int64_t start, int64_t count);
 /// The product with `factors`, which broadcast to the source's shape, rounded once to the source's floating type.
 Tensor scaled(const Tensor& source, const Tensor& factors);
 /// To another real type, as a Cast does it.
