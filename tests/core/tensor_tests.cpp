@@ -1,3 +1,4 @@
+#include <array>
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
 
@@ -87,6 +88,28 @@ TEST_CASE("a recipe with many readers does not run for each") {
   }
   CHECK(shared.reshaped({256, 256}).materialized().shape() == Shape{256, 256});
   CHECK(shared.isDeferred());
+}
+
+TEST_CASE("large recipes that are read in turn do not keep crowding each other out") {
+  std::array<Storage, 5> recipes;
+  int computations = 0;
+  for (int round = 0; round < 100; ++round) {
+    for (Storage& recipe : recipes) {
+      recipe.byteSize = 20 << 20;
+      recipe.readers = 100;
+      if (recipe.keptResult()) continue;
+      ++computations;
+      recipe.offerResult(std::make_shared<Storage>());
+    }
+  }
+  CHECK(computations <= 5 * 8);
+}
+
+TEST_CASE("a small part does not keep a large buffer alive") {
+  const Tensor buffer = Tensor::of({100, 1000}, std::vector<float>(100'000, 3));
+  CHECK_FALSE(sliced(buffer, 0, 0, 10).isDeferred());
+  CHECK_FALSE(sliced(transposed(buffer, {1, 0}), 1, 0, 10).isDeferred());
+  CHECK(sliced(buffer, 0, 0, 90).isDeferred());
 }
 
 TEST_CASE("the kept result of a recipe goes with the recipe") {

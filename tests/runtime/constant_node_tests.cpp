@@ -9,11 +9,19 @@ using namespace onnxfold;
 
 namespace {
 
-/// Each element is its own index.
-Tensor counting(const Shape& shape) {
+struct StandInFile final : ByteSource {
+  void release(std::span<const std::byte> /*range*/) const override {}
+
+  Tensor contents;
+};
+
+/// A weight as from a file. Its elements count from 0, and start again after `period`.
+Tensor counting(const Shape& shape, int64_t period = INT64_MAX) {
   Ints values(elementCount(shape));
-  std::iota(values.begin(), values.end(), 0);
-  return Tensor::ofInts(ElementType::Float, shape, values);
+  for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = i % period;
+  const auto file = std::make_shared<StandInFile>();
+  file->contents = Tensor::ofInts(ElementType::Float, shape, values);
+  return Tensor::borrowing(ElementType::Float, shape, file->contents.bytes(), file);
 }
 
 std::vector<Datum> split(const Tensor& whole, int64_t axis, const Ints& sizes) {
@@ -41,6 +49,13 @@ TEST_CASE("the parts of a split weight take no memory until they are read") {
   std::iota(expected.begin(), expected.begin() + 6000, 6000);
   std::iota(expected.begin() + 6000, expected.end(), 21'000);
   CHECK(third.toInts() == expected);
+}
+
+TEST_CASE("equal parts of a weight can be found by their hashes") {
+  const std::vector<Datum> parts = split(counting({20'000}, 10'000), 0, {10'000, 10'000});
+  CHECK(parts[0].tensor.isDeferred());
+  CHECK(parts[0].tensor.sampleHash() == parts[1].tensor.sampleHash());
+  CHECK(parts[0].tensor == parts[1].tensor);
 }
 
 TEST_CASE("a weight is cut into very many parts in one pass") {

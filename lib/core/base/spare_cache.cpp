@@ -23,6 +23,7 @@ struct Cache {
   std::mutex mutex;
   std::deque<Entry> oldestFirst;
   uint64_t bytes = 0;
+  size_t fewest = kFewest;
 };
 
 /// Never destroyed, since static tensors may outlive it.
@@ -40,10 +41,16 @@ void keep(std::shared_ptr<const void> thing, uint64_t bytes) {
   const std::lock_guard lock(cache.mutex);
   cache.oldestFirst.push_back({.thing = std::move(thing), .bytes = bytes});
   cache.bytes += bytes;
-  while (cache.bytes > mostBytes || (cache.bytes > kUsualBytes && cache.oldestFirst.size() > kFewest)) {
+  while (cache.bytes > mostBytes || (cache.bytes > kUsualBytes && cache.oldestFirst.size() > cache.fewest)) {
     cache.bytes -= cache.oldestFirst.front().bytes;
     cache.oldestFirst.pop_front();
   }
+}
+
+void holdOneMore() {
+  Cache& cache = theCache();
+  const std::lock_guard lock(cache.mutex);
+  ++cache.fewest;
 }
 
 void drop(const void* thing) {
@@ -53,6 +60,7 @@ void drop(const void* thing) {
   if (entry == cache.oldestFirst.end()) return;
   cache.bytes -= entry->bytes;
   cache.oldestFirst.erase(entry);
+  if (cache.oldestFirst.empty()) cache.fewest = kFewest;
 }
 
 void dropAll() {
@@ -60,6 +68,7 @@ void dropAll() {
   const std::lock_guard lock(cache.mutex);
   cache.oldestFirst.clear();
   cache.bytes = 0;
+  cache.fewest = kFewest;
 }
 
 }  // namespace onnxfold::spare_cache

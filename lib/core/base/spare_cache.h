@@ -8,6 +8,8 @@
 namespace onnxfold::spare_cache {
 
 void keep(std::shared_ptr<const void> thing, uint64_t bytes);
+/// For when more things are used in turn than it holds. Lasts until it is empty.
+void holdOneMore();
 void drop(const void* thing);
 void dropAll();
 

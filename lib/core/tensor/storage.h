@@ -44,6 +44,8 @@ class Storage {
   int depth = 0;
   /// How many run in all: an ingredient is computed once for each path to it.
   int64_t runs = 0;
+  /// The bytes of the buffers that it keeps alive as ingredients, at any depth.
+  uint64_t heldBytes = 0;
   /// How many recipes were made with it as an ingredient.
   std::atomic<int64_t> readers = 0;
   /// The part of Tensor::sampleHash that depends on the contents; 0 until it is asked for.
@@ -54,7 +56,7 @@ class Storage {
   AlignedBuffer alignedCopy_;
   /// Apart from `data`, so that isDeferred(), which rules ask, does not depend on the machine's memory.
   std::weak_ptr<Storage> keptResult_;
-  int64_t offers_ = 0;
+  int64_t offers_ = 0, timesKept_ = 0;
 };
 
 }  // namespace onnxfold

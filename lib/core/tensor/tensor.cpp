@@ -48,6 +48,14 @@ bool repeatsTooMuch(const Storage& storage) {
   return storage.runs > kMostRepeatedRuns && storage.runs > kMostRunsPerRecipe * storage.countRecipes();
 }
 
+/// As with a small part of a large buffer, where waiting would cost more memory than it saves.
+bool holdsTooMuch(const Storage& storage) { return storage.heldBytes / 2 > storage.byteSize; }
+
+uint64_t bytesHeldThrough(const Storage& ingredient) {
+  if (ingredient.recipe) return ingredient.heldBytes;
+  return ingredient.source ? 0 : ingredient.byteSize;
+}
+
 void requireByteSize(ElementType type, const Shape& shape, size_t given) {
   const size_t needed = storageBytes(type, elementCount(shape));
   require(given == needed, typeName(type), shape, " needs ", needed, " bytes, but its data has ", given);
@@ -85,13 +93,15 @@ Tensor Tensor::derived(ElementType type, Shape shape, std::vector<Tensor> source
     if (!source) continue;
     storage->depth = std::max(storage->depth, source.storage_->depth);
     storage->runs += source.storage_->runs;
+    storage->heldBytes += bytesHeldThrough(*source.storage_);
     ++source.storage_->readers;
   }
   ++storage->depth;
   ++storage->runs;
   storage->ingredients = std::move(sources);
   storage->recipe = std::move(recipe);
-  if (storage->byteSize <= kSmallBytes || storage->depth > kDeepestRecipe || repeatsTooMuch(*storage)) {
+  if (storage->byteSize <= kSmallBytes || storage->depth > kDeepestRecipe || holdsTooMuch(*storage) ||
+      repeatsTooMuch(*storage)) {
     return owning(type, std::move(shape), storage->compute());
   }
   return {type, std::move(shape), std::move(storage)};

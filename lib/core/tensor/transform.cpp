@@ -118,6 +118,14 @@ void convertThrough(const Tensor& source, ElementType type, std::byte* out) {
   }
 }
 
+/// An ingredient that gives different parts of one source different sample hashes, and equal parts of a stored one the
+/// same, so that they are found and merged.
+Tensor markOfPart(const Tensor& source, size_t offset, size_t firstRunBytes) {
+  if (source.isDeferred()) return Tensor::of({}, Ints{static_cast<int64_t>(offset)});
+  const auto head = source.bytes().subspan(offset, std::min<size_t>(firstRunBytes, 512));
+  return Tensor::copyOf(ElementType::UInt8, {std::ssize(head)}, head);
+}
+
 }  // namespace
 
 Ints denseStrides(const Shape& shape) {
@@ -194,15 +202,15 @@ Tensor sliced(const Tensor& source, int64_t axis, int64_t start, int64_t count) 
           " entries from ", start, " on along axis ", axis);
   Shape shape = source.shape();
   shape[axis] = count;
+  if (elementCount(shape) == 0) return Tensor::copyOf(source.type(), shape, {});
   const size_t size = wholeBytes(source.type());
-  // The start is an ingredient, so that parts of one shape differ in their sample hashes.
-  return Tensor::derived(source.type(), shape, {source, Tensor::of({}, Ints{start})},
-                         [=](std::span<const Tensor> in, std::span<std::byte> out) {
-                           if (out.empty()) return;
-                           const Ints strides = denseStrides(in[0].shape());
-                           const std::byte* first = in[0].bytes().data() + start * strides[axis] * size;
-                           copyStrided(shape, size, first, strides, out.data(), denseStrides(shape));
-                         });
+  const Ints strides = denseStrides(source.shape());
+  const size_t offset = start * strides[axis] * size;
+  const Tensor mark = markOfPart(source, offset, count * strides[axis] * size);
+  return Tensor::derived(
+      source.type(), shape, {source, mark}, [=](std::span<const Tensor> in, std::span<std::byte> out) {
+        copyStrided(shape, size, in[0].bytes().data() + offset, strides, out.data(), denseStrides(shape));
+      });
 }
 
 Tensor scaled(const Tensor& source, const Tensor& factors) {
