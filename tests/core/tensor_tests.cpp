@@ -76,6 +76,10 @@ TEST_CASE("a recipe with many readers does not run for each") {
         ++runs;
         std::fill(out.begin(), out.end(), std::byte{7});
       });
+  SECTION("recipes that are made and read one at a time") {
+    for (int reader = 0; reader < 200; ++reader) CHECK(converted(shared, ElementType::Int16).intAt(reader) == 7);
+    CHECK(runs <= 16);
+  }
   SECTION("recipes that are all made first") {
     std::vector<Tensor> readers(20);
     for (Tensor& reader : readers) reader = converted(shared, ElementType::Int16);
