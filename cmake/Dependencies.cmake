@@ -6,7 +6,7 @@ find_path(OPENCL_INCLUDE_DIR CL/cl.h REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 
 if(NOT ONNXFOLD_RUNTIME_ONLY)
   find_package(Protobuf CONFIG REQUIRED)
-  find_package(ONNX 1.22 CONFIG REQUIRED)
+  find_package(ONNX 1.24 CONFIG REQUIRED)
   find_package(CLI11 CONFIG REQUIRED)
   find_package(spdlog CONFIG REQUIRED)
   find_package(nlohmann_json CONFIG REQUIRED)

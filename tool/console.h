@@ -10,7 +10,7 @@
 
 namespace onnxfold::tool {
 
-/// Standard output gets the result; standard error gets everything else.
+/// Standard output gets the result; standard error gets everything else, and what libraries print too.
 class Console {
  public:
   Console();

@@ -34,6 +34,7 @@ std::optional<Sibling> Sibling::of(const Node& node) {
   if (!node.output().shape() || node.opset() < 7 || !mayRewriteConstant(node.input(1)) || readsDequantized(node))
     return std::nullopt;
   if (isConv ? read<ConvParams>(node).group != 1 : node.input(1).rank() != 2) return std::nullopt;
+  if (node.is(Op::Gemm) && node.output().rank() != 2) return std::nullopt;
   const Sibling sibling{&node, isConv || (node.is(Op::Gemm) && read<GemmParams>(node).transB) ? 0 : 1};
   if (sibling.weight().size() == 0) return std::nullopt;
   if (!node.hasInput(sibling.vectorInput())) return sibling;

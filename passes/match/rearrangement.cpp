@@ -50,10 +50,11 @@ bool Rearrangement::transpose(const Dims& shape, const Ints& perm) {
   return true;
 }
 
-bool Rearrangement::spaceToDepth(const Dims& shape, int64_t block) {
+bool Rearrangement::spaceToDepth(const Dims& shape, int64_t block, bool channelsFirst) {
   if (shape.size() != 4) return false;
   const std::optional<Dim> rows = exactDiv(shape[2], block), columns = exactDiv(shape[3], block);
-  return rows && columns && transpose({shape[0], shape[1], *rows, block, *columns, block}, {0, 3, 5, 1, 2, 4});
+  const Ints perm = channelsFirst ? Ints{0, 1, 3, 5, 2, 4} : Ints{0, 3, 5, 1, 2, 4};
+  return rows && columns && transpose({shape[0], shape[1], *rows, block, *columns, block}, perm);
 }
 
 bool Rearrangement::depthToSpace(const Dims& shape, int64_t block, bool channelsFirst) {
@@ -71,7 +72,8 @@ std::optional<Rearrangement> Rearrangement::of(std::span<const Node* const> chai
     if (node->is(Op::Transpose)) {
       fits = result.transpose(shape, read<TransposeParams>(*node).perm);
     } else if (node->is(Op::SpaceToDepth)) {
-      fits = result.spaceToDepth(shape, read<BlockParams>(*node).blockSize);
+      const auto params = read<BlockParams>(*node);
+      fits = result.spaceToDepth(shape, params.blockSize, params.channelsFirst);
     } else if (node->is(Op::DepthToSpace)) {
       const auto params = read<BlockParams>(*node);
       fits = result.depthToSpace(shape, params.blockSize, params.channelsFirst);

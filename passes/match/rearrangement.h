@@ -18,7 +18,7 @@ class Rearrangement {
   /// Sees the elements as a tensor of this shape, and transposes that. False if that is no nest of loops.
   bool transpose(const Dims& shape, const Ints& perm);
   /// These take a shape [N, C, H, W].
-  bool spaceToDepth(const Dims& shape, int64_t block);
+  bool spaceToDepth(const Dims& shape, int64_t block, bool channelsFirst = false);
   bool depthToSpace(const Dims& shape, int64_t block, bool channelsFirst);
 
   bool operator==(const Rearrangement&) const = default;

@@ -101,6 +101,7 @@ bool sumFits(const Node& layer, const Levels* bias, int64_t channelAxis) {
 Outcome fuseLayer(Group& group) {
   const Node& layer = *group.node;
   if (layer.input(0).rank() < 2 || layer.input(1).rank() < 2) return noMatch();
+  if (layer.is(Op::Gemm) && layer.input(0).rank() != 2) return noMatch();
   const auto gemm = layer.is(Op::Gemm) ? read<GemmParams>(layer) : GemmParams{};
   const int64_t channelAxis = layer.is(Op::Conv) || gemm.transB ? 0 : 1;
   const bool hasChannels = layer.is(Op::Conv) || layer.input(1).rank() == 2;

@@ -17,7 +17,7 @@ Outcome activationIntoLayer(const Node& root, Patch& patch) {
   const std::optional<ActivationParams> activation = tryRead<ActivationParams>(root);
   if (!activation) return miss(root, "its bounds are not constant");
   if (layer->is(Op::Gemm)) {
-    if (root.is(Op::Clip) || layer->opset() < 7) return noMatch();
+    if (root.is(Op::Clip) || layer->opset() < 7 || layer->output().rank() != 2) return noMatch();
     auto params = read<GemmParams>(*layer);
     params.activation = *activation;
     return patch.replace(root, patch.add(Op::FusedGemm, layer->inputs(), params));

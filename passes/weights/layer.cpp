@@ -65,7 +65,7 @@ bool Layer::readShape() {
     groups_ = node_->attributes().getInt("group", 1);
     if (weight->size() < 3 || groups_ < 1 || weight->front() % groups_ != 0) return false;
   } else if ((node_->is(Op::Gemm) && node_->opset() >= 7) || node_->is(Op::MatMul)) {
-    if (weight->size() != 2) return false;
+    if (weight->size() != 2 || (node_->is(Op::Gemm) && lastAxis != 1)) return false;
     gemm_ = read<GemmParams>(*node_);
     outputAxis_ = lastAxis;
     inputAxis_ = gemm_.transA ? 0 : lastAxis;

@@ -16,7 +16,7 @@ constexpr int kTensorValue = 1, kSequenceValue = 2;
 /// ONNX Runtime numbers the element types as ONNX does, up to this one.
 void requireSharedType(int type) {
   if (type > static_cast<int>(ElementType::Float4E2M1)) {
-    unsupported("2-bit and float8e8m0 tensors cannot be passed to or from ONNX Runtime");
+    unsupported("2-bit, 6-bit and float8e8m0 tensors cannot be passed to or from ONNX Runtime");
   }
 }
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "core/ops/microsoft_params.h"
@@ -49,9 +50,16 @@ class Heads {
                                  alongAxis(end, shape, 0)),
             masked);
   }
-  void hideFuture() {
-    const auto isSeen = [&](int64_t row, int64_t column) { return column - pastSteps_ <= row; };
-    addMask(mapElements<int64_t>(ElementType::Bool, isSeen, offsetsOf({query.dim(2), 1}), offsetsOf({key.dim(2)})),
+  /// Lets a query see so many keys before and after its own; -1 stands for all. The queries follow the past, or with
+  /// `lengths` they are the last of each entry's keys.
+  void limitDistance(int64_t before, int64_t after, const Tensor& lengths = {}) {
+    const int64_t steps = query.dim(2);
+    const auto isSeen = [&](int64_t row, int64_t column, int64_t end) {
+      const int64_t ahead = column - (std::clamp<int64_t>(end, 0, INT64_MAX / 2) - steps + row);
+      return (before < 0 || -ahead <= before) && (after < 0 || ahead <= after);
+    };
+    const Tensor ends = lengths ? alongAxis(lengths, {query.dim(0), 1, 1, 1}, 0) : Tensor::list({pastSteps_ + steps});
+    addMask(mapElements<int64_t>(ElementType::Bool, isSeen, offsetsOf({steps, 1}), offsetsOf({key.dim(2)}), ends),
             -HUGE_VAL);
   }
 
@@ -101,7 +109,8 @@ void attention(Call& call) {
   if (call.has(4) || call.has(5)) heads.prependPast(call.input(4), call.input(5));
   if (call.has(3)) addStandardMask(heads, call.input(3));
   if (call.has(6)) heads.limitKeys(Tensor::list({0}), call.input(6), -HUGE_VAL);
-  if (params.causal) heads.hideFuture();
+  if (params.causal || params.hasWindow())
+    heads.limitDistance(params.leftWindow, params.causal ? 0 : params.rightWindow, call.datum(6).tensor);
   const Tensor result = castTo(heads.attend(params.scale, params.softcap), query.type());
   call.give(query.rank() == 3 ? mergeHeads(result) : result);
   call.setOutput(1, heads.key);
@@ -125,7 +134,7 @@ Tensor attendAsMicrosoft(Heads& heads, const MsAttentionParams& params, const Te
   if (params.rotates || params.sharesCache) unsupported("do_rotary and past_present_share_buffer are not supported");
   if (mask) addMicrosoftMask(heads, mask, params.maskValue);
   if (bias) heads.addBias(bias);
-  if (params.causal && heads.query.dim(2) > 1) heads.hideFuture();
+  if (params.causal && heads.query.dim(2) > 1) heads.limitDistance(-1, 0);
   return castTo(mergeHeads(heads.attend(params.scale)), heads.query.type());
 }
 

@@ -32,7 +32,8 @@ double Operation::operator()(double a, double b) const {
     case Op::Pow: return b == 2 ? a * a : std::pow(a, b);
     case Op::Mod: {
       const double rest = std::fmod(a, b);
-      return !params_.fmod && rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+      if (params_.fmod) return rest;
+      return rest == 0 ? std::copysign(0, b) : (rest < 0) != (b < 0) ? rest + b : rest;
     }
     case Op::Max: return largerOf(a, b);
     case Op::Min: return smallerOf(a, b);
@@ -77,7 +78,11 @@ int64_t Operation::operator()(int64_t a, int64_t b) const {
     case Op::LessOrEqual: return !less(b, a);
     case Op::Greater: return less(b, a);
     case Op::GreaterOrEqual: return !less(a, b);
-    case Op::BitShift: return b < 0 || b >= 64 ? 0 : params_.shiftLeft ? bits << b : bits >> b;
+    case Op::BitShift: {
+      const bool isTooFar = b < 0 || b >= 64;
+      if (!params_.shiftLeft && !isUnsigned_) return a >> (isTooFar ? 63 : b);
+      return isTooFar ? 0 : params_.shiftLeft ? bits << b : bits >> b;
+    }
     case Op::And:
     case Op::BitwiseAnd: return a & b;
     case Op::Or:

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/base/memory.h"
 #include "core/ops/index_params.h"
 #include "core/ops/tensor_params.h"
 #include "runtime/reference/call.h"
@@ -90,9 +91,40 @@ Tensor accumulate(const Tensor& x, const Tensor& updates, const Slices& slices, 
   return result.to(x.type());
 }
 
+/// Of each element and its updates. The sums are wider than the elements, so that they cannot overflow.
+template <class T, class Sum>
+Tensor average(const Tensor& x, const Tensor& updates, const Slices& slices) {
+  const auto widen = [&](T value) {
+    return x.type() == ElementType::UInt64 ? static_cast<Sum>(static_cast<uint64_t>(value)) : static_cast<Sum>(value);
+  };
+  const Array<T> result(x), values(updates);
+  requireRoomFor(checkedMul(result.size(), sizeof(Sum)));
+  std::vector<Sum> sums(result.size());
+  std::transform(result.begin(), result.end(), sums.begin(), widen);
+  const Integers counts = Integers::filled(x.shape(), 1);
+  const T* update = values.data();
+  for (const int64_t offset : slices.offsets) {
+    for (int64_t i = offset; i < offset + slices.length; ++i) {
+      sums[i] += widen(*update++);
+      ++counts[i];
+    }
+  }
+  for (int64_t i = 0; i < result.size(); ++i) {
+    const Sum mean = sums[i] / counts[i];
+    const bool wasRoundedUp = std::is_integral_v<T> && mean * counts[i] > sums[i];
+    result[i] = static_cast<T>(wasRoundedUp ? mean - 1 : mean);
+  }
+  return result.to(x.type());
+}
+
 Tensor scatter(const Tensor& x, const Tensor& updates, const Slices& slices, Op reduction) {
   requireSameType(x, updates);
   if (reduction == Op::Identity) return overwrite(x, updates, slices);
+  if (reduction == Op::Mean) {
+    require(isInteger(x.type()) || isFloating(x.type()), "there is no mean of ", typeName(x.type()));
+    return isInteger(x.type()) ? average<int64_t, __int128_t>(x, updates, slices)
+                               : average<double, long double>(x, updates, slices);
+  }
   const Operation operation(reduction, x.type());
   return isIntegral(x.type()) ? accumulate<int64_t>(x, updates, slices, operation)
                               : accumulate<double>(x, updates, slices, operation);

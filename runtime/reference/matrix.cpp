@@ -89,7 +89,7 @@ void fusedMatMul(Call& call) {
 
 void gemm(Call& call) {
   const auto params = call.params<GemmParams>();
-  const Tensor &a = call.inputOfRank(0, 2), &b = call.inputOfRank(1, 2);
+  const Tensor &a = call.node().opset() >= 29 ? call.input(0) : call.inputOfRank(0, 2), &b = call.inputOfRank(1, 2);
   requireSameType(a, b);
   Tensor result = matrixProduct(transposedIf(params.transA, a), transposedIf(params.transB, b));
   const Tensor addend = params.beta != 0 ? fitting(call.inputOr(2, 0), result.shape()) : zeroOf(result.type());

@@ -105,12 +105,13 @@ void depthToSpace(Call& call) {
 }
 
 void spaceToDepth(Call& call) {
-  const int64_t block = call.params<BlockParams>().blockSize;
+  const auto [block, channelsFirst] = call.params<BlockParams>();
   const Tensor& x = call.inputOfRank(0, 4);
   require(block > 0 && x.dim(2) % block == 0 && x.dim(3) % block == 0, "the block size does not fit the shape ",
           x.shape());
   const int64_t n = x.dim(0), c = x.dim(1), h = x.dim(2) / block, w = x.dim(3) / block;
-  const Tensor moved = permute(x.reshaped({n, c, h, block, w, block}), {0, 3, 5, 1, 2, 4});
+  const Tensor moved =
+      permute(x.reshaped({n, c, h, block, w, block}), channelsFirst ? Ints{0, 1, 3, 5, 2, 4} : Ints{0, 3, 5, 1, 2, 4});
   call.give(moved.reshaped({n, checkedMul(c, checkedMul(block, block)), h, w}));
 }
 

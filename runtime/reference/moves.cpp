@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/tensor/convert.h"
+
 namespace onnxfold::reference {
 namespace {
 
@@ -17,9 +19,8 @@ Tensor unpack(const Tensor& packed) {
   const int bits = bitWidth(packed.type());
   const Tensor held = packed.materialized();
   const std::byte* from = held.bytes().data();
-  const auto mask = static_cast<std::byte>((1 << bits) - 1);
   AlignedBuffer codes = allocateElements(ElementType::UInt8, packed.shape());
-  for (int64_t i = 0; i < packed.size(); ++i) codes.data()[i] = from[i * bits >> 3] >> (i * bits & 7) & mask;
+  for (int64_t i = 0; i < packed.size(); ++i) codes.data()[i] = static_cast<std::byte>(loadPattern(from, i, bits));
   return Tensor::owning(ElementType::UInt8, packed.shape(), std::move(codes));
 }
 
@@ -27,7 +28,7 @@ AlignedBuffer pack(ElementType type, const Shape& shape, const std::byte* codes)
   const int bits = bitWidth(type);
   AlignedBuffer packed = allocateElements(type, shape);
   for (int64_t i = 0, size = elementCount(shape); i < size; ++i)
-    packed.data()[i * bits >> 3] |= codes[i] << (i * bits & 7);
+    storePattern(std::to_integer<uint16_t>(codes[i]), packed.data(), i, bits);
   return packed;
 }
 

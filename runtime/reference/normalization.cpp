@@ -126,9 +126,10 @@ void batchNorm(Call& call) {
 
 void meanVarianceNorm(Call& call) {
   const Tensor& x = call.input(0);
-  const Moments moments = momentsOver(x, call.params<MeanVarianceParams>().axes);
-  const auto apply = [](double value, double mean, double variance) {
-    return (value - mean) / (std::sqrt(variance) + 1e-9);
+  const auto params = call.params<MeanVarianceParams>();
+  const Moments moments = momentsOver(x, params.axes);
+  const auto apply = [&](double value, double mean, double variance) {
+    return (value - mean) / (std::sqrt(variance) + params.epsilon);
   };
   call.give(mapElements(x.type(), apply, x, moments.mean, moments.variance));
 }

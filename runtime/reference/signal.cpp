@@ -118,11 +118,10 @@ void stft(Call& call) {
 void cosineWindow(Call& call) {
   const auto params = call.params<SignalTableParams>();
   const Reals window = Reals::filled({call.integer(0)});
-  const double first = call.is(Op::HammingWindow) ? 21.0 / 46 : 0.5, second = call.is(Op::BlackmanWindow) ? 0.08 : 0;
   const double step = kFullTurn / static_cast<double>(window.size() - (params.periodic ? 0 : 1));
   for (int64_t i = 0; i < window.size(); ++i) {
     const double angle = step * static_cast<double>(i);
-    window[i] = 1 - first - second - first * std::cos(angle) + second * std::cos(2 * angle);
+    window[i] = params.alpha - params.beta * std::cos(angle) + params.gamma * std::cos(2 * angle);
   }
   call.give(window.to(params.type));
 }

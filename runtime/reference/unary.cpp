@@ -92,6 +92,7 @@ double activate(const ActivationParams& function, double x) {
     case Op::Elu: return x < 0 ? alpha * std::expm1(x) : x;
     case Op::Erf: return std::erf(x);
     case Op::Exp: return std::exp(x);
+    case Op::Expm1: return std::expm1(x);
     case Op::Floor: return std::floor(x);
     case Op::Gelu: return alpha != 0 ? tanhGelu(x) : gelu(x);
     case Op::HardSigmoid: return clip(alpha * x + beta, 0, 1);
@@ -99,6 +100,7 @@ double activate(const ActivationParams& function, double x) {
     case Op::Identity: return x;
     case Op::LeakyRelu: return x < 0 ? alpha * x : x;
     case Op::Log: return std::log(x);
+    case Op::Log1p: return std::log1p(x);
     case Op::Mish: return x * std::tanh(softplus(x));
     case Op::Mul: return alpha * x + beta;
     case Op::Neg: return -x;
@@ -136,6 +138,7 @@ void addUnaryKernels(KernelTable& table) {
              Log,  Mish,     QuickGelu, Reciprocal, Round, Selu,  Shrink,      Sigmoid,        Sin,
              Sinh, Softplus, Softsign,  Sqrt,       Swish, Tan,   Tanh,        ThresholdedRelu},
             activation);
+  table.add({Expm1, Log1p}, activation);
   table.add({Abs, Neg, Relu, Sign}, anyNumber);
   table.add({Not, BitwiseNot}, bitwise);
   table.add({Clip}, clipTensor);

@@ -3,6 +3,8 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cache=${ONNXFOLD_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/onnxfold/tools}
+# ONNX Runtime's own builds upload usage events unless this is set when they start.
+export ORT_DISABLE_TELEMETRY=1
 
 say() { echo "onnxfold set-up: $*" >&2; }
 
@@ -34,10 +36,12 @@ host_platform() {
 }
 
 # package_set NAME [PLATFORM]   installs NAME-packages.txt once per content, and prints its prefix.
+# NAME-setup.sh, where there is one, completes the prefix.
 package_set() {
-  local list=$root/scripts/lib/$1-packages.txt platform prefix specs
+  local list=$root/scripts/lib/$1-packages.txt setup=$root/scripts/lib/$1-setup.sh platform prefix specs
+  [[ -e $setup ]] || setup=
   platform=${2:-$(host_platform)} || return
-  prefix=$cache/$1-$(cksum <"$list" | cut -d' ' -f1)
+  prefix=$cache/$1-$(cat "$list" ${setup:+"$setup"} | cksum | cut -d' ' -f1)
   if [[ ! -e $prefix/.complete ]]; then
     mkdir -p "$cache"
     (
@@ -46,19 +50,23 @@ package_set() {
       say "installing the $1 packages into $prefix (once)"
       mapfile -t specs < <(sed "s/_linux-64/_$platform/" "$list")
       rm -rf "$prefix"
-      create_prefix "$prefix" "$platform" "${specs[@]}" && touch "$prefix/.complete"
+      create_prefix "$prefix" "$platform" "${specs[@]}" && "${setup:-true}" "$prefix" >&2 && touch "$prefix/.complete"
     ) 9>"$cache/$1.lock" || return
   fi
   echo "$prefix"
 }
 
+# use_compiler_of PREFIX
+use_compiler_of() {
+  export PATH=$1/bin:$PATH CXX=$1/bin/$(uname -m)-conda-linux-gnu-g++
+  unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS
+}
+
 # Exports what CMakePresets.json reads.
 use_build_packages() {
   ONNXFOLD_PREFIX=$(package_set build) || return
-  export ONNXFOLD_PREFIX PATH=$ONNXFOLD_PREFIX/bin:$PATH
-  export CXX=$ONNXFOLD_PREFIX/bin/$(uname -m)-conda-linux-gnu-g++
-  export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
-  unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS
+  use_compiler_of "$ONNXFOLD_PREFIX"
+  export ONNXFOLD_PREFIX CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
 }
 
 # Exports what cmake/aarch64.cmake reads.

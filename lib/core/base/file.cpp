@@ -231,13 +231,15 @@ void AtomicFile::commit() {
   if (folder.get() >= 0) fsync(folder.get());
 }
 
+bool AtomicFile::isTemporary(const fs::path& path) { return path.native().ends_with(kTemporarySuffix); }
+
 void AtomicFile::removeAbandoned(const fs::path& destination) {
   const std::string prefix = temporaryPrefix(destination);
   std::error_code error;
   for (fs::directory_iterator entry(folderOf(destination), error), end; !error && entry != end;
        entry.increment(error)) {
     const std::string name = entry->path().filename().string();
-    if (!name.starts_with(prefix) || !name.ends_with(kTemporarySuffix)) continue;
+    if (!name.starts_with(prefix) || !isTemporary(name)) continue;
     // NFS locks only what is open for writing, but a temporary file has its destination's mode, which may forbid that.
     const bool isWritable = faccessat(AT_FDCWD, entry->path().c_str(), W_OK, AT_EACCESS) == 0;
     const Descriptor file(entry->path(), (isWritable ? O_RDWR : O_RDONLY) | O_NOFOLLOW);

@@ -56,6 +56,8 @@ class AtomicFile {
   /// Flushes, then replaces the destination in one step.
   void commit();
 
+  /// Whether the path has the form of a `temporaryPath`.
+  static bool isTemporary(const std::filesystem::path& path);
   /// Removes what killed processes left beside `destination` while they wrote it.
   static void removeAbandoned(const std::filesystem::path& destination);
 

@@ -79,7 +79,8 @@ void applyRule(const OpView& view, const Schemas* schemas, std::vector<Facts>& o
   const OpInfo& info = opInfo(view.op());
   if (!info.infer) {
     // ONNX's inference also serves ai.onnx.ml and the like, but asking it about a custom domain only costs time.
-    const bool hasSchema = view.op() != Op::Unknown || view.node().domain().starts_with("ai.onnx.");
+    const bool hasSchema = view.op() != Op::Unknown || isStandardDomain(view.node().domain()) ||
+                           view.node().domain().starts_with("ai.onnx.");
     std::vector<Facts> inferred = schemas && hasSchema ? schemas->inferOutputs(view) : std::vector<Facts>{};
     if (inferred.size() == outputs.size()) outputs = std::move(inferred);
     return;

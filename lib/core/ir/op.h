@@ -7,7 +7,7 @@ namespace onnxfold {
 
 inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
 /// The newest ai.onnx opset whose meaning is known here.
-inline constexpr int kNewestOpset = 27;
+inline constexpr int kNewestOpset = 29;
 
 enum class Op : uint16_t {
   /// A custom operator, a call of a model-local function, or any operator of an opset that is too new.

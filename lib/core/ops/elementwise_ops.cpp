@@ -140,6 +140,7 @@ void addElementwiseOps(OpTable& table) {
              Log,     Mish, MsGelu, Neg,  Not,      QuickGelu, Reciprocal,  Relu,       Round, Selu,  Shrink,
              Sigmoid, Sign, Sin,    Sinh, Softplus, Softsign,  Sqrt,        Swish,      Tan,   Tanh,  ThresholdedRelu},
             {inferUnary, kElementwise});
+  table.add({Expm1, Log1p}, {inferUnary, kElementwise});
   table.add(Clip, {inferClip, kElementwise});
   table.add(Cast, {inferCast, kElementwise, noFlops});
   table.add(CastLike, {inferCast, 0, noFlops});

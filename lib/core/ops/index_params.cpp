@@ -43,8 +43,8 @@ void requireBatchesFit(int64_t ofData, int64_t ofIndices) {
 }
 
 std::optional<ScatterParams> ScatterParams::read(const OpView& view) {
-  constexpr Op kReductions[] = {Op::Identity, Op::Add, Op::Mul, Op::Max, Op::Min};
-  return ScatterParams{kReductions[readChoice(view, "reduction", {"none", "add", "mul", "max", "min"})]};
+  constexpr Op kReductions[] = {Op::Identity, Op::Add, Op::Mul, Op::Max, Op::Min, Op::Mean};
+  return ScatterParams{kReductions[readChoice(view, "reduction", {"none", "add", "mul", "max", "min", "mean"})]};
 }
 
 std::optional<TensorScatterParams> TensorScatterParams::read(const OpView& view) {

@@ -44,7 +44,7 @@ void requireBatchesFit(int64_t ofData, int64_t ofIndices);
 struct ScatterParams {
   static std::optional<ScatterParams> read(const OpView& view);
 
-  /// Add, Mul, Max or Min; Identity overwrites.
+  /// Add, Mul, Max, Min or Mean; Identity overwrites.
   Op reduction = Op::Identity;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "core/ops/attribute_choice.h"
 #include "core/ops/rule_support.h"
@@ -67,8 +68,12 @@ std::optional<FusedMatMulParams> FusedMatMulParams::read(const OpView& view) {
 std::optional<MeanVarianceParams> MeanVarianceParams::read(const OpView& view) {
   const std::optional<int64_t> rank = view.input(0).rank();
   if (!rank) return std::nullopt;
-  return MeanVarianceParams{
-      checkedAxes(view.attributes().has("axes") ? view.attributes().getInts("axes") : Ints{0, 2, 3}, *rank)};
+  Ints axes = view.attributes().has("axes") ? view.attributes().getInts("axes") : Ints{0, 2, 3};
+  if (axes.empty()) {
+    axes.resize(*rank);
+    std::iota(axes.begin(), axes.end(), 0);
+  }
+  return MeanVarianceParams{checkedAxes(axes, *rank), view.attributes().getFloat("epsilon", 1e-9F)};
 }
 
 std::optional<LpNormParams> LpNormParams::read(const OpView& view) {
@@ -125,8 +130,17 @@ std::optional<StftParams> StftParams::read(const OpView& view) {
 }
 
 std::optional<SignalTableParams> SignalTableParams::read(const OpView& view) {
-  return SignalTableParams{readElementType(view, "output_datatype", ElementType::Float),
-                           view.attributes().getFlag("periodic", true)};
+  const Attributes& attributes = view.attributes();
+  SignalTableParams params{readElementType(view, "output_datatype", ElementType::Float),
+                           attributes.getFlag("periodic", true)};
+  if (view.op() == Op::BlackmanWindow) {
+    params.alpha = 0.42;
+    params.gamma = 0.08;
+  } else if (view.op() == Op::HammingWindow) {
+    params.alpha = view.opset() < 29 ? 25.0 / 46 : attributes.getFloat("alpha", 0.54F);
+    params.beta = view.opset() < 29 ? 21.0 / 46 : attributes.getFloat("beta", 0.46F);
+  }
+  return params;
 }
 
 std::optional<RandomParams> RandomParams::read(const OpView& view) {

@@ -44,6 +44,8 @@ struct MeanVarianceParams {
   static std::optional<MeanVarianceParams> read(const OpView& view);
 
   Ints axes;
+  /// It is added to the standard deviation.
+  float epsilon = 1e-9F;
 };
 
 /// LpNormalization.
@@ -87,6 +89,8 @@ struct SignalTableParams {
 
   ElementType type = ElementType::Float;
   bool periodic = true;
+  /// A window is alpha - beta * cos(angle) + gamma * cos(2 * angle).
+  double alpha = 0.5, beta = 0.5, gamma = 0;
 };
 
 /// The Random… operators, Bernoulli, Multinomial and Dropout.

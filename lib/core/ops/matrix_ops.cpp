@@ -26,9 +26,22 @@ void inferMatMul(const OpView& view, std::span<Facts> outputs) {
   setOutput(outputs, 0, type, matMulShape(view.input(0).shape, view.input(quantized ? 3 : 1).shape));
 }
 
+/// From opset 29 on, Gemm's first operand may be a vector or a stack of matrices.
+std::optional<Dims> stackedGemmShape(const OpView& view) {
+  std::optional<Dims> left = view.input(0).shape;
+  Dims right = shapeOfRank(view, 1, 2);
+  const auto params = read<GemmParams>(view);
+  if (left && left->size() > 1 && params.transA) std::swap(left->back(), (*left)[left->size() - 2]);
+  if (params.transB) std::swap(right[0], right[1]);
+  std::optional<Dims> shape = matMulShape(left, right);
+  if (shape && view.has(2) && view.input(2).shape) requireBroadcastsTo(*view.input(2).shape, *shape, "the bias");
+  return shape;
+}
+
 void inferGemm(const OpView& view, std::span<Facts> outputs) {
   requireSameType(view, 1, 2);
-  setOutput(outputs, 0, productType(view), gemmShape(view, 1, 2));
+  const bool mayStack = view.op() == Op::Gemm && view.opset() >= 29;
+  setOutput(outputs, 0, productType(view), mayStack ? stackedGemmShape(view) : gemmShape(view, 1, 2));
 }
 
 std::map<int64_t, Dim> labelSizes(const OpView& view, const EinsumParams& params) {

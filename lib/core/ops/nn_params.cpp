@@ -291,6 +291,9 @@ std::optional<AttentionParams> AttentionParams::read(const OpView& view) {
   params.scoresOutputMode = readCount(view, "qk_matmul_output_mode");
   require(params.scoresOutputMode <= 3, "qk_matmul_output_mode is ", params.scoresOutputMode, ", but must be 0 to 3");
   params.softmaxPrecision = readType(view, "softmax_precision");
+  params.leftWindow = attributes.getInt("left_window_size", -1);
+  params.rightWindow = attributes.getInt("right_window_size", -1);
+  require(std::min(params.leftWindow, params.rightWindow) >= -1, "a window's size must be -1 or more");
   return params;
 }
 
@@ -302,6 +305,8 @@ void AttentionParams::write(NodeDraft& draft) const {
   writeFloat(draft, "softcap", softcap, 0);
   writeInt(draft, "qk_matmul_output_mode", scoresOutputMode);
   writeType(draft, "softmax_precision", softmaxPrecision);
+  writeInt(draft, "left_window_size", leftWindow, -1);
+  writeInt(draft, "right_window_size", rightWindow, -1);
 }
 
 std::optional<RotaryParams> RotaryParams::read(const OpView& view) {

@@ -129,6 +129,7 @@ struct QuantizeParams {
 struct AttentionParams {
   static std::optional<AttentionParams> read(const OpView& view);
   void write(NodeDraft& draft) const;
+  bool hasWindow() const { return leftWindow >= 0 || rightWindow >= 0; }
 
   std::optional<float> scale;
   bool causal = false;
@@ -137,6 +138,8 @@ struct AttentionParams {
   float softcap = 0;
   int64_t scoresOutputMode = 0;
   ElementType softmaxPrecision = ElementType::Undefined;
+  /// How many keys before and after its own a query sees; -1 for all.
+  int64_t leftWindow = -1, rightWindow = -1;
 };
 
 struct RotaryParams {

@@ -236,14 +236,14 @@ std::optional<BlockParams> BlockParams::read(const OpView& view) {
   constexpr std::array<std::string_view, 2> kModes = {"DCR", "CRD"};
   const int64_t size = view.attributes().getInt("blocksize");
   require(size >= 1 && size < (int64_t{1} << 31), "blocksize is ", size, ", but must lie between 1 and 2^31");
-  return BlockParams{size, view.op() == Op::DepthToSpace && readChoice(view, "mode", kModes) == 1};
+  const bool hasMode = view.op() == Op::DepthToSpace || view.opset() >= 28;
+  return BlockParams{size, hasMode && readChoice(view, "mode", kModes) == 1};
 }
 
 void BlockParams::write(NodeDraft& draft) const {
   draft.attributes.setInt("blocksize", blockSize);
   if (!channelsFirst) return;
-  if (draft.op == Op::SpaceToDepth) unsupported("SpaceToDepth has no mode CRD");
-  requireOpset(draft, 11, "mode CRD");
+  requireOpset(draft, draft.op == Op::SpaceToDepth ? 28 : 11, "mode CRD");
   draft.attributes.setString("mode", "CRD");
 }
 

@@ -128,7 +128,7 @@ struct BlockParams {
   void write(NodeDraft& draft) const;
 
   int64_t blockSize = 1;
-  /// DepthToSpace's mode CRD.
+  /// Mode CRD.
   bool channelsFirst = false;
 };
 

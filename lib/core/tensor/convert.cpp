@@ -50,21 +50,6 @@ void storePlain(std::span<const T> values, std::byte* data, int64_t first) {
   }
 }
 
-uint16_t loadPattern(const std::byte* data, int64_t index, int bits) {
-  if (bits == 16) return loadUnaligned<uint16_t>(data, index);
-  return std::to_integer<unsigned>(data[index * bits / 8]) >> (index * bits % 8) & ((1U << bits) - 1);
-}
-
-void storePattern(uint16_t pattern, std::byte* data, int64_t index, int bits) {
-  if (bits == 16) {
-    std::memcpy(data + 2 * index, &pattern, 2);
-    return;
-  }
-  const unsigned mask = ((1U << bits) - 1) << (index * bits % 8);
-  std::byte& target = data[index * bits / 8];
-  target = (target & static_cast<std::byte>(~mask)) | static_cast<std::byte>(pattern << (index * bits % 8) & mask);
-}
-
 /// Whole weights are float16, so it gets a path without branches on the format.
 float widenHalf(uint16_t bits) {
   const uint32_t magnitude = (bits & 0x7fffU) << 13;
@@ -143,6 +128,21 @@ void store(std::span<const T> values, ElementType type, std::byte* data, int64_t
 }
 
 }  // namespace
+
+uint16_t loadPattern(const std::byte* data, int64_t index, int bits) {
+  const int64_t shift = index * bits % 8;
+  const std::byte* first = data + index * bits / 8;
+  const unsigned window = shift + bits > 8 ? loadUnaligned<uint16_t>(first, 0) : loadUnaligned<uint8_t>(first, 0);
+  return window >> shift & ((1U << bits) - 1);
+}
+
+void storePattern(uint16_t pattern, std::byte* data, int64_t index, int bits) {
+  const int64_t shift = index * bits % 8;
+  const unsigned mask = ((1U << bits) - 1) << shift, placed = pattern << shift & mask;
+  std::byte* target = data + index * bits / 8;
+  for (int done = 0; done < shift + bits; done += 8, ++target)
+    *target = (*target & static_cast<std::byte>(~mask >> done)) | static_cast<std::byte>(placed >> done);
+}
 
 void loadElements(ElementType type, const std::byte* data, int64_t first, std::span<double> out) {
   load(type, data, first, out);

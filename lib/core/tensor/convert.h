@@ -13,6 +13,10 @@ namespace onnxfold {
 float decodeSmallFloat(ElementType type, uint16_t bits);
 uint16_t encodeSmallFloat(ElementType type, double value, bool saturate = true);
 
+/// Element `index` of a stream of elements of up to 8 bits, or of 16. One of 6 bits may lie in two bytes.
+uint16_t loadPattern(const std::byte* data, int64_t index, int bits);
+void storePattern(uint16_t pattern, std::byte* data, int64_t index, int bits);
+
 /// Reads `out.size()` elements of any real type, starting at element `first`. `data` need not be aligned.
 /// Floats become integers by truncation, with saturation, and NaN becomes 0. uint64 keeps its bits in an int64.
 void loadElements(ElementType type, const std::byte* data, int64_t first, std::span<double> out);

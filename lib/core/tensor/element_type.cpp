@@ -20,7 +20,7 @@ struct TypeInfo {
   int fraction = 0;
 };
 
-constexpr std::array<TypeInfo, 27> kTypes = {{
+constexpr std::array<TypeInfo, 29> kTypes = {{
     {"undefined", 0, Family::Other, -DBL_MAX, DBL_MAX},
     {"float", 32, Family::Floating, -FLT_MAX, FLT_MAX, 23},
     {"uint8", 8, Family::Integer, 0, 255},
@@ -48,6 +48,8 @@ constexpr std::array<TypeInfo, 27> kTypes = {{
     {"float8e8m0", 8, Family::Floating, 0x1p-127, 0x1p127, 0},
     {"uint2", 2, Family::Integer, 0, 3},
     {"int2", 2, Family::Integer, -2, 1},
+    {"float6e2m3", 6, Family::Floating, -7.5, 7.5, 3},
+    {"float6e3m2", 6, Family::Floating, -28, 28, 2},
 }};
 
 const TypeInfo& info(ElementType type) { return kTypes.at(static_cast<size_t>(type)); }
@@ -64,7 +66,7 @@ int bitWidth(ElementType type) { return info(type).bits; }
 
 size_t storageBytes(ElementType type, int64_t count) {
   const int bits = bitWidth(type);
-  return bits % 8 == 0 ? checkedMul(count, bits / 8) : ceilDiv(count, 8 / bits);
+  return bits % 8 == 0 ? checkedMul(count, bits / 8) : count / 8 * bits + ceilDiv(count % 8 * bits, 8);
 }
 
 bool isFloating(ElementType type) { return info(type).family == Family::Floating; }

@@ -30,6 +30,8 @@ Format formatOf(ElementType type) {
     case ElementType::Float8E5M2: return {8, 2, 15, Specials::Ieee, 0x7b};
     case ElementType::Float8E5M2FNUZ: return {8, 2, 16, Specials::NaNForMinusZero, 0x7f};
     case ElementType::Float4E2M1: return {4, 1, 1, Specials::None, 0x7};
+    case ElementType::Float6E2M3: return {6, 3, 1, Specials::None, 0x1f};
+    case ElementType::Float6E3M2: return {6, 2, 3, Specials::None, 0x1f};
     default: badInput(typeName(type), " is not a small floating-point type");
   }
 }

@@ -2,12 +2,12 @@
 #include <onnx/version_converter/convert.h>
 
 #include <algorithm>
-#include <array>
 #include <unordered_map>
 
 #include "core/base/error.h"
 #include "core/infer/infer.h"
 #include "core/ir/names.h"
+#include "core/ir/versions.h"
 #include "io/onnx/confined.h"
 #include "io/onnx/onnx_library.h"
 #include "io/onnx/proto.h"
@@ -15,11 +15,7 @@
 namespace onnxfold {
 namespace {
 
-int64_t lowestIrVersion(int opset) {
-  constexpr std::array<int, 10> kFirstOpsetFromIr4 = {9, 10, 11, 12, 15, 19, 21, 23, 24, 25};
-  return 3 +
-         std::count_if(kFirstOpsetFromIr4.begin(), kFirstOpsetFromIr4.end(), [&](int first) { return first <= opset; });
-}
+int64_t lowestIrVersion(int opset) { return opset < 9 ? 3 : irVersionFor(opset); }
 
 /// ONNX's assertions read "file:line: function: Assertion `condition` failed: cause".
 std::string causeOf(std::string_view message) {

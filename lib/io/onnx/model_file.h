@@ -34,6 +34,7 @@ enum class ExternalData { Auto, Always, Never };
 struct SaveOptions {
   ExternalData externalData = ExternalData::Auto;
   /// Where the model came from, if from a file: Auto follows it, and its data is not overwritten while it needs it.
+  /// Nor is the data of any model in the destination's folder.
   const LoadedModel* source = nullptr;
   Progress progress;
 };

@@ -6,6 +6,7 @@
 
 #include "core/base/checked.h"
 #include "core/base/limits.h"
+#include "core/tensor/convert.h"
 #include "io/onnx/proto.h"
 #include "io/onnx/skeleton.h"
 
@@ -30,6 +31,18 @@ Tensor readNumbers(const google::protobuf::RepeatedField<Number>& numbers, Eleme
   return Tensor::owning(type, std::move(shape), std::move(buffer));
 }
 
+/// Unlike the other packed types, those of 6 bits have a number for each element.
+Tensor readSixBitNumbers(const google::protobuf::RepeatedField<int32_t>& numbers, ElementType type, Shape shape) {
+  const int64_t count = elementCount(shape);
+  require(numbers.size() == count, "it has ", numbers.size(), " values, but ", typeName(type), shape, " takes ", count);
+  AlignedBuffer buffer = allocateElements(type, shape);
+  for (int i = 0; i < count; ++i) {
+    require(numbers[i] >= 0 && numbers[i] < 64, "its value ", numbers[i], " is no pattern of 6 bits");
+    storePattern(numbers[i], buffer.data(), i, 6);
+  }
+  return Tensor::owning(type, std::move(shape), std::move(buffer));
+}
+
 Tensor readTypedField(const onnx::TensorProto& proto, ElementType type, Shape shape) {
   switch (type) {
     case ElementType::Float:
@@ -39,6 +52,8 @@ Tensor readTypedField(const onnx::TensorProto& proto, ElementType type, Shape sh
     case ElementType::Int64: return readNumbers(proto.int64_data(), type, std::move(shape));
     case ElementType::UInt32:
     case ElementType::UInt64: return readNumbers(proto.uint64_data(), type, std::move(shape));
+    case ElementType::Float6E2M3:
+    case ElementType::Float6E3M2: return readSixBitNumbers(proto.int32_data(), type, std::move(shape));
     default: return readNumbers(proto.int32_data(), type, std::move(shape));
   }
 }

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/tensor/convert.h"
 #include "io/onnx/model_file.h"
 #include "io/onnx/proto.h"
 
@@ -74,12 +75,17 @@ std::string list(const Items& items, const Spell& spell, std::string_view separa
 
 std::string integer(int64_t number) { return cat(number); }
 
-/// As the typed fields of a TensorProto have them: small floats as bit patterns, packed types byte by byte.
+/// As the typed fields of a TensorProto have them: small floats as bit patterns, types of 2 and 4 bits byte by byte.
 std::string elements(const Tensor& lazy) {
   const Tensor tensor = lazy.materialized();
   const ElementType type = tensor.type();
   if (type == ElementType::String) return list(tensor.strings(), literal);
   if (isInteger(type) && isSigned(type) && bitWidth(type) >= 8) return list(tensor.toInts(), integer);
+  if (bitWidth(type) == 6) {
+    Ints patterns(tensor.size());
+    for (int64_t i = 0; i < tensor.size(); ++i) patterns[i] = loadPattern(tensor.bytes().data(), i, 6);
+    return list(patterns, integer);
+  }
   const bool isFloat = type == ElementType::Float || type == ElementType::Complex64;
   const bool isDouble = type == ElementType::Double || type == ElementType::Complex128;
   const size_t width = isFloat ? sizeof(float) : std::clamp(bitWidth(type) / 8, 1, 8);

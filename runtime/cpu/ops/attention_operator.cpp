@@ -78,6 +78,7 @@ std::string validateAttention(const Node& node) {
     if (inputOf(node, index) && !holdsFloats(*inputOf(node, index))) return "its data is not float";
   }
   if (inputOf(node, KeyLengths) || node.usesOutput(3)) return "it takes key lengths or gives its scores";
+  if (params.hasWindow()) return "it has a sliding window";
   if (params.softmaxPrecision != ElementType::Undefined && params.softmaxPrecision != ElementType::Float) {
     return "its softmax is not in float";
   }

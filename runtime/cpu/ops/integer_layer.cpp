@@ -37,7 +37,7 @@ bool readProduct(const Node& node, IntegerLayer& layer) {
   if (input.empty() || weights.size() < 2) return false;
   if (node.is(Op::Gemm) || node.is(Op::QGemm)) {
     const auto params = read<GemmParams>(node);
-    if (params.transA || params.alpha != 1 || params.beta != 1) return false;
+    if (input.size() != 2 || params.transA || params.alpha != 1 || params.beta != 1) return false;
     layer.transposed = params.transB;
   }
   layer.columns = weights[weights.size() - (layer.transposed ? 2 : 1)];

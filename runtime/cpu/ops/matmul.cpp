@@ -212,6 +212,7 @@ class MatMulKernel final : public Kernel {
 std::string validateMatMul(const Node& node) {
   if (!holdsFloats(node.input(0))) return "it takes only float and float16";
   if (shapeOf(node.input(1)).size() < 2) return "the right operand is a vector";
+  if (node.is(Op::Gemm) && node.input(0).rank() != 2) return "its left operand is no matrix";
   return tryRead<GemmParams>(node) ? "" : "its parameters are not known";
 }
 

@@ -70,6 +70,7 @@ std::string refuseAttention(const Node& node) {
   for (size_t i = 1; i < node.outputCount(); ++i) {
     if (node.usesOutput(i)) return "its cache or its scores are used";
   }
+  if (read<AttentionParams>(node).hasWindow()) return "it has a sliding window";
   const Value* mask = node.inputIf(kMask);
   if (mask == nullptr) return "";
   if (!isFloat(*mask) && mask->type() != ElementType::Bool) return noKernelFor(*mask);

@@ -114,6 +114,7 @@ AxisGroups resultGroups(const Product& product, const GemmParams& params) {
 std::string refuseMatMul(const Node& node) {
   const Product product(node);
   if (node.is(Op::FusedMatMul) && !tryRead<GemmParams>(node)) return "it transposes its batch axes";
+  if (node.is(Op::Gemm) && node.input(0).rank() != 2) return "its left operand is no matrix";
   const GemmParams params = paramsOf(node);
   if (!hasInstruction(params.activation.op)) return "no OpenCL kernel has its activation";
   if (!sharesB(product, params) && batchGroups(product).size() > kBatchAxes) return "it has more than three batch axes";
