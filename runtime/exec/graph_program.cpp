@@ -11,7 +11,7 @@ constexpr size_t kPlansPerStart = 4;
 
 }  // namespace
 
-GraphProgram::GraphProgram(const Graph& graph, Operands results) : results_(std::move(results)) {
+GraphProgram::GraphProgram(const Graph& graph) : results_(graph.outputs().begin(), graph.outputs().end()) {
   std::unordered_set<const Value*> needed(results_.begin(), results_.end());
   const std::vector<Node*> all = graph.nodes();
   for (auto at = all.rbegin(); at != all.rend(); ++at) {
@@ -46,8 +46,8 @@ Plan& GraphProgram::planFrom(size_t start, const Scope& scope, FoldCache& folds,
       const auto last = lastUse_.find(&value);
       return last != lastUse_.end() && last->second >= start + length;
     };
-    plans.push_back(
-        std::make_unique<Plan>(makeStretch(std::span(nodes_).subspan(start), scope, folds, isNeededAfter), context));
+    plans.push_back(std::make_unique<Plan>(
+        makeStretch(std::span(nodes_).subspan(start), scope, folds, context.observer, isNeededAfter), context));
     found = plans.end() - 1;
     if (evicts) context.weights.dropUnleased();
   }

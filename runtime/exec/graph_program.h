@@ -11,8 +11,8 @@ namespace onnxfold {
 /// One graph's nodes in running order, with the lifetimes of its values and the plans made for it so far.
 class GraphProgram {
  public:
-  /// Only the nodes that `results` depend on will run.
-  GraphProgram(const Graph& graph, Operands results);
+  /// Only the nodes that the outputs depend on will run.
+  explicit GraphProgram(const Graph& graph);
 
   const std::vector<const Node*>& nodes() const { return nodes_; }
   const Operands& results() const { return results_; }

@@ -10,6 +10,7 @@
 #include "runtime/cpu/cpu_backend.h"
 #include "runtime/exec/admission.h"
 #include "runtime/exec/graph_program.h"
+#include "runtime/exec/observer.h"
 #include "runtime/onnxruntime/onnxruntime_runner.h"
 #include "runtime/opencl/opencl_backend.h"
 
@@ -19,22 +20,6 @@ namespace {
 int threadsFor(const RuntimeOptions& options) {
   if (options.backend == BackendKind::Reference) return 1;
   return options.threads > 0 ? options.threads : usableCores();
-}
-
-Operands resultsOf(const Graph& graph, const Strings& taps) {
-  Operands results(graph.outputs().begin(), graph.outputs().end());
-  if (taps.empty()) return results;
-  std::unordered_map<std::string_view, const Value*> byName;
-  for (const Value* value : graph.inputs()) byName.emplace(value->name(), value);
-  for (const Value* value : graph.initializers()) byName.emplace(value->name(), value);
-  for (const Node* node : graph.nodes()) {
-    for (size_t i = 0; i < node->outputCount(); ++i) byName.emplace(node->output(i).name(), &node->output(i));
-  }
-  for (const std::string& name : taps) {
-    if (!byName.contains(name)) badInput("the model has no tensor ", quote(name));
-    results.push_back(byName[name]);
-  }
-  return results;
 }
 
 /// The bodies of calls. One that was passed a graph reads values of its caller's body, so the youngest must go first.
@@ -68,11 +53,11 @@ class ModelRunner final : public Runner, public RunContext {
         pool_(threadsFor(options)),
         cpu_(options.backend != BackendKind::Reference ? makeCpuBackend(options, pool_) : nullptr),
         device_(options.backend == BackendKind::OpenCl ? makeOpenClBackend(options) : nullptr),
-        main_(*model.graph, resultsOf(*model.graph, options.taps)) {
+        main_(*model.graph) {
     requireBoundedCalls(model);
     requireBoundedTensors(main_.results());
     if (cpu_ == nullptr) return;
-    planning_.emplace(*cpu_, device_ != nullptr ? *device_ : *cpu_, weights_, *this,
+    planning_.emplace(*cpu_, device_ != nullptr ? *device_ : *cpu_, weights_, *this, options.observer,
                       [this](const Node& node, const std::string& reason) { fallBack(node, reason); });
   }
 
@@ -94,7 +79,8 @@ class ModelRunner final : public Runner, public RunContext {
     return bytes;
   }
 
-  std::vector<Datum> runBody(const Graph& body, std::span<const Datum> inputs) override {
+  std::vector<Datum> runBody(const Graph& asked, std::span<const Datum> inputs) override {
+    const Graph& body = options_.observer != nullptr ? options_.observer->enter(asked) : asked;
     require(inputs.size() == body.inputs().size(), "its body takes ", body.inputs().size(), " inputs, not ",
             inputs.size());
     // Counted over the whole run, since loops inside each other multiply.
@@ -129,10 +115,7 @@ class ModelRunner final : public Runner, public RunContext {
     return results;
   }
 
-  GraphProgram& programOf(const Graph& body) {
-    const auto found = bodies_.find(&body);
-    return found != bodies_.end() ? found->second : bodies_.try_emplace(&body, body, resultsOf(body, {})).first->second;
-  }
+  GraphProgram& programOf(const Graph& body) { return bodies_.try_emplace(&body, body).first->second; }
 
   std::vector<Datum> execute(GraphProgram& program, std::vector<StepProfile>* profile) {
     const std::vector<const Node*>& nodes = program.nodes();
@@ -176,7 +159,18 @@ class ModelRunner final : public Runner, public RunContext {
       error.atNode(node.describe());
       throw;
     }
-    for (size_t i = 0; i < node.outputCount(); ++i) scope_.set(node.output(i), {std::move(outputs[i])});
+    for (size_t i = 0; i < node.outputCount(); ++i) {
+      if (options_.observer != nullptr && !outputs[i].isNone()) show(node.output(i), outputs[i]);
+      scope_.set(node.output(i), {std::move(outputs[i])});
+    }
+  }
+
+  void show(const Value& value, Datum& datum) const {
+    const Observer::Interest interest = options_.observer->interestIn(value, datum.tensor.type());
+    if (!interest.reads && !interest.replaces) return;
+    Datum shown = datum;
+    options_.observer->observe(value, shown);
+    if (interest.replaces) datum = std::move(shown);
   }
 
   /// Runs a local function, or an operator that ONNX defines as one.

@@ -11,6 +11,8 @@
 
 namespace onnxfold {
 
+class Observer;
+
 /// Inputs by name. One that has a default may be left out.
 using Feed = std::map<std::string, Datum>;
 
@@ -32,9 +34,9 @@ struct RuntimeOptions {
   bool shortLived = false;
   /// With a random operator's output name, this seeds it.
   uint64_t seed = 0;
-  /// Names of values of the main graph that `run` gives after the outputs. They are never fused away.
-  std::vector<std::string> taps;
-  /// ONNX Runtime only, which has no taps: the model's file, and whether its own optimizations are on.
+  /// May be null, and must be for ONNX Runtime. It has to outlive the runner.
+  Observer* observer = nullptr;
+  /// ONNX Runtime only: the model's file, and whether its own optimizations are on.
   std::string modelPath;
   bool onnxRuntimeOptimizes = false;
   /// May be null: operators that ONNX defines as functions then run only if they have a kernel.
@@ -61,7 +63,7 @@ class Runner {
  public:
   virtual ~Runner() = default;
 
-  /// The graph's outputs in order, then the taps. The first run with new shapes plans and prepares.
+  /// The graph's outputs in order. The first run with new shapes plans and prepares.
   /// Throws Unsupported for an operator that cannot run, and BadInput for inputs that do not fit.
   virtual std::vector<Datum> run(const Feed& inputs) = 0;
   /// Runs once more and times each step. Empty if the runner cannot.

@@ -169,7 +169,7 @@ class OnnxRuntimeRunner final : public Runner {
 
 std::unique_ptr<Runner> makeOnnxRuntimeRunner(const Model& model, const RuntimeOptions& options) {
   const std::string& path = options.modelPath;
-  if (!options.taps.empty()) unsupported("ONNX Runtime shows no inner tensors");
+  if (options.observer != nullptr) unsupported("ONNX Runtime shows no inner tensors");
   if (path.empty() || path.ends_with(".onnxtxt")) unsupported("ONNX Runtime runs only binary .onnx files");
   return std::make_unique<OnnxRuntimeRunner>(model, options);
 }

@@ -25,6 +25,12 @@ class BoundKernel final : public Kernel {
 
 size_t bytesOf(const Binding& binding) { return storageBytes(binding.layout.type, binding.layout.size()); }
 
+Tensor copyOut(const Binding& binding) {
+  AlignedBuffer buffer = allocateElements(binding.layout.type, binding.layout.shape);
+  binding.memory->read(binding.offset, buffer.bytes());
+  return Tensor::owning(binding.layout.type, binding.layout.shape, std::move(buffer));
+}
+
 void runReference(const Node& node, RunContext& context, std::span<const Binding> inputs,
                   std::span<const Binding> outputs) {
   std::vector<Datum> data;
@@ -60,12 +66,20 @@ std::unique_ptr<Kernel> makeInputKernel(const Tensor& source) {
   });
 }
 
-std::unique_ptr<Kernel> makeOutputKernel(Tensor& target) {
-  return std::make_unique<BoundKernel>([&target](std::span<const Binding> inputs, std::span<const Binding>) {
-    const Layout& layout = inputs[0].layout;
-    AlignedBuffer buffer = allocateElements(layout.type, layout.shape);
-    inputs[0].memory->read(inputs[0].offset, buffer.bytes());
-    target = Tensor::owning(layout.type, layout.shape, std::move(buffer));
+std::unique_ptr<Kernel> makeOutputKernel(std::function<void(Tensor)> take) {
+  return std::make_unique<BoundKernel>(
+      [take = std::move(take)](std::span<const Binding> inputs, std::span<const Binding>) {
+        take(copyOut(inputs[0]));
+      });
+}
+
+std::unique_ptr<Kernel> makeInterceptingKernel(Observer& observer, const Value& value) {
+  return std::make_unique<BoundKernel>([&](std::span<const Binding> inputs, std::span<const Binding> outputs) {
+    const Tensor made = copyOut(inputs[0]);
+    Datum datum = made;
+    observer.observe(value, datum);
+    const bool fits = datum.isTensor() && datum.tensor.type() == made.type() && datum.tensor.shape() == made.shape();
+    outputs[0].memory->write(outputs[0].offset, (fits ? datum.tensor : made).bytes());
   });
 }
 

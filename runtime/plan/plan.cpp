@@ -13,8 +13,8 @@ namespace {
 
 Operand denseOperand(const Value& value) { return {&value, Layout::dense(value.type(), shapeOf(value))}; }
 
-Step referenceStep(const Node& node, RunContext& context) {
-  Step step{.nodes = {&node}, .method = "reference", .kernel = makeReferenceKernel(node, context)};
+Step hostStep(const Node& node, std::string method, std::unique_ptr<Kernel> kernel) {
+  Step step{.nodes = {&node}, .method = std::move(method), .kernel = std::move(kernel)};
   for (const Value* input : node.inputs()) {
     if (input != nullptr && input->constant() == nullptr) step.inputs.push_back(denseOperand(*input));
   }
@@ -45,7 +45,9 @@ void lowerNode(const Node& node, Placement& placement, const PlanContext& contex
     refusal = refusalOf(*backend);
   }
   placement.isolateTravellers(node, *backend);
-  placement.append(refusal.empty() ? backend->lower(node, placement) : referenceStep(node, context.run), *backend);
+  placement.append(refusal.empty() ? backend->lower(node, placement)
+                                   : hostStep(node, "reference", makeReferenceKernel(node, context.run)),
+                   *backend);
 }
 
 template <class Action>
@@ -93,7 +95,10 @@ bool isShapeArithmetic(ElementType type, int64_t elements) {
 }
 
 Plan::Plan(Stretch stretch, const PlanContext& context)
-    : stretch_(std::move(stretch)), inputs_(stretch_.inputs.size()), outputs_(stretch_.outputs.size()) {
+    : stretch_(std::move(stretch)),
+      observer_(context.observer),
+      inputs_(stretch_.inputs.size()),
+      outputs_(stretch_.outputs.size()) {
   lower(context);
   dropUnreadTasks(schedule_);
   prepare(context);
@@ -124,12 +129,18 @@ void Plan::lower(const PlanContext& context) {
               {placement.demand(value, backend, denseOperand(value).layout)},
               {},
               0,
-              makeOutputKernel(outputs_[index])};
+              makeOutputKernel([this, index](Tensor tensor) {
+                outputs_[index] = deliver(stretch_.outputs[index], std::move(tensor));
+              })};
     (&backend == &context.cpu ? schedule_.tasks : deviceReads).push_back(std::move(task));
   };
   for (const Node* node : graph.nodes()) {
     if (node->output().constant() != nullptr) continue;
-    if (!placement.isAbsorbed(*node)) withNodeInErrors(node, [&] { lowerNode(*node, placement, context); });
+    if (const auto observed = stretch_.interceptions.find(node); observed != stretch_.interceptions.end()) {
+      placement.append(hostStep(*node, "observer", makeInterceptingKernel(*observer_, *observed->second)), context.cpu);
+    } else if (!placement.isAbsorbed(*node)) {
+      withNodeInErrors(node, [&] { lowerNode(*node, placement, context); });
+    }
     for (size_t i = 0; i < node->outputCount(); ++i) handOver(node->output(i));
   }
   std::move(deviceReads.begin(), deviceReads.end(), std::back_inserter(schedule_.tasks));
@@ -172,14 +183,26 @@ bool Plan::fits(const Scope& scope) const {
                      [&](const Stretch::Guard& guard) { return guard.holds(scope); });
 }
 
+Tensor Plan::deliver(const Stretch::Result& result, Tensor tensor) const {
+  if (result.isObserved) {
+    Datum shown = tensor;
+    observer_->observe(*result.value, shown);
+  }
+  return result.isNeeded ? std::move(tensor) : Tensor();
+}
+
 void Plan::run(Scope& scope, std::vector<StepProfile>* profile) {
+  for (const Stretch::Result& result : stretch_.knownResults) {
+    if (Tensor tensor = deliver(result, result.tensor)) scope.set(*result.value, {std::move(tensor), true});
+  }
   for (size_t i = 0; i < inputs_.size(); ++i) inputs_[i] = scope.get(*stretch_.inputs[i]).datum.tensor;
   for (const Task& task : schedule_.tasks) {
     withNodeInErrors(firstNodeOf(task),
                      [&] { profile != nullptr ? profile->push_back(timeTask(task)) : task.kernel->run(); });
   }
-  for (size_t i = 0; i < outputs_.size(); ++i) scope.set(*stretch_.outputs[i], {std::move(outputs_[i])});
-  for (const auto& [value, tensor] : stretch_.knownResults) scope.set(*value, {tensor, true});
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    if (outputs_[i]) scope.set(*stretch_.outputs[i].value, {std::move(outputs_[i])});
+  }
   for (Tensor& input : inputs_) input = {};
 }
 

@@ -14,6 +14,8 @@ struct PlanContext {
   Backend& preferred;
   WeightStore& weights;
   RunContext& run;
+  /// May be null.
+  Observer* observer;
   /// Told of each node that `preferred` refuses, and why. It may throw.
   std::function<void(const Node&, const std::string&)> fallBack;
 };
@@ -35,8 +37,11 @@ class Plan {
  private:
   void lower(const PlanContext& context);
   void prepare(const PlanContext& context);
+  /// Shows the tensor to the observer if that asked for it. Gives it back only if later nodes need it.
+  Tensor deliver(const Stretch::Result& result, Tensor tensor) const;
 
   Stretch stretch_;
+  Observer* observer_;
   /// Kernels point at these.
   std::vector<Tensor> inputs_, outputs_;
   std::unique_ptr<Memory> hostArena_, deviceArena_;

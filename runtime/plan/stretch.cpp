@@ -21,7 +21,8 @@ bool hasPlainElements(ElementType type) { return bitWidth(type) > 0; }
 
 class StretchBuilder {
  public:
-  StretchBuilder(const Scope& scope, FoldCache& folds) : scope_(scope), folds_(folds) {}
+  StretchBuilder(const Scope& scope, FoldCache& folds, const Observer* observer)
+      : scope_(scope), folds_(folds), observer_(observer) {}
 
   /// False if the node has to run on its own.
   bool add(const Node& node) {
@@ -44,13 +45,15 @@ class StretchBuilder {
   Stretch finish(size_t length, const std::function<bool(const Value&, size_t)>& isNeededAfter) {
     stretch_.length = length;
     for (const Value* original : defined_) {
-      if (!isNeededAfter(*original, length)) continue;
       const Value& value = *translated_.at(original);
+      const bool isNeeded = isNeededAfter(*original, length);
+      const bool isObserved = interestIn(*original, value).reads && !stretch_.interceptions.contains(value.producer());
+      if (!isNeeded && !isObserved) continue;
       if (value.constant() != nullptr) {
-        stretch_.knownResults.emplace_back(original, *value.constant());
+        stretch_.knownResults.push_back({original, isNeeded, isObserved, *value.constant()});
       } else {
         stretch_.graph->addOutput(value);
-        stretch_.outputs.push_back(original);
+        stretch_.outputs.push_back({original, isNeeded, isObserved});
       }
     }
     dropUnreadNodes();
@@ -62,8 +65,22 @@ class StretchBuilder {
     return stretch_.graph->addInitializer(original.name(), tensor);
   }
 
+  Observer::Interest interestIn(const Value& original, const Value& value) const {
+    return observer_ != nullptr ? observer_->interestIn(original, value.type()) : Observer::Interest();
+  }
+
+  /// No kernel looks through a node that it does not know, so all readers get what the observer leaves.
+  const Value& intercept(const Value& original, const Value& value) {
+    Node& node = stretch_.graph->add(Node::create("onnxfold", "Observe", 1, {&value}, {}, 1));
+    node.output().setName(value.name());
+    node.output().facts() = value.facts();
+    stretch_.interceptions[&node] = &original;
+    return node.output();
+  }
+
   void define(const Value& original, const Value& value) {
-    translated_[&original] = &value;
+    const bool isReplaced = value.constant() == nullptr && interestIn(original, value).replaces;
+    translated_[&original] = isReplaced ? &intercept(original, value) : &value;
     defined_.push_back(&original);
   }
 
@@ -136,6 +153,7 @@ class StretchBuilder {
 
   const Scope& scope_;
   FoldCache& folds_;
+  const Observer* observer_;
   Stretch stretch_;
   std::unordered_map<const Value*, const Value*> translated_;
   Operands defined_;
@@ -172,9 +190,9 @@ bool Stretch::Guard::holds(const Scope& scope) const {
   return tensor.type() == type && tensor.shape() == shape && (!contents || cheaplyEqual(tensor, contents));
 }
 
-Stretch makeStretch(std::span<const Node* const> nodes, const Scope& scope, FoldCache& folds,
+Stretch makeStretch(std::span<const Node* const> nodes, const Scope& scope, FoldCache& folds, const Observer* observer,
                     const std::function<bool(const Value&, size_t)>& isNeededAfter) {
-  StretchBuilder builder(scope, folds);
+  StretchBuilder builder(scope, folds, observer);
   size_t length = 0;
   while (length < nodes.size() && builder.add(*nodes[length])) ++length;
   return builder.finish(length, isNeededAfter);

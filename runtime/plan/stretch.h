@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "core/ir/graph.h"
+#include "runtime/exec/observer.h"
 
 namespace onnxfold {
 
@@ -55,18 +56,28 @@ struct Stretch {
     Tensor contents;
   };
 
+  /// A value of the model that later nodes need, or the observer, or both.
+  struct Result {
+    const Value* value = nullptr;
+    bool isNeeded = false, isObserved = false;
+    /// Only of a known result.
+    Tensor tensor;
+  };
+
   std::unique_ptr<Graph> graph = std::make_unique<Graph>();
   std::vector<Guard> guards;
-  /// The model's values for the graph's inputs and outputs.
-  Operands inputs, outputs;
-  /// Results that are needed later and were computed while planning.
-  std::vector<std::pair<const Value*, Tensor>> knownResults;
+  /// The model's values for the graph's inputs.
+  Operands inputs;
+  /// One for each of the graph's outputs, and those that were computed while planning.
+  std::vector<Result> outputs, knownResults;
+  /// Nodes of no operator, each of which hands a value of the model to the observer and gives what that leaves.
+  std::unordered_map<const Node*, const Value*> interceptions;
   /// How many of the nodes it covers.
   size_t length = 0;
 };
 
 /// `isNeededAfter(value, n)` tells whether anything reads the value once the first n nodes have run.
-Stretch makeStretch(std::span<const Node* const> nodes, const Scope& scope, FoldCache& folds,
+Stretch makeStretch(std::span<const Node* const> nodes, const Scope& scope, FoldCache& folds, const Observer* observer,
                     const std::function<bool(const Value&, size_t)>& isNeededAfter);
 
 }  // namespace onnxfold

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <atomic>
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
@@ -6,10 +7,12 @@
 #include "core/base/random.h"
 #include "core/builder/builder.h"
 #include "core/ops/tensor_params.h"
+#include "core/tensor/transform.h"
 #include "io/onnx/model_file.h"
 #include "io/onnx/onnx_library.h"
 #include "runtime/cpu/cpu_backend.h"
 #include "runtime/exec/layout.h"
+#include "runtime/exec/observer.h"
 #include "runtime/exec/runner.h"
 #include "runtime/exec/thread_pool.h"
 
@@ -28,17 +31,46 @@ Tensor noise(const Shape& shape) {
   return Tensor::of(shape, values);
 }
 
+/// Keeps the values of some names, and with `doubles` makes later nodes read twice as much.
+class Tap final : public Observer {
+ public:
+  Tap(Strings names, bool doubles) : names_(std::move(names)), doubles_(doubles) {}
+
+  Interest interestIn(const Value& value, ElementType /*type*/) const override {
+    const bool isNamed = std::ranges::count(names_, value.name()) > 0;
+    return {.reads = isNamed, .replaces = isNamed && doubles_};
+  }
+  void observe(const Value& /*value*/, Datum& datum) override {
+    seen.push_back(datum);
+    datum = scaled(datum.tensor, Tensor::scalar(datum.tensor.type(), 2));
+  }
+
+  std::vector<Datum> seen;
+
+ private:
+  Strings names_;
+  bool doubles_;
+};
+
+std::vector<Datum> outputsAndSeen(Runner& runner, Tap& tap, const Feed& feed) {
+  tap.seen.clear();
+  std::vector<Datum> results = runner.run(feed);
+  results.insert(results.end(), tap.seen.begin(), tap.seen.end());
+  return results;
+}
+
 /// Runs one cpu runner on each shape in turn, beside the reference backend. Gives the last run's steps.
-std::string checkAgainstReference(const std::string& graph, const std::vector<Shape>& shapes,
-                                  const Strings& taps = {}) {
+std::string checkAgainstReference(const std::string& graph, const std::vector<Shape>& shapes, const Strings& taps = {},
+                                  bool doubles = false) {
   CAPTURE(graph);
   const Model model = parse(graph);
-  const auto cpu = makeRunner(model, {.threads = 2, .taps = taps, .schemas = &onnxSchemas()});
+  Tap tap(taps, doubles);
+  const auto cpu = makeRunner(model, {.threads = 2, .observer = &tap, .schemas = &onnxSchemas()});
   const auto reference =
-      makeRunner(model, {.backend = BackendKind::Reference, .taps = taps, .schemas = &onnxSchemas()});
+      makeRunner(model, {.backend = BackendKind::Reference, .observer = &tap, .schemas = &onnxSchemas()});
   for (const Shape& shape : shapes) {
     const Feed feed = {{"x", noise(shape)}};
-    const std::vector<Datum> expected = reference->run(feed), actual = cpu->run(feed);
+    const std::vector<Datum> expected = outputsAndSeen(*reference, tap, feed), actual = outputsAndSeen(*cpu, tap, feed);
     REQUIRE(actual.size() == model.graph->outputs().size() + taps.size());
     for (size_t i = 0; i < actual.size(); ++i) {
       REQUIRE(describe(actual[i].tensor) == describe(expected[i].tensor));
@@ -171,6 +203,19 @@ TEST_CASE("elementwise nodes run as one step unless a value between them is tapp
       "(float[3,40] x) => (float[3,40] y) { s = Sigmoid(x)  m = Mul(x, s)  t = Tanh(m)  y = Add(t, m) }";
   CHECK(checkAgainstReference(graph, {{3, 40}}) == "Sigmoid+Mul+Tanh+Add");
   CHECK(checkAgainstReference(graph, {{3, 40}}, {"m"}) == "Sigmoid+Mul Tanh+Add");
+}
+
+TEST_CASE("later nodes read what an observer leaves, in views, joins and branches too") {
+  const std::string branch = R"((float[2,4] x) => (float[2,4] y) <bool c = {1}> {
+      y = If(c) <then_branch = a () => (float[2,4] p) { m = Neg(x)  p = Add(m, x) },
+                 else_branch = b () => (float[2,4] q) { q = Abs(x) }> })";
+  checkAgainstReference(branch, {{2, 4}}, {"m"}, true);
+  checkAgainstReference("(float[2,4] x) => (float[4,4] y) { m = Tanh(x)  j = Concat<axis=0>(m, x)  y = Transpose(j) }",
+                        {{2, 4}}, {"m"}, true);
+  const Model model = parse(branch);
+  Tap tap({"m"}, true);
+  const Tensor x = noise({2, 4});
+  CHECK(makeRunner(model, {.observer = &tap})->run({{"x", x}})[0].tensor.doubleAt(3) == -x.doubleAt(3));
 }
 
 TEST_CASE("plans follow shapes that change, from inputs or from data") {

@@ -9,9 +9,8 @@
 namespace onnxfold::test {
 namespace {
 
-std::vector<Datum> run(const Model& model, const Feed& feed, BackendKind backend, Strings taps = {}) {
-  return makeRunner(model, {.backend = backend, .threads = 1, .taps = std::move(taps), .schemas = &onnxSchemas()})
-      ->run(feed);
+std::vector<Datum> run(const Model& model, const Feed& feed, BackendKind backend) {
+  return makeRunner(model, {.backend = backend, .threads = 1, .schemas = &onnxSchemas()})->run(feed);
 }
 
 bool isFinite(const Datum& datum) {
@@ -97,12 +96,17 @@ class Judge {
         if (!node->output(i).name().empty()) inner_.push_back(&node->output(i));
       }
     }
-    Strings names;
-    for (const Value* value : inner_) names.push_back(value->name());
+    // As outputs, even the results that nothing reads are computed.
+    const Model exposed = trial_.model.clone();
+    for (const Node* node : exposed.graph->nodes()) {
+      for (size_t i = 0; i < node->outputCount(); ++i) {
+        if (!node->output(i).name().empty()) exposed.graph->addOutput(node->output(i));
+      }
+    }
     for (const Feed& feed : trial_.feeds) {
       if (!fitsDeclarations(trial_.model, feed)) continue;
       try {
-        Run each{&feed, run(trial_.model, feed, BackendKind::Reference, names)};
+        Run each{&feed, run(exposed, feed, BackendKind::Reference)};
         if (!anyResult(each, poolsNothing) && !anyResult(each, isTargetWithTwoZeros)) runs_.push_back(std::move(each));
       } catch (const Error&) {
         continue;  // Random sizes and indices often do not fit.

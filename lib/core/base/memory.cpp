@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/base/memory_cap.h"
 #include "core/base/spare_cache.h"
 
 namespace onnxfold {
@@ -27,6 +28,7 @@ constexpr uint64_t kAlwaysAvailable = uint64_t{64} << 20;
 constexpr uint64_t kOverhead = 640;
 
 std::atomic<uint64_t> liveBytes = 0;
+thread_local uint64_t liveBytesCap = UINT64_MAX;
 
 size_t paddedTo(size_t size, size_t multiple) {
   return (size + AlignedBuffer::kSlack + multiple - 1) / multiple * multiple;
@@ -125,7 +127,14 @@ bool hasRoomFor(uint64_t bytes) {
 
 }  // namespace
 
+MemoryCap::MemoryCap(uint64_t bytes)
+    : outer_(std::exchange(liveBytesCap, std::min(liveBytesCap, liveBytes + std::min(bytes, availableMemory())))) {}
+
+MemoryCap::~MemoryCap() { liveBytesCap = outer_; }
+
 void requireRoomFor(uint64_t bytes) {
+  if (liveBytesCap != UINT64_MAX && (bytes > liveBytesCap || liveBytes + bytes > liveBytesCap))
+    outOfMemory(formatBytes(bytes), " more would exceed what a trial run may take");
   if (hasRoomFor(bytes)) return;
   spare_cache::dropAll();
   if (hasRoomFor(bytes)) return;
