@@ -59,10 +59,22 @@ FlagGroup runtimeFlags(RuntimeOptions& options) {
 }
 
 std::vector<Flag> toleranceFlags(VerifyOptions& options) {
-  return {toleranceFlag("--rtol", "relative tolerance, for all outputs or one (default: by element type)", options,
-                        &Tolerance::rtol),
-          toleranceFlag("--atol", "absolute tolerance, for all outputs or one (default: by the tensor's scale)",
-                        options, &Tolerance::atol)};
+  return {
+      toleranceFlag("--rtol", "relative tolerance, for all outputs or one (default: by element type)", options,
+                    &Tolerance::rtol),
+      toleranceFlag("--atol", "absolute tolerance, for all outputs or one (default: by each channel's scale and noise)",
+                    options, &Tolerance::atol)};
+}
+
+Flag generateFlag(VerifyOptions& options) {
+  return integerFlag("--generate",
+                     "with a KV cache: decode this many greedy tokens with both models, and compare them (default 3)",
+                     options.generatedTokens, 0, 100'000);
+}
+
+Flag strictInterfaceFlag(VerifyOptions& options) {
+  return switchFlag("--strict-interface", "fail on a pinned or cut copy, instead of comparing the part that is left",
+                    options.keepsInterface);
 }
 
 FlagGroup timingFlags(BenchOptions& options) {

@@ -16,6 +16,8 @@ FlagGroup inputFlags(InputOptions& options);
 FlagGroup runtimeFlags(RuntimeOptions& options);
 std::vector<Flag> toleranceFlags(VerifyOptions& options);
 /// --runs, --warmup, --max-time and --no-onnxruntime.
+Flag generateFlag(VerifyOptions& options);
+Flag strictInterfaceFlag(VerifyOptions& options);
 FlagGroup timingFlags(BenchOptions& options);
 Flag targetFlag(Target& target, std::string help);
 Flag shapeFlag(std::string name, std::string help, std::map<std::string, Shape>& shapes);

@@ -1,7 +1,7 @@
 # One library per use case. What runs or compares models never links the passes that it is to judge.
 onnxfold_library(run FOLDERS run PUBLIC onnxfold_runtime onnxfold_io)
 onnxfold_library(verify FOLDERS verify PUBLIC onnxfold_run)
-onnxfold_library(bench FOLDERS bench PUBLIC onnxfold_run)
+onnxfold_library(bench FOLDERS bench PUBLIC onnxfold_verify)
 onnxfold_library(optimize FOLDERS optimize PUBLIC onnxfold_verify onnxfold_passes)
 onnxfold_library(inspect FOLDERS inspect PUBLIC onnxfold_optimize onnxfold_bench)
 onnxfold_library(check FOLDERS check PUBLIC onnxfold_optimize onnxfold_bench)

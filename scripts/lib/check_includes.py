@@ -35,7 +35,7 @@ ALLOWED = {
     "lib/flow/": ("core/", "io/", "runtime/", "passes/", "flow/"),
     "lib/flow/run/": RUNNING,
     "lib/flow/verify/": (*RUNNING, "flow/verify/"),
-    "lib/flow/bench/": (*RUNNING, "flow/bench/"),
+    "lib/flow/bench/": (*RUNNING, "flow/verify/", "flow/bench/"),
     "lib/flow/report/": ("core/", "flow/", "passes/engine/journal.h", "runtime/exec/runner.h", "nlohmann/", "inja/"),
     "lib/include/": ("onnxfold/",),
     "lib/api/": ("core/", "passes/", "flow/", "onnxfold/"),

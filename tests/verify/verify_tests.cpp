@@ -2,27 +2,12 @@
 #include <cmath>
 
 #include "core/infer/infer.h"
-#include "flow/verify/verify.h"
+#include "tests/verify/pairs.h"
 
 using namespace onnxfold;
+using namespace onnxfold::test;
 
 namespace {
-
-LoadedModel parse(const std::string& graph) {
-  return {parseModel(R"(<ir_version: 8, opset_import: ["" : 18, "my" : 1]> g )" + graph), "model"};
-}
-
-/// Two bodies under one signature.
-VerifyResult compare(const std::string& signature, const std::string& first, const std::string& second,
-                     const VerifyOptions& options = {}) {
-  LoadedModel a = parse(signature + "{" + first + "}"), b = parse(signature + "{" + second + "}");
-  return verify(a, b, options);
-}
-
-std::string culpritOf(const VerifyResult& result) {
-  return result.status == VerifyStatus::Failed && result.firstDivergence ? result.firstDivergence->tensor
-                                                                         : "none: " + result.reason;
-}
 
 bool matches(const std::vector<float>& expected, const std::vector<float>& actual, const Tolerance& tolerance = {}) {
   return compareData("t", Tensor::of({std::ssize(expected)}, expected), Tensor::of({std::ssize(actual)}, actual),
@@ -34,8 +19,9 @@ const std::string kPlain = "(float[4,8] x) => (float[4,8] y) <float two = {2}, f
 
 }  // namespace
 
-TEST_CASE("tolerances follow the tensor's scale, and special values must match") {
-  CHECK(matches({1000, 0}, {1000, 0.01F}));
+TEST_CASE("tolerances follow each channel's scale, and special values must match") {
+  CHECK(matches({1000, 0}, {1000.01F, 1e-7F}));
+  CHECK_FALSE(matches({1000, 0}, {1000, 0.01F}));
   CHECK_FALSE(matches({1e-6F, 0}, {1e-6F, 1e-8F}));
   CHECK(matches({NAN, INFINITY, 1}, {NAN, INFINITY, 1.00001F}));
   CHECK_FALSE(matches({NAN, 1}, {0, 1}));
@@ -75,7 +61,8 @@ TEST_CASE("a final ArgMax does not mask an error, and a reused name is none") {
                           "n = Neg(x) s = Mul(n, two) y = ArgMax<axis=1>(s)")) == "s");
   const std::string first = "a = Mul(x, two) b = Mul(a, half) y = Sin(b)",
                     second = "a = Mul(x, half) b = Mul(a, two) y = Sin(b)";
-  CHECK(compare(kPlain, first, second).status == VerifyStatus::Passed);
+  CHECK(verdictOf(compare(kPlain, first, second)) ==
+        "partial: 1 inner tensor differs without taking an output beyond its tolerance");
   CHECK(culpritOf(compare(kPlain, first, second, {.namesKeepContents = true})) == "a");
 }
 
@@ -83,6 +70,44 @@ TEST_CASE("a comparison that shows nothing does not pass") {
   CHECK(compare(kPlain, "y = Mul(x, zero)", "y = Sub(x, x)").status == VerifyStatus::Unsupported);
   const std::string allNaN = "a = Exp(x) n = Neg(a) y = Sqrt(n)";
   CHECK(compare(kPlain, allNaN, allNaN).status == VerifyStatus::Unsupported);
+}
+
+TEST_CASE("an output that never varied is not called verified") {
+  const std::string signature = "(float[4,8] x) => (float[4,8] y, float[4,8] z) <float zero = {0}>";
+  const std::string dead = "y = Neg(x) z = Mul(x, zero)", blank = "y = Neg(x) s = Shape(x) z = ConstantOfShape(s)";
+  CHECK(verdictOf(compare(signature, dead, dead))
+            .starts_with("unverified: the comparison shows nothing where output 'z' was constant"));
+  CHECK(verdictOf(compare(signature, blank, blank)) == "partial: output 'z' was constant");
+}
+
+TEST_CASE("tensors inside branches and loop bodies are compared") {
+  const std::string signature = "(float[4,8] x, bool c) => (float[4,8] y) <int64 n = {3}>";
+  const std::string branches =
+      R"(y = If(c) <then_branch = a () => (float[4,8] p) { t = Neg(x)  u = Relu(t)  p = Sin(u) },
+                                             else_branch = b () => (float[4,8] q) { t = Exp(x)  q = Cos(t) }>)";
+  const VerifyResult same = compare(signature, branches, branches);
+  CHECK(verdictOf(same) == "verified");
+  CHECK(same.innerTensorsCompared == 5);
+  CHECK(culpritOf(compare(signature, branches, with(branches, "Relu", "Abs"))) == "u");
+  const std::string loop = R"(y = Loop(n, "", x) <body = l (int64 i, bool go, float[4,8] s) => (bool on, float[4,8] r) {
+      on = Identity(go)  h = Tanh(s)  r = Add(h, s) }>)";
+  CHECK(culpritOf(compare(signature, loop, with(loop, "Tanh", "Erf"))) == "h");
+}
+
+TEST_CASE("a pinned or cut copy is compared with that part of its source") {
+  const std::string source = "(float[N,6] x) => (float[N,6] y) { a = Tanh(x)  b = Exp(a)  y = Neg(b) }";
+  const std::string pinned = "(float[3,6] x) => (float[3,6] y) { a = Tanh(x)  b = Exp(a)  y = Neg(b) }";
+  const std::string middle = "(float[N,6] a) => (float[N,6] b) { b = Exp(a) }";
+  CHECK(verdictOf(compareGraphs(source, pinned)) ==
+        "verified: the second model is pinned, so they were compared only with 'x' at [3,6]");
+  CHECK(compareGraphs(pinned, source).status == VerifyStatus::Passed);
+  CHECK(verdictOf(compareGraphs(source, middle)) ==
+        "verified: the second model is cut, so only the part from 'a' to 'b' was compared");
+  CHECK(culpritOf(compareGraphs(source, with(pinned, "Exp", "Sin"))) == "b");
+  CHECK(culpritOf(compareGraphs(source, with(middle, "Exp", "Sin"))) == "b");
+  CHECK(compareGraphs(source, pinned, {.keepsInterface = true}).interfaceChanges.size() == 1);
+  CHECK(compareGraphs(source, with(pinned, "float[3,6] x", "float[3,6] x, float[1] unused")).status ==
+        VerifyStatus::Failed);
 }
 
 TEST_CASE("random operators draw the same numbers on both sides") {
@@ -96,8 +121,8 @@ TEST_CASE("a flipped rounding may grow, but an error beside it still shows") {
   const std::string first = "a = Mul(x, big) r = Floor(a) y = Sin(r)",
                     reordered = "t = Mul(x, three) a = Mul(t, rest) r = Floor(a) ";
   const auto drifted = compare(signature, first, reordered + "y = Sin(r)");
-  CHECK(drifted.status == VerifyStatus::Passed);
-  CHECK(drifted.notes.size() == 1);
+  CHECK(verdictOf(drifted).starts_with("partial: rounding makes the models drift apart from 'r' on"));
+  CHECK(drifted.outputs[0].noise > 0);
   CHECK(culpritOf(compare(signature, first, reordered + "y = Cos(r)")) == "y");
   CHECK(compare(signature, first, reordered + "y = Sin(r)", {.tolerance = {.atol = 1e-3}}).status ==
         VerifyStatus::Failed);
@@ -106,7 +131,7 @@ TEST_CASE("a flipped rounding may grow, but an error beside it still shows") {
 TEST_CASE("the regions around an unknown operator are compared on their own") {
   const std::string first = "a = Add(x, x) c = my.Op(a) y = Relu(c)";
   const auto result = compare(kPlain, first, "b = Mul(x, two) c = my.Op(b) y = Max(c, zero)");
-  CHECK(result.status == VerifyStatus::Passed);
+  CHECK(verdictOf(result) == "partial: my.Op cannot run here and was bypassed");
   CHECK(result.bypassedOperators == Strings{"my.Op"});
   CHECK(compare(kPlain, first, "b = Mul(x, half) c = my.Op(b) y = Relu(c)").status == VerifyStatus::Failed);
   CHECK(compare(kPlain, first, "a = Add(x, x) c = my.Op(a) y = Abs(c)").status == VerifyStatus::Failed);

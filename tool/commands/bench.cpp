@@ -44,7 +44,7 @@ class Bench : public Command {
     const BenchResult result = bench(models, options_);
     if (profile_ && result.measurements[0].models[0].steps.empty()) console.warn({"this runtime gave no profile"});
     reports_.deliver(console, report::describeBench(result, profile_), [&] { return report::toJson(result); }, &result);
-    return result.overBudget ? kCheckFailed : kDone;
+    return result.overBudget || result.wrongModel() != nullptr ? kCheckFailed : kDone;
   }
 
  private:

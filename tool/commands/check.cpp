@@ -97,6 +97,7 @@ class Check : public Command {
          targetFlag(gates.target, "the target that --optimized holds the model to (default standard)"),
          pathFlag("--baseline", "PATH",
                   "the same interface and outputs as this model, or as its namesake in this folder", gates.baseline),
+         strictInterfaceFlag(options_.verify),
          slowdownFlag(gates.maxSlowdown, "latency not significantly more than this above the baseline's")}};
   }
 

@@ -17,9 +17,10 @@ class Optimize : public Command {
 
   FlagGroups flags() override {
     FlagGroup verification{"Verification", toleranceFlags(options_.verify)};
+    verification.flags.push_back(generateFlag(options_.verify));
     verification.flags.push_back(switchFlag("--no-verify", "skip verification", noVerify_));
-    verification.flags.push_back(
-        switchFlag("--require-verify", "fail with status 3 where it cannot be done", requireVerify_));
+    verification.flags.push_back(switchFlag(
+        "--require-verify", "fail with status 3 where it cannot be done, or only around an operator", requireVerify_));
     return {fileFlags(),
             rewriteFlags(),
             surgeryFlags(),

@@ -16,6 +16,8 @@ class Verify : public Command {
     comparison.flags.push_back(switchFlag("--strict-names",
                                           "inner tensors of one name must be equal, even if the outputs are",
                                           options_.namesKeepContents));
+    comparison.flags.push_back(strictInterfaceFlag(options_));
+    comparison.flags.push_back(generateFlag(options_));
     return {{"Files",
              {pathFlag("A", "", "the model that is taken to be right", first_, Flag::kRequired),
               pathFlag("B", "", "the model to compare with it, from any tool", second_, Flag::kRequired),

@@ -5,6 +5,7 @@
 #include "core/infer/infer.h"
 #include "flow/bench/machine.h"
 #include "flow/bench/turns.h"
+#include "flow/bench/witness.h"
 #include "flow/run/open_model.h"
 #include "io/onnx/onnx_library.h"
 #include "runtime/cpu/cpu_backend.h"
@@ -159,6 +160,11 @@ Measurement measure(const std::vector<Subject>& subjects, const RuntimeOptions& 
   if (options.profile) {
     addProfiles(subjects, runners, measurement);
     measurePeaks(runtime, measurement);
+  }
+  for (size_t i = 0; i < subjects.size(); ++i) {
+    if (options.progress) options.progress("checking the outputs", i, subjects.size());
+    const Feed& feed = subjects[i].sample.feed;
+    measurement.models[i].outputs = checkTimedOutputs(*subjects[i].loaded, runtime, feed, runners[i]->run(feed));
   }
   return measurement;
 }

@@ -9,6 +9,18 @@
 
 namespace onnxfold {
 
+/// Whether the kernels that were timed gave the right outputs.
+struct OutputCheck {
+  enum class Status { Passed, Failed, Skipped };
+
+  Status status = Status::Skipped;
+  /// What they were compared with.
+  std::string witness;
+  /// What differs, or why nothing was compared.
+  std::string detail;
+  double maxRelError = 0;
+};
+
 struct ModelTiming {
   std::string path;
   /// Every timed run, in order.
@@ -22,6 +34,7 @@ struct ModelTiming {
   /// In the second model: for each step, the name of the first model's step that it stands for, or else its own.
   std::vector<std::string> origins;
   std::vector<Fallback> fallbacks;
+  OutputCheck outputs;
 };
 
 /// One or two models on one runtime.
@@ -38,6 +51,15 @@ struct Measurement {
 };
 
 struct BenchResult {
+  /// One that our own kernels got wrong, or null. ONNX Runtime's optimizations are not ours to answer for.
+  const ModelTiming* wrongModel() const {
+    for (const ModelTiming& model : measurements.front().models) {
+      if (model.outputs.status == OutputCheck::Status::Failed && measurements.front().backend != "onnxruntime")
+        return &model;
+    }
+    return nullptr;
+  }
+
   std::string cpu;
   /// The inputs, with their shapes.
   std::string sample;

@@ -3,7 +3,9 @@
 #include "core/infer/infer.h"
 #include "flow/check/checks.h"
 #include "flow/run/open_model.h"
+#include "flow/run/retries.h"
 #include "flow/run/run.h"
+#include "flow/verify/noise_meter.h"
 #include "io/data/data_file.h"
 #include "io/onnx/onnx_library.h"
 
@@ -25,43 +27,64 @@ std::string differenceText(const TensorDifference& difference) {
 
 std::string producerOf(const Value& value) { return value.producer() ? value.producer()->describe() : ""; }
 
-Tolerance toleranceFor(const VerifyOptions& options, const std::string& output) {
-  const auto own = options.toleranceByOutput.find(output);
-  if (own == options.toleranceByOutput.end()) return options.tolerance;
-  return {own->second.rtol ? own->second.rtol : options.tolerance.rtol,
-          own->second.atol ? own->second.atol : options.tolerance.atol};
-}
-
-void compareTestData(const CheckSubject& subject, const std::vector<Datum>& results, CheckOutcome& outcome) {
+void compareTestData(const CheckSubject& subject, const Sample& sample, const std::vector<Datum>& results,
+                     CheckOutcome& outcome) {
   const std::vector<Value*>& outputs = subject.loaded.model.graph->outputs();
+  const auto fileOf = [&](size_t index) { return subject.verify.inputs.testData / cat("output_", index, ".pb"); };
+  std::vector<Datum> expected = results;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const Value& output = *outputs[i];
-    const std::filesystem::path file = subject.verify.inputs.testData / cat("output_", i, ".pb");
-    if (!std::filesystem::exists(file)) {
-      outcome.problems.push_back({"", cat(file.string(), " is missing"), "complete the test data set"});
-      continue;
+    if (std::filesystem::exists(fileOf(i))) {
+      expected[i] = readProto(fileOf(i), declaredKind(*outputs[i]));
+    } else {
+      outcome.problems.push_back({"", cat(fileOf(i).string(), " is missing"), "complete the test data set"});
     }
-    const TensorDifference difference = compareData(output.name(), readProto(file, declaredKind(output)), results.at(i),
-                                                    toleranceFor(subject.verify, output.name()));
-    if (difference.matches) continue;
-    outcome.problems.push_back({producerOf(output), cat(differenceText(difference), " (expected: ", file.string(), ")"),
+  }
+  VerifyOptions options = subject.verify;
+  options.runtime.schemas = &onnxSchemas();
+  const std::vector<TensorDifference> differences =
+      compareOutputs(subject.loaded.model, options, sample.feed, expected, results);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (differences[i].matches) continue;
+    outcome.problems.push_back({producerOf(*outputs[i]),
+                                cat(differenceText(differences[i]), " (expected: ", fileOf(i).string(), ")"),
                                 "if the model is meant to have changed, record the test data again"});
   }
   outcome.detail = "the outputs match the test data";
 }
 
 /// Generated inputs may lie outside a model's domain, so they only prove a fault where nothing finite comes out.
-void findNaNs(const CheckSubject& subject, const Sample& sample, const std::vector<Datum>& results,
-              CheckOutcome& outcome) {
+std::vector<Problem> findNaNs(const CheckSubject& subject, const Sample& sample, const std::vector<Datum>& results) {
+  std::vector<Problem> problems;
   const std::vector<Value*>& outputs = subject.loaded.model.graph->outputs();
   for (size_t i = 0; i < outputs.size(); ++i) {
     const OutputSummary summary = summarize(outputs[i]->name(), results.at(i));
     if (summary.nonFinite == 0 || summary.values) continue;
-    outcome.problems.push_back(
-        {producerOf(*outputs[i]),
-         cat("the output ", quote(summary.name), " is all NaN or infinite (", sample.label, ")"),
-         "if such inputs cannot occur, give real ones with --input, or bounds with --input-range"});
+    problems.push_back({producerOf(*outputs[i]),
+                        cat("the output ", quote(summary.name), " is all NaN or infinite (", sample.label, ")"),
+                        "if such inputs cannot occur, give real ones with --input, or bounds with --input-range"});
   }
+  return problems;
+}
+
+/// A model need not take every size and value, so it passes on the first generated sample that it does take.
+void runGenerated(const CheckSubject& subject, Runner& runner, CheckOutcome& outcome) {
+  Retries retries(subject.loaded.model, subject.verify.inputs);
+  // Sizes that the user asked for are not ours to change.
+  const int attempts = subject.verify.inputs.shapes.empty() ? kAttempts : 1;
+  for (int attempt = 0; attempt < attempts; ++attempt) {
+    std::vector<Datum> results;
+    const std::optional<Sample> sample = retries.offer({.attempt = attempt}, [&](const Sample& offered) {
+      results = runner.run(offered.feed);
+      return runner.peakBytes();
+    });
+    if (!sample) continue;
+    std::vector<Problem> problems = findNaNs(subject, *sample, results);
+    if (!problems.empty() && !outcome.problems.empty()) continue;
+    outcome.detail = sample->label;
+    outcome.problems = std::move(problems);
+    if (outcome.problems.empty()) return;
+  }
+  if (outcome.problems.empty()) throw Error(*retries.refusal());
 }
 
 /// A model that is new has nothing to be compared with.
@@ -77,14 +100,17 @@ bool skipWithoutBaseline(const CheckSubject& subject, CheckOutcome& outcome) {
 void checkRun(CheckSubject& subject, CheckOutcome& outcome) {
   inferFacts(subject.loaded.model, &onnxSchemas());
   const std::unique_ptr<Runner> runner = openRunner(subject.loaded, subject.verify.runtime);
-  const std::vector<Sample> samples = makeSamples(subject.loaded.model, subject.verify.inputs);
-  outcome.detail = samples.size() == 1 ? samples[0].label : cat(samples.size(), " samples");
+  const InputOptions& inputs = subject.verify.inputs;
+  const std::vector<Sample> samples =
+      inputs.hasSamples() ? makeSamples(subject.loaded.model, inputs) : std::vector<Sample>();
+  if (samples.empty()) runGenerated(subject, *runner, outcome);
+  if (!samples.empty()) outcome.detail = samples.size() == 1 ? samples[0].label : cat(samples.size(), " samples");
   for (const Sample& sample : samples) {
     const std::vector<Datum> results = runner->run(sample.feed);
-    if (subject.verify.inputs.testData.empty()) {
-      findNaNs(subject, sample, results, outcome);
+    if (inputs.testData.empty()) {
+      std::ranges::move(findNaNs(subject, sample, results), std::back_inserter(outcome.problems));
     } else {
-      compareTestData(subject, results, outcome);
+      compareTestData(subject, sample, results, outcome);
     }
   }
   for (const Fallback& node : runner->fallbacks()) {
@@ -96,7 +122,9 @@ void checkBaseline(CheckSubject& subject, CheckOutcome& outcome) {
   if (skipWithoutBaseline(subject, outcome)) return;
   LoadedModel baseline = loadModel(subject.baselinePath);
   const VerifyResult result = verify(baseline, subject.loaded, subject.verify);
-  outcome.detail = "the same interface and outputs as " + subject.baselinePath.string();
+  outcome.detail = result.caveats.empty() ? "the same interface and outputs as " + subject.baselinePath.string()
+                                          : cat("no fault found beside ", subject.baselinePath.string(), ", but ",
+                                                join(result.caveats, "; "));
   if (result.status == VerifyStatus::Passed) return;
   if (result.status != VerifyStatus::Failed) unsupported("it cannot be compared with the baseline: ", result.reason);
 
@@ -123,6 +151,8 @@ void checkLatency(CheckSubject& subject, CheckOutcome& outcome) {
   const double change = 100 / result.measurements[0].speedup->ratio - 100;
   outcome.detail = cat(rounded(std::abs(change)), change > 0 ? "% above" : "% below", " the baseline's on ",
                        result.measurements[0].backend, "; the budget is ", *options.maxSlowdown, "% above");
+  if (const ModelTiming* wrong = result.wrongModel())
+    unsupported("the timed kernels gave wrong outputs for ", wrong->path, ": ", wrong->outputs.detail);
   if (!result.overBudget) return;
   outcome.problems.push_back({"", "the latency is " + outcome.detail,
                               "'onnxfold bench BASELINE MODEL --report latency.html' shows which layers got slower"});

@@ -8,6 +8,7 @@
 #include "flow/optimize/optimize.h"
 #include "flow/run/model_contents.h"
 #include "flow/run/scan_elements.h"
+#include "flow/verify/interface.h"
 
 namespace onnxfold {
 namespace {

@@ -39,6 +39,12 @@ std::string hintOnRefusedNodes(const Model& model) {
   return "";
 }
 
+void requireVerified(const VerifyResult& verification) {
+  if (verification.status == VerifyStatus::Unsupported) unsupported("cannot be verified: ", verification.reason);
+  if (!verification.bypassedOperators.empty())
+    unsupported("cannot be verified: the runtime has no operator ", join(verification.bypassedOperators, ", "));
+}
+
 class Optimization {
  public:
   explicit Optimization(const OptimizeOptions& options)
@@ -51,6 +57,7 @@ class Optimization {
     if (!verifying_.progress) verifying_.progress = options.progress;
     // In float16 an inner tensor may underflow or saturate without harm.
     verifying_.namesKeepContents = !options.toFloat16 && !options.opset;
+    verifying_.isOwnRewrite = verifying_.keepsInterface = true;
     result_.input = options.input.string();
     result_.output = options.output.string();
     result_.before = countModel(original_.model, original_.bytes);
@@ -141,9 +148,7 @@ class Optimization {
       LoadedModel written = staged.loadBack();
       if (verifies) result_.verification = judge(written, true);
       if (result_.verification.status == VerifyStatus::Failed) return false;
-      if (result_.verification.status == VerifyStatus::Unsupported && options_.verification == Verification::Require) {
-        unsupported("cannot be verified: ", result_.verification.reason);
-      }
+      if (options_.verification == Verification::Require) requireVerified(result_.verification);
       if (options_.beforeCommit) options_.beforeCommit(baseline(), written);
     }
     if (options_.dryRun) return true;

@@ -18,6 +18,18 @@ Text speedupText(const Speedup& speedup) {
   }
 }
 
+Text outputsText(const ModelTiming& model) {
+  const OutputCheck& check = model.outputs;
+  const std::string subject = cat("The outputs of ", model.path);
+  if (check.status == OutputCheck::Status::Skipped)
+    return {cat(subject, " were not checked: ", check.detail, "."), Tone::Faint};
+  if (check.status == OutputCheck::Status::Failed)
+    return {cat(subject, " differ from those of ", check.witness, " in ", check.detail, "."), Tone::Bad};
+  return {
+      cat(subject, " agree with ", check.witness, " (largest relative error ", significant(check.maxRelError, 2), ")."),
+      Tone::Faint};
+}
+
 void addMeasurement(Document& document, const Measurement& measurement) {
   const std::string runtime = runtimeName(measurement.backend);
   const std::string setting = measurement.device.starts_with(runtime) ? measurement.device + " ("
@@ -29,6 +41,7 @@ void addMeasurement(Document& document, const Measurement& measurement) {
                                   cat(model.runsMs.size()), duration(model.prepareMs),
                                   model.peakBytes > 0 ? formatBytes(model.peakBytes) : "-"});
     section.distributions.push_back({model.path, model.runsMs});
+    section.lines.push_back(outputsText(model));
   }
   if (!measurement.steady) {
     section.lines.emplace_back(
@@ -49,6 +62,9 @@ std::vector<Text> latencyFindings(const BenchResult& result) {
         each.speedup ? speedupText(*each.speedup) : Text(duration(each.models[0].medianMs) + " in the median");
     findings.emplace_back(cat("On ", runtimeName(each.backend), ": ", figure.text, "."), figure.tone);
   }
+  if (const ModelTiming* wrong = result.wrongModel())
+    findings.emplace_back(
+        cat("The timed kernels gave wrong outputs for ", wrong->path, ", so these figures do not count."), Tone::Bad);
   return findings;
 }
 
@@ -88,10 +104,11 @@ Document describeBench(const BenchResult& result, bool profile) {
                         result.overBudget ? Tone::Bad : Tone::Good};
   }
   addLatency(document, result, profile);
-  TestCase test{last,
-                "latency",
-                result.overBudget ? TestCase::Outcome::Failed : TestCase::Outcome::Passed,
-                {document.verdict.text}};
+  TestCase test{
+      last,
+      "latency",
+      result.overBudget || result.wrongModel() != nullptr ? TestCase::Outcome::Failed : TestCase::Outcome::Passed,
+      {document.verdict.text}};
   for (const Text& finding : document.findings) test.messages.push_back(finding.text);
   document.cases.push_back(std::move(test));
   return document;

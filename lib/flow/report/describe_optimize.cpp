@@ -9,8 +9,6 @@
 namespace onnxfold::report {
 namespace {
 
-using Outcome = TestCase::Outcome;
-
 Text change(double before, double after, bool asShare) {
   const double amount = std::abs(after - before);
   if (amount == 0 || (asShare && amount < before * 0.0005)) return "";
@@ -63,70 +61,6 @@ void addRejected(Document& document, const std::vector<RejectedRewrite>& rejecte
   }
 }
 
-std::string whereItDiverges(const Divergence& divergence) {
-  return cat("First difference: tensor ", quote(divergence.tensor), ", from ", divergence.op, ' ',
-             quote(divergence.node), divergence.detail.empty() ? "" : ": ", divergence.detail);
-}
-
-void addVerification(Document& document, const VerifyResult& result, bool isDetail) {
-  Section& interface = document.add("Interface");
-  for (const std::string& sentence : result.interfaceChanges) interface.lines.emplace_back(sentence, Tone::Bad);
-
-  Section& section = document.add("Verification", "lrrl", {"output", "max abs error", "max rel error", "result"});
-  section.isDetail = isDetail;
-  section.briefRows = result.status == VerifyStatus::Passed ? 20 : 0;
-  for (const TensorDifference& output : result.outputs) {
-    const Text outcome(cat(output.matches ? "matches" : "differs", output.note.empty() ? "" : ": ", output.note),
-                       output.matches ? Tone::Good : Tone::Bad);
-    section.table.rows.push_back(
-        {output.name, significant(output.maxAbsError, 2), significant(output.maxRelError, 2), outcome});
-  }
-  if (result.firstDivergence) section.lines.emplace_back(whereItDiverges(*result.firstDivergence), Tone::Bad);
-  for (size_t i = 0; i < result.samples.size(); ++i) {
-    section.lines.emplace_back(cat("Sample ", i + 1, " (", result.samples[i], ")"), Tone::Faint);
-  }
-  if (!result.samples.empty()) {
-    section.lines.emplace_back(cat("Run on ", runtimeName(result.backend), " (", result.device, ")."), Tone::Faint);
-  }
-  for (const std::string& note : result.notes) section.lines.emplace_back(note);
-}
-
-/// "1 output and 52 inner tensors match on 2 samples (largest relative error 3e-07)".
-std::string whatMatches(const VerifyResult& result) {
-  if (!result.bypassedOperators.empty()) {
-    return cat("the regions around ", join(result.bypassedOperators, ", "), ", which cannot run here, match");
-  }
-  double worst = 0;
-  for (const TensorDifference& output : result.outputs) worst = std::max(worst, output.maxRelError);
-  const size_t inner = result.innerTensorsCompared;
-  return cat(counted(result.outputs.size(), "output"), inner > 0 ? " and " + counted(inner, "inner tensor") : "",
-             result.outputs.size() + inner == 1 ? " matches on " : " match on ",
-             counted(result.samples.size(), "sample"), " (largest relative error ", significant(worst, 2), ")");
-}
-
-std::string sentence(const std::string& text) { return text.ends_with('.') ? text : text + "."; }
-
-Text verificationVerdict(const VerifyResult& result) {
-  switch (result.status) {
-    case VerifyStatus::Passed: return {cat("Verified: ", whatMatches(result), "."), Tone::Good};
-    case VerifyStatus::Failed: return {cat("The models differ: ", sentence(result.reason)), Tone::Bad};
-    case VerifyStatus::Unsupported: return {cat("Unverified: ", sentence(result.reason)), Tone::Warning};
-    case VerifyStatus::Skipped: break;
-  }
-  return {"Unverified: verification was skipped.", Tone::Warning};
-}
-
-void addVerificationCase(Document& document, const VerifyResult& result, const std::string& suite,
-                         Outcome unsupported) {
-  TestCase test{suite, "verification", Outcome::Passed, {verificationVerdict(result).text}, result.ms};
-  if (result.status == VerifyStatus::Failed) test.outcome = Outcome::Failed;
-  if (result.status == VerifyStatus::Skipped) test.outcome = Outcome::Skipped;
-  if (result.status == VerifyStatus::Unsupported) test.outcome = unsupported;
-  test.messages.insert(test.messages.end(), result.interfaceChanges.begin(), result.interfaceChanges.end());
-  if (result.firstDivergence) test.messages.push_back(whereItDiverges(*result.firstDivergence));
-  document.cases.push_back(std::move(test));
-}
-
 std::string whatWasWritten(const OptimizeResult& result) {
   if (result.verification.status == VerifyStatus::Failed) return "Wrote nothing.";
   const std::string nodes = cat(result.before.nodes, " -> ", counted(result.after.nodes, "node"));
@@ -174,7 +108,7 @@ Document describeOptimize(const OptimizeResult& result, const BenchResult* laten
   if (!failed) document.findings.push_back(outcome);
   addCounts(document, result.before, result.after);
   addRejected(document, result.rejected);
-  addVerificationCase(document, result.verification, result.input, Outcome::Skipped);
+  addVerificationCase(document, result.verification, result.input, TestCase::Outcome::Skipped);
   if (latency) {
     TestCase test{result.input, "latency"};
     for (const Text& finding : latencyFindings(*latency))
@@ -188,13 +122,6 @@ Document describeOptimize(const OptimizeResult& result, const BenchResult* laten
   Section& hints = document.add("Hints");
   hints.isDetail = true;
   hints.lines.assign(result.hints.begin(), result.hints.end());
-  return document;
-}
-
-Document describeVerify(const VerifyResult& result, const std::string& first, const std::string& second) {
-  Document document{cat("onnxfold verify ", first, ' ', second), verificationVerdict(result)};
-  addVerification(document, result, false);
-  addVerificationCase(document, result, second, Outcome::Error);
   return document;
 }
 

@@ -57,7 +57,7 @@ Json counts(const ModelCounts& model) {
 
 Json difference(const TensorDifference& output) {
   return Object()("name", output.name)("matches", output.matches)("max_abs_error", output.maxAbsError)(
-             "max_rel_error", output.maxRelError)("note", output.note)
+             "max_rel_error", output.maxRelError)("noise", output.noise)("note", output.note)
       .done();
 }
 
@@ -72,6 +72,10 @@ Json verification(const VerifyResult& result) {
   }
   json("interface_changes", result.interfaceChanges)("samples", result.samples);
   json("inner_tensors_compared", result.innerTensorsCompared)("bypassed_operators", result.bypassedOperators);
+  json("inner_tensors_differing", result.innerTensorsDiffering)("caveats", result.caveats)("generation", nullptr);
+  if (const std::optional<Generation>& tokens = result.generation)
+    json("generation",
+         Object()("tokens_agree", tokens->agrees())("first", tokens->first)("second", tokens->second).done());
   return json("notes", result.notes)("backend", result.backend)("device", result.device)("ms", result.ms).done();
 }
 
@@ -105,11 +109,17 @@ Json step(const StepProfile& profile) {
   return json("ms", profile.ms)("flops", profile.flops)("bytes", profile.bytes).done();
 }
 
+Json outputCheck(const OutputCheck& check) {
+  Object json;
+  json("status", word(check.status, std::array{"passed", "failed", "skipped"}))("witness", check.witness);
+  return json("detail", check.detail)("max_rel_error", check.maxRelError).done();
+}
+
 Json timing(const ModelTiming& model) {
   Object json;
   json("path", model.path)("median_ms", model.medianMs)("p90_ms", model.p90Ms)("min_ms", model.minMs);
   json("prepare_ms", model.prepareMs)("peak_bytes", model.peakBytes)("runs", model.runsMs.size());
-  json("fallbacks", each(model.fallbacks, fallback));
+  json("fallbacks", each(model.fallbacks, fallback))("output_check", outputCheck(model.outputs));
   if (!model.steps.empty()) json("profile", each(model.steps, step));
   return json.done();
 }

@@ -9,6 +9,11 @@ namespace onnxfold::report {
 
 /// Nodes, size and operators, before and after.
 void addCounts(Document& document, const ModelCounts& before, const ModelCounts& after);
+Text verificationVerdict(const VerifyResult& result);
+void addVerification(Document& document, const VerifyResult& result, bool isDetail);
+/// `unsupported` is the case's outcome where verifying could not be done.
+void addVerificationCase(Document& document, const VerifyResult& result, const std::string& suite,
+                         TestCase::Outcome unsupported);
 void addLatency(Document& document, const BenchResult& result, bool profile);
 /// The time of each step. With `shown`, the terminal lists them too.
 void addProfile(Document& document, const Measurement& measurement, bool shown);

@@ -1,107 +1,82 @@
+#include "flow/run/generate.h"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <unordered_map>
-#include <unordered_set>
 
 #include "core/base/checked.h"
 #include "core/base/hash.h"
 #include "core/base/random.h"
-#include "core/sym/analysis.h"
 #include "core/tensor/convert.h"
 #include "flow/run/input_domain.h"
-#include "flow/run/inputs.h"
+#include "flow/run/kv_cache.h"
 
 namespace onnxfold {
 namespace {
 
-/// One way to choose sizes and values. Later ones suit graphs that refuse the earlier ones.
-struct Style {
-  int64_t batch, image, length;
-  /// Each further dynamic dimension is larger by this much, so that a mix-up of two shows.
-  int64_t stagger;
-  double amplitude;
-  bool positive;
-};
+using Signs = SampleStyle::Signs;
+using Padding = SampleStyle::Padding;
+/// Gives the element at an index.
+using Drawer = std::function<double(int64_t)>;
 
-constexpr std::array<Style, 8> kStyles = {{
-    {1, 224, 64, 0, 1, false},
-    {2, 97, 23, 2, 3, false},
-    {1, 96, 512, 32, 1, false},
-    {3, 15, 7, 0, 1, true},
-    {1, 320, 256, 0, 1, true},
-    {1, 48, 4096, 0, 1, false},
-    {2, 4, 2, 0, 1, true},
-    {1, 1, 1, 0, 1, true},
-}};
+/// So few numbers are most often sizes, counts or scales.
+constexpr int64_t kFewIntegers = 8, kFewFloats = 4;
 
-/// Later attempts exist to find sizes that the graph accepts, and several long axes of one input multiply.
-constexpr int64_t kMostElementsOfRetry = 1 << 26;
+Drawer always(double value) {
+  return [value](int64_t) { return value; };
+}
 
-struct DimHash {
-  size_t operator()(const Dim& dim) const { return dim.hash(); }
-};
+Drawer wholeNumbers(Random& random, double low, double high) {
+  return [&random, low, high](int64_t) { return std::floor(random.uniform(low, high + 1)); };
+}
 
-/// Whether an output's size depends on the data, as that of speech does.
-bool growsWithData(const Graph& graph) {
-  std::unordered_set<Dim, DimHash> given;
-  for (const Value* input : graph.inputs()) {
-    for (const Dim& dim : input->shape().value_or(Dims())) given.insert(dim);
-  }
-  for (const Value* output : graph.outputs()) {
-    if (!output->shape()) return true;
-    for (const Dim& dim : *output->shape()) {
-      for (const Dim& symbol : symbolsIn(dim)) {
-        if (!given.contains(symbol)) return true;
+Drawer realNumbers(Random& random, double low, double high) {
+  return [&random, low, high](int64_t) { return random.uniform(low, high); };
+}
+
+/// `filler` where a row of tokens is padded, which is never all of it.
+Drawer padded(Drawer draw, double filler, const Shape& shape, Padding padding) {
+  const int64_t row = shape.back(), width = padding == Padding::None ? 0 : (row + 6) / 8;
+  const int64_t entry = shape.size() > 1 ? elementCount(shape) / shape[0] : row;
+  return [=, draw = std::move(draw)](int64_t index) {
+    const bool left = padding == Padding::Left || (padding == Padding::Both && index / entry % 2 == 0);
+    return (left ? index % row < width : index % row >= row - width) ? filler : draw(index);
+  };
+}
+
+class Filler {
+ public:
+  Filler(const Graph& graph, const InputOptions& options, const SampleStyle& style, const InputShapes& shapes,
+         const Feed& given)
+      : options_(options),
+        style_(style),
+        attempt_(style.attempt),
+        fewTokens_(expandsTokens(graph)),
+        sizesFollowData_(growsWithData(graph)),
+        // Real tokens may be padded in any way, or not at all.
+        padding_(style.padding.value_or(!given.empty()      ? Padding::None
+                                        : attempt_ % 2 == 0 ? Padding::Right
+                                                            : Padding::Both)) {
+    const KvCache cache = findKvCache(graph);
+    for (const Value* input : graph.inputs()) {
+      const auto datum = given.find(input->name());
+      const auto chosen = shapes.find(input->name());
+      if (datum == given.end() && chosen == shapes.end()) continue;
+      const Shape& shape = datum != given.end() ? datum->second.tensor.shape() : chosen->second;
+      const Dims dims = declaredDims(*input);
+      const KvCache::Entry* entry = cache.entryOf(*input);
+      for (size_t axis = 1; axis < std::min(shape.size(), dims.size()); ++axis) {
+        if (entry != nullptr && entry->lengthAxis == axis) cachedTokens_ = shape[axis];
+        if (!dims[axis].isConstant() && shape[axis] > 0)
+          shortestLength_ = std::min(shortestLength_.value_or(shape[axis]), shape[axis]);
       }
     }
-  }
-  return false;
-}
-
-bool hasTokenInput(const Graph& graph) {
-  return std::any_of(graph.inputs().begin(), graph.inputs().end(), [](const Value* input) {
-    return isInteger(input->type()) && input->rank() >= 2 && !input->facts().staticShape();
-  });
-}
-
-class Generator {
- public:
-  Generator(const Graph& graph, const InputOptions& options, int attempt)
-      : options_(options),
-        attempt_(attempt),
-        fewTokens_(hasTokenInput(graph) && growsWithData(graph)),
-        style_(kStyles[attempt % kStyles.size()]) {}
-
-  /// Makes generated inputs agree with a given one.
-  void adopt(const Value& input, const Shape& shape) {
-    for (size_t axis = 0; input.shape() && axis < std::min(shape.size(), input.shape()->size()); ++axis) {
-      if (!(*input.shape())[axis].isConstant()) bind((*input.shape())[axis], shape[axis], axis);
-    }
+    branchSwitch_ = cache.branchSwitch;
   }
 
-  Shape shapeFor(const Value& input) {
-    const auto asked = options_.shapes.find(input.name());
-    const Shape* wish = asked != options_.shapes.end() ? &asked->second : nullptr;
-    if (wish != nullptr && (attempt_ == 0 || !input.shape())) return *wish;
-    if (!input.shape())
-      unsupported("input ", quote(input.name()), " has no declared rank: give its shape with --test-shape");
-    Shape shape;
-    for (const Dim& dim : *input.shape()) {
-      const size_t axis = shape.size();
-      const auto bound = sizes_.find(dim);
-      shape.push_back(dim.isConstant()        ? dim.value()
-                      : bound != sizes_.end() ? bound->second
-                                              : bind(dim, choose(input, axis, wish), axis));
-    }
-    if (attempt_ > 1 && options_.shapes.empty() && !input.facts().staticShape())
-      require(elementCount(shape) <= kMostElementsOfRetry, "input ", quote(input.name()), " would be too large at ",
-              shape);
-    return shape;
-  }
-
-  Tensor fill(const Value& input, const Shape& shape, uint64_t salt) const {
-    Random random(hashCombine(hashText(input.name(), options_.seed), 64 * salt + attempt_));
+  Tensor fill(const Value& input, const Shape& shape, uint64_t item) {
+    const uint64_t salt = 64 * (item + 4 * static_cast<uint64_t>(style_.draw)) + attempt_;
+    Random random(hashCombine(hashText(input.name(), options_.seed), salt));
     const ElementType type = input.type();
     if (type == ElementType::Undefined) unsupported("input ", quote(input.name()), " has no declared element type");
     AlignedBuffer buffer = allocateElements(type, shape);
@@ -112,7 +87,7 @@ class Generator {
       for (std::string& word : words) word = cat(random.between(0, 9));
       return Tensor::ofStrings(shape, std::move(words));
     }
-    const auto draw = drawerFor(input, shape, random);
+    const Drawer draw = count > 0 ? withPlanted(drawerFor(input, shape, random), input, count, random) : Drawer();
     std::array<double, 1024> block{};
     for (int64_t first = 0; first < count; first += block.size()) {
       const auto values = std::span(block).first(std::min<int64_t>(block.size(), count - first));
@@ -123,159 +98,136 @@ class Generator {
   }
 
  private:
-  int64_t bind(const Dim& dim, int64_t size, size_t axis) {
-    sizes_.emplace(dim, size);
-    if (axis > 0 && size > 0) shortestLength_ = std::min(shortestLength_.value_or(size), size);
-    return size;
+  Signs signs() const {
+    const bool isPositive = attempt_ == 3 || attempt_ == 4 || attempt_ >= 6;
+    return style_.signs.value_or(isPositive ? Signs::Positive : Signs::Mixed);
   }
 
-  int64_t choose(const Value& input, size_t axis, const Shape* wish) {
-    const Dim& dim = (*input.shape())[axis];
-    const std::string_view name = dim.symbolName().value_or("");
-    const bool isImage = input.rank() >= 4 && isFloating(input.type());
-    // With an empty cache, a decoder's other lengths are all equal.
-    if (name.starts_with("past") && name.find('+') == std::string_view::npos && style_.stagger == 0) return 0;
-    if (axis == 0 && (input.rank() > 1 || name.starts_with("batch") || isInteger(input.type()))) return style_.batch;
-    // Unnamed dimensions of several inputs usually have to agree.
-    const int64_t extra = style_.stagger * static_cast<int64_t>(name.empty() ? axis : named_++ % 8);
-    if (wish != nullptr && axis < wish->size() && attempt_ <= 2) {
-      const int64_t size = (*wish)[axis];
-      return attempt_ == 1 && size > 4 ? (size * 2 / 5 | 1) + extra % 4 : size;
-    }
-    if (isImage && axis == 1 && input.rank() == 4 && !(*input.shape())[3].isConstant()) return 3;
-    const int64_t size = (isImage ? style_.image : style_.length) + extra;
-    // Each token may become thousands of samples.
-    const bool areTokens = fewTokens_ && attempt_ < 2 && isInteger(input.type());
-    return input.rank() > 4 || areTokens ? (size + 6) / 7 : size;
+  bool nextSwitch(bool byDefault) {
+    return style_.switches ? (*style_.switches >> (switches_++ % 64) & 1) != 0 : byDefault;
   }
 
-  std::function<double(int64_t)> drawerFor(const Value& input, const Shape& shape, Random& random) const {
+  Drawer withPlanted(Drawer draw, const Value& input, int64_t count, Random& random) const {
+    const auto planted = style_.planted.find(input.name());
+    if (planted == style_.planted.end() || planted->second.empty()) return draw;
+    const std::vector<double>& values = planted->second;
+    return [&values, &random, draw = std::move(draw), count](int64_t index) {
+      if (index < std::ssize(values)) return values[index];
+      return count > 4 * std::ssize(values) && random.chance(0.125) ? values[random.next() % values.size()]
+                                                                    : draw(index);
+    };
+  }
+
+  Drawer drawerFor(const Value& input, const Shape& shape, Random& random) {
     const ElementType type = input.type();
     const int64_t count = elementCount(shape);
-    const auto whole = [&random](double low, double high) {
-      return [&random, low, high](int64_t) { return std::floor(random.uniform(low, high + 1)); };
-    };
     if (const auto range = options_.ranges.find(input.name()); range != options_.ranges.end()) {
       const auto [low, high] = range->second;
-      if (!isFloating(type)) return whole(std::ceil(low), std::floor(high));
-      return [&random, low, high](int64_t) { return random.uniform(low, high); };
+      return isFloating(type) ? realNumbers(random, low, high) : wholeNumbers(random, std::ceil(low), std::floor(high));
     }
     const InputDomain domain = findInputDomain(input);
-    if (domain.tableSize && !domain.isMask)
-      return whole(0, std::min(highestValue(type), static_cast<double>(*domain.tableSize - 1)));
-    if (domain.isMask && count > 1) {
-      // Padding is at the end of a row, and never all of it.
-      return [row = shape.back()](int64_t index) { return index % row < row - (row + 6) / 8 ? 1 : 0; };
+    if (domain.isMask && count > 1) return padded(always(1), 0, shape, padding_);
+    if (domain.isPosition) {
+      return [row = shape.empty() ? 1 : shape.back(), first = cachedTokens_,
+              rows = domain.tableSize.value_or(INT64_MAX)](int64_t index) {
+        return static_cast<double>((first + index % row) % rows);
+      };
     }
-    if (type == ElementType::Bool) return count == 1 ? whole(1 - attempt_ % 2, 1 - attempt_ % 2) : whole(0, 1);
+    if (domain.tableSize && !domain.isMask) {
+      const double last = std::min(highestValue(type), static_cast<double>(*domain.tableSize - 1));
+      const auto padToken = static_cast<double>(domain.comparedWith.value_or(-1));
+      const bool isPadded = shape.size() == 2 && padToken >= 0 && padToken <= last;
+      return isPadded ? padded(wholeNumbers(random, 0, last), padToken, shape, padding_)
+                      : wholeNumbers(random, 0, last);
+    }
+    if (type == ElementType::Bool && count == 1)
+      return always(nextSwitch(&input == branchSwitch_ ? cachedTokens_ > 0 : attempt_ % 2 == 0) ? 1 : 0);
+    if (type == ElementType::Bool)
+      return signs() == Signs::Mixed || !style_.signs ? wholeNumbers(random, 0, 1)
+                                                      : always(signs() == Signs::Positive ? 1 : 0);
     if (isFloating(type)) return realDrawer(count, random);
-    if (domain.isLength)
-      return whole(static_cast<double>(shortestLength_.value_or(1)), static_cast<double>(shortestLength_.value_or(1)));
-    if (domain.comparedWith && count == 1 && attempt_ != 1)
-      return whole(static_cast<double>(*domain.comparedWith), static_cast<double>(*domain.comparedWith));
-    if (bitWidth(type) <= 8) return whole(style_.positive ? 1 : lowestValue(type), highestValue(type));
-    // A few integers are most often sizes or counts.
-    if (style_.positive || (count <= 8 && attempt_ != 1)) return whole(1, attempt_ >= 6 ? 1 : 4);
-    return whole(isSigned(type) ? -20 : 0, 20);
+    if (domain.isLength) return always(static_cast<double>(shortestLength_.value_or(1)));
+    if (domain.comparedWith && count == 1 && nextSwitch(attempt_ != 1))
+      return always(static_cast<double>(*domain.comparedWith));
+    return integerDrawer(type, count, random);
   }
 
-  std::function<double(int64_t)> realDrawer(int64_t count, Random& random) const {
-    // A few floats are most often scales or rates, so they start out positive.
-    if (count <= 4 && attempt_ < 2 && fewTokens_) return [&random](int64_t) { return random.uniform(0.9, 1.5); };
-    if (count <= 4 && attempt_ == 1) return [&random](int64_t) { return random.uniform(-4, -0.25); };
-    if (style_.positive || (count <= 4 && attempt_ == 0)) return [&random](int64_t) { return random.uniform(0.25, 1); };
+  Drawer integerDrawer(ElementType type, int64_t count, Random& random) const {
+    const bool isNarrow = bitWidth(type) <= 8, isAimed = style_.signs.has_value();
+    if (!isNarrow && !isAimed && (signs() == Signs::Positive || (count <= kFewIntegers && attempt_ != 1)))
+      return wholeNumbers(random, 1, attempt_ >= 6 ? 1 : 4);
+    const double reach = isNarrow && style_.gain >= 1 ? 255 : std::ceil(20 * gainFor(count));
+    const double low = signs() == Signs::Positive ? 1 : std::max(-reach, lowestValue(type));
+    const double high = signs() == Signs::Negative ? 0 : std::min(reach, highestValue(type));
+    return wholeNumbers(random, low, high);
+  }
+
+  /// A large scale or count could make the run as long as it likes.
+  double gainFor(int64_t count) const { return sizesFollowData_ && count <= kFewIntegers ? 1 : style_.gain; }
+
+  Drawer realDrawer(int64_t count, Random& random) const {
+    if (count <= kFewFloats && attempt_ < 2 && fewTokens_) return realNumbers(random, 0.9, 1.5);
+    const double gain = gainFor(count);
+    const bool isFew = count <= kFewFloats && !style_.signs;
+    if (isFew && attempt_ == 1) return realNumbers(random, -4 * gain, -0.25 * gain);
+    if (signs() == Signs::Negative) return realNumbers(random, -gain, -0.25 * gain);
+    if (signs() == Signs::Positive || (isFew && attempt_ == 0)) return realNumbers(random, 0.25 * gain, gain);
     // Pooling averages plain noise away, so a slow zigzag lies under it.
-    const double rate = random.uniform(3, 9) / static_cast<double>(std::max<int64_t>(count, 1));
-    return [&random, rate, phase = random.uniform(), amplitude = style_.amplitude](int64_t index) {
+    const double rate = random.uniform(3, 9) / static_cast<double>(count);
+    const double amplitude = attempt_ == 1 && !style_.signs ? 3 * gain : gain;
+    return [&random, rate, phase = random.uniform(), amplitude](int64_t index) {
       const double turn = phase + rate * static_cast<double>(index);
       return amplitude * (random.uniform(-1.25, 1.25) + 3 * std::fabs(turn - std::floor(turn) - 0.5) - 0.75);
     };
   }
 
   const InputOptions& options_;
+  const SampleStyle& style_;
   int attempt_;
-  bool fewTokens_;
-  Style style_;
-  std::unordered_map<Dim, int64_t, DimHash> sizes_;
+  bool fewTokens_, sizesFollowData_;
+  Padding padding_;
+  const Value* branchSwitch_ = nullptr;
   std::optional<int64_t> shortestLength_;
-  size_t named_ = 0;
+  int64_t cachedTokens_ = 0;
+  size_t switches_ = 0;
 };
 
-template <class Map>
-void requireKnownInputs(const Map& byName, const Graph& graph) {
-  Strings names;
-  for (const Value* input : graph.inputs()) names.push_back(input->name());
-  const std::unordered_set<std::string_view> known(names.begin(), names.end());
-  for (const auto& [name, unused] : byName) {
-    if (!known.contains(name)) badInput("the model has no input ", quote(name), didYouMean(name, names));
-  }
-}
-
-void requireFittingShape(const Value& input, const Shape& shape) {
-  if (!contradict(input.facts(), Facts::tensor(input.type(), toDims(shape))) || !input.facts().isTensor()) return;
-  badInput("input ", quote(input.name()), " is ", describe(input.facts()), ", which the shape ", shape,
-           " does not fit");
-}
-
-std::string labelOf(const Feed& feed) {
+std::string labelOf(const Feed& feed, const SampleStyle& style) {
   constexpr size_t kMostShown = 4;
   Strings parts;
   for (const auto& [name, datum] : feed) {
     if (datum.isTensor() && parts.size() < kMostShown) parts.push_back(cat(printable(name), datum.tensor.shape()));
   }
-  return cat(parts.empty() ? "" : ": ", join(parts, " "), feed.size() > kMostShown ? " ..." : "");
-}
-
-/// The inputs that are to be generated, with their shapes.
-std::vector<std::pair<const Value*, Shape>> chooseShapes(const Graph& graph, const InputOptions& options, int attempt,
-                                                         const Feed& given, Generator& generator) {
-  requireKnownInputs(options.shapes, graph);
-  requireKnownInputs(options.ranges, graph);
-  requireKnownInputs(given, graph);
-  for (const Value* input : graph.inputs()) {
-    const auto datum = given.find(input->name());
-    const auto shape = options.shapes.find(input->name());
-    if (shape != options.shapes.end()) requireFittingShape(*input, shape->second);
-    if (datum != given.end() && datum->second.isTensor()) {
-      generator.adopt(*input, datum->second.tensor.shape());
-    } else if (shape != options.shapes.end() && attempt == 0) {
-      generator.adopt(*input, shape->second);
-    }
-  }
-  std::vector<std::pair<const Value*, Shape>> missing;
-  for (const Value* input : graph.inputs()) {
-    if (given.contains(input->name()) || input->initializer() != nullptr) continue;
-    if (input->facts().kind == ValueKind::Other)
-      unsupported("input ", quote(input->name()), " is no tensor or sequence");
-    missing.emplace_back(input, !input->shape() && !input->facts().isTensor() ? Shape{3} : generator.shapeFor(*input));
-  }
-  return missing;
+  return cat("generated",
+             style.signs == Signs::Positive   ? ", positive"
+             : style.signs == Signs::Negative ? ", negative"
+                                              : "",
+             style.gain != 1 ? cat(", times ", style.gain) : "", style.planted.empty() ? "" : ", at thresholds",
+             parts.empty() ? "" : ": ", join(parts, " "), feed.size() > kMostShown ? " ..." : "");
 }
 
 }  // namespace
 
-std::map<std::string, Shape> generatedShapes(const Model& model, const InputOptions& options) {
-  Generator generator(*model.graph, options, 0);
-  std::map<std::string, Shape> shapes;
-  for (const auto& [input, shape] : chooseShapes(*model.graph, options, 0, {}, generator))
-    shapes[input->name()] = shape;
-  return shapes;
-}
-
-Sample generateSample(const Model& model, const InputOptions& options, int attempt, Feed given) {
-  Generator generator(*model.graph, options, attempt);
-  const auto missing = chooseShapes(*model.graph, options, attempt, given, generator);
-  for (const auto& [input, shape] : missing) {
+Sample generateSample(const Model& model, const InputOptions& options, const SampleStyle& style, Feed given) {
+  const InputShapes shapes = chooseShapes(*model.graph, options, style, given);
+  Filler filler(*model.graph, options, style, shapes, given);
+  for (const Value* input : model.graph->inputs()) {
+    const auto shape = shapes.find(input->name());
+    if (shape == shapes.end()) continue;
     const ValueKind kind = input->facts().kind;
-    Datum datum = generator.fill(*input, shape, 0);
+    Datum datum = filler.fill(*input, shape->second, 0);
     if (kind == ValueKind::Sequence || kind == ValueKind::OptionalSequence) {
-      datum = Datum::sequence(input->type(),
-                              {datum.tensor, generator.fill(*input, shape, 1), generator.fill(*input, shape, 2)});
+      datum = Datum::sequence(
+          input->type(), {datum.tensor, filler.fill(*input, shape->second, 1), filler.fill(*input, shape->second, 2)});
     }
     given.emplace(input->name(), std::move(datum));
   }
-  std::string label = "generated" + labelOf(given);
-  return {std::move(label), std::move(given), !missing.empty()};
+  std::string label = labelOf(given, style);
+  return {std::move(label), std::move(given), !shapes.empty()};
+}
+
+Sample generateSample(const Model& model, const InputOptions& options, int attempt, Feed given) {
+  return generateSample(model, options, SampleStyle{.attempt = attempt}, std::move(given));
 }
 
 }  // namespace onnxfold

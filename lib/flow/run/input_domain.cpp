@@ -11,11 +11,6 @@ namespace {
 
 constexpr size_t kMostValuesFollowed = 256;
 
-bool mentions(std::string name, std::string_view word) {
-  for (char& letter : name) letter = static_cast<char>(std::tolower(letter & 0xff));
-  return name.find(word) != std::string::npos;
-}
-
 /// The size of what input `index` of the node indexes, if it does.
 std::optional<Dim> indexedSize(const Node& node, size_t index) {
   const Dim unknown = Dim::fresh();
@@ -41,12 +36,6 @@ std::optional<Dim> indexedSize(const Node& node, size_t index) {
   }
 }
 
-bool passesValuesOn(const Node& node, size_t index) {
-  if (node.is(Op::Concat) || (node.is(Op::Where) && index > 0)) return true;
-  return index == 0 &&
-         (node.is(Op::Cast) || node.is(Op::Identity) || hasTrait(node, kReshaping) || hasTrait(node, kMovesData));
-}
-
 void learnFrom(const Node& node, size_t index, InputDomain& domain) {
   if (const auto size = indexedSize(node, index)) {
     // Row 0 is the only one that a table of unknown size is sure to have.
@@ -63,19 +52,43 @@ void learnFrom(const Node& node, size_t index, InputDomain& domain) {
 
 }  // namespace
 
+bool passesValuesOn(const Node& node, size_t index) {
+  if (node.is(Op::Concat) || (node.is(Op::Where) && index > 0)) return true;
+  return index == 0 &&
+         (node.is(Op::Cast) || node.is(Op::Identity) || hasTrait(node, kReshaping) || hasTrait(node, kMovesData));
+}
+
+Dims declaredDims(const Value& input) {
+  return (input.declaration != nullptr ? input.declaration->facts : input.facts()).shape.value_or(Dims());
+}
+
+std::string lowercase(std::string text) {
+  for (char& letter : text) letter = static_cast<char>(std::tolower(letter & 0xff));
+  return text;
+}
+
+bool mentions(const std::string& name, std::string_view word) {
+  return lowercase(name).find(word) != std::string::npos;
+}
+
 InputDomain findInputDomain(const Value& input) {
   InputDomain domain;
+  bool becomesBool = false;
   Operands values = {&input};
   std::unordered_set<const Value*> seen;
   for (size_t next = 0; isInteger(input.type()) && next < std::min(values.size(), kMostValuesFollowed); ++next) {
     for (const Use& use : values[next]->uses()) {
       if (use.node == nullptr || use.node->outputCount() == 0) continue;
       learnFrom(*use.node, use.index, domain);
+      becomesBool = becomesBool || (use.node->is(Op::Cast) && use.node->output().type() == ElementType::Bool);
       if (passesValuesOn(*use.node, use.index) && seen.insert(&use.node->output()).second)
         values.push_back(&use.node->output());
     }
   }
-  domain.isMask = domain.isMask || mentions(input.name(), "mask");
+  domain.isMask =
+      domain.isMask || mentions(input.name(), "mask") || (becomesBool && !domain.tableSize && input.rank() == 2);
+  domain.isPosition =
+      isInteger(input.type()) && (mentions(input.name(), "position_id") || mentions(input.name(), "cache_position"));
   domain.isLength = domain.isLength || (isInteger(input.type()) && !domain.tableSize && mentions(input.name(), "len"));
   return domain;
 }

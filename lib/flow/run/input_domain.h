@@ -15,8 +15,19 @@ struct InputDomain {
   bool isMask = false;
   /// It tells how much of a sequence is filled.
   bool isLength = false;
+  /// It numbers the tokens of a sequence.
+  bool isPosition = false;
 };
 
 InputDomain findInputDomain(const Value& input);
+
+/// Whether output 0 of the node has the numbers of its input `index`, in whichever order or type.
+bool passesValuesOn(const Node& node, size_t index);
+/// The dimensions as the file names them; empty if it gives no rank.
+Dims declaredDims(const Value& input);
+
+std::string lowercase(std::string text);
+/// Whether `word`, which is in lower case, occurs in the name.
+bool mentions(const std::string& name, std::string_view word);
 
 }  // namespace onnxfold

@@ -10,6 +10,8 @@
 namespace onnxfold {
 
 struct InputOptions {
+  bool hasSamples() const { return !files.empty() || !testData.empty(); }
+
   /// --test-shape and --input-range, by input name.
   std::map<std::string, Shape> shapes;
   std::map<std::string, std::pair<double, double>> ranges;

@@ -1,6 +1,8 @@
 #include "flow/verify/bypass.h"
 
 #include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "core/infer/infer.h"
 #include "runtime/exec/runner.h"
@@ -26,22 +28,42 @@ bool takeSameInputs(const Node& a, const Node& b) {
   return true;
 }
 
-/// Takes the node that stands for `node` out of the candidates.
-Node* takeTwin(const Node& node, std::vector<Node*>& candidates) {
-  const auto likeness = [&](const Node* other) {
-    if (other->type() != node.type() || other->domain() != node.domain() || other->outputCount() != node.outputCount())
-      return 0;
-    if (node.outputCount() > 0 && other->output().name() == node.output().name()) return 4;
-    if (!node.name.empty() && other->name == node.name) return 3;
-    return takeSameInputs(node, *other) && other->attributes() == node.attributes() ? 2 : 1;
-  };
-  const auto best = std::max_element(candidates.begin(), candidates.end(),
-                                     [&](const Node* a, const Node* b) { return likeness(a) < likeness(b); });
-  if (best == candidates.end() || likeness(*best) == 0) return nullptr;
-  Node* twin = *best;
-  candidates.erase(best);
-  return twin;
-}
+/// The second model's nodes that cannot run, each of which stands for one of the first model's.
+class Twins {
+ public:
+  explicit Twins(const std::vector<Node*>& nodes) {
+    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+      for (std::string& key : keysOf(**node)) byKey_[std::move(key)].push_back(*node);
+    }
+  }
+
+  /// The likeliest one that is left, or null.
+  Node* take(const Node& node) {
+    for (const std::string& key : keysOf(node)) {
+      for (std::vector<Node*>& nodes = byKey_[key]; !nodes.empty(); nodes.pop_back()) {
+        if (taken_.insert(nodes.back()).second) return nodes.back();
+      }
+    }
+    return nullptr;
+  }
+
+ private:
+  /// From the surest sign that two nodes are one to the weakest.
+  static Strings keysOf(const Node& node) {
+    const std::string kind = cat(node.domain(), '\0', node.type(), '\0', node.outputCount(), '\0');
+    std::string given;
+    for (size_t i = 0; i < node.inputCount(); ++i) given += node.hasInput(i) ? cat(' ', i) : "";
+    Strings keys;
+    if (node.outputCount() > 0) keys.push_back(cat(kind, "result ", node.output().name()));
+    if (!node.name.empty()) keys.push_back(cat(kind, "name ", node.name));
+    keys.push_back(cat(kind, "form ", node.attributes().hash(), given));
+    keys.push_back(kind);
+    return keys;
+  }
+
+  std::unordered_map<std::string, std::vector<Node*>> byKey_;
+  std::unordered_set<const Node*> taken_;
+};
 
 /// What the file says of a result, if that is enough to generate one and differs from the node's first input.
 std::optional<Facts> ownForm(const Value& output, const Value* firstInput) {
@@ -91,12 +113,13 @@ std::optional<Bypass> bypassUnsupported(const Model& first, const Model& second,
     unsupported(obstacle);
 
   Bypass bypass{first.clone(), second.clone()};
-  std::vector<Node*> candidates = unsupportedNodes(bypass.second, schemas);
+  const std::vector<Node*> candidates = unsupportedNodes(bypass.second, schemas);
   const std::vector<Node*> nodes = unsupportedNodes(bypass.first, schemas);
   if (candidates.size() != nodes.size()) unsupported(obstacle);
+  Twins twins(candidates);
   for (size_t index = 0; index < nodes.size(); ++index) {
     Node& node = *nodes[index];
-    Node* twin = takeTwin(node, candidates);
+    Node* twin = twins.take(node);
     if (twin == nullptr) unsupported(obstacle);
     if (twin->attributes() != node.attributes())
       bypass.difference = cat("the attributes of ", node.describe(), " differ");
@@ -118,7 +141,12 @@ std::optional<Bypass> bypassUnsupported(const Model& first, const Model& second,
       unsupported(obstacle, ", and the shape of its result is not known");
     }
   }
-  bypass.second.graph->sort();
+  try {
+    inferFacts(bypass.second, schemas);
+  } catch (const Error& error) {
+    bypass.difference = cat("the second model does not take the first one's results of ", join(bypass.operators, ", "),
+                            ": ", error.what());
+  }
   return bypass;
 }
 

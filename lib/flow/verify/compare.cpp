@@ -1,103 +1,132 @@
 #include "flow/verify/compare.h"
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cmath>
 
 #include "core/base/text.h"
 #include "core/ir/facts.h"
-#include "core/tensor/convert.h"
-#include "flow/verify/measure.h"
+#include "flow/run/scan_elements.h"
+#include "flow/verify/magnitude.h"
+#include "flow/verify/noise.h"
 
 namespace onnxfold {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr int64_t kBlock = 1024;
-using Block = std::array<double, kBlock>;
-
-std::span<double> loadBlock(const Tensor& tensor, int64_t first, Block& block) {
-  const auto values = std::span(block).first(std::min(kBlock, tensor.size() - first));
-  loadElements(tensor.type(), tensor.bytes().data(), first, values);
-  return values;
-}
-
-bool isReal(ElementType type) { return isFloating(type) || isInteger(type) || type == ElementType::Bool; }
-
-/// The largest magnitude. A mask's stand-ins for infinity do not count, or they would hide every difference:
-/// they are large, and far above a good share of ordinary numbers.
-double scaleOf(const Tensor& tensor) {
-  constexpr double kSmallestStandIn = 8192, kGap = 64, kSmallestOrdinary = 1e-2;
-  struct Octave {
-    double largest = 0;
-    int64_t count = 0;
-  };
-  std::vector<Octave> octaves(2048);
-  Block block{};
-  for (int64_t first = 0; first < tensor.size(); first += kBlock) {
-    for (const double value : loadBlock(tensor, first, block)) {
-      Octave& octave = octaves[std::bit_cast<uint64_t>(value) >> 52 & 2047];
-      octave = {std::max(octave.largest, std::fabs(value)), octave.count + 1};
-    }
-  }
-  int64_t below = tensor.size() - octaves.back().count;
-  double scale = 0, above = 0;
-  for (auto octave = octaves.rbegin() + 1; octave != octaves.rend(); below -= (octave++)->count) {
-    if (octave->count == 0) continue;
-    const bool ordinary = above >= 1e30 || (octave->largest >= kSmallestOrdinary && below * 20 >= tensor.size());
-    const bool masked = isFloating(tensor.type()) && above >= kSmallestStandIn && above >= kGap * octave->largest;
-    if (scale == 0 || (masked && ordinary)) scale = octave->largest;
-    above = octave->largest;
-  }
-  return scale;
-}
+/// An element near 0 is a sum of terms as large as its channel's other elements, and has their rounding.
+/// But a channel may join unlike things too, so its scale counts only up to this share of the tensor's.
+constexpr double kLargestChannelShare = 1.0 / 8;
+/// Sigmoid, Erf and their like are exact only in relation to 1, however small the result.
+constexpr double kUnitShare = 1.0 / 100;
 
 TensorDifference incomparable(const std::string& name, std::string note) {
-  return {name, false, kInfinity, kInfinity, std::move(note)};
+  return {.name = name,
+          .matches = false,
+          .maxAbsError = kInfinity,
+          .maxRelError = kInfinity,
+          .note = std::move(note),
+          .excess = kInfinity};
 }
 
-TensorDifference compareNumbers(const std::string& name, const Tensor& expected, const Tensor& actual,
-                                const Tolerance& tolerance, const Leeway& leeway) {
-  const bool floating = isFloating(expected.type());
-  const double precision = floating ? std::max(leeway.precision, defaultPrecision(expected.type())) : 0;
-  const double scale = scaleOf(expected);
-  const double rtol = tolerance.rtol.value_or(precision), atol = tolerance.atol.value_or(precision * scale);
-  double largest = 0;
-  int64_t outside = 0, firstOutside = 0;
-  Block wanted{}, got{};
-  for (int64_t first = 0; first < expected.size(); first += kBlock) {
-    const size_t count = loadBlock(expected, first, wanted).size();
-    loadBlock(actual, first, got);
-    for (size_t i = 0; i < count; ++i) {
-      const double error = std::fabs(wanted[i] - got[i]);
-      if (error <= atol + rtol * std::fabs(wanted[i]) && error < kInfinity) {
-        if (error > largest && std::fabs(wanted[i]) <= scale) largest = error;
+/// Two tensors of one shape and real type.
+class NumberComparison {
+ public:
+  NumberComparison(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance, const Leeway& leeway)
+      : expected_(expected),
+        actual_(actual),
+        channels_(expected.shape()),
+        precision_(isFloating(expected.type()) ? std::max(leeway.precision, defaultPrecision(expected.type())) : 0),
+        scale_(scaleOf(expected)),
+        rtol_(tolerance.rtol.value_or(precision_)),
+        atol_(tolerance.atol.value_or(precision_ * (leeway.isInner ? scale_ : kUnitShare * std::min(scale_, 1.0)))) {
+    if (tolerance.atol || leeway.isInner || precision_ == 0) return;
+    channelScales_.resize(channels_.count());
+    BlockReader reader(expected);
+    channels_.accumulate(
+        [&](int64_t first, std::span<double> out) {
+          std::ranges::transform(reader.from(first), out.begin(),
+                                 [&](double value) { return std::fabs(value) <= scale_ ? std::fabs(value) : 0; });
+        },
+        channelScales_);
+  }
+
+  TensorDifference result(const std::string& name, const Noise::Item* noise, bool isRequantized) {
+    std::vector<Channels::Sums> errors(channels_.count());
+    std::array<double, Channels::kBlock> block{};
+    if (noise != nullptr) {
+      channels_.accumulate([&](int64_t first, std::span<double> out) { findErrors(first, out); }, errors);
+    } else {
+      for (int64_t first = 0; first < expected_.size(); first += Channels::kBlock) findErrors(first, block);
+    }
+    if (precision_ == 0 && largest_ == 0 && scale_ >= 0x1p53 && rtol_ == 0 && atol_ == 0)
+      return {name, false, 1, 1 / scale_, "large integers differ in their last digits", kInfinity};
+    TensorDifference difference{name, true, largest_, largest_ == 0 ? 0 : largest_ / scale_};
+    if (outside_ == 0) return difference;
+    difference.excess = kInfinity;
+    if (noise != nullptr && static_cast<double>(specials_) <= Noise::kMargin * static_cast<double>(noise->specialFlips))
+      difference.excess = noise->excess(channels_, errors);
+    if (isRequantized && largest_ <= 1 && outside_ <= 1 + expected_.size() / 200) difference.excess = 1;
+    difference.matches = difference.excess <= 1;
+    if (difference.matches) return difference;
+    if (specials_ > 0) difference.maxAbsError = difference.maxRelError = kInfinity;
+    difference.note = cat(outside_, " of ", expected_.size(), " elements differ; element ", worst_, " is ",
+                          actual_.doubleAt(worst_), ", not ", expected_.doubleAt(worst_));
+    return difference;
+  }
+
+ private:
+  /// The finite errors that are outside the tolerance, and 0 for the others.
+  void findErrors(int64_t first, std::span<double> out) {
+    const std::span<const double> wanted = wanted_.from(first), got = got_.from(first);
+    out = out.first(wanted.size());
+    channelScales_.empty() ? void(std::ranges::fill(out, 0)) : channels_.tightest(channelScales_, first, out);
+    double largest = largest_;
+    for (size_t i = 0; i < out.size(); ++i) {
+      const double error = std::fabs(wanted[i] - got[i]), size = std::fabs(wanted[i]);
+      const double allowed = atol_ + precision_ * std::min(out[i], kLargestChannelShare * scale_) + rtol_ * size;
+      out[i] = 0;
+      if (error <= allowed && error < kInfinity) {
+        if (error > largest && size <= scale_) largest = error;
       } else if (wanted[i] != got[i] && !(std::isnan(wanted[i]) && std::isnan(got[i]))) {
-        largest = std::isnan(error) ? kInfinity : std::max(largest, error);
-        if (outside++ == 0) firstOutside = first + static_cast<int64_t>(i);
+        const bool isSpecial = !std::isfinite(error);
+        out[i] = isSpecial ? 0 : error;
+        largest = std::max(largest, out[i]);
+        specials_ += isSpecial ? 1 : 0;
+        ++outside_;
+        const double badness = isSpecial ? kInfinity : error / std::max(allowed, 1e-300);
+        if (badness > worstBadness_)
+          std::tie(worst_, worstBadness_) = std::pair(first + static_cast<int64_t>(i), badness);
       }
     }
+    largest_ = largest;
   }
-  if (!floating && largest == 0 && scale >= 0x1p53 && rtol == 0 && atol == 0)
-    return {name, false, 1, 1 / scale, "large integers differ in their last digits"};
-  TensorDifference difference{name, outside == 0, largest, largest == 0 ? 0 : largest / scale};
-  if (leeway.flippedRoundings && isInteger(expected.type()) && largest <= 1 && outside <= 1 + expected.size() / 200)
-    difference.matches = true;
-  if (!difference.matches) {
-    difference.note = cat(outside, " of ", expected.size(), " elements differ; element ", firstOutside, " is ",
-                          actual.doubleAt(firstOutside), ", not ", expected.doubleAt(firstOutside));
-  }
-  return difference;
-}
+
+  const Tensor &expected_, &actual_;
+  BlockReader wanted_{expected_}, got_{actual_};
+  Channels channels_;
+  double precision_, scale_, rtol_, atol_;
+  std::vector<Channels::Sums> channelScales_;
+  double largest_ = 0, worstBadness_ = 0;
+  /// Elements outside the tolerance, those of them with a NaN or an infinity, and the one to show.
+  int64_t outside_ = 0, specials_ = 0, worst_ = 0;
+};
 
 TensorDifference compareTensors(const std::string& name, const Tensor& expected, const Tensor& actual,
-                                const Tolerance& tolerance, const Leeway& leeway) {
-  if (expected.type() != actual.type() || expected.shape() != actual.shape())
+                                const Tolerance& tolerance, const Leeway& leeway, size_t item) {
+  // The user's bound on the absolute error is final.
+  const Noise::Item* noise = leeway.noise != nullptr && !tolerance.atol ? leeway.noise->item(item) : nullptr;
+  if (expected.type() != actual.type() || expected.shape() != actual.shape()) {
+    const auto change = static_cast<double>(std::abs(expected.size() - actual.size()));
+    const bool isNoise = noise != nullptr && expected.type() == actual.type() && expected.rank() == actual.rank() &&
+                         change > 0 && change <= Noise::kMargin * static_cast<double>(noise->sizeChange);
+    if (isNoise) return {.name = name, .note = "rounding changes its size", .excess = 1};
     return incomparable(name, cat("it is ", describe(actual), ", not ", describe(expected)));
+  }
   if (expected == actual) return {name};
-  return isReal(expected.type()) ? compareNumbers(name, expected, actual, tolerance, leeway)
-                                 : incomparable(name, "the elements differ");
+  if (!isRealType(expected.type())) return incomparable(name, "the elements differ");
+  if (noise != nullptr && (noise->runs == 0 || noise->shape != expected.shape())) noise = nullptr;
+  return NumberComparison(expected, actual, tolerance, leeway)
+      .result(name, noise, leeway.isRequantized && !tolerance.isSet());
 }
 
 }  // namespace
@@ -112,42 +141,21 @@ double defaultPrecision(ElementType type) {
   }
 }
 
-TensorDifference measureDifference(const std::string& name, const Datum& expected, const Datum& actual,
-                                   const Tolerance& tolerance, const Leeway& leeway) {
+TensorDifference compareData(const std::string& name, const Datum& expected, const Datum& actual,
+                             const Tolerance& tolerance, const Leeway& leeway) {
   if (expected.kind != actual.kind)
     return incomparable(name, cat("it is ", describe(Facts::of(actual)), ", not ", describe(Facts::of(expected))));
-  if (expected.isTensor()) return compareTensors(name, expected.tensor, actual.tensor, tolerance, leeway);
   if (expected.items.size() != actual.items.size())
     return incomparable(name, cat("it has ", actual.items.size(), " items, not ", expected.items.size()));
+  const std::span<const Tensor> wanted = tensorsOf(expected), got = tensorsOf(actual);
   TensorDifference worst{name};
-  for (size_t i = 0; i < expected.items.size() && worst.matches; ++i) {
-    const TensorDifference item = compareTensors(name, expected.items[i], actual.items[i], tolerance, leeway);
-    worst = {name, item.matches, std::max(worst.maxAbsError, item.maxAbsError),
-             std::max(worst.maxRelError, item.maxRelError), item.matches ? "" : cat("item ", i, ": ", item.note)};
+  for (size_t i = 0; i < wanted.size() && worst.matches; ++i) {
+    TensorDifference item = compareTensors(name, wanted[i], got[i], tolerance, leeway, i);
+    if (expected.isSequence() && !item.note.empty()) item.note = cat("item ", i, ": ", item.note);
+    worst.include(item);
   }
+  if (worst.excess > 0 && leeway.noise != nullptr) worst.noise = leeway.noise->largestMove();
   return worst;
-}
-
-TensorDifference compareData(const std::string& name, const Datum& expected, const Datum& actual,
-                             const Tolerance& tolerance) {
-  return measureDifference(name, expected, actual, tolerance, {});
-}
-
-void Variation::observe(const Datum& datum) {
-  if (datum.isTensor()) observe(datum.tensor);
-  for (const Tensor& item : datum.items) observe(item);
-}
-
-void Variation::observe(const Tensor& tensor) {
-  varies_ = varies_ || (!isReal(tensor.type()) && tensor.size() > 0);
-  Block block{};
-  for (int64_t first = 0; first < tensor.size() && !varies_; first += kBlock) {
-    for (const double value : loadBlock(tensor, first, block)) {
-      if (!std::isfinite(value)) continue;
-      varies_ = varies_ || value != first_.value_or(value);
-      first_ = value;
-    }
-  }
 }
 
 }  // namespace onnxfold

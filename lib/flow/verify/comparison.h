@@ -1,50 +1,45 @@
 #pragma once
 
-#include "flow/verify/measure.h"
-#include "flow/verify/shared_tensors.h"
-#include "flow/verify/verify.h"
+#include "flow/verify/close_look.h"
+#include "flow/verify/contestant.h"
+#include "flow/verify/evidence.h"
 
 namespace onnxfold {
-
-struct Subject {
-  const Model& model;
-  std::string path;
-};
 
 /// Two models with equal interfaces, compared sample by sample into one result.
 class Comparison {
  public:
-  Comparison(const Subject& first, const Subject& second, const TapChoice& taps, const VerifyOptions& options,
+  Comparison(const Subject& first, const Subject& second, size_t ownOutputs, const VerifyOptions& options,
              VerifyResult& result);
 
-  /// The first model's outputs and shared tensors. Throws BadInput if it does not take the sample.
-  std::vector<Datum> runFirst(const Sample& sample) { return firstRunner_->run(sample.feed); }
-  /// Runs the second model. False, with the result filled in, if it differs.
-  bool agrees(const Sample& sample, const std::vector<Datum>& expected);
-  /// Why the samples so far prove nothing; empty if they do.
-  std::string whyVacuous() const;
+  /// Gives the first model's outputs. Throws BadInput if it does not take the sample.
+  const std::vector<Datum>& runFirst(const Sample& sample, Steering steering = {});
+  /// Runs the second model on the sample that the first one ran last. False, with the result filled in, if it differs.
+  bool agrees(const Sample& sample, const Steering& steering = {});
+
+  Contestant& first() { return first_; }
+  Contestant& second() { return second_; }
+  const Evidence& evidence() const { return evidence_; }
 
  private:
-  std::unique_ptr<Runner> runnerFor(const Model& model, const std::string& path) const;
-  const Tolerance& toleranceOf(size_t index) const;
-  TensorDifference measure(size_t index, const Datum& expected, const Datum& actual, Leeway leeway) const;
-  std::optional<size_t> firstThatCounts(const std::vector<TensorDifference>& differences) const;
-  std::optional<size_t> firstLocalDifference(const Sample& sample, const std::vector<Datum>& expected,
-                                             std::vector<TensorDifference>& differences) const;
-  bool mayBeRounding(size_t index, const std::vector<TensorDifference>& differences) const;
-  void noteOutputs(const std::vector<Datum>& expected, const std::vector<TensorDifference>& differences);
+  struct Findings;
 
-  Subject first_, second_;
+  void lookClosely(const Sample& sample, const Steering& steering, const std::vector<Datum>& actual,
+                   Findings& findings);
+  void accept(const Findings& findings, const Differences& free, bool isNatural);
+  void blame(const Sample& sample, const SharedTensor& tensor, const TensorDifference& difference);
+
   const VerifyOptions& options_;
   VerifyResult& result_;
-  /// The outputs, then the inner tensors: the order in which a runner gives them.
-  std::vector<SharedTensor> tensors_;
-  size_t outputCount_;
-  std::vector<double> precisions_;
-  /// Only small regions can tell rounding from a small error.
-  bool excusesRounding_;
-  std::unique_ptr<Runner> firstRunner_, secondRunner_;
-  std::vector<Variation> variations_;
+  Contestant first_, second_;
+  Evidence evidence_;
+  /// Keeping every inner tensor costs more than running the model, so only a close look does that.
+  std::optional<SharedTensors> shared_;
+  std::optional<CloseLook> closeLook_;
+  /// Of the first model's last run.
+  Steering steering_;
+  std::vector<Datum> outputs_;
+  Recording inner_;
 };
 
 }  // namespace onnxfold

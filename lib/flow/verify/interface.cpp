@@ -1,6 +1,8 @@
+#include "flow/verify/interface.h"
+
 #include <algorithm>
 
-#include "flow/verify/verify.h"
+#include "core/base/text.h"
 
 namespace onnxfold {
 namespace {

@@ -1,44 +1,18 @@
 #include "flow/verify/shared_tensors.h"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "core/infer/infer.h"
-#include "core/ops/op_info.h"
-#include "flow/verify/measure.h"
+#include "flow/verify/dataflow.h"
 
 namespace onnxfold {
 namespace {
 
-constexpr size_t kMostTaps = 20'000;
+constexpr size_t kMostInnerTensors = 20'000;
 /// Stands for a size that depends on data, where only the order of magnitude matters.
 constexpr double kUsualSize = 128;
 /// The same for the last axis of [batch, channels, time]: speech has tens of thousands of steps.
 constexpr double kUsualDuration = 16384;
-
-bool isAnyOf(const Node& node, std::initializer_list<Op> ops) {
-  return std::find(ops.begin(), ops.end(), node.op()) != ops.end();
-}
-
-bool quantizes(const Node& node) {
-  const bool integerResult =
-      node.outputCount() > 0 && isInteger(node.output().type()) && bitWidth(node.output().type()) <= 16;
-  return (integerResult && node.type().starts_with('Q')) ||
-         isAnyOf(node, {Op::DynamicQuantizeLinear, Op::DynamicQuantizeMatMul, Op::DynamicQuantizeLSTM});
-}
-
-bool picks(const Node& node) {
-  return isAnyOf(node, {Op::ArgMax, Op::ArgMin, Op::Hardmax, Op::TopK, Op::NonMaxSuppression, Op::Sign, Op::Greater,
-                        Op::GreaterOrEqual, Op::Less, Op::LessOrEqual});
-}
-
-bool jumps(const Node& node) {
-  if (!node.hasInput(0) || !isFloating(node.input(0).type())) return false;
-  const bool narrows = node.is(Op::Cast) && bitWidth(node.output().type()) < bitWidth(node.input(0).type());
-  // The sine of a large phase has no correct digit left.
-  return picks(node) || narrows || (node.is(Op::Cast) && !isFloating(node.output().type())) ||
-         isAnyOf(node, {Op::Round, Op::Floor, Op::Ceil, Op::Mod, Op::Equal, Op::Sin, Op::Cos, Op::Tan, Op::Atan});
-}
 
 double estimatedBytes(const Value& value) {
   double bytes = value.rank() == 3 && !value.shape()->back().isConstant() ? 4 * kUsualDuration / kUsualSize : 4;
@@ -48,8 +22,11 @@ double estimatedBytes(const Value& value) {
   return bytes;
 }
 
-/// A copy whose facts hold for this feed alone.
-Model sizedFor(const Model& model, const Feed& feed) {
+/// A copy whose facts hold for this feed alone. Nothing if the model's own facts are as good.
+std::optional<Model> sizedFor(const Model& model, const Feed& feed) {
+  if (std::ranges::all_of(model.graph->inputs(),
+                          [](const Value* input) { return input->facts().staticShape().has_value(); }))
+    return std::nullopt;
   Model sized = model.clone();
   for (Value* input : sized.graph->inputs()) {
     const auto given = feed.find(input->name());
@@ -58,123 +35,116 @@ Model sizedFor(const Model& model, const Feed& feed) {
   try {
     inferFacts(sized, nullptr);
   } catch (const Error&) {
-    return model.clone();  // Running the feed will say what is wrong with it.
+    return std::nullopt;  // Running the feed will say what is wrong with it.
   }
   return sized;
 }
 
-std::vector<Value*> innerValues(const Graph& graph) {
-  std::vector<Value*> values;
-  ValueSet computed;
-  for (Node* node : graph.nodes()) {
-    bool isWeight = !node->hasSubgraphs() && !hasTrait(*node, kRandom);
-    for (const Value* input : node->inputs())
-      isWeight = isWeight && (input == nullptr || !(input->isGraphInput() || computed.contains(input)));
-    for (size_t i = 0; i < node->outputCount() && !isWeight; ++i) {
-      computed.insert(&node->output(i));
-      if (node->usesOutput(i) && !node->output(i).isGraphOutput()) values.push_back(&node->output(i));
-    }
-  }
-  return values;
+bool isInner(const Value& value) {
+  return value.isUsed() && !value.name().empty() && (value.graph()->owner() != nullptr || !value.isGraphOutput());
 }
 
-}  // namespace
+int loopDepth(const Value& value) {
+  int depth = 0;
+  for (const Node* owner = value.graph()->owner(); owner != nullptr; owner = owner->graph()->owner())
+    depth += owner->is(Op::If) ? 0 : 1;
+  return depth;
+}
 
-TapChoice chooseSharedTensors(const Model& first, const Model& second, const Feed& feed, double mostBytes) {
-  std::unordered_map<std::string_view, const Value*> byName;
-  for (const Value* value : innerValues(*first.graph)) byName.emplace(value->name(), value);
-  const Model sized = sizedFor(second, feed);
-  const std::vector<Value*> values = innerValues(*second.graph), sizedValues = innerValues(*sized.graph);
+/// The name, with those of the subgraphs around it.
+std::string pathOf(const Value& value) {
+  std::string path = value.name();
+  for (const Graph* graph = value.graph(); graph->owner() != nullptr; graph = graph->owner()->graph()) {
+    for (const Attribute& attribute : graph->owner()->attributes().all()) {
+      if (std::ranges::count(attribute.graphs(), graph) > 0) path += cat('\0', attribute.name);
+    }
+    path += cat('\0', graph->owner()->output().name());
+  }
+  return path;
+}
+
+/// Sibling subgraphs may use one name, and a rewrite may move a value from one graph to another.
+class TwinFinder {
+ public:
+  TwinFinder(const Operands& first, const Operands& second) {
+    for (const Value* value : first) {
+      ++uses_[value->name()].first;
+      byName_.emplace(value->name(), value);
+    }
+    for (const Value* value : second) ++uses_[value->name()].second;
+    for (const Value* value : first) {
+      if (!isUnique(*value)) byPath_.emplace(pathOf(*value), value);
+    }
+  }
+
+  const Value* twinOf(const Value& second) const {
+    const auto byPath = isUnique(second) ? byPath_.end() : byPath_.find(pathOf(second));
+    const Value* twin = isUnique(second)          ? byName_.at(second.name())
+                        : byPath != byPath_.end() ? byPath->second
+                                                  : nullptr;
+    return twin != nullptr && isInner(*twin) && loopDepth(*twin) == loopDepth(second) ? twin : nullptr;
+  }
+
+ private:
+  bool isUnique(const Value& value) const { return uses_.at(value.name()) == std::pair(1, 1); }
+
+  std::unordered_map<std::string_view, std::pair<int, int>> uses_;
+  std::unordered_map<std::string_view, const Value*> byName_;
+  std::unordered_map<std::string, const Value*> byPath_;
+};
+
+std::vector<SharedTensor> chooseInner(const Model& first, const Model& second, const Feed& feed, double mostBytes) {
+  const Operands values = computedValues(*second.graph);
+  const TwinFinder twins(computedValues(*first.graph), values);
+  const std::optional<Model> sized = sizedFor(second, feed);
+  Operands sizedValues = sized ? computedValues(*sized->graph) : values;
+  // Known sizes can show that a Dropout is idle, and so change what counts as computed.
+  if (sizedValues.size() != values.size()) sizedValues = values;
   std::vector<std::pair<SharedTensor, double>> all;
   double total = 0;
   for (size_t i = 0; i < values.size(); ++i) {
-    const auto twin = byName.find(values[i]->name());
-    if (twin == byName.end()) continue;
-    total += all.emplace_back(SharedTensor{twin->second, values[i]}, estimatedBytes(*sizedValues[i])).second;
+    const Value* twin = isInner(*values[i]) ? twins.twinOf(*values[i]) : nullptr;
+    if (twin != nullptr)
+      total += all.emplace_back(SharedTensor{twin, values[i]}, estimatedBytes(*sizedValues[i])).second;
   }
-  TapChoice choice;
   const double share =
-      std::min({1.0, mostBytes / total, static_cast<double>(kMostTaps) / static_cast<double>(all.size())});
+      std::min({1.0, mostBytes / total, static_cast<double>(kMostInnerTensors) / static_cast<double>(all.size())});
   // A final Softmax could hide an error, so what goes into it is always taken.
   const ValueSet masked = findMaskedValues(*second.graph, {});
   size_t maskedLeft = 4;
   double credit = 1;
+  std::vector<SharedTensor> chosen;
   for (auto entry = all.rbegin(); entry != all.rend(); ++entry, credit += share) {
     const auto [tensor, bytes] = *entry;
     const bool needed = maskedLeft > 0 && masked.contains(tensor.second);
     maskedLeft -= needed ? 1 : 0;
     if (!needed && share < 1 && (credit < 1 || bytes > mostBytes / 4)) continue;
     credit -= 1;
-    choice.tensors.push_back(tensor);
+    chosen.push_back(tensor);
   }
-  std::reverse(choice.tensors.begin(), choice.tensors.end());
-  choice.isComplete = choice.tensors.size() == all.size();
-  return choice;
+  std::ranges::reverse(chosen);
+  return chosen;
 }
 
-ValueSet findMaskedValues(const Graph& graph, const ValueSet& matching) {
-  ValueSet final(graph.outputs().begin(), graph.outputs().end()), masked;
-  const std::vector<Node*> nodes = graph.nodes();
-  for (auto at = nodes.rbegin(); at != nodes.rend(); ++at) {
-    const Node& node = **at;
-    const bool masks = picks(node) || isAnyOf(node, {Op::Softmax, Op::LogSoftmax, Op::QLinearSoftmax, Op::Sigmoid});
-    const bool mixes = isAnyOf(node, {Op::Conv, Op::ConvTranspose, Op::MatMul, Op::Gemm, Op::Einsum}) ||
-                       node.type().starts_with("Fused") || node.type().find("MatMul") != std::string_view::npos;
-    for (size_t i = 0; i < node.outputCount(); ++i) {
-      const Value* output = &node.output(i);
-      const bool hides = (masks && final.contains(output)) || (masked.contains(output) && !matching.contains(output));
-      for (const Value* input : node.inputs()) {
-        if (hides) masked.insert(input);
-        if (final.contains(output) && !mixes && !masks) final.insert(input);
-      }
-    }
-  }
-  return masked;
+}  // namespace
+
+Operands SharedTensors::side(const Value* SharedTensor::* which) const {
+  Operands values;
+  for (const SharedTensor& tensor : all) values.push_back(tensor.*which);
+  return values;
 }
 
-Roughness roughnessBefore(const Value& value, const ValueSet& border) {
-  Roughness roughness;
-  std::unordered_set<const Node*> seen;
-  for (std::vector<const Node*> pending = {value.producer()}; !pending.empty();) {
-    const Node* node = pending.back();
-    pending.pop_back();
-    if (node == nullptr || !seen.insert(node).second) continue;
-    roughness.quantizes = roughness.quantizes || quantizes(*node);
-    roughness.jumps = roughness.jumps || quantizes(*node) || jumps(*node);
-    for (const Value* input : node->inputs()) {
-      if (input != nullptr && !border.contains(input)) pending.push_back(input->producer());
-    }
+SharedTensors findSharedTensors(const Model& first, const Model& second, const Feed& feed, double mostBytes) {
+  SharedTensors shared{{}, first.graph->outputs().size()};
+  for (size_t i = 0; i < shared.outputCount; ++i)
+    shared.all.push_back({first.graph->outputs()[i], second.graph->outputs()[i]});
+  if (mostBytes > 0) std::ranges::copy(chooseInner(first, second, feed, mostBytes), std::back_inserter(shared.all));
+  auto ofFirst = workingTypes(*first.graph), ofSecond = workingTypes(*second.graph);
+  for (SharedTensor& tensor : shared.all) {
+    tensor.firstType = ofFirst[tensor.first];
+    tensor.secondType = ofSecond[tensor.second];
   }
-  return roughness;
-}
-
-std::unordered_map<const Value*, double> workingPrecisions(const Graph& graph) {
-  std::unordered_map<const Value*, double> precisions;
-  for (const Node* node : graph.nodes()) {
-    double coarsest = 0;
-    for (const Operands& values : {node->inputs(), node->captures()}) {
-      for (const Value* value : values) coarsest = std::max(coarsest, precisions[value]);
-    }
-    for (const Graph* subgraph : node->subgraphs()) {
-      for (const auto& [value, precision] : workingPrecisions(*subgraph)) coarsest = std::max(coarsest, precision);
-    }
-    for (size_t i = 0; i < node->outputCount() && !node->is(Op::Constant); ++i) {
-      precisions[&node->output(i)] = std::max(coarsest, defaultPrecision(node->output(i).type()));
-    }
-  }
-  return precisions;
-}
-
-std::string injectedName(const std::string& name) { return "injected " + name; }
-
-Model cutAt(const Model& model, const Strings& names) {
-  Model copy = model.clone();
-  const std::unordered_set<std::string_view> wanted(names.begin(), names.end());
-  for (Value* value : innerValues(*copy.graph)) {
-    if (wanted.contains(value->name()))
-      Graph::replaceUses(*value, copy.graph->addInput(injectedName(value->name()), {}));
-  }
-  return copy;
+  return shared;
 }
 
 }  // namespace onnxfold

@@ -1,47 +1,29 @@
 #pragma once
 
-#include <unordered_map>
-#include <unordered_set>
-
 #include "runtime/exec/runner.h"
 
-/// Questions about the tensors that two graphs have in common by name.
 namespace onnxfold {
 
+/// Values of two models that have one name.
 struct SharedTensor {
-  const Value* first;
-  const Value* second;
+  const Value* first = nullptr;
+  const Value* second = nullptr;
+  /// The coarsest floating type that goes into it in each model; Undefined if none does.
+  ElementType firstType = ElementType::Undefined, secondType = ElementType::Undefined;
 };
 
-struct TapChoice {
-  /// In the second graph's order.
-  std::vector<SharedTensor> tensors;
-  /// There is no finer choice to fall back on.
-  bool isComplete = true;
+struct SharedTensors {
+  bool isOutput(size_t index) const { return index < outputCount; }
+  /// The values of one of the models.
+  Operands side(const Value* SharedTensor::* which) const;
+
+  /// The outputs, then inner tensors in the second model's order, those of subgraphs too.
+  std::vector<SharedTensor> all;
+  size_t outputCount = 0;
 };
 
-/// The inner ones. Where they would take more than `mostBytes` on this feed, evenly spread ones among them.
-TapChoice chooseSharedTensors(const Model& first, const Model& second, const Feed& feed, double mostBytes);
-
-using ValueSet = std::unordered_set<const Value*>;
-
-/// The values from which only cheap steps lead to a Softmax, an ArgMax or the like, and from there to an output.
-/// Those operators' results can be equal though their inputs are not.
-ValueSet findMaskedValues(const Graph& graph, const ValueSet& matching);
-
-/// What the nodes between a value and the nearest `border` values before it do to small differences.
-struct Roughness {
-  /// They round, compare or pick, so that a last digit can flip the result.
-  bool jumps = false;
-  bool quantizes = false;
-};
-Roughness roughnessBefore(const Value& value, const ValueSet& border);
-
-/// For each computed value, the coarsest floating type that goes into it, as a `defaultPrecision`.
-std::unordered_map<const Value*, double> workingPrecisions(const Graph& graph);
-
-/// A copy in which the readers of each named tensor read a new input instead, called `injectedName`.
-Model cutAt(const Model& model, const Strings& names);
-std::string injectedName(const std::string& name);
+/// The models' outputs must correspond. Where the inner tensors would take more than `mostBytes` on this feed, it
+/// takes evenly spread ones.
+SharedTensors findSharedTensors(const Model& first, const Model& second, const Feed& feed, double mostBytes);
 
 }  // namespace onnxfold

@@ -1,110 +1,107 @@
 #include "flow/verify/verify.h"
 
 #include <algorithm>
-#include <array>
 
 #include "core/base/stopwatch.h"
 #include "core/infer/infer.h"
+#include "flow/run/open_model.h"
+#include "flow/verify/branches.h"
 #include "flow/verify/bypass.h"
-#include "flow/verify/comparison.h"
-#include "flow/verify/half_rounding.h"
+#include "flow/verify/common_part.h"
+#include "flow/verify/generation.h"
+#include "flow/verify/interface.h"
+#include "flow/verify/sample_search.h"
 #include "io/onnx/onnx_library.h"
 
 namespace onnxfold {
 namespace {
 
-constexpr int kMostAttempts = 8;
-constexpr double kUsualTapBytes = 16 << 20;
-/// A static model with inputs of up to this many elements is cheap to run on a second sample too.
-constexpr int64_t kSmallInput = 1 << 14;
+constexpr int kUsualTokens = 3;
+constexpr int64_t kUsualPrompt = 7;
 
-bool isDynamic(const Graph& graph) {
-  return std::any_of(graph.inputs().begin(), graph.inputs().end(), [](const Value* input) {
-    return input->initializer() == nullptr && !input->facts().staticShape();
-  });
-}
+/// Two models with one interface, all of whose nodes can run.
+class Trial {
+ public:
+  /// `samples` are the user's, if any.
+  Trial(const Subject& first, const Subject& second, size_t ownOutputs, std::vector<Sample> samples,
+        const VerifyOptions& options, VerifyResult& result)
+      : model_(first.model),
+        samples_(std::move(samples)),
+        options_(options),
+        result_(result),
+        cache_(findKvCache(*first.model.graph)),
+        comparison_(first, second, ownOutputs, options, result) {}
 
-size_t samplesWanted(const Graph& graph, const Feed& feed) {
-  int64_t elements = 0;
-  for (const auto& [name, datum] : feed) elements += datum.tensor.size();
-  if (isDynamic(graph)) return 2;
-  if (feed.empty() || elements > kSmallInput) return 1;
-  // A handful of numbers easily misses the case that differs.
-  return elements < 256 && graph.nodeCount() < 100 ? 6 : 2;
-}
+  void run() {
+    require(options_.generatedTokens.value_or(0) == 0 || cache_.canGenerate(),
+            "--generate needs token ids, logits and a KV cache: inputs named past... that outputs named present... "
+            "continue");
+    result_.status = samples_.empty() ? SampleSearch(comparison_, options_, result_).run() : compareGiven();
+    // The tokens of a model that differs, such as a quantized one, are of interest too.
+    const bool isAsked = options_.generatedTokens.has_value();
+    if (cache_.canGenerate() && options_.generatedTokens != 0 && (isAsked || passes())) generate(isAsked);
+    const std::string twinless = passes() ? reportUnreached(comparison_.first(), comparison_.second(), result_) : "";
+    std::string doubt = comparison_.evidence().conclude(!samples_.empty(), result_);
+    if (!twinless.empty() && samples_.empty() && !options_.isOwnRewrite)
+      doubt = cat("no sample took ", twinless, ", which only one of the models has; try --input");
+    if (doubt.empty()) return;
+    result_.status = VerifyStatus::Unsupported;
+    result_.reason = std::move(doubt);
+  }
 
-/// Compares on generated inputs until enough of them were accepted and showed something.
-VerifyStatus compareGenerated(Comparison& comparison, const Model& model, const VerifyOptions& options, Sample sample,
-                              VerifyResult& result) {
-  const bool dynamic = isDynamic(*model.graph);
-  const size_t wanted = samplesWanted(*model.graph, sample.feed);
-  std::string refusal;
-  for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
-    if (options.progress) options.progress("verifying", std::min(result.samples.size(), wanted), wanted);
-    std::vector<Datum> expected;
-    try {
-      if (attempt > 0) sample = generateSample(model, options.inputs, attempt);
-      expected = comparison.runFirst(sample);
-    } catch (const Error& error) {
-      // Other inputs may suit the graph, but will not bring an operator or lift a limit.
-      if (error.kind() != Error::Kind::BadInput && result.samples.empty()) throw;
-      if (refusal.empty()) refusal = cat(error.what(), " (", sample.label, ")");
-      if (error.kind() != Error::Kind::BadInput) break;
-      continue;
+ private:
+  bool passes() const { return result_.status == VerifyStatus::Passed; }
+
+  VerifyStatus compareGiven() {
+    for (const Sample& sample : samples_) {
+      if (options_.progress) options_.progress("verifying", result_.samples.size(), samples_.size());
+      comparison_.runFirst(sample);
+      result_.samples.push_back(sample.label);
+      if (!comparison_.agrees(sample)) return VerifyStatus::Failed;
     }
-    if (!comparison.agrees(sample, expected)) return VerifyStatus::Failed;
-    if (result.samples.size() >= wanted && comparison.whyVacuous().empty()) break;
+    return VerifyStatus::Passed;
   }
-  if (result.samples.empty())
-    unsupported("the model runs on none of the generated inputs: ", refusal, "; try --input or --test-shape");
-  if (dynamic && result.samples.size() == 1)
-    result.notes.push_back(cat("The model took only one of the shapes that were tried: ", refusal));
-  return VerifyStatus::Passed;
-}
 
-VerifyStatus compareWith(const TapChoice& taps, const Subject& first, const Subject& second,
-                         const VerifyOptions& options, const std::vector<Sample>& samples, VerifyResult& result) {
-  Comparison comparison(first, second, taps, options, result);
-  if (options.inputs.files.empty() && options.inputs.testData.empty()) {
-    if (compareGenerated(comparison, first.model, options, samples[0], result) == VerifyStatus::Failed)
-      return VerifyStatus::Failed;
-    result.reason = comparison.whyVacuous();
-    return result.reason.empty() ? VerifyStatus::Passed : VerifyStatus::Unsupported;
+  void generate(bool isAsked) {
+    if (options_.progress) options_.progress("decoding", 0, 0);
+    std::vector<Sample> prompts = samples_;
+    const SampleStyle style{.cachedTokens = 0, .newTokens = kUsualPrompt, .padding = SampleStyle::Padding::Left};
+    if (prompts.empty()) prompts.push_back(generateSample(model_, options_.inputs, style));
+    if (!isAsked) prompts.resize(1);
+    for (const Sample& prompt : prompts) {
+      try {
+        if (!compareGeneration(comparison_, cache_, prompt, options_.generatedTokens.value_or(kUsualTokens), passes(),
+                               result_))
+          result_.status = VerifyStatus::Failed;
+      } catch (const Error& error) {
+        if (error.kind() != Error::Kind::BadInput) throw;
+        if (isAsked && passes()) unsupported("the first model does not decode: ", error.what());
+        result_.notes.push_back(cat("The first model does not decode, so no tokens were compared: ", error.what()));
+        return;
+      }
+      if (!result_.generation->agrees()) return passes() ? judgeOtherTokens() : void();
+    }
   }
-  for (const Sample& sample : samples) {
-    if (options.progress) options.progress("verifying", result.samples.size(), samples.size());
-    if (!comparison.agrees(sample, comparison.runFirst(sample))) return VerifyStatus::Failed;
-  }
-  // One number from one sample cannot vary, and the user chose that sample.
-  const auto isNumber = [](const Value* output) { return output->shape() && product(*output->shape()) == Dim(1); };
-  const auto& outputs = first.model.graph->outputs();
-  result.reason = comparison.whyVacuous();
-  if (samples.size() == 1 && std::all_of(outputs.begin(), outputs.end(), isNumber) && !outputs.empty() &&
-      result.outputs[0].note == "constant")
-    result.reason.clear();
-  return result.reason.empty() ? VerifyStatus::Passed : VerifyStatus::Unsupported;
-}
 
-/// Keeping every inner tensor costs more than running the model, so that is done only to locate a difference.
-VerifyStatus compare(const Subject& first, const Subject& second, const VerifyOptions& options,
-                     const std::vector<Sample>& samples, VerifyResult& result) {
-  if (options.runtime.backend == BackendKind::OnnxRuntime)
-    return compareWith({}, first, second, options, samples, result);
-  const VerifyResult blank = result;
-  const TapChoice some = chooseSharedTensors(first.model, second.model, samples[0].feed, kUsualTapBytes);
-  const VerifyStatus status = compareWith(some, first, second, options, samples, result);
-  if (status != VerifyStatus::Failed || some.isComplete) return status;
-  const double most = static_cast<double>(availableMemory()) / 16;
-  try {
-    VerifyResult closer = blank;
-    closer.status = compareWith({chooseSharedTensors(first.model, second.model, samples[0].feed, most).tensors}, first,
-                                second, options, samples, closer);
-    result = std::move(closer);
-    return result.status;
-  } catch (const Error&) {
-    return status;  // The difference stands, though a limit keeps it from being located.
+  /// Where each step's logits match to within rounding, another token means that two of them were level.
+  void judgeOtherTokens() {
+    const size_t step = result_.generation->first.size();
+    if (options_.toleranceOf(model_.graph->outputs()[*cache_.logits]->name()).isSet()) {
+      result_.status = VerifyStatus::Failed;
+      result_.reason = cat("token ", step, " of greedy decoding differs");
+      return;
+    }
+    result_.caveats.push_back(cat("rounding makes greedy decoding pick another token at step ", step));
+    result_.isPartial = true;
   }
-}
+
+  const Model& model_;
+  std::vector<Sample> samples_;
+  const VerifyOptions& options_;
+  VerifyResult& result_;
+  KvCache cache_;
+  Comparison comparison_;
+};
 
 void requireKnownOutputs(const Model& model, const VerifyOptions& options) {
   Strings names;
@@ -115,53 +112,64 @@ void requireKnownOutputs(const Model& model, const VerifyOptions& options) {
   }
 }
 
-VerifyStatus decide(const LoadedModel& first, const LoadedModel& second, const VerifyOptions& options,
-                    VerifyResult& result) {
-  result.interfaceChanges = interfaceChanges(first.model, second.model);
-  if (!result.interfaceChanges.empty()) {
-    result.reason = "the interface changed: " + result.interfaceChanges[0];
-    return VerifyStatus::Failed;
-  }
+void compareWithOneInterface(const Subject& first, const Subject& second, const VerifyOptions& options,
+                             VerifyResult& result) {
   requireKnownOutputs(first.model, options);
-  const bool ownRuntime = options.runtime.backend != BackendKind::OnnxRuntime;
-  const std::optional<Model> rounded =
-      ownRuntime ? withRoundedHalves(first.model, second.model, options.runtime.schemas) : std::nullopt;
-  const Model& candidate = rounded ? *rounded : second.model;
-  const std::optional<Bypass> bypass =
-      ownRuntime ? bypassUnsupported(first.model, candidate, options.runtime.schemas) : std::nullopt;
-  if (!bypass)
-    return compare({first.model, first.path}, {candidate, second.path}, options,
-                   makeSamples(first.model, options.inputs), result);
+  std::vector<Sample> samples =
+      options.inputs.hasSamples() ? makeSamples(first.model, options.inputs) : std::vector<Sample>();
+  const size_t outputs = first.model.graph->outputs().size();
+  const std::optional<Bypass> bypass = options.runtime.backend != BackendKind::OnnxRuntime
+                                           ? bypassUnsupported(first.model, second.model, options.runtime.schemas)
+                                           : std::nullopt;
+  if (!bypass) return Trial(first, second, outputs, std::move(samples), options, result).run();
   result.bypassedOperators = bypass->operators;
-  result.reason = bypass->difference;
-  if (!result.reason.empty()) return VerifyStatus::Failed;
-  std::vector<Sample> samples = makeSamples(first.model, options.inputs);
+  if (!bypass->difference.empty()) {
+    result.status = VerifyStatus::Failed;
+    result.reason = bypass->difference;
+    return;
+  }
+  result.caveats.push_back(cat(join(bypass->operators, ", "), " cannot run here and ",
+                               bypass->operators.size() == 1 ? "was" : "were", " bypassed"));
+  result.isPartial = true;
   for (Sample& sample : samples)
     sample.feed = generateSample(bypass->first, options.inputs, 0, std::move(sample.feed)).feed;
-  return compare({bypass->first, ""}, {bypass->second, ""}, options, samples, result);
+  Trial({bypass->first, ""}, {bypass->second, ""}, outputs, std::move(samples), options, result).run();
+}
+
+void compare(const LoadedModel& first, const LoadedModel& second, const VerifyOptions& options, VerifyResult& result) {
+  Strings changes = interfaceChanges(first.model, second.model);
+  if (changes.empty())
+    return compareWithOneInterface({first.model, first.path}, {second.model, second.path}, options, result);
+  if (const auto part =
+          options.keepsInterface ? std::nullopt : findCommonPart(first.model, second.model, options.runtime.schemas)) {
+    result.caveats = part->limits;
+    return compareWithOneInterface({part->first, ""}, {part->second, ""}, options, result);
+  }
+  result.status = VerifyStatus::Failed;
+  result.reason = "the interface changed: " + changes[0];
+  result.interfaceChanges = std::move(changes);
 }
 
 }  // namespace
 
+Tolerance VerifyOptions::toleranceOf(const std::string& output) const {
+  const auto own = toleranceByOutput.find(output);
+  if (own == toleranceByOutput.end()) return tolerance;
+  return {own->second.rtol ? own->second.rtol : tolerance.rtol, own->second.atol ? own->second.atol : tolerance.atol};
+}
+
 VerifyResult verify(LoadedModel& first, LoadedModel& second, const VerifyOptions& options) {
-  constexpr std::array<std::string_view, 4> kBackends = {"cpu", "opencl", "reference", "onnxruntime"};
   const Stopwatch watch;
   if (options.progress) options.progress("verifying", 0, 0);
   VerifyOptions complete = options;
   if (complete.runtime.schemas == nullptr) complete.runtime.schemas = &onnxSchemas();
   complete.runtime.seed = options.inputs.seed;
-  for (LoadedModel* loaded : {&first, &second}) {
-    try {
-      inferFacts(loaded->model, complete.runtime.schemas);
-    } catch (Error& error) {
-      error.inFile(loaded->path.string());
-      throw;
-    }
-  }
+  for (LoadedModel* loaded : {&first, &second})
+    namingFile(loaded->path, [&] { inferFacts(loaded->model, complete.runtime.schemas); });
   VerifyResult result;
-  result.backend = kBackends[static_cast<size_t>(options.runtime.backend)];
+  result.backend = backendLabel(options.runtime.backend);
   try {
-    result.status = decide(first, second, complete, result);
+    compare(first, second, complete, result);
   } catch (Error& error) {
     if (error.kind() == Error::Kind::BadInput) {
       error.inFile(first.path.string());
@@ -171,12 +179,7 @@ VerifyResult verify(LoadedModel& first, LoadedModel& second, const VerifyOptions
     result.reason = error.what();
     result.outputs.clear();
   }
-  const std::vector<Node*> nodes = allNodes(*second.model.graph);
-  if (result.status == VerifyStatus::Passed &&
-      std::any_of(nodes.begin(), nodes.end(), [](const Node* node) { return node->is(Op::If); })) {
-    result.notes.emplace_back(
-        "Of each If, only the branches that the samples took were compared; --input can steer it.");
-  }
+  if (result.status != VerifyStatus::Passed) result.caveats.clear();
   result.ms = watch.ms();
   return result;
 }

@@ -10,19 +10,25 @@
 namespace onnxfold {
 
 struct VerifyOptions {
+  /// The output's own tolerance, completed by the general one.
+  Tolerance toleranceOf(const std::string& output) const;
+
   InputOptions inputs;
   RuntimeOptions runtime;
   Tolerance tolerance;
   std::map<std::string, Tolerance> toleranceByOutput;
-  /// The second model is our own rewrite, in which a name keeps its contents: an inner difference then always counts.
+  /// An inner difference always counts, and not only where it reaches an output.
   bool namesKeepContents = false;
+  /// A pinned or cut copy fails, where otherwise it is compared with that part of its source.
+  bool keepsInterface = false;
+  /// The second model is our own rewrite: it drops only branches that it proves dead, and must keep the others right.
+  bool isOwnRewrite = false;
+  /// For a model with a KV cache: how many tokens both are to decode. If not given, a few where that is possible.
+  std::optional<int> generatedTokens;
   Progress progress;
 };
 
 /// Runs both models as they are written and compares them. It infers their facts, and changes nothing else.
 VerifyResult verify(LoadedModel& first, LoadedModel& second, const VerifyOptions& options);
-
-/// How the second model's inputs and outputs differ from the first one's, one sentence each.
-std::vector<std::string> interfaceChanges(const Model& first, const Model& second);
 
 }  // namespace onnxfold

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,12 +12,25 @@ enum class VerifyStatus { Passed, Failed, Skipped, Unsupported };
 
 /// The worst that was seen of one tensor, over all samples.
 struct TensorDifference {
+  void include(const TensorDifference& other) {
+    if (matches && !other.note.empty()) note = other.note;
+    matches = matches && other.matches;
+    maxAbsError = std::max(maxAbsError, other.maxAbsError);
+    maxRelError = std::max(maxRelError, other.maxRelError);
+    excess = std::max(excess, other.excess);
+    noise = std::max(noise, other.noise);
+  }
+
   std::string name;
   bool matches = true;
   /// The relative error is a share of the tensor's largest value. Both are infinite where shapes or NaNs differ.
   double maxAbsError = 0, maxRelError = 0;
-  /// What differs, or why the comparison shows nothing; may be empty.
+  /// What differs, or why the comparison shows little; may be empty.
   std::string note;
+  /// 0 within the type's precision. Beyond it, the error as a multiple of what the measured noise explains.
+  double excess = 0;
+  /// How far rounding alone moved the first model's tensor; 0 where that was not needed.
+  double noise = 0;
 };
 
 struct Divergence {
@@ -24,19 +39,34 @@ struct Divergence {
   std::string detail;
 };
 
+/// Greedy decoding, in which each model is fed its own cache.
+struct Generation {
+  /// For each step, a token for each row of the batch. They end with the first step that differs.
+  std::vector<std::vector<int64_t>> first, second;
+
+  bool agrees() const { return first == second; }
+};
+
 struct VerifyResult {
   VerifyStatus status = VerifyStatus::Skipped;
   /// One sentence on why it failed or could not be done.
   std::string reason;
+  /// Where it passed: what was not shown, one clause each. They belong in the verdict.
+  std::vector<std::string> caveats;
+  /// Where it passed: it did not show that all that was compared matches, and so must not be called verified.
+  bool isPartial = false;
   std::vector<TensorDifference> outputs;
   std::optional<Divergence> firstDivergence;
   /// One sentence each. Any of them fails the verification.
   std::vector<std::string> interfaceChanges;
   /// The labels of the samples that ran.
   std::vector<std::string> samples;
-  size_t innerTensorsCompared = 0;
+  /// Those that matched. The others have one name but other contents, which reach no output.
+  size_t innerTensorsCompared = 0, innerTensorsDiffering = 0;
   /// Operators that could not run. If any, the regions around them were compared on their own.
   std::vector<std::string> bypassedOperators;
+  /// Of the last prompt.
+  std::optional<Generation> generation;
   std::vector<std::string> notes;
   std::string backend, device;
   double ms = 0;

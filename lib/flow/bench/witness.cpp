@@ -1,0 +1,55 @@
+#include "flow/bench/witness.h"
+
+#include <algorithm>
+
+#include "core/ops/op_info.h"
+#include "flow/run/model_contents.h"
+#include "flow/run/open_model.h"
+#include "flow/verify/noise_meter.h"
+#include "io/onnx/onnx_library.h"
+
+namespace onnxfold {
+namespace {
+
+/// The reference kernels take about a second for this.
+constexpr double kMostReferenceFlops = 2e8;
+
+/// The reference kernels round float16 after every node, and so may overflow where the tuned ones do not.
+bool suitsReference(const Model& model, Runner& direct, const Feed& feed) {
+  double flops = 0;
+  for (const StepProfile& step : direct.profile(feed)) flops += std::max(step.flops, step.bytes);
+  return flops <= kMostReferenceFlops && std::ranges::none_of(everyNode(model), [](const Node* node) {
+           return node->hasSubgraphs() || (node->outputCount() > 0 && node->output().type() == ElementType::Float16);
+         });
+}
+
+}  // namespace
+
+OutputCheck checkTimedOutputs(const LoadedModel& loaded, const RuntimeOptions& timed, const Feed& feed,
+                              const std::vector<Datum>& outputs) {
+  const auto isRandom = [](const Node* node) { return hasTrait(*node, kRandom); };
+  if (timed.backend == BackendKind::Reference) return {.detail = "they are the reference kernels' own"};
+  if (timed.backend == BackendKind::OnnxRuntime && std::ranges::any_of(everyNode(loaded.model), isRandom))
+    return {.detail = "the model draws random numbers"};
+  VerifyOptions options{
+      .runtime = {.threads = timed.threads, .shortLived = true, .seed = timed.seed, .schemas = &onnxSchemas()}};
+  try {
+    std::unique_ptr<Runner> witness = openRunner(loaded, options.runtime);
+    const bool usesReference = suitsReference(loaded.model, *witness, feed);
+    if (usesReference) witness = openRunner(loaded, {.backend = BackendKind::Reference, .seed = timed.seed});
+    const std::vector<Datum> expected = witness->run(feed);
+    witness.reset();
+    OutputCheck check{OutputCheck::Status::Passed, usesReference ? "the reference kernels" : "the direct CPU kernels"};
+    for (const TensorDifference& output : compareOutputs(loaded.model, options, feed, expected, outputs)) {
+      check.maxRelError = std::max(check.maxRelError, output.maxRelError);
+      if (output.matches || check.status == OutputCheck::Status::Failed) continue;
+      check.status = OutputCheck::Status::Failed;
+      check.detail = cat("output ", quote(output.name), ": ", output.note);
+    }
+    return check;
+  } catch (const Error& error) {
+    return {.detail = error.cause()};
+  }
+}
+
+}  // namespace onnxfold

@@ -1,0 +1,86 @@
+#include "flow/verify/close_look.h"
+
+#include <algorithm>
+
+#include "core/base/memory.h"
+
+namespace onnxfold {
+namespace {
+
+/// A tensor that differs by this share of its scale, and reaches no output, has a name that was used again.
+constexpr double kGrossError = 1e-2;
+
+}  // namespace
+
+Differences differencesThatCount(const SharedTensors& shared, const Differences& all, const VerifyOptions& options) {
+  Differences differing = all;
+  std::erase_if(differing, [](const auto& entry) { return entry.second.matches; });
+  if (differing.empty()) return {};
+  const auto valueOf = [&](const auto& entry) { return shared.all[entry.first.first].second; };
+  ValueSet matching;
+  Operands outputs;
+  for (const auto& entry : all) matching.insert(valueOf(entry));
+  for (const auto& entry : differing) {
+    matching.erase(valueOf(entry));
+    if (shared.isOutput(entry.first.first)) outputs.push_back(valueOf(entry));
+  }
+  // Tolerances that the user chose say what is close enough.
+  const bool userDecides =
+      std::all_of(shared.all.begin(), shared.all.begin() + shared.outputCount,
+                  [&](const SharedTensor& output) { return options.toleranceOf(output.first->name()).isSet(); });
+  if (userDecides && outputs.empty()) return {};
+  if (options.namesKeepContents) return differing;
+  const ValueSet tainted = upstreamOf(outputs, matching);
+  const ValueSet masked = findMaskedValues(*shared.all[0].second->graph(), matching);
+  std::erase_if(differing, [&](const auto& entry) {
+    const SharedTensor& tensor = shared.all[entry.first.first];
+    const bool isReused =
+        !shared.isOutput(entry.first.first) && contradict(tensor.first->facts(), tensor.second->facts());
+    return isReused || !(tainted.contains(tensor.second) || masked.contains(tensor.second));
+  });
+  return differing;
+}
+
+Differences differencesToExplain(const SharedTensors& shared, const Differences& all, const VerifyOptions& options) {
+  Differences open = differencesThatCount(shared, all, options);
+  std::ranges::copy_if(all, std::back_inserter(open), [](const auto& entry) {
+    return !entry.second.matches && entry.second.maxRelError < kGrossError;
+  });
+  return open;
+}
+
+CloseLook::CloseLook(const Model& first, const Model& second, const VerifyOptions& options, const Feed& feed)
+    : options_(options),
+      shared_(findSharedTensors(first, second, feed, static_cast<double>(availableMemory()) / 16)),
+      meter_(first, options.runtime, shared_),
+      second_(second, onHost(options.runtime), {.watched = shared_.side(&SharedTensor::second), .replaces = true}) {}
+
+Differences CloseLook::compareRegions(const Feed& feed, const Steering& first, const Steering& second) {
+  const Recording& expected = meter_.start(feed, first);
+  Differences all;
+  meter_.explain(NoiseMeter::Reach::Region, [&](const NoiseMeter::Noises& noises) {
+    all.clear();
+    isDrowned_.assign(shared_.outputCount, false);
+    second_.run(feed, second, [&](Slot slot, Datum& datum) {
+      const auto wanted = expected.find(slot);
+      if (wanted == expected.end()) return;
+      const SharedTensor& tensor = shared_.all[slot.first];
+      const std::string& name = tensor.first->name();
+      const bool isOutput = shared_.isOutput(slot.first);
+      Leeway leeway = leewayOf(shared_, slot, noises);
+      leeway.isRequantized = isRequantized(*tensor.first) || isRequantized(*tensor.second);
+      const TensorDifference& difference =
+          all.emplace_back(slot, compareData(name, wanted->second, datum,
+                                             isOutput ? options_.toleranceOf(name) : Tolerance(), leeway))
+              .second;
+      if (!difference.matches) return;
+      if (isOutput && difference.excess > 0 && leeway.noise != nullptr)
+        isDrowned_[slot.first] = leeway.noise->drownsValue() || datum.tensor.shape() != wanted->second.tensor.shape();
+      datum = wanted->second;
+    });
+    return differencesToExplain(shared_, all, options_);
+  });
+  return all;
+}
+
+}  // namespace onnxfold

@@ -1,0 +1,123 @@
+#include "flow/verify/noise_meter.h"
+
+#include <algorithm>
+#include <array>
+
+namespace onnxfold {
+namespace {
+
+/// The runs after which the models are compared again. Rounding is mostly explained by the first two.
+constexpr std::array kRounds = {0, 2, 6, 16};
+/// The last round only sharpens an estimate, and cannot explain a difference that is still so many times too large.
+constexpr double kHopelessExcess = 30;
+
+/// Where the second model computes an output in a coarser type, it is held to the rounding of that type.
+std::vector<ElementType> coarserTypes(const SharedTensors& shared) {
+  std::vector<ElementType> types;
+  for (const SharedTensor& output : std::span(shared.all).first(shared.outputCount)) {
+    const bool isCoarser = defaultPrecision(output.secondType) > defaultPrecision(output.firstType);
+    types.push_back(isCoarser ? output.secondType : ElementType::Undefined);
+  }
+  return types;
+}
+
+}  // namespace
+
+NoiseMeter::NoiseMeter(const Model& model, const RuntimeOptions& runtime, const SharedTensors& shared)
+    : shared_(shared),
+      jitter_(*model.graph, coarserTypes(shared)),
+      model_(model, onHost(runtime),
+             {.watched = shared.side(&SharedTensor::first), .replaces = true, .jitter = &jitter_}) {}
+
+const Recording& NoiseMeter::start(const Feed& feed, const Steering& steering) {
+  feed_ = &feed;
+  steering_ = &steering;
+  expected_.clear();
+  model_.run(feed, steering, [&](Slot slot, Datum& datum) { expected_[slot] = datum; });
+  return expected_;
+}
+
+void NoiseMeter::measure(Reach reach, int run, Noises& noises) {
+  const auto visit = [&](Slot slot, Datum& datum) {
+    const auto expected = expected_.find(slot);
+    if (expected == expected_.end() || (reach == Reach::WholeModel && !shared_.isOutput(slot.first))) return;
+    noises[slot].add(expected->second, datum);
+    if (reach == Reach::WholeModel) return;
+    const Value& value = *shared_.all[slot.first].first;
+    datum = isRequantized(value) ? expected->second : jitter_.moved(value, expected->second, run);
+  };
+  try {
+    model_.run(*feed_, *steering_, visit, run);
+  } catch (const Error& error) {
+    // A size or an index has moved, and the model refuses it. Such a run only explains less.
+    if (error.kind() != Error::Kind::BadInput) throw;
+  }
+}
+
+void NoiseMeter::explain(Reach reach, const std::function<Differences(const Noises&)>& compare) {
+  Noises noises;
+  int runs = 0;
+  for (const int wanted : kRounds) {
+    while (runs < wanted) measure(reach, runs++, noises);
+    const Differences open = compare(noises);
+    if (open.empty() || (runs == kRounds[2] && open.front().second.excess > kHopelessExcess)) return;
+  }
+}
+
+std::vector<TensorDifference> NoiseMeter::compareOutputs(const std::vector<Datum>& expected,
+                                                         const std::vector<Datum>& actual,
+                                                         const VerifyOptions& options) {
+  std::vector<TensorDifference> differences;
+  explain(Reach::WholeModel, [&](const Noises& noises) {
+    differences = compareEachOutput(shared_, expected, actual, options, noises);
+    Differences open;
+    for (size_t i = 0; i < differences.size(); ++i) {
+      if (!differences[i].matches && !options.toleranceOf(differences[i].name).atol)
+        open.emplace_back(Slot(i, 0), differences[i]);
+    }
+    return open;
+  });
+  return differences;
+}
+
+Leeway leewayOf(const SharedTensors& shared, Slot slot, const NoiseMeter::Noises& noises) {
+  const SharedTensor& tensor = shared.all[slot.first];
+  const auto noise = noises.find(slot);
+  return {.precision = std::max(defaultPrecision(tensor.firstType), defaultPrecision(tensor.secondType)),
+          .isInner = !shared.isOutput(slot.first),
+          .noise = noise != noises.end() ? &noise->second : nullptr};
+}
+
+RuntimeOptions onHost(RuntimeOptions runtime) {
+  if (runtime.backend != BackendKind::Reference) runtime.backend = BackendKind::Cpu;
+  return runtime;
+}
+
+std::vector<TensorDifference> compareEachOutput(const SharedTensors& shared, const std::vector<Datum>& expected,
+                                                const std::vector<Datum>& actual, const VerifyOptions& options,
+                                                const NoiseMeter::Noises& noises) {
+  std::vector<TensorDifference> differences;
+  for (size_t i = 0; i < shared.outputCount; ++i) {
+    const std::string& name = shared.all[i].first->name();
+    differences.push_back(
+        compareData(name, expected[i], actual[i], options.toleranceOf(name), leewayOf(shared, {i, 0}, noises)));
+  }
+  return differences;
+}
+
+std::vector<TensorDifference> compareOutputs(const Model& model, const VerifyOptions& options, const Feed& feed,
+                                             const std::vector<Datum>& expected, const std::vector<Datum>& actual) {
+  const SharedTensors shared = findSharedTensors(model, model, feed, 0);
+  std::vector<TensorDifference> differences = compareEachOutput(shared, expected, actual, options);
+  if (std::ranges::all_of(differences, &TensorDifference::matches)) return differences;
+  const Steering asWritten;
+  try {
+    NoiseMeter meter(model, options.runtime, shared);
+    meter.start(feed, asWritten);
+    return meter.compareOutputs(expected, actual, options);
+  } catch (const Error&) {
+    return differences;  // Only another runtime can run the model, so its noise explains nothing.
+  }
+}
+
+}  // namespace onnxfold
