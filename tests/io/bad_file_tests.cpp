@@ -128,7 +128,7 @@ TEST_CASE("an invalid graph is refused") {
                  {body("t = Neg(x)"), 2, "output 'y'"},
                  {body("y = Neg(x) y = Abs(x)"), 2, "'y' is defined twice"},
                  {body("y = Elu<alpha = 1.0, alpha = 2.0>(x)"), 2, "'alpha' is given twice"},
-                 {body("y = Elu<alpha = 1e99>(x)"), 2, "does not fit"},
+                 {body("y = Elu<alpha = 1e99>(x)"), 2, "literal: 1e99"},
                  {text("\ng (float x) => {"), 2, "line: 2"},
                  {body(repeated("y = If(x) <then_branch = g () => (float y) {", 50'000)), 3, "nested deeper"},
                  {text("g (" + repeated("seq(", 50'000)), 3, "nested deeper"},
@@ -200,6 +200,41 @@ TEST_CASE("a Hugging Face cache loads") {
   fs::create_symlink("../../blobs/1", folder / "snapshots/0/model.onnx");
   fs::create_symlink("../../blobs/2", folder / "snapshots/0/w.bin");
   CHECK(weightIn(folder / "snapshots/0/model.onnx") == "wxyz");
+}
+
+TEST_CASE("a Hugging Face cache with a shared store loads, though it lies in a hidden folder") {
+  const Folder folder;
+  const fs::path hub = folder / ".cache/hub", snapshot = hub / "models--m/snapshots/0";
+  folder.write(".cache/hub/blobs/aa/1", external("w.bin"));
+  folder.write(".cache/hub/blobs/bb/2", "wxyz");
+  folder.write(".cache/hub/models--m/blobs/3", "abcd");
+  fs::create_directories(snapshot);
+  fs::create_symlink("../../blobs/aa/1", hub / "models--m/blobs/1");
+  fs::create_symlink("../../blobs/bb/2", hub / "models--m/blobs/2");
+  fs::create_symlink("../../blobs/1", snapshot / "model.onnx");
+  fs::create_symlink("../../blobs/2", snapshot / "w.bin");
+  CHECK_THAT(errorOf([&] { loadModel(snapshot / "model.onnx"); }), ContainsSubstring("outside"));
+  folder.write(".cache/hub/blobs/.huggingface-shared-blobs", "1");
+  CHECK(weightIn(snapshot / "model.onnx") == "wxyz");
+  fs::remove(snapshot / "w.bin");
+  fs::create_symlink("../../blobs/3", snapshot / "w.bin");
+  CHECK(weightIn(snapshot / "model.onnx") == "abcd");
+}
+
+TEST_CASE("hidden files and folders are no weights") {
+  const Folder folder;
+  for (const char* name : {".env", ".keys/id", "sub/.netrc", ".m.onnxfold-tmp"}) folder.write(name, "abcd");
+  folder.write("sub/w.bin", "wxyz");
+  fs::create_symlink(".keys/id", folder / "link");
+  fs::create_symlink(".keys", folder / "linked");
+  fs::create_symlink("link", folder / "chain");
+  std::vector<Refusal> refusals;
+  for (const char* location : {".env", "./.env", ".keys/id", ".keys\\id", "sub/.netrc", "sub/../.env", ".missing",
+                               ".m.onnxfold-tmp", "link", "linked/id", "chain"})
+    refusals.push_back({external(location), 2, "hidden"});
+  checkRefusals(folder, "model.onnx", refusals);
+  CHECK(weightIn(folder.write("model.onnx", external("./sub/w.bin"))) == "wxyz");
+  CHECK(weightIn(folder.write(".keys/model.onnx", external("id"))) == "abcd");
 }
 
 }  // namespace onnxfold::test

@@ -1,8 +1,10 @@
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <csignal>
 
@@ -140,6 +142,82 @@ TEST_CASE("the source's data is overwritten only with the source") {
              ContainsSubstring("holds the weights"));
   CHECK(holds(loadModel(folder / "source.onnx"), oldModel()));
   CHECK(holds(loadModel(folder / "m.onnx"), newModel()));
+}
+
+TEST_CASE("the data of a model beside the destination is never overwritten") {
+  const Folder folder;
+  const fs::path out = folder / "m.onnx", usual = folder / "m.onnx.data";
+  saveModel(oldModel(), out, kExternal);
+  const auto dataOfNextSave = [&] { return saveModel(newModel(), out, kExternal).back().filename().string(); };
+
+  SECTION("a backup, whatever its name") {
+    const fs::path backup = folder / GENERATE("backup.onnx", "m.onnx.bak", ".m.onnx~", "old");
+    fs::copy(out, backup);
+    CHECK(dataOfNextSave() == "m.onnx.1.data");
+    CHECK(dataOfNextSave() == "m.onnx.1.data");
+    fs::copy(out, folder / "second.onnx");
+    CHECK(dataOfNextSave() == "m.onnx.2.data");
+    CHECK(holds(loadModel(backup), oldModel()));
+    CHECK(holds(loadModel(out), newModel()));
+    CHECK_THAT(errorOf([&] { saveModel(newModel(), usual); }),
+               ContainsSubstring("holds the weights of " + backup.string()));
+  }
+  SECTION("a backup that is made while the new model is staged") {
+    StagedModel staged(newModel(), out, kExternal);
+    fs::create_hard_link(out, folder / "backup.onnx");
+    CHECK(staged.commit().back() == folder / "m.onnx.1.data");
+    CHECK(holds(loadModel(folder / "backup.onnx"), oldModel()));
+    CHECK(holds(loadModel(out), newModel()));
+  }
+  SECTION("a model whose data is missing, and which must not get another's") {
+    fs::rename(out, folder / "first.onnx");
+    fs::remove(usual);
+    CHECK(dataOfNextSave() == "m.onnx.1.data");
+  }
+  SECTION("a model that reaches the file in another way") {
+    fs::create_symlink("m.onnx.data", folder / "alias");
+    const auto tensorAt = [](const char* location) { return entry(13, "location", location) + number(14, 1); };
+    const std::string tensor = tensorAt("m.onnx.data");
+    folder.write(
+        "other.onnx",
+        GENERATE_COPY(modelWithWeight(tensorAt("./m.onnx.data")), modelWithWeight(tensorAt(".\\m.onnx.data")),
+                      modelWithWeight(tensorAt("alias")), modelAround(field(15, field(2, tensor))),
+                      modelAround(field(1, field(5, field(6, field(5, tensor))))),
+                      modelAround("") + field(25, field(7, field(5, field(5, tensor)))),
+                      std::string(R"(<ir_version: 8> g () => () <float[1] w = ["location": "m.onnx.data"]> {})")));
+    CHECK(dataOfNextSave() == "m.onnx.1.data");
+  }
+  SECTION("links to the destination and files that are no models do not count") {
+    fs::create_symlink("m.onnx", folder / "latest.onnx");
+    folder.write("notes.txt", "location m.onnx.data");
+    folder.write("noise.onnx", noise(100'000));
+    REQUIRE(mkfifo((folder / "pipe.onnx").c_str(), 0600) == 0);
+    CHECK(dataOfNextSave() == "m.onnx.data");
+  }
+}
+
+TEST_CASE("a hidden model gets a data file that can be loaded") {
+  const Folder folder;
+  saveModel(oldModel(), folder / ".m.onnx", kExternal);
+  CHECK(folder.listing() == ".m.onnx _m.onnx.data");
+  CHECK(holds(loadModel(folder / ".m.onnx"), oldModel()));
+}
+
+TEST_CASE("the tensors of attributes stay in the model") {
+  const Folder folder;
+  Model model = modelOf("g (float[2] x) => (float[2] y) { y = custom.Lookup(x) }");
+  const std::string table = noise(8000);
+  const Tensor tensor = Tensor::copyOf(ElementType::UInt8, {8000}, std::as_bytes(std::span(table)));
+  model.graph->nodes().at(0)->attributes().all().push_back({.name = "table", .content = tensor});
+  CHECK(saveModel(model, folder / "m.onnx", kExternal).size() == 1);
+
+  model.graph->addInitializer("w", Tensor::filled(ElementType::Float, {100}, 1));
+  CHECK(saveModel(model, folder / "m.onnx", kExternal).size() == 2);
+  CHECK(fs::file_size(folder / "m.onnx.data") == 400);
+  CHECK(readFile(folder / "m.onnx").find(table) != std::string::npos);
+  const LoadedModel loaded = loadModel(folder / "m.onnx");
+  CHECK(holds(loaded, model));
+  CHECK(std::get<Tensor>(loaded.model.graph->nodes().at(0)->attributes().find("table")->content) == tensor);
 }
 
 TEST_CASE("a model over 2 GiB cannot be written as one file") {

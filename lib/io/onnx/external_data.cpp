@@ -17,6 +17,24 @@ bool isUnder(const fs::path& file, const fs::path& folder) {
   return !folder.empty() && std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
 }
 
+bool isHidden(const fs::path& relative) {
+  return std::any_of(relative.begin(), relative.end(), [](const fs::path& part) {
+    return part.native().starts_with('.') && part != "." && part != "..";
+  });
+}
+
+/// The model's folder, and that of the file which it links to. In Hugging Face's cache every file is a link into its
+/// repository's `blobs`, and from there perhaps into a store that all repositories share.
+std::vector<fs::path> dataFolders(const fs::path& model, const fs::path& folder) {
+  std::error_code error;
+  std::vector<fs::path> folders = {fs::canonical(folder, error), fs::canonical(model, error).parent_path()};
+  const fs::path blobs = fs::canonical((folder / fs::read_symlink(model, error)).parent_path(), error);
+  const fs::path store = blobs.parent_path().parent_path() / "blobs";
+  if (blobs.filename() == "blobs" && fs::exists(store / ".huggingface-shared-blobs", error))
+    folders.insert(folders.end(), {blobs, store});
+  return folders;
+}
+
 uint64_t parseCount(const std::string& text, std::string_view what) {
   int64_t number = -1;
   const char* end = text.data() + text.size();
@@ -29,6 +47,12 @@ uint64_t parseCount(const std::string& text, std::string_view what) {
 
 }  // namespace
 
+std::string withSlashes(std::string_view location) {
+  std::string portable(location);
+  std::replace(portable.begin(), portable.end(), '\\', '/');
+  return portable;
+}
+
 Tensor WeightFile::tensor(ElementType type, Shape shape, std::string_view range) const {
   const auto bytes = std::as_bytes(std::span(range));
   if (bytes.size() > kLargestCopy) return Tensor::borrowing(type, std::move(shape), bytes, shared_from_this());
@@ -40,21 +64,26 @@ Tensor WeightFile::tensor(ElementType type, Shape shape, std::string_view range)
 fs::path DataFiles::resolve(const std::string& location) const {
   require(!location.empty(), "its external data has no location");
   require(location.find('\0') == std::string::npos, "its data file's name holds a NUL byte");
-  std::string portable = location;
-  std::replace(portable.begin(), portable.end(), '\\', '/');
+  const std::string portable = withSlashes(location);
   const std::string subject = cat("its data file ", quote(location));
   if (portable[0] == '/' || portable.find(":/") == 1) {
     badInput(subject, " has an absolute path; it must lie under the model's folder");
   }
   if (*fs::path(portable).lexically_normal().begin() == "..") badInput(subject, " lies outside the model's folder");
+  // A model that is being written has hidden names, and is read back.
+  const bool isStaged = AtomicFile::isTemporary(model_) && AtomicFile::isTemporary(portable);
+  constexpr std::string_view kHidden = "a hidden file or folder, where keys and settings are kept, not weights";
+  if (!isStaged && isHidden(portable)) badInput(subject, " names ", kHidden);
 
   const fs::path folder = model_.has_parent_path() ? model_.parent_path() : ".";
   std::error_code error;
   fs::path file = fs::canonical(folder / portable, error);
   if (error) badInput(subject, " cannot be read: ", error.message());
-  if (!isUnder(file, fs::canonical(folder, error)) && !isUnder(file, fs::canonical(model_, error).parent_path())) {
-    badInput(subject, " is a link that leads outside the model's folder");
-  }
+  std::vector<fs::path> homes = dataFolders(model_, folder);
+  std::erase_if(homes, [&](const fs::path& home) { return !isUnder(file, home); });
+  if (homes.empty()) badInput(subject, " is a link that leads outside the model's folder");
+  const auto hidesFile = [&](const fs::path& home) { return isHidden(file.lexically_relative(home)); };
+  if (!isStaged && std::all_of(homes.begin(), homes.end(), hidesFile)) badInput(subject, " is a link to ", kHidden);
   return file;
 }
 

@@ -29,8 +29,11 @@ struct DataReference {
   std::string location, offset, length;
 };
 
+/// Models that were written on Windows have backslashes in their locations.
+std::string withSlashes(std::string_view location);
+
 /// The data files of one model. They must lie under the folder of the model as it was named, or under that of the
-/// model with its links resolved; the second admits a Hugging Face cache.
+/// model with its links resolved; the second admits a Hugging Face cache. Below that folder nothing may be hidden.
 class DataFiles {
  public:
   explicit DataFiles(std::filesystem::path model) : model_(std::move(model)) {}

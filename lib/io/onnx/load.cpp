@@ -17,6 +17,10 @@ bool startsAsText(std::string_view bytes) {
          text.substr(0, 1 << 16).find("ir_version") != std::string_view::npos;
 }
 
+bool isText(const std::filesystem::path& path, std::string_view bytes) {
+  return startsAsText(bytes) || (namesTextModel(path) && !bytes.starts_with('\x08'));
+}
+
 /// A binary model whose large weights were left where they are.
 class Skeleton {
  public:
@@ -52,7 +56,7 @@ LoadedModel load(const std::filesystem::path& path) {
   google::protobuf::Arena arena;
   onnx::ModelProto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
   std::optional<Skeleton> skeleton;
-  if (startsAsText(bytes) || (namesTextModel(path) && !bytes.starts_with('\x08'))) {
+  if (isText(path, bytes)) {
     parseText(bytes, proto);
   } else {
     skeleton.emplace(bytes, proto, [&](std::string_view passed) { file->release(std::as_bytes(std::span(passed))); });
@@ -78,6 +82,19 @@ bool namesTextModel(const std::filesystem::path& path) {
 
 LoadedModel loadModel(const std::filesystem::path& path) {
   return namingFile(path, [&] { return load(path); });
+}
+
+std::optional<std::set<std::string>> readLocations(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  if (!isText(path, file.text())) return findLocations(file.text());
+  if (file.text().find("\"location\"") == std::string_view::npos) return std::set<std::string>();
+  try {
+    onnx::ModelProto proto;
+    parseText(file.text(), proto);
+    return findLocations(proto.SerializeAsString());
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 Model decodeModel(std::string_view bytes) {

@@ -1,9 +1,14 @@
+#include <unistd.h>
+
 #include <algorithm>
+#include <climits>
+#include <numeric>
 
 #include "core/base/error.h"
 #include "io/naming_file.h"
 #include "io/onnx/image_writer.h"
 #include "io/onnx/load.h"
+#include "io/onnx/neighbours.h"
 #include "io/onnx/proto.h"
 
 namespace onnxfold {
@@ -32,11 +37,6 @@ fs::path target(const fs::path& path) {
   return fs::canonical(path, ignored);
 }
 
-/// The folder entry that a path names, which may be a link.
-fs::path entry(const fs::path& path) {
-  return target(path.has_parent_path() ? path.parent_path() : ".") / path.filename();
-}
-
 bool isTaken(const fs::path& path) {
   std::error_code ignored;
   return fs::exists(fs::symlink_status(path, ignored));
@@ -46,34 +46,36 @@ bool isDataOf(const LoadedModel* source, const fs::path& path) {
   return source != nullptr && std::count(source->dataFiles.begin(), source->dataFiles.end(), target(path)) > 0;
 }
 
-/// In the name of a data file, ONNX refuses two dots in a row, and a backslash reads as a slash.
+/// In the name of a data file, ONNX refuses two dots in a row, a backslash reads as a slash, and the loader here
+/// refuses a hidden file.
 fs::path dataPath(const fs::path& destination, int number) {
   std::string name = cat(destination.filename().string(), number == 0 ? "" : cat(".", number), ".data");
   for (size_t i = 0; i + 1 < name.size(); ++i) {
-    if (name[i] == '\\' || (name[i] == '.' && name[i + 1] == '.')) name[i] = '_';
+    if (name[i] == '\\' || (name[i] == '.' && (i == 0 || name[i + 1] == '.'))) name[i] = '_';
   }
   return destination.parent_path() / name;
 }
 
-/// OUT.data, unless the source model still needs that name once the destination is replaced.
+/// OUT.data, unless another model needs that name: the source once the destination is replaced, or one beside it.
 fs::path chooseDataPath(const fs::path& destination, const LoadedModel* source) {
-  const bool sourceStays = source != nullptr && target(source->path) != entry(destination);
+  const bool sourceStays = source != nullptr && target(source->path) != entryOf(destination);
+  const Neighbours neighbours(destination);
   for (int number = 0;; ++number) {
     fs::path path = dataPath(destination, number);
-    if (!sourceStays || (!isDataOf(source, path) && target(path) != target(source->path))) return path;
+    const bool isOfSource = sourceStays && (isDataOf(source, path) || target(path) == target(source->path));
+    if (!isOfSource && !neighbours.userOf(path) && !(neighbours.hasUnreadable() && isTaken(path))) return path;
   }
 }
 
-/// Whether the path is that folder entry, or a chain of links passes it.
-bool leadsThrough(fs::path path, const fs::path& station) {
-  constexpr int kMostLinks = 40;
-  std::error_code notALink;
-  for (int hop = 0; hop <= kMostLinks && !notALink; ++hop) {
-    path = entry(path);
-    if (path == entry(station)) return true;
-    path = path.parent_path() / fs::read_symlink(path, notALink);
-  }
-  return false;
+void requireNoWeightsAt(const fs::path& destination, const LoadedModel* source) {
+  require(!isDataOf(source, destination), "cannot be written: it holds the weights of the input model");
+  std::error_code ignored;
+  // The usual case is a model that is replaced, and then the folder need not be read.
+  if (!fs::is_regular_file(destination, ignored) ||
+      (access(destination.c_str(), R_OK) == 0 && readLocations(destination)))
+    return;
+  if (const std::optional<fs::path> user = Neighbours(destination).userOf(destination))
+    badInput("cannot be written: it holds the weights of ", printable(user->string()));
 }
 
 /// A model's data is looked for beside the path that it is opened by, which for a link is not beside its target.
@@ -96,9 +98,9 @@ void requireRoomForText(Model& model) {
     unsupported("at ", formatBytes(bytes), " the model is too large to be text in this memory; write .onnx instead");
 }
 
-fs::path unusedDataPath(const fs::path& destination) {
+fs::path unusedDataPath(const fs::path& destination, const Neighbours& neighbours) {
   int number = 1;
-  while (isTaken(dataPath(destination, number))) ++number;
+  while (isTaken(dataPath(destination, number)) || neighbours.userOf(dataPath(destination, number))) ++number;
   return dataPath(destination, number);
 }
 
@@ -121,43 +123,66 @@ struct StagedModel::State {
   }
 
   void writeBinary(Model& source, const SaveOptions& options) {
-    Exported exported(source);
+    exported.emplace(source);
     const bool hadData = options.source != nullptr && !options.source->dataFiles.empty();
     const bool wantsData =
         options.externalData == ExternalData::Always || (options.externalData == ExternalData::Auto && hadData);
-    if (!wantsData || exported.weights.empty()) {
-      const FileImage image = embedWeights(exported.skeleton, exported.weights);
-      bytes = image.size();
-      if (bytes <= kLargestMessage) return writeImage(image, model, options.progress);
-      if (options.externalData == ExternalData::Never) {
-        unsupported("at ", formatBytes(bytes),
-                    " the model is over protobuf's limit of 2 GiB, so it needs external data");
-      }
+    // ONNX Runtime before 1.29 cannot load an attribute from external data, so those leave only if they must.
+    std::vector<size_t> leaving = wantsData ? initializerStubs(exported->skeleton) : std::vector<size_t>();
+    FileImage image = layOut(leaving);
+    if (image.size() > kLargestMessage && options.externalData == ExternalData::Never) {
+      unsupported("at ", formatBytes(image.size()),
+                  " the model is over protobuf's limit of 2 GiB, so it needs external data");
     }
-    data.emplace(chooseDataPath(model.destination(), options.source), model.destination());
-    requireLinkSurvives(options.source, model.destination(), data->destination());
-    skeleton = std::move(exported.skeleton);
-    dataImage = layOutWeights(exported.weights);
-    writeImage(dataImage, *data, options.progress);
-    model.append(referringTo(data->temporaryPath()));
-    bytes = dataImage.size() + referringTo(data->destination()).size();
+    if (image.size() > kLargestMessage) image = layOut(leaving = initializerStubs(exported->skeleton));
+    if (image.size() > kLargestMessage) {
+      leaving.resize(exported->weights.size());
+      std::iota(leaving.begin(), leaving.end(), 0);
+      image = layOut(leaving);
+    }
+    if (!leaving.empty()) {
+      data = std::make_unique<AtomicFile>(chooseDataPath(model.destination(), options.source), model.destination());
+      requireLinkSurvives(options.source, model.destination(), data->destination());
+      writeImage(dataImage.file, *data, options.progress);
+      bytes = dataImage.file.size() + referringTo(data->destination()).size();
+      return writeImage(referringTo(data->temporaryPath()), model, {});
+    }
+    bytes = image.size();
+    exported.reset();
+    writeImage(image, model, options.progress);
   }
 
-  std::string referringTo(const fs::path& dataFile) const {
-    return referToWeights(skeleton, dataImage, dataFile.filename().string());
+  /// Puts these weights into the data's image, and gives the model with room for the longest name of a data file.
+  FileImage layOut(const std::vector<size_t>& leaving) {
+    dataImage = layOutWeights(exported->weights, leaving);
+    return referringTo(std::string(NAME_MAX, '_'));
+  }
+
+  FileImage referringTo(const fs::path& dataFile) const {
+    return referToWeights(exported->skeleton, exported->weights, dataImage, dataFile.filename().string());
   }
 
   void writeReferringTo(const fs::path& dataFile, AtomicFile& file) const {
-    file.append(referringTo(dataFile));
+    writeImage(referringTo(dataFile), file, {});
     file.flush();
+  }
+
+  std::unique_ptr<AtomicFile> copyOfData(const Neighbours& neighbours) const {
+    auto copy = std::make_unique<AtomicFile>(unusedDataPath(model.destination(), neighbours), data->temporaryPath());
+    copy->copyFrom(*data);
+    copy->flush();
+    return copy;
   }
 
   /// Gives the data file.
   fs::path commitWithData() {
+    // A backup may have been made while the model was verified.
+    const Neighbours neighbours(model.destination());
+    if (neighbours.userOf(data->destination())) data = copyOfData(neighbours);
     AtomicFile last(model.destination());
     writeReferringTo(data->destination(), last);
     data->flush();
-    if (isTaken(model.destination()) && isTaken(data->destination())) return replaceBoth(last);
+    if (isTaken(model.destination()) && isTaken(data->destination())) return replaceBoth(last, *copyOfData(neighbours));
     const Uninterrupted guard;
     data->commit();
     try {
@@ -172,10 +197,7 @@ struct StagedModel::State {
 
   /// Two renames are not atomic, so the model first moves to a copy of its data under an unused name. A hard link
   /// would be cheaper, but ONNX refuses data that has two names, and a kill would leave it so.
-  fs::path replaceBoth(AtomicFile& last) {
-    AtomicFile copy(unusedDataPath(model.destination()), data->temporaryPath());
-    copy.copyFrom(*data);
-    copy.flush();
+  fs::path replaceBoth(AtomicFile& last, AtomicFile& copy) {
     AtomicFile interim(model.destination());
     writeReferringTo(copy.destination(), interim);
     const Uninterrupted guard;
@@ -199,15 +221,15 @@ struct StagedModel::State {
 
   /// With external data, this refers to the data's temporary name and is never committed itself.
   AtomicFile model;
-  std::optional<AtomicFile> data;
-  std::string skeleton;
-  FileImage dataImage;
+  std::unique_ptr<AtomicFile> data;
+  std::optional<Exported> exported;
+  DataImage dataImage;
   uint64_t bytes = 0;
 };
 
 StagedModel::StagedModel(Model& model, const fs::path& destination, const SaveOptions& options) {
   namingFile(destination, [&] {
-    require(!isDataOf(options.source, destination), "cannot be written: it holds the weights of the input model");
+    requireNoWeightsAt(destination, options.source);
     AtomicFile::removeAbandoned(destination);
     state_ = std::make_unique<State>(destination);
     if (namesTextModel(destination)) {

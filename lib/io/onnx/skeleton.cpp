@@ -1,5 +1,6 @@
 #include "io/onnx/skeleton.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 
@@ -19,7 +20,7 @@ constexpr size_t kSmallestMappedWeight = 4096;
 constexpr uint32_t kDataType = 2, kFloatData = 4, kRawData = 9, kDoubleData = 10, kExternalData = 13,
                    kDataLocation = 14;
 
-enum class Message { Model, Function, Graph, Node, Attribute, Tensor };
+enum class Message { Model, Function, Graph, Node, Attribute, Tensor, SparseTensor, Training };
 
 /// The fields that lead to the tensors that the IR models.
 struct Nesting {
@@ -41,12 +42,46 @@ constexpr std::array<Nesting, 11> kNestings = {{
     {Message::Function, 11, Message::Attribute},
 }};
 
-std::optional<Message> childOf(Message parent, const wire::Field& field) {
+/// Those that lead to the tensors that travel as opaque bytes.
+constexpr std::array<Nesting, 8> kOtherNestings = {{
+    {Message::Graph, 15, Message::SparseTensor},
+    {Message::Attribute, 22, Message::SparseTensor},
+    {Message::Attribute, 23, Message::SparseTensor},
+    {Message::SparseTensor, 1, Message::Tensor},
+    {Message::SparseTensor, 2, Message::Tensor},
+    {Message::Model, 20, Message::Training},
+    {Message::Training, 1, Message::Graph},
+    {Message::Training, 2, Message::Graph},
+}};
+
+std::optional<Message> childOf(Message parent, const wire::Field& field,
+                               std::span<const Nesting> nestings = kNestings) {
   if (field.type != wire::Type::Bytes) return std::nullopt;
-  for (const Nesting& nesting : kNestings) {
+  for (const Nesting& nesting : nestings) {
     if (nesting.parent == parent && nesting.field == field.number) return nesting.child;
   }
   return std::nullopt;
+}
+
+/// Gets the kind of message that holds a tensor, and the location of the tensor's data.
+using LocationVisitor = std::function<void(Message holder, std::string_view location)>;
+
+void visitLocations(std::string_view message, Message kind, int depth, const LocationVisitor& visit) {
+  // A subgraph is three messages deep: node, attribute and graph.
+  if (depth > 3 * limits::kSubgraphDepth + 8) return;
+  for (wire::Reader reader(message); const auto field = reader.next();) {
+    std::optional<Message> child = childOf(kind, *field);
+    if (!child) child = childOf(kind, *field, kOtherNestings);
+    if (child != Message::Tensor) {
+      if (child) visitLocations(field->payload, *child, depth + 1, visit);
+      continue;
+    }
+    for (wire::Reader tensor(field->payload); const auto part = tensor.next();) {
+      if (part->number != kExternalData || part->type != wire::Type::Bytes) continue;
+      const wire::Entry entry = wire::readEntry(part->payload);
+      if (entry.key == "location") visit(kind, entry.value);
+    }
+  }
 }
 
 using TensorRewriter = std::function<void(std::string_view tensor, FileImage& out)>;
@@ -162,41 +197,66 @@ void FileImage::append(const Tensor& tensor) {
 }
 
 FileImage embedWeights(std::string_view skeleton, const std::vector<Tensor>& weights) {
-  return rewriteTensors(skeleton, [&](std::string_view tensor, FileImage& out) {
-    if (const std::optional<size_t> index = copyWithoutStub(tensor, out.bytes)) {
-      wire::appendHeader(out.bytes, kRawData, weights.at(*index).byteSize());
-      out.append(weights[*index]);
-    }
-  });
+  return referToWeights(skeleton, weights, {}, "");
 }
 
-FileImage layOutWeights(const std::vector<Tensor>& weights) {
-  FileImage data;
-  for (const Tensor& weight : weights) {
-    const uint64_t alignment = alignmentFor(weight.byteSize());
-    data.bytes.append((alignment - data.size() % alignment) % alignment, '\0');
-    data.append(weight);
+std::vector<size_t> initializerStubs(std::string_view skeleton) {
+  std::vector<size_t> indices;
+  visitLocations(skeleton, Message::Model, 0, [&](Message holder, std::string_view location) {
+    const std::optional<size_t> index = stubIndex(location);
+    if (index && holder == Message::Graph) indices.push_back(*index);
+  });
+  std::sort(indices.begin(), indices.end());
+  return indices;
+}
+
+DataImage layOutWeights(const std::vector<Tensor>& weights, const std::vector<size_t>& chosen) {
+  DataImage data;
+  for (const size_t index : chosen) {
+    const uint64_t alignment = alignmentFor(weights.at(index).byteSize());
+    data.file.bytes.append((alignment - data.file.size() % alignment) % alignment, '\0');
+    data.offsets[index] = data.file.size();
+    data.file.append(weights[index]);
   }
   return data;
 }
 
-std::string referToWeights(std::string_view skeleton, const FileImage& data, std::string_view location) {
-  std::vector<uint64_t> offsets;
-  offsets.reserve(data.inserts.size());
-  uint64_t inserted = 0;
-  for (const FileImage::Insert& insert : data.inserts) {
-    offsets.push_back(insert.at + inserted);
-    inserted += insert.tensor.byteSize();
-  }
-  const TensorRewriter refer = [&](std::string_view tensor, FileImage& out) {
-    if (const std::optional<size_t> index = copyWithoutStub(tensor, out.bytes)) {
+FileImage referToWeights(std::string_view skeleton, const std::vector<Tensor>& weights, const DataImage& data,
+                         std::string_view location) {
+  return rewriteTensors(skeleton, [&](std::string_view tensor, FileImage& out) {
+    const std::optional<size_t> index = copyWithoutStub(tensor, out.bytes);
+    if (!index) return;
+    const Tensor& weight = weights.at(*index);
+    if (const auto offset = data.offsets.find(*index); offset != data.offsets.end()) {
       wire::appendEntry(out.bytes, kExternalData, {"location", location});
-      wire::appendEntry(out.bytes, kExternalData, {"offset", cat(offsets.at(*index))});
-      wire::appendEntry(out.bytes, kExternalData, {"length", cat(data.inserts[*index].tensor.byteSize())});
+      wire::appendEntry(out.bytes, kExternalData, {"offset", cat(offset->second)});
+      wire::appendEntry(out.bytes, kExternalData, {"length", cat(weight.byteSize())});
       wire::appendVarintField(out.bytes, kDataLocation, 1);
+    } else {
+      wire::appendHeader(out.bytes, kRawData, weight.byteSize());
+      out.append(weight);
     }
-  };
-  return rewriteTensors(skeleton, refer).bytes;
+  });
+}
+
+std::optional<std::set<std::string>> findLocations(std::string_view bytes) {
+  // Weights of one repeated byte may read as an endless row of fields.
+  constexpr int kMostFields = 1 << 20;
+  std::set<std::string> locations;
+  bool hasGraph = false;
+  try {
+    wire::Reader reader(bytes);
+    for (int count = 0; count < kMostFields; ++count) {
+      const std::optional<wire::Field> field = reader.next();
+      if (!field) break;
+      visitLocations(field->whole, Message::Model, 0,
+                     [&](Message, std::string_view location) { locations.emplace(location); });
+      hasGraph = hasGraph || childOf(Message::Model, *field) == Message::Graph;
+    }
+  } catch (const Error&) {
+    hasGraph = !locations.empty();
+  }
+  return hasGraph ? std::optional(locations) : std::nullopt;
 }
 
 }  // namespace onnxfold

@@ -2,8 +2,10 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "core/tensor/tensor.h"
@@ -43,9 +45,22 @@ struct FileImage {
 
 /// The model with its weights in place of the stubs.
 FileImage embedWeights(std::string_view skeleton, const std::vector<Tensor>& weights);
-/// A data file with the weights, each aligned for mapping.
-FileImage layOutWeights(const std::vector<Tensor>& weights);
-/// The model with references to that data file in place of the stubs.
-std::string referToWeights(std::string_view skeleton, const FileImage& data, std::string_view location);
+/// The indices of the stubs that are initializers, and not attributes.
+std::vector<size_t> initializerStubs(std::string_view skeleton);
+
+struct DataImage {
+  FileImage file;
+  /// By the index of the stub.
+  std::unordered_map<size_t, uint64_t> offsets;
+};
+
+/// A data file with the chosen weights, each aligned for mapping.
+DataImage layOutWeights(const std::vector<Tensor>& weights, const std::vector<size_t>& chosen);
+/// The model with references to that data file in place of the stubs, and with the weights that the file lacks.
+FileImage referToWeights(std::string_view skeleton, const std::vector<Tensor>& weights, const DataImage& data,
+                         std::string_view location);
+
+/// The locations of a model's external data, as far as the bytes are a model. Nothing if they have no graph.
+std::optional<std::set<std::string>> findLocations(std::string_view bytes);
 
 }  // namespace onnxfold
