@@ -1,6 +1,7 @@
 #include "io/onnx/onnx_library.h"
 
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "io/onnx/model_info.h"
@@ -10,6 +11,7 @@ namespace onnxfold::test {
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
+using Catch::Matchers::StartsWith;
 
 const Node& lastNode(const Model& model) { return *model.graph->nodes().back(); }
 
@@ -60,6 +62,73 @@ TEST_CASE("the converter goes by proved shapes, not by stale ones") {
   CHECK(nodesAfter("2") == 2);
   // Over two axes it needs a Flatten before it and a Reshape after it.
   CHECK(nodesAfter("1") > 3);
+}
+
+TEST_CASE("below opset 13 Softmax and its kin keep their meaning, or are refused") {
+  const std::string op = GENERATE("Softmax", "LogSoftmax", "Hardmax");
+  const auto converted = [&](const std::string& type, const std::string& attributes, int opset) {
+    return convertOpset(modelOf(cat("g (", type, " x) => (", type, " y) { y = ", op, attributes, "(x) }")), opset);
+  };
+  const auto axisAfter = [&](const std::string& type, const std::string& attributes, int opset) {
+    const Model model = converted(type, attributes, opset);
+    CHECK((model.opsets.size() == 2 && lastNode(model).op() == findOp("", op)));
+    return lastNode(model).attributes().getInt("axis");
+  };
+  CHECK(axisAfter("float[2,3,4]", "", 12) == 2);
+  CHECK(axisAfter("float[N,3,1,1]", "<axis = -3>", 9) == 1);
+  for (const char* type : {"float[2,3,4]", "float[2,3,W]"}) {
+    CHECK_THAT(errorOf([&] { converted(type, "<axis = 1>", 12); }),
+               StartsWith(cat("3: ", op, " 'y' cannot be converted")) && ContainsSubstring("along axis 1 alone"));
+  }
+}
+
+TEST_CASE("a Softmax is held to that in bodies and functions, and where its rank is unknown") {
+  const auto error = [](const std::string& nodes) {
+    const Model model = parseModel(R"(<ir_version: 8, opset_import: ["" : 13, "local" : 1]>
+        g (float[2,3,4] x) => (float[2,3,4] y) )" +
+                                   nodes);
+    return errorOf([&] { convertOpset(model, 11); });
+  };
+  for (
+      const char* nodes :
+      {R"({ y = Scan(x) <num_scan_inputs = 1, body = b (float[3,4] a) => (float[3,4] b) { b = Softmax<axis = 0>(a) }> })",
+       R"({ y = local.F(x) } <domain: "local", opset_import: ["" : 13]> F (a) => (b) { b = Softmax<axis = 1>(a) })",
+       "{ f = local.Custom(x)  y = Softmax<axis = 1>(f) }"})
+    CHECK_THAT(error(nodes), StartsWith("3: Softmax") && ContainsSubstring("alone"));
+  CHECK(error("{ f = local.Custom(x)  y = Softmax(f) }") == "no error");
+}
+
+TEST_CASE("a Softmax keeps the Flatten before it and the Reshape after it") {
+  const Model model = parseModel(R"(<ir_version: 7, opset_import: ["" : 13]> g (float[2,3,4] x) => (float[4,6] y)
+      <int64[2] s = {4, 6}> { f = Flatten(x)  p = Softmax(f)  y = Reshape(p, s) })");
+  const Model converted = convertOpset(model, 11);
+  Strings types;
+  for (const Node* node : converted.graph->nodes()) types.emplace_back(node->type());
+  CHECK(types == Strings{"Flatten", "Softmax", "Reshape"});
+}
+
+TEST_CASE("a Hardmax over several axes stays one above opset 12") {
+  const Model converted = convertOpset(
+      parseModel(
+          R"(<ir_version: 6, opset_import: ["" : 11]> g (float[2,3,4] x) => (float[2,3,4] y) { y = Hardmax(x) })"),
+      13);
+  CHECK(lastNode(converted).input(0).producer()->input(0).producerIf(Op::Flatten) != nullptr);
+}
+
+TEST_CASE("the newest IR version and opset are valid") {
+  const Model model = convertOpset(matMulModel(13, "y = Flatten(m)"), kNewestOpset);
+  CHECK(model.irVersion == 14);
+  CHECK(checkWithOnnx(model, true).empty());
+}
+
+TEST_CASE("ONNX Runtime's operators in the default domain are valid, and reach the standard ones") {
+  const Model model =
+      parseModel(R"(<ir_version: 7, opset_import: ["" : 14]> g (float[N,4] x, float[4] s) => (float[N,4] y) {
+      n = SimplifiedLayerNormalization<epsilon = 0.1>(x, s)  y = LayerNormalization(n, s) })");
+  CHECK(checkWithOnnx(model, true).empty());
+  const Model newer = convertOpset(model, 18);
+  CHECK(lastNode(newer).is(Op::LayerNormalization));
+  CHECK_THAT(errorOf([&] { convertOpset(newer, 14); }), StartsWith("3: "));
 }
 
 TEST_CASE("the converter gets a declared shape where it can do nothing without") {

@@ -40,7 +40,6 @@ TEST_CASE("ONNX Runtime is found in the active environment, or where the user sa
 }
 
 TEST_CASE("tensors, strings, sequences and optionals pass through ONNX Runtime") {
-  if (!findOnnxRuntime()) SKIP("ONNX Runtime is not installed");
   Model model = modelOf(R"(g (float[N] x, string[2] words, seq(int64[1]) list)
       => (float[N] y, string[4] twice, seq(int64[1]) longer, optional(float[1]) none) <int64[1] c = {9}> {
     y = Neg(x)

@@ -5,6 +5,7 @@
 #include "io/onnx/confined.h"
 #include "io/onnx/onnx_library.h"
 #include "io/onnx/proto.h"
+#include "io/onnx/registry.h"
 
 namespace onnxfold {
 namespace {
@@ -97,6 +98,7 @@ void dropConsequences(std::vector<OnnxFinding>& findings) {
 }  // namespace
 
 std::vector<OnnxFinding> checkWithOnnx(const Model& model, bool inferShapes) {
+  fillRegistry();
   Model copy = model.clone();
   std::vector<Tensor> weights;
   onnx::ModelProto proto;

@@ -1,9 +1,11 @@
 #include <onnx/inliner/inliner.h>
+#include <onnx/shape_inference/implementation.h>
 #include <onnx/version_converter/convert.h>
 
 #include <algorithm>
 #include <unordered_map>
 
+#include "core/base/checked.h"
 #include "core/base/error.h"
 #include "core/infer/infer.h"
 #include "core/ir/names.h"
@@ -24,10 +26,46 @@ std::string causeOf(std::string_view message) {
   return printable(message.substr(mark == std::string_view::npos ? 0 : mark + kMark.size(), 300));
 }
 
-std::string convertedBytes(onnx::ModelProto& model, int opset) {
+bool isSoftmaxKin(std::string_view type) { return type == "Softmax" || type == "LogSoftmax" || type == "Hardmax"; }
+
+/// From this opset on, those work along one axis. Before it they cover all axes from that one on.
+constexpr int kOneAxisOpset = 13;
+
+/// Whether the converter must leave an operator as it is. On the way down it removes any Flatten before a Softmax and
+/// any Reshape after it, and it has no way from ONNX Runtime's operators to the standard ones that took their place.
+bool bypassesConverter(std::string_view type, int from, int to) {
+  if (isSoftmaxKin(type)) return from >= kOneAxisOpset && to < kOneAxisOpset;
+  if (type != "LayerNormalization" && type != "ThresholdedRelu") return false;
+  return from < std::min(to, firstOpset(findOp("", type)));
+}
+
+void forEachNode(onnx::GraphProto& graph, const std::function<void(onnx::NodeProto&)>& visit) {
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    visit(node);
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g()) forEachNode(*attribute.mutable_g(), visit);
+    }
+  }
+}
+
+std::string convertedBytes(onnx::ModelProto& model, int from, int to) {
+  // The converter passes over other domains.
+  constexpr std::string_view kAside = "onnxfold.aside";
   // The converter does not look into functions.
   if (model.functions_size() > 0) onnx::inliner::InlineLocalFunctions(model, /*convert_version=*/true);
-  return onnx::version_conversion::ConvertVersion(model, opset).SerializeAsString();
+  onnx::shape_inference::InferShapes(model);
+  model.add_opset_import()->set_domain(kAside);
+  forEachNode(*model.mutable_graph(), [&](onnx::NodeProto& node) {
+    if (node.domain().empty() && bypassesConverter(node.op_type(), from, to)) node.set_domain(kAside);
+  });
+  onnx::ModelProto converted = onnx::version_conversion::ConvertVersion(model, to);
+  forEachNode(*converted.mutable_graph(), [&](onnx::NodeProto& node) {
+    if (node.domain() == kAside) node.clear_domain();
+  });
+  auto& imports = *converted.mutable_opset_import();
+  imports.erase(
+      std::find_if(imports.begin(), imports.end(), [&](const auto& each) { return each.domain() == kAside; }));
+  return converted.SerializeAsString();
 }
 
 Model convertedByOnnx(Model model, int opset) {
@@ -35,7 +73,7 @@ Model convertedByOnnx(Model model, int opset) {
   onnx::ModelProto proto;
   exportModel(model, proto, {.weights = &weights, .keepSparse = false});
   try {
-    const auto convert = [&] { return convertedBytes(proto, opset); };
+    const auto convert = [&] { return convertedBytes(proto, model.opset(), opset); };
     const std::string bytes = runConfined("its converter", model, proto.ByteSizeLong(), convert);
     proto.Clear();
     parseMessage(bytes, proto);
@@ -128,6 +166,45 @@ void keepOldResizing(const Graph& graph, int from) {
   }
 }
 
+/// Gives each Softmax and its kin the axis that it had, which must mean the same in the older opset.
+void keepSoftmaxAxes(Model& converted) {
+  const std::vector<Node*> nodes = allNodes(*converted.graph);
+  Model inferred = converted.clone();
+  for (Node* node : allNodes(*inferred.graph)) {
+    if (isSoftmaxKin(node->type()) && !node->attributes().has("axis")) node->attributes().setInt("axis", -1);
+  }
+  inferFacts(inferred, &onnxSchemas());
+  const std::vector<Node*> twins = allNodes(*inferred.graph);
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    if (nodes[i]->is(Op::Unknown) || !isSoftmaxKin(nodes[i]->type())) continue;
+    int64_t axis = twins[i]->attributes().getInt("axis");
+    // Negative axes came with opset 11.
+    bool isLast = axis == -1 && converted.opset() >= 11;
+    if (const std::optional<Dims>& shape = twins[i]->input(0).shape()) {
+      axis = normalizeAxis(axis, std::ssize(*shape));
+      isLast = std::all_of(shape->begin() + axis + 1, shape->end(), [](const Dim& size) { return size == 1; });
+    }
+    if (!isLast) {
+      unsupported(nodes[i]->describe(), " cannot be converted to opset ", converted.opset(), ": it works along axis ",
+                  axis, " alone, but below opset ", kOneAxisOpset,
+                  " it would also cover any axes after that one; convert to opset ", kOneAxisOpset, " or later");
+    }
+    nodes[i]->attributes().setInt("axis", axis);
+  }
+}
+
+void requireConvertibleFunctions(const Model& model) {
+  for (const Function& function : model.functions) {
+    for (const Node* node : allNodes(*function.body)) {
+      // The inliner would convert it to the model's opset.
+      if (!node->is(Op::Unknown) && isSoftmaxKin(node->type()) && node->opset() >= kOneAxisOpset &&
+          model.opset() < kOneAxisOpset)
+        unsupported("function ", quote(function.name), " cannot be converted: its ", node->type(), " of opset ",
+                    node->opset(), " means something else in the model's opset ", model.opset());
+    }
+  }
+}
+
 }  // namespace
 
 Model convertOpset(const Model& model, int opset) {
@@ -142,6 +219,7 @@ Model convertOpset(const Model& model, int opset) {
     if (node->is(Op::Scan) && (from < 9) != (opset < 9))
       unsupported(node->describe(), " cannot be converted: only in opset 8 does it have a batch axis");
   }
+  requireConvertibleFunctions(original);
 
   original.irVersion = std::max(original.irVersion, lowestIrVersion(opset));
   // Declarations find their way back by name, so the names must be final.
@@ -157,6 +235,7 @@ Model convertOpset(const Model& model, int opset) {
   converted.irVersion = original.irVersion;
   restoreWhatWasDropped(original, converted);
   if (from < 11 && opset >= 11) keepOldResizing(*converted.graph, from);
+  if (from >= kOneAxisOpset && opset < kOneAxisOpset) keepSoftmaxAxes(converted);
 
   const std::vector<OnnxFinding> findings = checkWithOnnx(converted, false);
   if (!findings.empty() && checkWithOnnx(model, false).empty()) {

@@ -1,8 +1,7 @@
 #include "io/onnx/opset_conflict.h"
 
-#include <onnx/defs/schema.h>
-
 #include "core/base/text.h"
+#include "io/onnx/registry.h"
 
 namespace onnxfold {
 
@@ -11,10 +10,7 @@ std::string findOpsetConflict(const Model& model) {
   for (const Function& function : model.functions) {
     for (const Node* node : allNodes(*function.body)) {
       if (!isStandardDomain(node->domain()) || opset == 0 || node->opset() == opset) continue;
-      const auto schemaIn = [&](int version) {
-        return onnx::OpSchemaRegistry::Schema(std::string(node->type()), version);
-      };
-      if (schemaIn(node->opset()) == schemaIn(opset)) continue;
+      if (findSchema(node->type(), node->opset()) == findSchema(node->type(), opset)) continue;
       return cat("function ", quote(function.name), " has ", printable(node->type()), " of opset ", node->opset(),
                  ", which differs from that of the model's opset ", opset);
     }

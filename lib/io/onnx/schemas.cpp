@@ -8,6 +8,7 @@
 #include "core/ir/clone.h"
 #include "io/onnx/onnx_library.h"
 #include "io/onnx/proto.h"
+#include "io/onnx/registry.h"
 
 namespace onnxfold {
 namespace {
@@ -15,10 +16,9 @@ namespace {
 /// Inference reads sizes and indices, never weights.
 constexpr int64_t kLargestInspectedConstant = 4096;
 
-const onnx::OpSchema* findSchema(const Node& node) {
+const onnx::OpSchema* schemaOf(const Node& node) {
   if (node.hasSubgraphs() || (isStandardDomain(node.domain()) && node.opset() > kNewestOpset)) return nullptr;
-  const std::string domain(isStandardDomain(node.domain()) ? "" : node.domain());
-  return onnx::OpSchemaRegistry::Schema(std::string(node.type()), node.opset(), domain);
+  return findSchema(node.type(), node.opset(), isStandardDomain(node.domain()) ? "" : node.domain());
 }
 
 /// This runs in our own process, so the faults that ONNX's inference of the operators without a rule overlooks are
@@ -163,7 +163,7 @@ void complete(const onnx::OpSchema& schema, int outputCount, onnx::FunctionProto
 class OnnxSchemas final : public Schemas {
  public:
   std::unique_ptr<Graph> functionBody(const OpView& view) const override {
-    const onnx::OpSchema* schema = findSchema(view.node());
+    const onnx::OpSchema* schema = schemaOf(view.node());
     if (schema == nullptr || (!schema->HasFunction() && !schema->HasContextDependentFunction())) return nullptr;
     const Call call(view);
     onnx::FunctionProto function;
@@ -171,6 +171,8 @@ class OnnxSchemas final : public Schemas {
       schema->Verify(call.node());
       if (!buildFunction(*schema, call, view.opset(), function)) return nullptr;
     } catch (const onnx::checker::ValidationError& error) {
+      // Other tools have given these names other meanings.
+      if (isOfOnnxRuntime(*schema)) return nullptr;
       badInput(printable(error.what()));
     } catch (const std::exception&) {
       return nullptr;
@@ -180,7 +182,7 @@ class OnnxSchemas final : public Schemas {
   }
 
   std::vector<Facts> inferOutputs(const OpView& view) const override {
-    const onnx::OpSchema* schema = findSchema(view.node());
+    const onnx::OpSchema* schema = schemaOf(view.node());
     if (schema == nullptr || !schema->has_type_and_shape_inference_function() || wouldBreakInference(view)) return {};
     try {
       Call call(view);
