@@ -45,6 +45,7 @@ bool feedsOnlyConstants(const Node& dequantize) {
 /// Why the node must stay though its inputs are constant; empty if it may be computed.
 std::string_view reasonToStay(const Node& node) {
   if (hasTrait(node, kRandom)) return "it is random";
+  if (node.is(Op::DequantizePacked)) return "a quantized weight stays quantized";
   if (match::isDequantize(&node)) {
     return feedsOnlyConstants(node) ? "" : "a quantized weight stays quantized";
   }

@@ -84,6 +84,7 @@ void addIndexingKernels(KernelTable& table);
 void addMatrixKernels(KernelTable& table);
 void addMovementKernels(KernelTable& table);
 void addNormalizationKernels(KernelTable& table);
+void addPackedKernels(KernelTable& table);
 void addPoolKernels(KernelTable& table);
 void addQLinearKernels(KernelTable& table);
 void addQuantizationKernels(KernelTable& table);

@@ -15,6 +15,7 @@ OperatorSupport::Way wayOf(Op op) {
 std::string_view gapsOf(Op op) {
   switch (op) {
     case Op::Constant: return "sparse values";
+    case Op::DequantizePacked: return "the formats iq1, iq2 and iq3";
     case Op::StringNormalizer: return "changing the case of text outside ASCII";
     case Op::MatMulNBits: return "widths other than 2, 4 and 8 bits";
     case Op::MsAttention:

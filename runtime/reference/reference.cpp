@@ -10,11 +10,11 @@ const reference::KernelTable& kernels() {
   static const KernelTable table = [] {
     KernelTable result;
     for (const auto add :
-         {addAttentionKernels, addBinaryKernels,   addCastKernels,         addControlKernels,  addConvolutionKernels,
-          addEinsumKernels,    addIndexingKernels, addMatrixKernels,       addMovementKernels, addNormalizationKernels,
-          addPoolKernels,      addQLinearKernels,  addQuantizationKernels, addRandomKernels,   addRecurrentKernels,
-          addReductionKernels, addResizeKernels,   addSamplingKernels,     addSequenceKernels, addShapeKernels,
-          addSignalKernels,    addSortingKernels,  addTextKernels,         addUnaryKernels}) {
+         {addAttentionKernels, addBinaryKernels,    addCastKernels,    addControlKernels,      addConvolutionKernels,
+          addEinsumKernels,    addIndexingKernels,  addMatrixKernels,  addMovementKernels,     addNormalizationKernels,
+          addPackedKernels,    addPoolKernels,      addQLinearKernels, addQuantizationKernels, addRandomKernels,
+          addRecurrentKernels, addReductionKernels, addResizeKernels,  addSamplingKernels,     addSequenceKernels,
+          addShapeKernels,     addSignalKernels,    addSortingKernels, addTextKernels,         addUnaryKernels}) {
       add(result);
     }
     return result;

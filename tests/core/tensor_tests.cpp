@@ -12,7 +12,8 @@ using namespace onnxfold;
 TEST_CASE("every small float survives decoding and encoding") {
   for (const ElementType type :
        {ElementType::Float16, ElementType::BFloat16, ElementType::Float8E4M3FN, ElementType::Float8E4M3FNUZ,
-        ElementType::Float8E5M2, ElementType::Float8E5M2FNUZ, ElementType::Float4E2M1, ElementType::Float8E8M0}) {
+        ElementType::Float8E5M2, ElementType::Float8E5M2FNUZ, ElementType::Float4E2M1, ElementType::Float8E8M0,
+        ElementType::Float6E2M3, ElementType::Float6E3M2}) {
     int changed = 0;
     double highest = 0;
     for (int bits = 0; bits < 1 << bitWidth(type); ++bits) {

@@ -70,7 +70,7 @@ TEST_CASE("a model's information can be read and changed") {
 
 TEST_CASE("every element type keeps its bytes in each form") {
   const Folder folder;
-  for (int type = 1; type <= static_cast<int>(ElementType::Int2); ++type) {
+  for (int type = 1; type <= static_cast<int>(ElementType::Float6E3M2); ++type) {
     const ElementType element = elementTypeFrom(type);
     if (element == ElementType::String) continue;
     for (const int64_t count : {0, 4, 20000}) {
@@ -97,6 +97,7 @@ TEST_CASE("typed fields give the same tensor as raw data") {
   CHECK(read(ElementType::Int8, {2}, number(5, -2) + number(5, 3)) == "\xfe\x03");
   CHECK(read(ElementType::Float16, {1}, number(5, 0x3c01)) == "\x01\x3c");
   CHECK(read(ElementType::Int4, {3}, number(5, 0x21) + number(5, 3)) == "\x21\x03");
+  CHECK(read(ElementType::Float6E2M3, {3}, number(5, 0x01) + number(5, 0x3e) + number(5, 0x23)) == "\x81\x3f\x02");
   CHECK(read(ElementType::UInt32, {1}, number(11, 0x04030201)) == "\x01\x02\x03\x04");
   CHECK(read(ElementType::Bool, {1}, number(5, 7)) == "\x01");
   CHECK(read(ElementType::Float, {2000}, field(4, noise(8000))) == noise(8000));

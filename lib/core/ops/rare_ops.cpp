@@ -1,6 +1,7 @@
 #include "core/ops/families.h"
 #include "core/ops/index_params.h"
 #include "core/ops/math_params.h"
+#include "core/ops/packed_params.h"
 #include "core/ops/rule_support.h"
 #include "core/ops/vision_params.h"
 
@@ -26,6 +27,11 @@ void inferMultinomial(const OpView& view, std::span<Facts> outputs) {
 
 void inferBitCast(const OpView& view, std::span<Facts> outputs) {
   setOutput(outputs, 0, read<BitCastParams>(view).to, view.input(0).shape);
+}
+
+void inferPacked(const OpView& view, std::span<Facts> outputs) {
+  const auto params = read<PackedParams>(view);
+  setOutput(outputs, 0, params.type, toDims(params.shape));
 }
 
 void inferEyeLike(const OpView& view, std::span<Facts> outputs) {
@@ -84,6 +90,7 @@ void addRareOps(OpTable& table) {
   table.add({RandomNormal, RandomNormalLike, RandomUniform, RandomUniformLike, Bernoulli}, {inferRandom, kRandom});
   table.add(Multinomial, {inferMultinomial, kRandom});
   table.add(BitCast, {inferBitCast});
+  table.add(DequantizePacked, {inferPacked});
   table.add(EyeLike, {inferEyeLike});
   table.add(OneHot, {inferOneHot});
   table.add(Compress, {inferCompress, kMovesData});
