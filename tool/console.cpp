@@ -1,10 +1,12 @@
 #include "tool/console.h"
 
+#include <fcntl.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -28,6 +30,25 @@ std::string_view environment(const char* name) {
 
 bool isCapableTerminal(int descriptor) { return isatty(descriptor) != 0 && environment("TERM") != "dumb"; }
 
+/// Moves standard output to a descriptor that no library knows. ONNX's checker and OpenCL drivers print warnings.
+int takeStandardOutput() {
+  static const int descriptor = [] {
+    const int own = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+    return own;
+  }();
+  return descriptor;
+}
+
+bool writeAll(int descriptor, std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t count = write(descriptor, text.data(), text.size());
+    if (count < 0 && errno != EINTR) return false;
+    text.remove_prefix(std::max<ssize_t>(count, 0));
+  }
+  return true;
+}
+
 bool wantsColour(int descriptor) { return isCapableTerminal(descriptor) && environment("NO_COLOR").empty(); }
 
 }  // namespace
@@ -41,6 +62,13 @@ struct Console::State {
     logger.log(level, spdlog::string_view_t(cat(label, ' ', report::escapeTerminal(message))));
   }
 
+  void print(std::string_view text) {
+    display.reset();
+    // A reader such as `head` may stop when it has seen enough.
+    if (!writeAll(output, text) && errno != EPIPE) badInput("cannot write to standard output: ", std::strerror(errno));
+  }
+
+  int output = takeStandardOutput();
   spdlog::logger logger{"onnxfold", std::make_shared<spdlog::sinks::stderr_sink_mt>()};
   std::optional<ProgressDisplay> display;
   /// A writer reports progress from several threads.
@@ -64,23 +92,22 @@ FlagGroup Console::flags() {
 
 report::TerminalStyle Console::style() const {
   winsize window{};
-  const bool hasWidth = ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0;
-  return {wantsColour(STDOUT_FILENO), state_->logger.should_log(Level::debug), hasWidth ? window.ws_col : size_t{0}};
+  const bool hasWidth = ioctl(state_->output, TIOCGWINSZ, &window) == 0;
+  return {wantsColour(state_->output), state_->logger.should_log(Level::debug), hasWidth ? window.ws_col : size_t{0}};
 }
 
 void Console::show(const report::Document& document, const std::function<std::string()>& json) {
-  print(json_ ? json() : report::renderTerminal(document, style()));
+  const std::string text = json_ ? json() : report::renderTerminal(document, style());
+  printed_ = true;
+  state_->print(text);
   // A script that reads the JSON should not hide from its user what went wrong.
   if (json_ && document.verdict.tone == report::Tone::Bad)
     state_->log(Level::err, "failed:", "1;31", document.verdict.text);
 }
 
 void Console::print(std::string_view text) {
-  state_->display.reset();
   printed_ = true;
-  const bool written = std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0;
-  // A reader such as `head` may stop when it has seen enough.
-  if (!written && errno != EPIPE) badInput("cannot write to standard output: ", std::strerror(errno));
+  state_->print(json_ ? report::textJson(std::string(text)) : text);
 }
 
 void Console::printAside(std::string_view text) {
@@ -98,10 +125,7 @@ void Console::note(std::string_view message) { state_->log(Level::info, "note:",
 
 int Console::fail(const std::string& message, int status) {
   state_->log(Level::err, "error:", "1;31", message);
-  if (json_ && !printed_) {
-    std::fputs(report::errorJson(message, status).c_str(), stdout);
-    std::fflush(stdout);
-  }
+  if (json_ && !printed_) writeAll(state_->output, report::errorJson(message, status));
   return status;
 }
 

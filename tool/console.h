@@ -24,7 +24,7 @@ class Console {
 
   /// The document as tables, or with --json the other. Throws BadInput if the write fails.
   void show(const report::Document& document, const std::function<std::string()>& json);
-  /// These two take text that is escaped already. The second writes to standard error.
+  /// These two take text that is escaped already. With --json the first wraps it; the second writes to standard error.
   void print(std::string_view text);
   void printAside(std::string_view text);
 

@@ -21,6 +21,13 @@ std::string variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
+/// ONNX Runtime's own builds upload usage events from their start, which is before its API can tell them not to.
+void* openWithoutTelemetry(const std::string& path) {
+  constexpr const char* kSwitch = "ORT_DISABLE_TELEMETRY";
+  if (variable(kSwitch) != "1") setenv(kSwitch, "1", 1);
+  return openForeignLibrary(path);
+}
+
 /// In order of name. A folder that cannot be read has none.
 std::vector<fs::path> entriesStartingWith(const fs::path& folder, std::string_view start) {
   std::vector<fs::path> found;
@@ -72,7 +79,7 @@ std::optional<std::string> findOnnxRuntime() {
     if (auto library = libraryUnder(prefix)) return library;
   }
   for (const char* name : {"libonnxruntime.so.1", "libonnxruntime.so"}) {
-    if (openForeignLibrary(name) != nullptr) return name;
+    if (openWithoutTelemetry(name) != nullptr) return name;
   }
   return std::nullopt;
 }
@@ -103,7 +110,7 @@ Library::Library() {
         "'pip install onnxruntime', or set ",
         kPathVariable, " to its libonnxruntime.so");
   }
-  void* library = openForeignLibrary(*path);
+  void* library = openWithoutTelemetry(*path);
   if (library == nullptr) unsupported("ONNX Runtime cannot be loaded: ", printable(dlerror()));
   const auto getBase = reinterpret_cast<const ApiBase* (*)()>(dlsym(library, "OrtGetApiBase"));
   if (getBase == nullptr) unsupported(printable(*path), " is not ONNX Runtime's library");

@@ -57,12 +57,12 @@ TEST_CASE("what is written as .npy reads back") {
 TEST_CASE("a compressed .npz gives its arrays by name") {
   // From numpy.savez_compressed(x=numpy.arange(6, dtype="float32").reshape(2, 3), ids=numpy.array([7, 8])).
   const fs::path path = "tests/io/arrays.npz";
-  const auto arrays = readNpz(path);
-  REQUIRE(arrays.size() == 2);
-  CHECK(arrays[0] == std::pair("x"s, Tensor::of<float>({2, 3}, {0, 1, 2, 3, 4, 5})));
-  CHECK(arrays[1] == std::pair("ids"s, Tensor::list({7, 8})));
+  CHECK(readNpzKeys(path) == Strings{"x", "ids"});
+  CHECK(readNpz(path, "x") == Tensor::of<float>({2, 3}, {0, 1, 2, 3, 4, 5}));
+  CHECK(readNpz(path, "ids") == Tensor::list({7, 8}));
+  CHECK_THAT(errorOf([&] { readNpz(path, "X"); }), ContainsSubstring("has no array 'X'"));
   const Folder folder;
-  CHECK_THAT(errorOf([&] { readNpz(folder.write("cut.npz", readFile(path).substr(0, 100))); }),
+  CHECK_THAT(errorOf([&] { readNpzKeys(folder.write("cut.npz", readFile(path).substr(0, 100))); }),
              ContainsSubstring("cut off"));
 }
 

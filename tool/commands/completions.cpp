@@ -1,5 +1,4 @@
 #include "core/base/text.h"
-#include "flow/report/json.h"
 #include "tool/command.h"
 
 namespace onnxfold::tool {
@@ -119,8 +118,7 @@ class Completions : public Command {
   }
 
   ExitStatus run(Console& console) override {
-    const std::string script = script_(describeCommands());
-    console.print(console.isJson() ? report::textJson(script) : script);
+    console.print(script_(describeCommands()));
     return kDone;
   }
 

@@ -1,19 +1,47 @@
 #include "flow/run/inputs.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/base/error.h"
 #include "io/data/data_file.h"
+#include "runtime/reference/numerics.h"
 
 namespace onnxfold {
 namespace {
 
 namespace fs = std::filesystem;
 
+/// An array of an .npz that is named like no input.
+struct Stray {
+  fs::path file;
+  std::string key;
+};
+
 struct Given {
   std::string label;
   Feed feed;
+  std::vector<Stray> strays;
 };
+
+bool isReal(ElementType type) { return isFloating(type) || isInteger(type) || type == ElementType::Bool; }
+
+/// The same numbers in an input's type. NumPy computes in float64 unless told, so those may round to a float.
+Tensor converted(const Tensor& given, const Value& input) {
+  const Tensor result = reference::castTo(given, input.type(), /*saturate=*/false);
+  const bool mayRound = given.type() == ElementType::Double && input.type() == ElementType::Float;
+  const std::vector<double> before = given.toDoubles(), after = result.toDoubles();
+  // A double cannot tell the largest integers apart.
+  const Ints exact = isInteger(given.type()) ? given.toInts() : Ints(),
+             restored = exact.empty() ? Ints() : reference::castTo(result, given.type()).toInts();
+  for (size_t i = 0; i < before.size(); ++i) {
+    const bool isSame = before[i] == after[i] || (std::isnan(before[i]) && std::isnan(after[i]));
+    if ((isSame && (exact.empty() || exact[i] == restored[i])) || (mayRound && std::isfinite(after[i]))) continue;
+    badInput("input ", quote(input.name()), " must be ", describe(input.facts()), ", not ", describe(given),
+             ", whose element ", i, " is no ", typeName(input.type()), " value");
+  }
+  return result;
+}
 
 class SampleReader {
  public:
@@ -24,18 +52,11 @@ class SampleReader {
   }
 
   /// An .npz, or a tensor for the input that `name` or the file itself names.
-  void readFile(const fs::path& path, const std::string& name, Feed& feed) const {
+  void readFile(const fs::path& path, const std::string& name, Given& sample) const {
     try {
-      if (path.extension() == ".npz") {
-        auto arrays = readNpz(path);
-        require(name.empty() || arrays.size() == 1, "it holds ", arrays.size(),
-                " arrays, so it cannot stand for one input");
-        for (auto& [key, tensor] : arrays)
-          put(name.empty() ? inputFor(key, arrays.size() == 1) : inputFor(name, false), std::move(tensor), feed);
-        return;
-      }
+      if (path.extension() == ".npz") return readArchive(path, name, sample);
       const Value& input = name.empty() ? inputFor(path.stem().string(), true) : inputFor(name, false);
-      put(input, path.extension() == ".pb" ? readProto(path, input.facts().kind) : readNpy(path), feed);
+      put(input, path.extension() == ".pb" ? readProto(path, input.facts().kind) : readNpy(path), sample.feed);
     } catch (Error& error) {
       error.inFile(path.string());
       throw;
@@ -82,7 +103,7 @@ class SampleReader {
         continue;
       }
       if (!oneSample || samples.empty()) samples.push_back({(oneSample ? folder : entry).string(), {}});
-      readFile(entry, "", samples.back().feed);
+      readFile(entry, "", samples.back());
     }
     return samples;
   }
@@ -98,7 +119,50 @@ class SampleReader {
     return {argument.substr(0, at), argument.substr(at + 1)};
   }
 
+  /// Other arrays may lie beside the inputs, such as labels, unless one could be meant for an input that has no value.
+  void requireNoMisspelling(const Given& sample) const {
+    if (sample.strays.empty()) return;
+    Strings open, generated;
+    for (const Value* input : graph_.inputs()) {
+      if (sample.feed.contains(input->name())) continue;
+      open.push_back(input->name());
+      if (input->initializer() == nullptr && input->isUsed()) generated.push_back(input->name());
+    }
+    for (const Stray& stray : sample.strays) {
+      const std::string suggestion = didYouMean(stray.key, open);
+      if (!suggestion.empty())
+        badInput(printable(stray.file.string()), ": the model has no input ", quote(stray.key), suggestion);
+    }
+    if (generated.empty()) return;
+    const Stray& stray = sample.strays.front();
+    badInput(printable(stray.file.string()), ": the model has no input ", quote(stray.key),
+             ", and no array is given for ", printable(join(generated, ", ")),
+             "; rename the array, or remove it to have the missing inputs generated");
+  }
+
  private:
+  void readArchive(const fs::path& path, const std::string& name, Given& sample) const {
+    const Strings keys = readNpzKeys(path);
+    require(!keys.empty(), "it holds no array");
+    if (!name.empty()) {
+      const Value& input = inputFor(name, false);
+      require(keys.size() == 1 || std::count(keys.begin(), keys.end(), name) > 0, "it holds ", keys.size(),
+              " arrays, and none is named ", quote(name));
+      return put(input, readNpz(path, keys.size() == 1 ? keys[0] : name), sample.feed);
+    }
+    if (std::none_of(keys.begin(), keys.end(), [&](const std::string& key) { return find(key) != nullptr; })) {
+      const Value& input = inputFor(keys[0], keys.size() == 1);
+      return put(input, readNpz(path, keys[0]), sample.feed);
+    }
+    for (const std::string& key : keys) {
+      if (const Value* input = find(key)) {
+        put(*input, readNpz(path, key), sample.feed);
+      } else {
+        sample.strays.push_back({path, key});
+      }
+    }
+  }
+
   const Value* find(const std::string& name) const {
     const auto found = std::find_if(graph_.inputs().begin(), graph_.inputs().end(),
                                     [&](const Value* input) { return input->name() == name; });
@@ -116,6 +180,10 @@ class SampleReader {
   }
 
   static void put(const Value& input, Datum datum, Feed& feed) {
+    const bool isOfOtherType = datum.isTensor() && datum.tensor.type() != input.type();
+    if (isOfOtherType && isReal(datum.tensor.type()) && isReal(input.type()) &&
+        !contradict(input.facts(), Facts::tensor(input.type(), Facts::of(datum).shape)))
+      datum = converted(datum.tensor, input);
     if (input.facts().isTensor() && contradict(input.facts(), Facts::of(datum))) {
       badInput("input ", quote(input.name()), " must be ", describe(input.facts()), ", not ",
                describe(Facts::of(datum)));
@@ -141,11 +209,12 @@ std::vector<Sample> makeSamples(const Model& model, const InputOptions& options)
       for (Given& sample : reader.readFolder(path, true)) samples.push_back(std::move(sample));
       continue;
     }
-    Feed feed;
-    reader.readFile(path, name, feed);
+    Given file;
+    reader.readFile(path, name, file);
     // A second value for an input starts another sample.
-    if (!feed.empty() && shared.feed.contains(feed.begin()->first)) samples.push_back(shared);
-    for (auto& [input, datum] : feed) shared.feed[input] = std::move(datum);
+    if (shared.feed.contains(file.feed.begin()->first)) samples.push_back(shared);
+    for (auto& [input, datum] : file.feed) shared.feed[input] = std::move(datum);
+    shared.strays.insert(shared.strays.end(), file.strays.begin(), file.strays.end());
     shared.label = path.string();
   }
   const bool onlyFolders = std::any_of(samples.begin(), samples.end(), [&](const Given& sample) {
@@ -155,6 +224,8 @@ std::vector<Sample> makeSamples(const Model& model, const InputOptions& options)
   std::vector<Sample> complete;
   for (Given& given : samples) {
     given.feed.insert(shared.feed.begin(), shared.feed.end());
+    given.strays.insert(given.strays.end(), shared.strays.begin(), shared.strays.end());
+    reader.requireNoMisspelling(given);
     complete.push_back(generateSample(model, options, 0, std::move(given.feed)));
     if (!given.label.empty()) complete.back().label = printable(given.label);
   }

@@ -2,7 +2,6 @@
 
 #include <filesystem>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "core/ir/facts.h"
@@ -13,7 +12,9 @@ namespace onnxfold {
 Tensor readNpy(const std::filesystem::path& path);
 /// Throws Unsupported for a type that NumPy lacks.
 void writeNpy(const std::filesystem::path& path, const Tensor& tensor);
-std::vector<std::pair<std::string, Tensor>> readNpz(const std::filesystem::path& path);
+std::vector<std::string> readNpzKeys(const std::filesystem::path& path);
+/// One array of the archive. The others may be of any kind.
+Tensor readNpz(const std::filesystem::path& path, const std::string& key);
 
 /// A TensorProto, SequenceProto or OptionalProto: the bytes do not say which, so `kind` must.
 /// `name`, if not null, gets the name that the file gives it.
