@@ -61,6 +61,7 @@ const Value* invertedValue(const Value& value) {
 
 Outcome reciprocalIntoDiv(const Node& mul, Patch& patch) {
   if (!isFloating(mul.output().type()) || !hasTrait(mul, kElementwise)) return noMatch();
+  patch.changesRounding();
   for (const size_t side : {1, 0}) {
     const Value* divisor = invertedValue(mul.input(side));
     if (divisor != nullptr) return patch.replace(mul, patch.add(Op::Div, {&mul.input(1 - side), divisor}));
@@ -132,6 +133,7 @@ Outcome mergeIntegerChain(const Node& node, Patch& patch) {
 Outcome formLogSoftmax(const Node& log, Patch& patch) {
   const Node* softmax = soleProducer(log.input(0), Op::Softmax);
   if (softmax == nullptr) return noMatch();
+  patch.changesRounding();
   return patch.replace(log,
                        patch.addNode({Op::LogSoftmax, softmax->opset(), softmax->inputs(), softmax->attributes()}));
 }

@@ -43,6 +43,7 @@ Outcome mergeReductions(const Node& outer, Patch& patch) {
   if (!both || !second || both->keepDims != second->keepDims) return noMatch();
   if (outer.is(Op::ReduceMean) && !isFloating(outer.output().type()))
     return miss(outer, "each mean of integers is cut to a whole number");
+  if (!outer.is(Op::ReduceMax) && !outer.is(Op::ReduceMin)) patch.changesRounding();
   const Ints first = both->axes;
   for (int64_t axis : second->axes) {
     for (const int64_t gone : first) axis += !both->keepDims && gone <= axis ? 1 : 0;

@@ -188,6 +188,11 @@ Outcome formGroupedConv(const Node& concat, Patch& patch) {
     group.push_back(*sibling);
     if (!canMerge(group[0], *sibling) || sibling->weight().shape() != group[0].weight().shape()) return noMatch();
   }
+  // OpenCV keeps channels in blocks, and writes past the end of its output where a group ends inside one.
+  constexpr int64_t kBlock = 8;
+  const bool fillsBlocks = group[0].width() % kBlock == 0 && group[0].weight().dim(1) % kBlock == 0;
+  if (!fillsBlocks && patch.target() != Target::OnnxRuntime)
+    return miss(concat, "OpenCV may crash on a Conv whose groups are no multiple of 8 channels");
   auto params = read<ConvParams>(*first);
   params.group = std::ssize(group);
   return patch.replace(concat, patch.add(Op::Conv, joinedInputs(group, split->input(0), patch), params));

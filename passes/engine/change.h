@@ -19,6 +19,9 @@ struct Change {
   /// Whether it belongs to the patch, as long as that is not committed.
   static bool isNew(const Value& value) { return value.graph() == nullptr; }
 
+  /// The values that it would leave without a use. Being a graph output is no use for `mockOutputs`.
+  std::vector<const Value*> orphans(const std::unordered_set<const Value*>& mockOutputs = {}) const;
+
   const Node* root = nullptr;
   std::vector<Rewire> rewires;
   /// Each after its producers.

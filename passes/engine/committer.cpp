@@ -57,12 +57,18 @@ Committer::Committer(Model& model, const RewriteOptions& options, Worklist& touc
       touched_(touched),
       namer_(*model.graph),
       pins_(*model.graph, options.keep),
+      growth_(model, options.maxGrowthBytes),
       presentOps_(static_cast<size_t>(Op::Count)) {
   const auto note = [&](const Graph& graph) {
     for (const Node* node : allNodes(graph)) presentOps_[static_cast<size_t>(node->op())] = true;
   };
   note(*model.graph);
   for (const Function& function : model.functions) note(*function.body);
+}
+
+void Committer::survey() {
+  growth_.recount();
+  jumpInputs_.scan(model_);
 }
 
 bool Committer::isDead(const Node& node, bool wasReplaced) const {
@@ -77,8 +83,13 @@ bool Committer::isDead(const Node& node, bool wasReplaced) const {
 const Value* Committer::carrierOfOutput(Patch& patch, const Value& old, const Value& now,
                                         std::unordered_set<const Value*>& taken) const {
   const Node* producer = old.producer();
-  if (now.constant() != nullptr)
-    return old.constant() != nullptr ? nullptr : &addConstantNode(patch, *now.constant()).output();
+  if (now.constant() != nullptr) {
+    if (old.constant() != nullptr) return nullptr;
+    if (patch.opset() >= 9 || isFloating(now.type())) return &addConstantNode(patch, *now.constant()).output();
+    // Below opset 9 a Constant node holds only floats.
+    const bool isCopy = producer != nullptr && producer->is(Op::Identity) && producer->constantInput(0) != nullptr;
+    return isCopy ? nullptr : &patch.add(Op::Identity, {&now});
+  }
   const bool isOwn = Change::isNew(now) || (now.graph() == old.graph() && !now.isGraphOutput() && !pins_.holds(now));
   // A random node is seeded by its result's name, so it cannot take over the output's.
   if (now.producer() != nullptr && isOwn && (Change::isNew(now) || !hasTrait(*now.producer(), kRandom)) &&
@@ -133,19 +144,21 @@ std::optional<Change> Committer::resolve(Patch& patch) const {
   return change;
 }
 
-std::string Committer::objection(const Patch& patch, const Change& change) const {
+std::string Committer::objection(const Patch& patch, const Change& change) {
   for (const Change::Rewire& rewire : change.rewires) {
     if (contradict(rewire.old->facts(), rewire.now->facts())) {
       return cat("the result would be ", describe(rewire.now->facts()), ", not ", describe(rewire.old->facts()));
     }
     if (breaksQuantizedGroup(rewire)) return "it would break a Quantize/DequantizeLinear group";
+    if (patch.changesRounding_ && jumpInputs_.contains(*rewire.old))
+      return "another rounding could change a Floor, a Cast or a comparison after it";
   }
   for (const Node* node : change.added) {
     if (patch.allows(node->op()) || presentOps_[static_cast<size_t>(node->op())]) continue;
     return cat("the opset or the target does not have ", node->type());
   }
-  const Value* kept = pins_.brokenBy(change);
-  return kept != nullptr ? cat(quote(kept->name()), " is to be kept") : "";
+  if (const Value* kept = pins_.brokenBy(change)) return cat(quote(kept->name()), " is to be kept");
+  return growth_.take(change) ? "" : "the new constants together would be over the limit on growth";
 }
 
 void Committer::attach(Patch& patch, Change& change) {
@@ -251,6 +264,10 @@ void Committer::commit(Patch& patch, Change& change) {
   for (size_t i = 0; i < change.rewires.size(); ++i) {
     rewire(change.rewires[i], isHeir[i], stale);
     suspects.push_back(change.rewires[i].old->producer());
+  }
+  for (const Node* node : change.added) jumpInputs_.add(*node, model_);
+  for (const Change::Rewire& each : change.rewires) {
+    if (jumpInputs_.contains(*each.old)) jumpInputs_.add(*each.now);
   }
   removeDead(std::move(suspects), change);
   namer_.name(change, heirs);

@@ -3,10 +3,12 @@
 #include <optional>
 #include <string>
 
+#include "passes/engine/growth.h"
 #include "passes/engine/namer.h"
 #include "passes/engine/patch.h"
 #include "passes/engine/pins.h"
 #include "passes/engine/worklist.h"
+#include "passes/match/jumps.h"
 
 namespace onnxfold {
 
@@ -16,10 +18,12 @@ class Committer {
   /// `touched` gets every node that a rule should look at again.
   Committer(Model& model, const RewriteOptions& options, Worklist& touched);
 
+  /// Looks at the whole graph anew. Commits keep that view safe, but not exact.
+  void survey();
   /// What the patch comes to; nothing if it would change nothing.
   std::optional<Change> resolve(Patch& patch) const;
-  /// Why the change must not be made; empty if it may.
-  std::string objection(const Patch& patch, const Change& change) const;
+  /// Why the change must not be made; empty if it may, and then it must be.
+  std::string objection(const Patch& patch, const Change& change);
   void commit(Patch& patch, Change& change);
   void removeUnusedConstants();
 
@@ -37,6 +41,8 @@ class Committer {
   Worklist& touched_;
   Namer namer_;
   Pins pins_;
+  GrowthBudget growth_;
+  match::JumpInputs jumpInputs_;
   /// A rule may rebuild an operator that the model has, whatever the target.
   std::vector<bool> presentOps_;
 };

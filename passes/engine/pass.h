@@ -48,6 +48,8 @@ struct Pass {
   Phase phase = Phase::Simplify;
   unsigned targets = kForAllTargets;
   bool byDefault = true;
+  /// Holds for each of its rewrites: see Patch::changesRounding.
+  bool changesRounding = false;
   std::vector<Rule> rules;
   /// Called for each graph and subgraph, sorted, once the phase's rules have nothing left to do. May be null.
   void (*sweep)(const Graph& graph, Rewriter& rewriter) = nullptr;

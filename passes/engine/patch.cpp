@@ -1,9 +1,11 @@
 #include "passes/engine/patch.h"
 
+#include "passes/engine/known_sizes.h"
+
 namespace onnxfold {
 
-Patch::Patch(const Node& root, const Model& model, const RewriteOptions& options)
-    : NodeFactory(model.opset(), options.schemas), root_(root), model_(model), options_(options) {}
+Patch::Patch(const Node& root, const Model& model, const RewriteOptions& options, const KnownSizes& sizes)
+    : NodeFactory(model.opset(), options.schemas), root_(root), model_(model), options_(options), sizes_(sizes) {}
 
 // Last first, since a node's subgraph may use an earlier node.
 Patch::~Patch() {
@@ -14,6 +16,12 @@ bool Patch::allows(Op op) const {
   if (op == Op::Unknown) return false;
   if (!isStandardDomain(opDomain(op))) return target() == Target::OnnxRuntime && opset() > 0;
   return opset() >= firstOpset(op) && opset() <= kNewestOpset;
+}
+
+bool Patch::isNeverZero(const Dim& size) const { return sizes_.isNeverZero(size); }
+
+bool Patch::mayRequireNonZero(const Dim& size) const {
+  return target() == Target::OnnxRuntime ? sizes_.isZeroOnlyForEmptyInputs(size) : isNeverZero(size);
 }
 
 const Value& Patch::constant(Tensor value) { return *constants_.emplace_back(Graph::createConstant(std::move(value))); }

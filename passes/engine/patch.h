@@ -10,6 +10,8 @@
 
 namespace onnxfold {
 
+class KnownSizes;
+
 /// How a rule ended.
 struct Outcome {
   enum class Kind { NoMatch, NearMiss, Patched };
@@ -32,7 +34,7 @@ inline Outcome miss(const Node& node, std::string reason) {
 /// replaced one. Nodes that end up unused go by themselves, new ones too.
 class Patch final : public NodeFactory {
  public:
-  Patch(const Node& root, const Model& model, const RewriteOptions& options);
+  Patch(const Node& root, const Model& model, const RewriteOptions& options, const KnownSizes& sizes);
   ~Patch() override;
 
   const Model& model() const { return model_; }
@@ -40,6 +42,13 @@ class Patch final : public NodeFactory {
   Target target() const { return options_.target; }
   /// Whether the opset has the operator and the target takes its domain.
   bool allows(Op op) const;
+  /// Whether the size is above 0 wherever the model runs.
+  bool isNeverZero(const Dim& size) const;
+  /// Whether an operator that refuses a size of 0 may get this one. Only one target gives up empty inputs for that.
+  bool mayRequireNonZero(const Dim& size) const;
+
+  /// Says that the new values are the old ones only up to rounding. The engine refuses that where a digit matters.
+  void changesRounding() { changesRounding_ = true; }
 
   const Value& constant(Tensor value) override;
 
@@ -66,6 +75,8 @@ class Patch final : public NodeFactory {
   const Node& root_;
   const Model& model_;
   const RewriteOptions& options_;
+  const KnownSizes& sizes_;
+  bool changesRounding_ = false;
   std::vector<std::unique_ptr<Value>> constants_;
   std::vector<std::unique_ptr<Node>> nodes_;
   std::vector<std::pair<const Value*, const Value*>> rewires_;

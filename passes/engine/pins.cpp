@@ -1,20 +1,8 @@
 #include "passes/engine/pins.h"
 
-#include <unordered_map>
-
 #include "core/base/error.h"
 
 namespace onnxfold {
-namespace {
-
-Operands everythingRead(const Node& node) {
-  Operands values = node.inputs();
-  for (const Value* captured : node.captures()) values.push_back(captured);
-  std::erase(values, nullptr);
-  return values;
-}
-
-}  // namespace
 
 Pins::Pins(Graph& graph, const std::set<std::string>& names) : graph_(graph), trueOutputs_(graph.outputs().size()) {
   if (names.empty()) return;
@@ -52,35 +40,11 @@ void Pins::pin(const Value& value) {
 
 const Value* Pins::brokenBy(const Change& change) const {
   if (values_.empty()) return nullptr;
-  std::unordered_map<const Value*, int64_t> gained;
-  const auto usesLeft = [&](const Value& value) {
-    return std::ssize(value.uses()) - (listed_.contains(&value) ? 1 : 0) + gained[&value];
-  };
-  for (const Node* node : change.added) {
-    for (const Value* value : everythingRead(*node)) ++gained[value];
-  }
-  Operands suspects;
   for (const Change::Rewire& rewire : change.rewires) {
     if (holds(*rewire.old)) return rewire.old;
-    const int64_t moved = usesLeft(*rewire.old) - (rewire.leavesOutput ? 1 : 0);
-    gained[rewire.now] += moved;
-    gained[rewire.old] -= moved;
-    suspects.push_back(rewire.old);
   }
-  std::unordered_set<const Node*> dying;
-  while (!suspects.empty()) {
-    const Value* value = suspects.back();
-    suspects.pop_back();
-    if (usesLeft(*value) > 0) continue;
-    if (holds(*value)) return value;
-    const Node* node = value->producer();
-    bool needed = node == nullptr;
-    for (size_t i = 0; !needed && i < node->outputCount(); ++i) needed = usesLeft(node->output(i)) > 0;
-    if (needed || !dying.insert(node).second) continue;
-    for (const Value* read : everythingRead(*node)) {
-      --gained[read];
-      suspects.push_back(read);
-    }
+  for (const Value* orphan : change.orphans(listed_)) {
+    if (holds(*orphan)) return orphan;
   }
   return nullptr;
 }

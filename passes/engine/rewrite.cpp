@@ -7,6 +7,7 @@
 #include "core/infer/infer.h"
 #include "core/ir/call_graph.h"
 #include "passes/engine/committer.h"
+#include "passes/engine/known_sizes.h"
 #include "passes/engine/selection.h"
 
 namespace onnxfold {
@@ -56,6 +57,7 @@ class Engine final : public Rewriter {
       : model_(model),
         options_(options),
         passes_(selectPasses(options)),
+        sizes_(model),
         committer_(model, options, touched_),
         rulesByOp_(static_cast<size_t>(Op::Count)) {
     for (size_t pass = 0; pass < passes_.size(); ++pass) {
@@ -102,7 +104,8 @@ class Engine final : public Rewriter {
 
   bool apply(std::string_view rule, const Node& root, const std::function<Outcome(Patch&)>& fill) {
     if (root.isRemoved() || isStopped()) return false;
-    Patch patch(root, model_, options_);
+    Patch patch(root, model_, options_, sizes_);
+    if (passes_[pass_]->changesRounding) patch.changesRounding();
     Outcome outcome;
     try {
       outcome = fill(patch);
@@ -201,7 +204,9 @@ class Engine final : public Rewriter {
     noted_.clear();
     tidy();
     // From scratch, so that a second run on the result knows neither more nor less than this one.
-    if (phase == Phase::Simplify) inferFacts(model_, options_.schemas);
+    if (phase == Phase::Simplify) sizes_.infer(options_.schemas);
+    if (surveyedAt_ != journal_.rewriteCount) committer_.survey();
+    surveyedAt_ = journal_.rewriteCount;
     const std::vector<Node*> nodes = allNodes(*model_.graph);
     largestGraph_ = std::max(largestGraph_, nodes.size());
     for (const Node* node : nodes) {
@@ -217,13 +222,14 @@ class Engine final : public Rewriter {
   const RewriteOptions& options_;
   std::vector<const Pass*> passes_;
   Worklist touched_;
+  KnownSizes sizes_;
   Committer committer_;
   std::vector<std::vector<IndexedRule>> rulesByOp_;
   Journal journal_;
   std::array<std::vector<NearMiss>, kPhases> misses_;
   std::unordered_set<std::string> noted_;
   Phase phase_ = Phase::Simplify;
-  size_t pass_ = 0, largestGraph_ = 0, tidiedAt_ = kNever;
+  size_t pass_ = 0, largestGraph_ = 0, tidiedAt_ = kNever, surveyedAt_ = kNever;
 };
 
 }  // namespace

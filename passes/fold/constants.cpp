@@ -48,6 +48,9 @@ std::string_view reasonToStay(const Node& node) {
   if (match::isDequantize(&node)) {
     return feedsOnlyConstants(node) ? "" : "a quantized weight stays quantized";
   }
+  const bool hasWindow = node.is(Op::MaxPool) || node.is(Op::AveragePool) || node.is(Op::LpPool);
+  if ((node.is(Op::Slice) || hasWindow) && !node.output().facts().staticShape())
+    return "runtimes differ on the size of its result";
   const Tensor* source = node.constantInput(0);
   if (node.is(Op::Cast) && source != nullptr && source->byteSize() >= kCompactWeightBytes &&
       isFloating(node.output().type()) && bitWidth(node.output().type()) > bitWidth(source->type())) {

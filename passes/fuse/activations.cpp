@@ -133,6 +133,7 @@ Pass fuseActivationsPass() {
           .description = "Finds Gelu, HardSigmoid, HardSwish and Mish where they are written out.",
           .phase = Phase::Fuse,
           .targets = kForFusingTargets,
+          .changesRounding = true,
           .rules = {{"gelu", {Op::Mul, Op::Div}, fuse::fuseGelu},
                     {"hard-sigmoid", {Op::Clip, Op::Mul, Op::Div, Op::Add}, fuse::fuseHardSigmoid},
                     {"hard-gate", {Op::Mul, Op::Div}, fuse::fuseHardGate},
@@ -146,6 +147,7 @@ Pass fuseSoftplusPass() {
           .phase = Phase::Fuse,
           .targets = kForFusingTargets,
           .byDefault = false,
+          .changesRounding = true,
           .rules = {{"softplus", {Op::Log}, fuse::fuseSoftplus}}};
 }
 
@@ -155,6 +157,7 @@ Pass fuseSwishPass() {
           .phase = Phase::Fuse,
           .targets = kForFusingTargets,
           .byDefault = false,
+          .changesRounding = true,
           .rules = {{"swish", {Op::Mul}, fuse::fuseSwish}}};
 }
 

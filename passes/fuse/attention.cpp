@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <cmath>
 
+#include "core/sym/analysis.h"
 #include "passes/fuse/fuse.h"
 #include "passes/fuse/patterns.h"
 #include "passes/match/permutation.h"
@@ -25,36 +27,91 @@ bool takeScores(const Value& scores, Attention& attention) {
   return true;
 }
 
+/// Whether the mask leaves the scores' shape as it is. The product with the values sees to that along the keys.
+bool fitsScores(const Value& mask, const Value& scores, const Value& values) {
+  if (broadcastsInto(mask, scores)) return true;
+  if (mask.rank() < 1 || mask.rank() > scores.rank() || scores.facts().dim(-1) != values.facts().dim(-2)) return false;
+  return std::equal(mask.shape()->rbegin() + 1, mask.shape()->rend(), scores.shape()->rbegin() + 1,
+                    [](const Dim& own, const Dim& wanted) { return own == 1 || broadcast(own, wanted) == wanted; });
+}
+
 bool takeMaskedScores(const Value& masked, Attention& attention) {
   if (const Node* add = soleProducer(masked, Op::Add); add != nullptr && hasTrait(*add, kElementwise)) {
     for (const size_t side : {0, 1}) {
       attention.mask = &add->input(1 - side);
-      if (broadcastsInto(*attention.mask, add->input(side)) && takeScores(add->input(side), attention)) return true;
+      if (fitsScores(*attention.mask, add->input(side), *attention.value) && takeScores(add->input(side), attention))
+        return true;
     }
     return false;
   }
   if (const Node* where = soleProducer(masked, Op::Where)) {
     attention.mask = &where->input(0);
     return scalarOf(where->input(2)) == -INFINITY && broadcastsInto(where->input(2), where->input(1)) &&
-           broadcastsInto(*attention.mask, where->input(1)) && takeScores(where->input(1), attention);
+           fitsScores(*attention.mask, where->input(1), *attention.value) && takeScores(where->input(1), attention);
   }
   return takeScores(masked, attention);
 }
 
-/// The operators broadcast neither batch nor heads, and a mask not along the keys.
+/// The operators broadcast neither batch nor heads.
 bool hasMatchingShapes(const Attention& attention) {
   if (attention.query->rank() != 4 || attention.transposedKey->rank() != 4 || attention.value->rank() != 4)
     return false;
   const Dims &query = *attention.query->shape(), &key = *attention.transposedKey->shape();
   const Dims& value = *attention.value->shape();
   return query[0] == key[0] && query[0] == value[0] && query[1] == key[1] && query[1] == value[1] &&
-         (attention.mask == nullptr || attention.mask->facts().dim(-1) == key[3]);
+         (attention.mask == nullptr || attention.mask->rank() > 0);
+}
+
+/// ONNX Runtime's Attention refuses an empty batch, no queries and no keys. Keys may come from a cache, so a lack of
+/// them is not given up with the empty inputs.
+bool hasElements(const Attention& attention, const Patch& patch) {
+  const Dims& query = *attention.query->shape();
+  const Dim& keys = (*attention.transposedKey->shape())[3];
+  return std::ranges::all_of(query, [&](const Dim& size) { return patch.mayRequireNonZero(size); }) &&
+         (patch.isNeverZero(keys) || provablyAtMost(query[2], keys));
+}
+
+/// A mask's number from which on a key counts as hidden. In float16 a large sum has no digits left for the score.
+double hidingNumber(ElementType type) { return type == ElementType::Float ? lowestValue(type) : -64; }
+
+bool mayHideWholeRow(const Value& mask) {
+  const double hidden = mask.type() == ElementType::Bool ? 0 : hidingNumber(mask.type());
+  if (mask.facts().range.low > hidden) return false;
+  if (mask.constant() == nullptr || mask.constant()->size() == 0) return true;
+  const std::vector<double> numbers = mask.constant()->toDoubles();
+  const int64_t length = mask.constant()->dim(-1);
+  for (auto row = numbers.begin(); row != numbers.end(); row += length) {
+    if (*std::max_element(row, row + length) <= hidden) return true;
+  }
+  return false;
+}
+
+/// The operator gives zeros for a row that hides all keys. Softmax gives even weights where that is done with the
+/// lowest float, and NaN where it is done with -inf. This mask makes the operator do the same.
+const Value& addSoftmaxMask(Patch& patch, const Value& given) {
+  constexpr ElementType kFloat = ElementType::Float;
+  const Value* mask = &given;
+  if (given.type() == ElementType::Bool) {
+    mask = &patch.add(Op::Where, {mask, &patch.scalar(kFloat, 0), &patch.scalar(kFloat, -INFINITY)});
+  } else {
+    mask = &patch.add(Op::Mul, {mask, &patch.scalar(kFloat, std::nextafter(1.0F, 0.0F))});
+  }
+  if (given.type() == kFloat && std::isfinite(given.facts().range.low)) return *mask;
+  const Value& highest = patch.add(Op::ReduceMax, {mask}, ReduceParams{.axes = {*mask->rank() - 1}, .keepDims = true});
+  return patch.add(Op::Add, {mask, &patch.add(Op::Sub, {&highest, &highest})});
 }
 
 Outcome fuseAttention(const Node& root, Patch& patch) {
-  const std::optional<Attention> attention = matchAttention(root);
+  std::optional<Attention> attention = matchAttention(root);
   if (!attention) return noMatch();
   if (!patch.allows(Op::Attention)) return miss(root, "it ends an Attention, which needs --opset 23");
+  if (!hasElements(*attention, patch))
+    return miss(root, "it ends an Attention, which ONNX Runtime refuses for an empty batch or sequence");
+  if (attention->mask != nullptr && mayHideWholeRow(*attention->mask)) {
+    if (root.output().type() != ElementType::Float)
+      return miss(root, "it ends an Attention, which in float16 gives other results where a mask hides all keys");
+    attention->mask = &addSoftmaxMask(patch, *attention->mask);
+  }
   const Value& key = addMergedTranspose(patch, *attention->transposedKey, matrixPerm(4));
   const Value* mask = attention->mask != nullptr ? &addFullMask(patch, *attention, 2) : nullptr;
   const AttentionParams params{.scale = static_cast<float>(attention->scale)};
@@ -160,12 +217,16 @@ const Node* headMerger(const Value& heads) {
 }
 
 const Value& addFullMask(Patch& patch, const Attention& attention, int64_t rank) {
-  const Value& mask = *attention.mask;
-  if (mask.rank() >= rank && mask.facts().dim(-2) == attention.query->facts().dim(2)) return mask;
-  // The heads are about to go, so their length is read from what they were cut from.
-  const Value* merged = mergedHeads(*attention.query);
-  return addExpand(patch, mask, rank, rank - 2, merged != nullptr ? *merged : *attention.query,
-                   merged != nullptr ? 1 : 2);
+  const Value* mask = attention.mask;
+  const auto spread = [&](int64_t axis, const Value& heads) {
+    if (mask->rank() >= rank && mask->facts().dim(axis) == heads.facts().dim(2)) return;
+    // The heads are about to go, so their length is read from what they were cut from.
+    const Value* merged = mergedHeads(heads);
+    mask = &addExpand(patch, *mask, rank, rank + axis, merged != nullptr ? *merged : heads, merged != nullptr ? 1 : 2);
+  };
+  if (mask->facts().dim(-1) != attention.transposedKey->facts().dim(3)) spread(-1, *attention.value);
+  spread(-2, *attention.query);
+  return *mask;
 }
 
 }  // namespace fuse
@@ -175,6 +236,7 @@ Pass fuseAttentionPass() {
           .description = "Finds Attention, with its scale, mask, shared key heads and the splitting into heads.",
           .phase = Phase::Fuse,
           .targets = kForFusingTargets,
+          .changesRounding = true,
           .rules = {{"attention", {Op::MatMul}, fuse::fuseAttention},
                     {"shared-key-heads", {Op::Attention}, fuse::shareKeyHeads},
                     {"head-splits", {Op::Attention}, fuse::takeHeadSplits}}};

@@ -228,6 +228,7 @@ Pass fuseCellsPass() {
       .phase = Phase::Fuse,
       .targets = kForFusingTargets,
       .byDefault = false,
+      .changesRounding = true,
       .rules = {{"lstm-cell", {Op::Mul}, fuse::fuseLstm}, {"gru-cell", {Op::Add}, fuse::fuseGru}}};
 }
 

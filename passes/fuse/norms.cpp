@@ -107,6 +107,7 @@ Pass fuseNormsPass() {
       .description = "Finds LayerNormalization, RMSNormalization and InstanceNormalization where they are written out.",
       .phase = Phase::Fuse,
       .targets = kForFusingTargets,
+      .changesRounding = true,
       .rules = {{"instance-norm", {Op::Div, Op::Mul, Op::Add}, fuse::fuseInstanceNorm},
                 {"layer-norm", {Op::Div, Op::Mul, Op::Add}, fuse::fuseLayerNorm},
                 {"casts-around-norm", {Op::Cast}, fuse::dropCastsAroundNorm}}};
@@ -120,6 +121,7 @@ Pass fuseGroupNormPass() {
           .phase = Phase::Fuse,
           .targets = kForFusingTargets,
           .byDefault = false,
+          .changesRounding = true,
           .rules = {{"group-norm", {Op::Reshape}, fuse::fuseGroupNorm}}};
 }
 

@@ -39,7 +39,7 @@ const Value& addExpand(Patch& patch, const Value& value, size_t rank, size_t axi
   Operands parts;
   if (axis > 0) parts.push_back(&patch.list(Ints(axis, 1)));
   parts.push_back(&patch.add(Op::Gather, {&patch.add(Op::Shape, {&like}), &patch.list({likeAxis})}, AxisParams{0}));
-  parts.push_back(&patch.list(Ints(rank - axis - 1, 1)));
+  if (axis + 1 < rank) parts.push_back(&patch.list(Ints(rank - axis - 1, 1)));
   return patch.add(Op::Expand, {&value, &patch.add(Op::Concat, parts, AxisParams{0})});
 }
 

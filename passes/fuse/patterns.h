@@ -49,12 +49,13 @@ std::optional<Attention> matchAttention(const Node& root);
 const Value* addMergedHeads(Patch& patch, const Value& heads);
 /// The Reshape that, after a Transpose, merges the heads again, or null.
 const Node* headMerger(const Value& heads);
-/// The mask with one row per query, which ONNX Runtime's kernels want, and with at least this rank.
+/// The mask with one row per query and one column per key, which ONNX Runtime's kernels want, and with at least this
+/// rank.
 const Value& addFullMask(Patch& patch, const Attention& attention, int64_t rank);
 
 /// If the nodes from `root` back to the inputs are read by nothing else: how often they read the first input.
 std::optional<size_t> ownsInnerValues(const Node& root, const Operands& inputs);
-/// `value` with this rank, and repeated along `axis`, which is not the last, as often as `like` is long on `likeAxis`.
+/// `value` with this rank, and repeated along `axis` as often as `like` is long on `likeAxis`.
 const Value& addExpand(Patch& patch, const Value& value, size_t rank, size_t axis, const Value& like, int64_t likeAxis);
 
 }  // namespace onnxfold::fuse

@@ -63,6 +63,7 @@ Pass fuseReductionsPass() {
           .description = "Finds Softmax and LogSoftmax where they are written out, and a flattened global average.",
           .phase = Phase::Fuse,
           .targets = kForFusingTargets,
+          .changesRounding = true,
           .rules = {{"softmax", {Op::Div}, fuse::fuseSoftmax},
                     {"log-softmax", {Op::Sub}, fuse::fuseLogSoftmax},
                     {"flattened-pool", {Op::Flatten, Op::Reshape, Op::Squeeze}, fuse::fuseFlattenedPool}}};

@@ -94,16 +94,17 @@ const Value* addHalf(Patch& patch, const Value& table, bool interleaved, int dep
 /// The table as the operator takes it, [batch, length, half], or null.
 const Value* addTable(Patch& patch, const Value& table, const Value& x, bool interleaved) {
   const Dims& shape = *x.shape();
-  const bool fits = broadcastsInto(table, x) && table.facts().dim(-1) == shape[3] &&
-                    table.facts().dim(-2) == shape[2] && table.facts().dim(-3).value_or(1) == 1;
+  const bool fits = broadcastsInto(table, x) && table.facts().dim(-1) == shape[3] && table.rank() >= 2 &&
+                    table.facts().dim(-3).value_or(1) == 1;
   const Value* half = fits ? addHalf(patch, table, interleaved) : nullptr;
   if (half == nullptr || !half->shape()) return nullptr;
-  const Dims wanted = {table.facts().dim(-4).value_or(1), shape[2], *lastSize(x) / 2};
+  const Dims wanted = {table.facts().dim(-4).value_or(1), *table.facts().dim(-2), *lastSize(x) / 2};
   if (half->shape() != wanted) {
     const std::optional<Ints> target = reshapeTarget(wanted, *half->shape());
     if (!target) return nullptr;
     half = &addReshape(patch, *half, *target);
   }
+  if (wanted[1] != shape[2]) half = &addExpand(patch, *half, 3, 1, x, 2);
   return wanted[0] == shape[0] ? half : &addExpand(patch, *half, 3, 0, x, 0);
 }
 
@@ -140,6 +141,7 @@ Pass fuseRotaryPass() {
           .description = "Finds RotaryEmbedding in its rotate-half and its interleaved form.",
           .phase = Phase::Fuse,
           .targets = kForFusingTargets,
+          .changesRounding = true,
           .rules = {{"rotary-embedding", {Op::Add}, fuse::fuseRotary}}};
 }
 

@@ -1,3 +1,4 @@
+#include "core/ops/size_limits.h"
 #include "passes/fuse/fuse.h"
 #include "passes/match/permutation.h"
 #include "passes/match/repetition.h"
@@ -33,7 +34,8 @@ Outcome fuseUpsampling(const Node& reshape, Patch& patch) {
   }
   ResizeParams params{.coordinates = ResizeParams::Coordinates::Asymmetric, .rounding = ResizeParams::Rounding::Floor};
   for (const int64_t factor : factors) {
-    if (factor > kLargestFactor) return noMatch();
+    const Dim& size = (*repetition->source->shape())[params.scales.size()];
+    if (factor > kLargestFactor || (factor != 1 && !scalesExactly(size, factor, *repetition->source))) return noMatch();
     params.scales.push_back(static_cast<float>(factor));
   }
   if (patch.opset() < 11) return miss(reshape, "it ends a Resize, which needs --opset 11");

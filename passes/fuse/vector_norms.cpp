@@ -53,6 +53,7 @@ Pass fuseLpNormPass() {
           .phase = Phase::Fuse,
           .targets = kForFusingTargets,
           .byDefault = false,
+          .changesRounding = true,
           .rules = {{"lp-normalization", {Op::Div}, fuse::fuseLpNorm}}};
 }
 

@@ -77,7 +77,10 @@ Scaled withoutScalings(const Value& value) {
 bool broadcastsInto(const Value& value, const Value& target) {
   if (!value.shape() || !target.shape() || *value.rank() > *target.rank()) return false;
   return std::equal(value.shape()->rbegin(), value.shape()->rend(), target.shape()->rbegin(),
-                    [](const Dim& own, const Dim& wanted) { return own == 1 || provablyEqual(own, wanted); });
+                    [](const Dim& own, const Dim& wanted) {
+                      if (own == 1 || provablyEqual(own, wanted)) return true;
+                      return !own.isConstant() && !wanted.isConstant() && broadcast(own, wanted) == wanted;
+                    });
 }
 
 std::optional<int64_t> lastSize(const Value& value) {

@@ -68,6 +68,7 @@ Pass ortBlockWeightsPass() {
           .phase = Phase::Target,
           .targets = kForOnnxRuntime,
           .byDefault = false,
+          .changesRounding = true,
           .rules = {{"block-weights", {Op::MatMul}, ort::fuseBlockWeights}}};
 }
 

@@ -103,6 +103,7 @@ Pass ortEmbeddingPass() {
       .phase = Phase::Fuse,
       .targets = kForOnnxRuntime,
       .byDefault = false,
+      .changesRounding = true,
       .rules = {{"embedding-norm", {Op::LayerNormalization, Op::Div, Op::Mul, Op::Add}, ort::fuseEmbedding}}};
 }
 

@@ -40,6 +40,7 @@ Outcome operandsIntoMatMul(const Node& root, Patch& patch) {
   Operands inputs = root.inputs();
   for (const size_t side : {0, 1}) {
     const Scaled operand = withoutScalings(*inputs[side]);
+    if (operand.value != inputs[side]) patch.changesRounding();
     params->alpha *= static_cast<float>(operand.factor);
     inputs[side] = operand.value;
     if (permOf(operand.value->producer()) != matrixPerm(*operand.value->rank())) continue;
@@ -56,6 +57,7 @@ Outcome scaleIntoMatMul(const Node& root, Patch& patch) {
   std::optional<GemmParams> params = batchedProduct(product);
   if (!params) return noMatch();
   params->alpha *= static_cast<float>(scale->number);
+  patch.changesRounding();
   return patch.replace(root, patch.add(Op::FusedMatMul, product->inputs(), *params));
 }
 
@@ -81,6 +83,7 @@ Outcome fuseIntegerMatMul(const Node& mul, Patch& patch) {
     const Value* weightZero = product->inputIf(3);
     if (!fitsColumns(weightScale) || !fitsColumns(weightZero)) continue;
 
+    patch.changesRounding();
     const Node* add = soleUserIf(mul.output(), Op::Add);
     const Value* bias = add != nullptr ? &otherInput(*add, mul.output()) : nullptr;
     if (bias != nullptr && !isPerColumn(*bias, mul.output())) bias = nullptr;

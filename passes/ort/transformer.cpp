@@ -111,6 +111,7 @@ Pass ortTransformerPass() {
           .description = "Writes ONNX Runtime's Gelu variants and MultiHeadAttention.",
           .phase = Phase::Fuse,
           .targets = kForOnnxRuntime,
+          .changesRounding = true,
           .rules = {{"gelu", {Op::Gelu, Op::MsGelu, Op::Mul, Op::Div}, ort::fuseGelu},
                     {"quick-gelu", {Op::Mul}, ort::fuseQuickGelu},
                     {"multi-head-attention", {Op::MatMul}, ort::fuseMultiHead}}};
@@ -122,6 +123,7 @@ Pass ortSkipNormPass() {
       .description = "Writes ONNX Runtime's SkipLayerNormalization, which its CPU provider may run more slowly.",
       .phase = Phase::Fuse,
       .targets = kForOnnxRuntime,
+      .changesRounding = true,
       .rules = {
           {"skip-norm", {Op::LayerNormalization, Op::RMSNormalization, Op::Div, Op::Mul, Op::Add}, ort::fuseSkipNorm}}};
 }

@@ -237,6 +237,33 @@ bool isPool(const Node& node) {
   return node.is(Op::MaxPool) || node.is(Op::AveragePool) || node.is(Op::LpPool) || node.is(Op::QLinearAveragePool);
 }
 
+/// ONNX Runtime convolves an image that is nothing but padding, but refuses an empty one in the other windows.
+Refusal requireElements(const Margins& margins, const Node& consumer, const Patch& patch) {
+  const bool takesEmpty = !isPool(consumer) && !isGlobalPool(consumer) && !consumer.is(Op::ConvTranspose);
+  for (size_t axis = 0; axis < margins.inner.size(); ++axis) {
+    const Dim& size = margins.inner[axis];
+    if (size == 0) return "would have an empty input, with nothing but padding";
+    if (!takesEmpty && margins.touches(axis) && !patch.mayRequireNonZero(size))
+      return "would fail on an empty input, for which the padding alone gives a result";
+  }
+  return {};
+}
+
+Refusal plan(const Border& border, const Margins& margins, const Node& consumer, Target target, Absorption& result) {
+  if (isGlobalPool(consumer)) return intoGlobalPool(margins, consumer, result);
+  if (isPool(consumer)) {
+    return changeParams<PoolParams>(consumer, margins, result, [&](PoolParams& params) {
+      return intoPool(border.mode, margins, consumer, params, target);
+    });
+  }
+  if (consumer.is(Op::ConvTranspose)) {
+    return changeParams<ConvTransposeParams>(
+        consumer, margins, result, [&](ConvTransposeParams& params) { return intoConvTranspose(margins, params); });
+  }
+  return changeParams<ConvParams>(consumer, margins, result,
+                                  [&](ConvParams& params) { return intoConv(margins, params, target); });
+}
+
 }  // namespace
 
 bool isWindowed(const Node& node) {
@@ -249,26 +276,14 @@ Refusal absorb(const Border& border, const Node& consumer, const Patch& patch, A
   Margins margins;
   Refusal refusal = spatialMargins(border, pool && pool->channelsLast, margins);
   if (!refusal.empty()) return refusal;
-  if (std::ranges::count(margins.inner, Dim(0)) > 0) return "would have an empty input, with nothing but padding";
   if (!consumer.is(Op::MaxPool) && !consumer.is(Op::GlobalMaxPool)) {
     refusal = requireFill(border, zeroPointOf(consumer));
   } else if (border.mode == PadMode::Constant) {
     refusal = requireLowestFill(border, consumer, result);
   }
-  if (!refusal.empty()) return refusal;
-
-  if (isGlobalPool(consumer)) return intoGlobalPool(margins, consumer, result);
-  if (isPool(consumer)) {
-    return changeParams<PoolParams>(consumer, margins, result, [&](PoolParams& params) {
-      return intoPool(border.mode, margins, consumer, params, patch.target());
-    });
-  }
-  if (consumer.is(Op::ConvTranspose)) {
-    return changeParams<ConvTransposeParams>(
-        consumer, margins, result, [&](ConvTransposeParams& params) { return intoConvTranspose(margins, params); });
-  }
-  return changeParams<ConvParams>(consumer, margins, result,
-                                  [&](ConvParams& params) { return intoConv(margins, params, patch.target()); });
+  if (refusal.empty()) refusal = plan(border, margins, consumer, patch.target(), result);
+  // Only a constant can pad what is empty.
+  return refusal.empty() && border.mode == PadMode::Constant ? requireElements(margins, consumer, patch) : refusal;
 }
 
 }  // namespace onnxfold::padding

@@ -5,6 +5,7 @@
 
 #include "core/base/checked.h"
 #include "core/ops/elements.h"
+#include "core/ops/size_limits.h"
 #include "core/sym/analysis.h"
 #include "passes/shape/reshaping.h"
 #include "passes/shape/shape.h"
@@ -91,6 +92,8 @@ Outcome foldResizeSizes(const Node& resize, Patch& patch) {
   for (size_t axis = 0; axis < params->sizes.size(); ++axis) {
     const auto factor = exactDiv(params->sizes[axis], (*resize.input(0).shape())[axis]);
     if (!factor || !factor->isConstant() || factor->value() < 1 || factor->value() > 1024) return noMatch();
+    if (*factor != 1 && !scalesExactly((*resize.input(0).shape())[axis], factor->value(), resize.input(0)))
+      return miss(resize, "a scale is a float, which would round a large size");
     params->scales.push_back(static_cast<float>(factor->value()));
   }
   params->sizes.clear();

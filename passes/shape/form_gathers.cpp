@@ -27,6 +27,31 @@ bool hasLongBlocks(const Value& data, int64_t axis) {
   return block >= kShortestBlock;
 }
 
+bool reachesConv(const Value& value, int steps) {
+  const auto leadsOn = [&](const Use& use) {
+    const Node* user = use.node;
+    if (user == nullptr || user->is(Op::Conv)) return user != nullptr;
+    const bool keepsChannels = hasTrait(*user, kElementwise) || hasTrait(*user, kMovesData) || user->is(Op::Pad) ||
+                               user->is(Op::Concat) || user->is(Op::BatchNormalization) || isQuantize(user) ||
+                               isDequantize(user);
+    for (size_t i = 0; keepsChannels && steps > 0 && i < std::min<size_t>(user->outputCount(), 2); ++i) {
+      if (reachesConv(user->output(i), steps - 1)) return true;
+    }
+    return false;
+  };
+  return std::ranges::any_of(value.uses().first(std::min<size_t>(value.uses().size(), 3)), leadsOn);
+}
+
+/// OpenVINO folds a Gather that reorders channels into the next Conv's weights, and does it the wrong way round.
+Outcome reorderByGather(const Node& root, Patch& patch, const Value& data, int64_t axis, const Ints& indices) {
+  constexpr int kFarthest = 6;
+  if (!hasLongBlocks(data, axis)) return miss(root, "a Gather along this axis would be slower");
+  const bool keepsSize = (*data.shape())[axis] == std::ssize(indices);
+  if (keepsSize && patch.target() != Target::OnnxRuntime && reachesConv(root.output(), kFarthest))
+    return miss(root, "OpenVINO gives wrong results for a Gather that reorders what a Conv reads");
+  return patch.replace(root, addGather(patch, data, axis, indices, {std::ssize(indices)}));
+}
+
 /// Whether each use of the node that cut a piece is by this Concat.
 bool existsOnlyFor(const Node& cutter, const Node& concat) {
   for (size_t i = 0; i < cutter.outputCount(); ++i) {
@@ -45,8 +70,7 @@ Outcome piecesIntoGather(const Node& concat, Patch& patch) {
     if (piece->count > kMostIndices - std::ssize(indices)) return noMatch();
     for (int64_t i = piece->start; i < piece->end(); ++i) indices.push_back(i);
   }
-  if (!hasLongBlocks(*first->source, first->axis)) return miss(concat, "a Gather along this axis would be slower");
-  return patch.replace(concat, addGather(patch, *first->source, first->axis, indices, {std::ssize(indices)}));
+  return reorderByGather(concat, patch, *first->source, first->axis, indices);
 }
 
 /// The only axis at which two shapes of one rank differ.
@@ -99,10 +123,9 @@ Outcome shuffleIntoGather(const Node& reshape, Patch& patch) {
     if (channels % groups != 0) continue;
     Rearrangement wanted(shape);
     if (!wanted.transpose({shape[0], groups, channels / groups, pixels}, {0, 2, 1, 3}) || found != wanted) continue;
-    if (!hasLongBlocks(data, 1)) return miss(reshape, "a Gather along this axis would be slower");
     Ints indices(channels);
     for (int64_t i = 0; i < channels; ++i) indices[i] = i % groups * (channels / groups) + i / groups;
-    return patch.replace(reshape, addGather(patch, data, 1, indices, {channels}));
+    return reorderByGather(reshape, patch, data, 1, indices);
   }
   return noMatch();
 }

@@ -164,7 +164,7 @@ class SizeSweep {
     for (const Value* input : graph.inputs()) index_.addTensor(*input);
     for (const Node* node : nodes) {
       if (node->isRemoved()) continue;
-      if (givesSizes(node) && !share(*node) && !rebuild(*node)) index_.addSizes(node->output());
+      if (givesSizes(node) && !improve(*node)) index_.addSizes(node->output());
       if (node->is(Op::Shape) && !node->isRemoved()) index_.addTensor(node->input(0));
       if (readsInnerTensors_ && !node->isRemoved() && node->usesOutput(0) && !isOnlyMeasured(node->output()))
         index_.addTensor(node->output());
@@ -174,11 +174,12 @@ class SizeSweep {
  private:
   static bool isOnlyMeasured(const Value& value) { return match::soleUserIf(value, Op::Shape) != nullptr; }
 
-  bool share(const Node& node) {
+  /// One that has a twin is never rebuilt: as a graph output it stays an Identity, and the two would take turns.
+  bool improve(const Node& node) {
     const Value& value = node.output();
     const Value* twin = index_.find(value.type(), *value.shape(), *value.facts().elements);
-    return twin != nullptr &&
-           rewriter_.attempt("equal-sizes", node, [&](Patch& patch) { return patch.replace(node, *twin); });
+    if (twin == nullptr) return rebuild(node);
+    return rewriter_.attempt("equal-sizes", node, [&](Patch& patch) { return patch.replace(node, *twin); });
   }
 
   /// It must save nodes, or else read earlier values, which may let later ones go.

@@ -40,7 +40,7 @@ void declareShape(Value& value, Dims shape) {
   // A declaration without a type is written from what inference knows.
   const std::string kept = facts.type != ElementType::Undefined ? value.declaration->opaque : "";
   value.declaration = std::make_shared<Declaration>(Declaration{facts, kept});
-  if (value.isGraphInput()) value.facts() = facts;
+  if (value.isGraphInput() && value.graph()->owner() == nullptr) value.facts() = facts;
 }
 
 /// Notes in `pinned` the sizes that names get. A name that gets two is no promise of equality, and lands in
@@ -138,6 +138,30 @@ void pinOutputs(Graph& graph) {
   }
 }
 
+/// A name in an inner value's declaration may stand for what is a number now, and tract holds the two to conflict.
+void updateHints(Graph& root) {
+  std::set<std::string_view> dynamic;
+  for (const Value* input : root.inputs()) {
+    for (int64_t axis = 0; axis < input->rank().value_or(0); ++axis) {
+      if (const auto name = (*input->shape())[axis].symbolName()) dynamic.insert(*name);
+    }
+  }
+  for (const Graph* graph : allGraphs(root)) {
+    for (Value* value : valuesOf(*graph)) {
+      const bool isInterface = graph == &root && (value->isGraphInput() || value->isGraphOutput());
+      if (isInterface || !value->declaration || !value->declaration->facts.shape) continue;
+      Dims shape = *value->declaration->facts.shape;
+      for (size_t axis = 0; axis < shape.size(); ++axis) {
+        const auto name = shape[axis].symbolName();
+        if (shape[axis].isConstant() || (name && dynamic.contains(*name))) continue;
+        const Dim known = value->rank() == std::ssize(shape) ? (*value->shape())[axis] : Dim::fresh();
+        if (name || known.isConstant()) shape[axis] = known.isConstant() ? known : Dim::fresh();
+      }
+      declareShape(*value, std::move(shape));
+    }
+  }
+}
+
 /// What an inner value is declared as once it is an input or an output.
 Facts interfaceFacts(const Value& value) {
   const Facts hint = value.declaration ? value.declaration->facts : Facts();
@@ -190,7 +214,10 @@ void applySurgery(Model& model, const SurgeryOptions& options, const Schemas* sc
   const bool cuts = !options.inputs.empty() || !options.outputs.empty();
   if (changesDimensions) changeDimensions(graph, options);
   if (changesDimensions || cuts) inferFacts(model, schemas);
-  if (changesDimensions) pinOutputs(graph);
+  if (changesDimensions) {
+    pinOutputs(graph);
+    updateHints(graph);
+  }
   if (!cuts) return;
   cut(graph, options);
   graph.sort();

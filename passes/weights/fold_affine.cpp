@@ -48,6 +48,7 @@ std::vector<Run> runsAfter(const Layer& layer) {
 Outcome affineIntoLayer(const Node& root, Patch& patch) {
   const std::optional<Layer> original = Layer::of(&root);
   if (!original) return noMatch();
+  patch.changesRounding();
   const std::vector<Run> runs = runsAfter(*original);
   Outcome outcome = noMatch();
   for (size_t length = runs.size(); length > 0; --length) {
@@ -239,6 +240,7 @@ class UpstreamWalk {
 
 Outcome affineIntoUpstreamLayer(const Node& root, Patch& patch) {
   const std::optional<AffineNode> step = AffineNode::of(&root);
+  patch.changesRounding();
   const Value* result = step ? UpstreamWalk(patch).apply(*step->input, step->affine, 0) : nullptr;
   return result != nullptr ? patch.replace(root, *result) : noMatch();
 }

@@ -34,6 +34,7 @@ Outcome addIntoGemm(const Node& add, Patch& patch) {
     params->beta = add.is(Op::Sub) && side == 0 ? -1 : 1;
     if (add.is(Op::Sub) && side == 1) params->alpha = -params->alpha;
     const Node& product = *result.producer();
+    patch.changesRounding();
     return patch.replace(add, patch.add(Op::Gemm, {&product.input(0), &product.input(1), &bias}, *params));
   }
   return outcome;
@@ -68,6 +69,7 @@ Outcome scaleIntoGemm(const Node& root, Patch& patch) {
   std::optional<GemmParams> params = matrixProduct(product);
   if (!params || !mayOmitBias(*product) || root.output().type() != ElementType::Float) return noMatch();
   params->alpha = static_cast<float>(scale->number);
+  patch.changesRounding();
   return patch.replace(root, patch.add(Op::Gemm, product->inputs(), *params));
 }
 

@@ -44,30 +44,6 @@ Outcome affineIntoNextLayers(const Node& root, Patch& patch) {
   return patch.done();
 }
 
-bool jumpsWithLastDigit(const Node& node) {
-  return node.is(Op::Floor) || node.is(Op::Ceil) || node.is(Op::Round) || node.is(Op::Sign) || node.is(Op::Mod) ||
-         node.is(Op::Range) || (hasTrait(node, kElementwise) && !isFloating(node.output().type()));
-}
-
-/// Whether another rounding of the result could change a size, an index or a comparison nearby.
-bool needsExactResult(const Node& last, const Value& input) {
-  constexpr size_t kMostUses = 64;
-  if (input.facts().elements || (input.producerIf(Op::Cast) != nullptr && input.rank() <= 1)) return true;
-  Operands values = {&last.output()};
-  for (size_t next = 0, seen = 0; next < values.size(); ++next) {
-    for (const Use& use : values[next]->uses()) {
-      if (++seen > kMostUses) return next == 0;
-      if (use.node == nullptr || use.node->outputCount() == 0) continue;
-      const Node& user = *use.node;
-      if (jumpsWithLastDigit(user) || (user.is(Op::Resize) && use.index > 0)) return true;
-      if (hasTrait(user, kElementwise) || hasTrait(user, kMovesData) || hasTrait(user, kReshaping) ||
-          user.is(Op::Concat))
-        values.push_back(&user.output());
-    }
-  }
-  return false;
-}
-
 const Value& addBatchNorm(Patch& patch, const Value& input, Affine affine) {
   const BatchNormParams params;
   const Shape shape = {static_cast<int64_t>(affine.size())};
@@ -99,7 +75,7 @@ Outcome mergeAffineChain(const Node& root, Patch& patch) {
     if (!affine || fuse::matchGelu(*earlier->node)) break;
     chain = {&root, earlier->input, *affine};
     const Value& input = *chain->input;
-    if (!keepsDigits(*affine, type) || needsExactResult(root, input)) break;
+    if (!keepsDigits(*affine, type)) break;
     hasBatchNorm = hasBatchNorm || earlier->node->is(Op::BatchNormalization);
     const bool mayAddBatchNorm =
         type == ElementType::Float && input.rank() >= 3 && patch.opset() >= 9 && patch.target() != Target::Conservative;
@@ -126,6 +102,7 @@ Pass mergeScalesPass() {
   return {.name = "merge-scales",
           .description = "Folds constant scales and shifts into the weights after them, and merges chains of them.",
           .phase = Phase::Fuse,
+          .changesRounding = true,
           .rules = {{"affine-into-next-layers", weights::affineOps(), weights::affineIntoNextLayers},
                     {"affine-chain", weights::affineOps(), weights::mergeAffineChain}}};
 }

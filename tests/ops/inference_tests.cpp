@@ -58,8 +58,9 @@ const Row kShapes[] = {
     // Elements.
     {18, "float[N,H] x", "int64 k = {2}", "s = Shape(x) p = ReduceProd(s) d = Mod(s, k) y = Concat<axis=0>(p, d)", "int64[3]=[H*N,N-2*floor(N/2),H-2*floor(H/2)]"},
     {18, "float[H] x", "int64 k = {3}", "s = Shape(x) d = Sub(s, k) y = Div(d, k)", "int64[1]=[?]"},
-    {18, "float[H] x", "float k = {3}", "s = Shape(x) f = Cast<to=1>(s) d = Div(f, k) c = Ceil(d) y = Cast<to=7>(c)", "int64[1]=[floor((H+2)/3)]"},
-    {18, "float[H] x", "float k = {3}", "s = Shape(x) f = Cast<to=1>(s) d = Div(f, k) m = Mul(d, k) y = Cast<to=7>(m)", "int64[1]=[?]"},
+    {18, "float[1,3,2,H] x", "float k = {3}", "s = Shape<start=3>(x) f = Cast<to=1>(s) d = Div(f, k) c = Ceil(d) y = Cast<to=7>(c)", "int64[1]=[floor((H+2)/3)]"},
+    {18, "float[H] x", "float k = {3}", "s = Shape(x) f = Cast<to=1>(s) d = Div(f, k) c = Ceil(d) y = Cast<to=7>(c)", "int64[1]=[?]"},
+    {18, "float[1,3,2,H] x", "float k = {3}", "s = Shape<start=3>(x) f = Cast<to=1>(s) d = Div(f, k) m = Mul(d, k) y = Cast<to=7>(m)", "int64[1]=[?]"},
     {18, "float[H] x", "", "s = Shape(x) f = Cast<to=10>(s) y = Cast<to=7>(f)", "int64[1]=[?]"},
     {18, "float[H] x", "int64[1] m = {-1}", "s = Shape(x) t = Concat<axis=0>(s, m) e = Equal(t, m) n = Neg(t) y = Where(e, n, t)", "int64[2]=[H,1]"},
 };
@@ -161,7 +162,7 @@ TEST_CASE("ranges follow the values, and allow for NaN and wrapping") {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   const std::pair<const char*, Range> rows[] = {
       {"r = Relu(x) y = MaxPool<kernel_shape=[2]>(r)", {0, kInfinity, true}},
-      {"s = Sigmoid(x) m = Mul(s, k) y = Neg(m)", {-3, 0, true}},
+      {"s = Sigmoid(x) m = Mul(s, k) y = Neg(m)", {-3 * (1 + 0x1p-12), 0, true}},
       {"f = Cast<to=1>(u) y = Sub(f, k)", {-3, 252, false}},
       {"y = Add(u, u)", {0, 255, false}},
       {"s = Sigmoid(x) y = Less(s, k)", {0, 1, false}},

@@ -35,11 +35,11 @@ std::string interfaceAfter(const SurgeryOptions& options, std::string_view text 
 }
 
 /// Each node but Cast with the type of its first input. The outputs must stay close to the original's.
-std::string typesAfterHalving(const std::string& text) {
+std::string typesAfterHalving(const std::string& text, const std::set<std::string>& keep = {}) {
   const TextCase test{.before = text};
   const Model original = test.original();
   Model model = test.original();
-  convertToFloat16(model, &onnxSchemas());
+  convertToFloat16(model, &onnxSchemas(), keep);
   const Model result = reloaded(model);
   const RuntimeOptions options{.backend = BackendKind::Reference, .threads = 1};
   for (const Feed& feed : test.feeds(original)) {
@@ -75,6 +75,15 @@ TEST_CASE("pinning an input pins every size that follows from it") {
   CHECK(interfaceAfter({.dimensions = {{"N", "4"}}}) == "x[4,3] z[4,3] w[3] Mul Relu Add Reshape y[4,3] flat[12] ");
   CHECK(interfaceAfter({.inputShapes = {{"x", {48, 320}}}}, "g (float[S,S] x) => (float[S,S] y) { y = Relu(x) }") ==
         "x[48,320] Relu y[48,320] ");
+}
+
+TEST_CASE("pinning an input leaves no inner name that stands for a number") {
+  Model model = parseModel(cat(kHeader, R"(g (float[N,C] x) => (int64[2,?] y) <float[rows,C] a, int64[2,found] b> {
+    a = Relu(x)  b = NonZero(a)  y = Neg(b) })"));
+  applySurgery(model, {.inputShapes = {{"x", {4, -1}}}}, &onnxSchemas());
+  const Model result = reloaded(model);
+  CHECK(toString(*result.graph->nodes()[0]->output().declaration->facts.shape) == "[4,C]");
+  CHECK(toString(*result.graph->nodes()[1]->output().declaration->facts.shape) == "[2,?]");
 }
 
 TEST_CASE("a dimension is renamed everywhere, and initializers freeze") {
@@ -118,6 +127,31 @@ TEST_CASE("what float16 cannot hold stays float") {
   CHECK(typesAfterHalving(
             R"(g (float[N] x) => (float[1] y) <float k = {3}> { s = Shape(x)  f = Cast<to = 1>(s)  y = Div(f, k) })") ==
         "Shape:float Cast Div:float ");
+}
+
+TEST_CASE("a mask stays float up to its Softmax") {
+  CHECK(typesAfterHalving(R"(g (float[2,3] x, bool[3] c) => (float[2,3] y)
+          <float zero = {0}, float low = {-3.4e38}, int64[1] axis = {0}> {
+          m = Where(c, zero, low)  u = Unsqueeze(m, axis)  s = Add(x, u)  p = Softmax(s)  y = Neg(p) })") ==
+        "Where:bool Unsqueeze:float Add:float Softmax:float Cast Neg:float16 Cast ");
+  CHECK(typesAfterHalving(
+            "g (float[2,3] x, float[3] m) => (float[2,3] y) { t = Sin(x)  s = Add(t, m)  y = Softmax(s) }") ==
+        "Cast Sin:float16 Cast Add:float Softmax:float ");
+}
+
+TEST_CASE("what has no float16 kernel or decides a jump stays float") {
+  CHECK(typesAfterHalving(R"(g (float[3] x, float[2] u) => (float[3] y) <int64[2] i = {1,1}> {
+          y = ScatterElements<reduction = "add">(x, i, u) })") == "ScatterElements:float ");
+  CHECK(typesAfterHalving("g (float[9] x) => (float[9] y) <float k = {255}> { m = Mul(x, k)  y = Floor(m) }") ==
+        "Mul:float Floor:float ");
+}
+
+TEST_CASE("kept nodes and tensors stay float") {
+  const std::string text = R"(g (float[2] x) => (float[2] y) <float[2] w = {1,2}> {
+    a = Sin(x)  [middle] b = Cos(a)  y = Mul(b, w) })";
+  CHECK(typesAfterHalving(text, {"middle"}) == "Cast Sin:float16 Cast Cos:float Cast Mul:float16 Cast ");
+  CHECK(typesAfterHalving(text, {"b"}) == typesAfterHalving(text, {"middle"}));
+  CHECK(typesAfterHalving(text, {"w"}) == "Cast Sin:float16 Cast Cos:float16 Mul:float16 Cast ");
 }
 
 }  // namespace onnxfold::test

@@ -80,7 +80,9 @@ class Optimize : public Command {
              listFlag("--enable", "also run these passes, which are off by default", rewrite.enable, passes),
              {"--keep", "NAME", "leave this node or tensor in place",
               [&rewrite](const std::string& name) { rewrite.keep.insert(name); }, Flag::kRepeatable},
-             {"--max-growth", "SIZE", "the most that one folded constant may add to the file (default 64KiB)",
+             {"--max-growth", "SIZE",
+              "the most that one folded constant may add to the file (default 64KiB); all together may add 16 times "
+              "that, or 1% of the weights",
               [&rewrite](const std::string& size) { rewrite.maxGrowthBytes = parseSize(size); }},
              integerFlag("--stop-after", "make only the first N rewrites", rewrite.stopAfter, 0),
              {"--deny", "KEY", "never make this rewrite; --explain --json gives the keys",

@@ -1,6 +1,8 @@
 #include "core/ir/names.h"
 
+#include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 #include "core/base/text.h"
 
@@ -23,18 +25,33 @@ std::vector<Value*> definedValues(const Graph& graph) {
   return values;
 }
 
+/// An operator that we do not know may look up its subgraph's inputs and outputs by name, as ONNX Runtime's
+/// BeamSearch does. ONNX lets an input hide an outer name, and a node's result one that is defined only later.
+bool mayHide(const Value& value, const Value& outer) {
+  const Node* owner = value.graph()->owner();
+  if (owner == nullptr || !owner->is(Op::Unknown) || outer.graph() == value.graph()) return false;
+  if (value.isGraphInput()) return std::ranges::count(owner->captures(), &outer) == 0;
+  if (!value.isGraphOutput() || outer.producer() == nullptr || outer.graph() != owner->graph()) return false;
+  return outer.producer()->position >= owner->position;
+}
+
 class Renamer {
  public:
   explicit Renamer(Graph& root) : root_(root) {}
 
   void visit(Graph& graph) {
     std::vector<std::string_view> claimed;
+    std::vector<const Value*> hidden;
     const std::vector<Value*> values = definedValues(graph);
     visible_.reserve(visible_.size() + values.size());
     for (Value* value : values) {
       if (value->name().empty() && !value->isUsed() && value->producer() != nullptr) continue;
       const auto holder = visible_.find(value->name());
       if (holder != visible_.end() && holder->second == value) continue;
+      if (holder != visible_.end() && mayHide(*value, *holder->second)) {
+        hidden.push_back(std::exchange(holder->second, value));
+        continue;
+      }
       if (holder != visible_.end() || value->name().empty())
         value->setName(fresh(value->name().empty() ? "value" : value->name()));
       visible_.emplace(value->name(), value);
@@ -48,6 +65,7 @@ class Renamer {
     }
     if (&graph == &root_) return;
     for (const std::string_view name : claimed) visible_.erase(name);
+    for (const Value* outer : hidden) visible_[outer->name()] = outer;
   }
 
  private:

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/base/checked.h"
+#include "core/ops/size_limits.h"
 #include "core/ops/tensor_params.h"
 #include "core/sym/analysis.h"
 
@@ -13,7 +14,7 @@ namespace {
 
 using Element = std::optional<Dim>;
 
-/// With larger factors, float arithmetic on sizes would soon stop being exact.
+/// Larger bounds and denominators are not followed.
 constexpr int64_t kLargestFloatFactor = int64_t{1} << 16;
 
 Element truthValue(bool provablyTrue, bool provablyFalse) {
@@ -118,15 +119,16 @@ Element apply(const OpView& view, const Dims& operands, ElementType type) {
   }
 }
 
-/// Whether float arithmetic on these gives what exact arithmetic does, the sign of a zero included.
-bool isExactInFloat(const OpView& view, const Dims& operands, const Dim& result) {
+/// Whether arithmetic in the type gives what exact arithmetic does, the sign of a zero included.
+bool isExactIn(ElementType type, const OpView& view, const Dims& operands, const Dim& result) {
   const Op op = view.op();
-  if (op == Op::Cast || op == Op::CastLike || op == Op::Where) return true;
-  const auto isLarge = [](const Dim& x) {
-    return x.isConstant() && (x.value() > kLargestFloatFactor || x.value() < -kLargestFloatFactor);
-  };
-  if (!result.isConstant() && std::any_of(operands.begin(), operands.end(), isLarge)) return false;
-  return result != 0 || (op != Op::Neg && op != Op::Mul && op != Op::Div);
+  if (result == 0) return !isFloating(type) || (op != Op::Neg && op != Op::Mul && op != Op::Div);
+  if (result.isConstant()) return true;
+  const Value& near = view.node().input(view.node().input(0).constant() && view.has(1) ? 1 : 0);
+  if (isFloating(type)) return largestMagnitude(result, near) <= (type == ElementType::Double ? 0x1p53 : 0x1p24);
+  // Sums and products of sizes count elements, which is taken to fit. A multiple may be anything.
+  const bool isMultiple = op == Op::Pow || (op == Op::Mul && (operands[0].isConstant() || operands[1].isConstant()));
+  return type != ElementType::Int32 || !isMultiple || largestMagnitude(result, near) < 0x1p31;
 }
 
 /// A float that need not be whole, such as a size divided by a stride.
@@ -177,7 +179,10 @@ std::optional<Fraction> traceFraction(const Value& value, int64_t index, int64_t
   const auto a = traceFraction(node->input(0), index, count, depth - 1);
   const auto b = a ? traceFraction(node->input(1), index, count, depth - 1) : std::nullopt;
   const auto result = b ? combineFractions(op, *a, *b) : std::nullopt;
-  return result && result->denominator <= kLargestFloatFactor ? result : std::nullopt;
+  if (!result || result->denominator > kLargestFloatFactor) return std::nullopt;
+  // A few roundings of an inexact fraction must stay short of the next whole number.
+  const double exactUpTo = value.type() == ElementType::Double ? 0x1p53 : 0x1p24;
+  return largestMagnitude(result->numerator, value) <= exactUpTo / (result->isExact() ? 1 : 4) ? result : std::nullopt;
 }
 
 /// Floor, Ceil or a Cast to an integer makes a size whole again.
@@ -267,7 +272,7 @@ void computeElements(const OpView& view, Facts& output) {
   for (int64_t at = 0; at < count; ++at) {
     for (size_t i = 0; i < columns.size(); ++i) operands[i] = columns[i][at];
     const Element result = apply(view, operands, output.type);
-    if (isFloating(output.type) && (!result || !isExactInFloat(view, operands, *result))) return;
+    if (result ? !isExactIn(output.type, view, operands, *result) : isFloating(output.type)) return;
     elements[at] = result ? *result : output.type == ElementType::Bool ? Dim::fresh() : Dim::freshSigned();
   }
   output.elements = std::move(elements);

@@ -6,7 +6,7 @@
 
 /// Tracks small tensors element by element, which is how sizes flow through an exported graph.
 ///
-/// A size that passes through int32 or float is taken to keep its value. That is exact below 2^31 and 2^24.
+/// Sizes are followed through float and int32 only as far as the arithmetic is exact: see size_limits.h.
 namespace onnxfold {
 
 /// The shape, if it is static and has at most Facts::kMaxElements elements.

@@ -8,6 +8,7 @@
 #include "core/ops/ranges.h"
 #include "core/ops/rule_support.h"
 #include "core/ops/shared_rules.h"
+#include "core/ops/size_limits.h"
 #include "core/ops/tensor_params.h"
 #include "core/sym/analysis.h"
 
@@ -101,10 +102,17 @@ void sliceWithUnknownBounds(const OpView& view, Facts& output) {
   for (const int64_t axis : checkedAxes(*axes, *input.rank())) (*output.shape)[axis] = Dim::fresh();
 }
 
+/// Going backwards to the largest integer takes nothing by the spec, and everything in ONNX Runtime.
+bool dependsOnRuntime(const SliceParams& params) {
+  return std::ranges::any_of(params.axes, [](const SliceParams::Axis& axis) {
+    return axis.step < 0 && axis.end.constant() >= std::numeric_limits<int32_t>::max();
+  });
+}
+
 void inferSlice(const OpView& view, std::span<Facts> outputs) {
   const Facts& input = view.input(0);
   const auto params = tryRead<SliceParams>(view);
-  if (!params || !input.shape) {
+  if (!params || !input.shape || dependsOnRuntime(*params)) {
     sliceWithUnknownBounds(view, outputs[0]);
     return;
   }
@@ -188,7 +196,7 @@ void inferBlocks(const OpView& view, std::span<Facts> outputs) {
 }
 
 /// ONNX Runtime and ONNX's inference multiply in float, so that 10 * 0.7 is 7.
-Dim scaledSize(const Dim& size, float scale) {
+Dim scaledSize(const Dim& size, float scale, const Value& image) {
   if (scale == 1) return size;
   if (size.isConstant()) {
     const float scaled = scale * static_cast<float>(size.value());
@@ -197,7 +205,8 @@ Dim scaledSize(const Dim& size, float scale) {
   }
   constexpr int64_t kDenominator = 256;
   const float numerator = scale * kDenominator;
-  const bool exact = numerator == std::trunc(numerator) && numerator < 0x1p24F;
+  const bool exact = numerator == std::trunc(numerator) && numerator < 0x1p24F &&
+                     scalesExactly(size, static_cast<int64_t>(numerator), image);
   return exact ? floorDiv(size * static_cast<int64_t>(numerator), kDenominator) : Dim::fresh();
 }
 
@@ -210,7 +219,7 @@ void inferResize(const OpView& view, std::span<Facts> outputs) {
   }
   Dims shape = params->sizes;
   for (size_t axis = shape.size(); axis < params->scales.size(); ++axis) {
-    shape.push_back(scaledSize((*input.shape)[axis], params->scales[axis]));
+    shape.push_back(scaledSize((*input.shape)[axis], params->scales[axis], view.node().input(0)));
   }
   setOutput(outputs, 0, input.type, std::move(shape));
   if (params->roi.empty() && params->mode == ResizeParams::Mode::Nearest) outputs[0].range = input.range;

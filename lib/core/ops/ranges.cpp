@@ -27,6 +27,15 @@ Range stored(Range exact, ElementType type) {
   return {roundTo(type, exact.low), roundTo(type, exact.high), exact.mayBeNaN};
 }
 
+/// The same for arithmetic, whose rounding a runtime may skip: in a fused multiply-add, or with float16 held as float.
+Range computed(const Range& exact, ElementType type) {
+  Range range = stored(exact, type);
+  if (!isFloating(type)) return range;
+  if (range.low > exact.low) range.low = exact.low;
+  if (range.high < exact.high) range.high = exact.high;
+  return range;
+}
+
 Range negative(const Range& x) { return {-x.high, -x.low, x.mayBeNaN}; }
 
 Range sum(const Range& a, const Range& b) {
@@ -94,6 +103,7 @@ Range castRange(const Facts& input, ElementType to) {
 
 Range unaryRange(const OpView& view, ElementType type) {
   const Range x = rangeOf(view.input(0));
+  const Range signs{x.low >= 0 ? 0.0 : -1.0, x.high <= 0 ? 0.0 : 1.0, x.mayBeNaN};
   switch (view.op()) {
     case Op::Cast:
     case Op::CastLike: return castRange(view.input(0), type);
@@ -105,14 +115,14 @@ Range unaryRange(const OpView& view, ElementType type) {
     case Op::Floor:
     case Op::Ceil:
     case Op::Round: return {std::floor(x.low), std::ceil(x.high), x.mayBeNaN};
-    case Op::Sigmoid:
-    case Op::HardSigmoid: return {0, 1, x.mayBeNaN || (view.op() == Op::HardSigmoid && !isFinite(x))};
+    case Op::HardSigmoid: return {0, 1, x.mayBeNaN || !isFinite(x)};
+    case Op::Sigmoid: return approximated({0, 1, x.mayBeNaN}, type);
+    case Op::Sign: return signs;
     case Op::Tanh:
-    case Op::Erf:
-    case Op::Sign: return {x.low >= 0 ? 0.0 : -1.0, x.high <= 0 ? 0.0 : 1.0, x.mayBeNaN};
-    case Op::Softsign: return {x.low >= 0 ? 0.0 : -1.0, 1, x.mayBeNaN || !isFinite(x)};
+    case Op::Erf: return approximated(signs, type);
+    case Op::Softsign: return approximated({signs.low, 1, x.mayBeNaN || !isFinite(x)}, type);
     case Op::Sin:
-    case Op::Cos: return {-1, 1, x.mayBeNaN || !isFinite(x)};
+    case Op::Cos: return approximated({-1, 1, x.mayBeNaN || !isFinite(x)}, type);
     case Op::Exp:
     case Op::Softplus:
     case Op::Cosh: return {0, kInfinity, x.mayBeNaN};
@@ -132,10 +142,11 @@ Range binaryRange(const OpView& view, ElementType type) {
   const Range a = rangeOf(view.input(0)), b = rangeOf(view.input(1));
   const bool square = view.node().inputIf(0) == view.node().inputIf(1);
   switch (view.op()) {
-    case Op::Add: return stored(sum(a, b), type);
-    case Op::Sub: return stored(sum(a, negative(b)), type);
-    case Op::Mul: return stored(square ? product(magnitude(a), magnitude(a)) : product(a, b), type);
-    case Op::Div: return stored(quotient(a, b), type);
+    case Op::Add: return computed(sum(a, b), type);
+    case Op::Sub: return computed(sum(a, negative(b)), type);
+    case Op::Mul: return computed(square ? product(magnitude(a), magnitude(a)) : product(a, b), type);
+    // Some runtimes multiply by the reciprocal.
+    case Op::Div: return approximated(stored(quotient(a, b), type), type);
     case Op::Pow: return isFloating(type) && b == Range{2, 2, false} ? Range{0, kInfinity, a.mayBeNaN} : Range{};
     case Op::And: return least(a, b);
     case Op::Or: return greatest(a, b);
@@ -171,6 +182,12 @@ Range rangeOf(const Facts& facts) {
   if (!truth && !isInteger(facts.type)) return facts.range;
   const double low = truth ? 0 : lowestValue(facts.type), high = truth ? 1 : highestValue(facts.type);
   return {std::max(facts.range.low, low), std::min(facts.range.high, high), false};
+}
+
+Range approximated(const Range& range, ElementType type) {
+  const double slack = isFloating(type) ? std::max(4 * epsilon(type), 0x1p-12) : 0;
+  return {range.low * (range.low < 0 ? 1 + slack : 1 - slack), range.high * (range.high > 0 ? 1 + slack : 1 - slack),
+          range.mayBeNaN};
 }
 
 Range keepingSign(const Range& range) {

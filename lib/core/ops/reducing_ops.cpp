@@ -81,7 +81,7 @@ void inferCumulative(const OpView& view, std::span<Facts> outputs) {
 void inferSoftmax(const OpView& view, std::span<Facts> outputs) {
   tryRead<SoftmaxParams>(view);
   likeFirstInput(view, outputs);
-  if (view.op() != Op::LogSoftmax) outputs[0].range = {0, 1, true};
+  if (view.op() != Op::LogSoftmax) outputs[0].range = approximated({0, 1, true}, view.input(0).type);
 }
 
 }  // namespace

@@ -135,6 +135,14 @@ bool absorbs(const Dim& a, const Dim& b) {
   return atom && atom->isLeaf() && weightOf(b) <= kHeaviest && substitute(b, a, 1) == 1;
 }
 
+/// Whether `part` is min(positive, whole), which is 1 wherever `whole` is.
+bool isCutTo(const Dim& part, const Dim& whole) {
+  const Atom* atom = soleAtom(part);
+  if (!atom || atom->kind != Kind::Min || std::ranges::count(atom->arguments, whole) == 0) return false;
+  return std::ranges::all_of(atom->arguments,
+                             [&](const Dim& other) { return other == whole || provablyPositive(other); });
+}
+
 }  // namespace
 
 Dim operator+(const Dim& a, const Dim& b) {
@@ -195,6 +203,8 @@ Dim broadcast(const Dim& a, const Dim& b) {
   if (a == b || b == 1) return a;
   if (a == 1) return b;
   if (a.isConstant() || b.isConstant()) return a.isConstant() ? a : b;
+  if (isCutTo(b, a)) return a;
+  if (isCutTo(a, b)) return b;
   Dims options;
   for (const Dim& operand : {a, b}) {
     const Atom* atom = soleAtom(operand);

@@ -4,6 +4,7 @@
 
 #include "core/base/stopwatch.h"
 #include "flow/optimize/bisect.h"
+#include "flow/optimize/negative_sizes.h"
 #include "io/onnx/onnx_library.h"
 #include "io/onnx/opset_conflict.h"
 #include "passes/engine/rewrite.h"
@@ -96,8 +97,10 @@ class Optimization {
   LoadedModel& baseline() { return cutOriginal_ ? *cutOriginal_ : original_; }
 
   Model rewritten(Model model) {
+    const NegativeSizes negativeSizes(model);
     result_.journal = rewrite(model, rewriting_);
-    if (options_.toFloat16) convertToFloat16(model, rewriting_.schemas);
+    if (options_.toFloat16) convertToFloat16(model, rewriting_.schemas, rewriting_.keep);
+    negativeSizes.reconcile(model);
     return model;
   }
 

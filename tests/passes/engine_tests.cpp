@@ -1,0 +1,45 @@
+#include <catch2/catch_test_macros.hpp>
+
+#include "io/onnx/model_file.h"
+#include "passes/engine/rewrite.h"
+#include "tests/passes/text_case.h"
+
+namespace onnxfold::test {
+
+TEST_CASE("folded constants are limited in their sum") {
+  std::string nodes = "ramp = Range(zero, count, one)  c0 = Sin(ramp)";
+  for (int i = 0; i < 60; ++i)
+    nodes += cat("  c", i + 1, " = Add(c", i, ", one)  y", i + 1, " = Max(y", i, ", c", i + 1, ")");
+  const TextCase test{.before = cat("g (float[1000] y0) => (float[1000] y60) ",
+                                    "<float zero = {0}, float one = {1}, float count = {1000}> {", nodes, "}")};
+  RewriteOptions options = test.options();
+  options.maxGrowthBytes = 4096;
+  Model model = test.original();
+  rewrite(model, options);
+  size_t bytes = 0;
+  for (const Value* initializer : model.graph->initializers()) bytes += initializer->constant()->byteSize();
+  CHECK(bytes > 8 * options.maxGrowthBytes);
+  CHECK(bytes <= 16 * options.maxGrowthBytes + 12);
+}
+
+TEST_CASE("inputs have their declared names again after rewriting") {
+  const TextCase test{.before = "g (float[N] x, float[N] u) => (float[N] y) { s = Add(x, u)  y = Identity(s) }"};
+  Model model = test.original();
+  rewrite(model, test.options());
+  CHECK(toString(*model.graph->inputs()[1]->shape()) == "[N]");
+}
+
+TEST_CASE("the subgraph of an unknown operator keeps the names of its inputs and outputs") {
+  const TextCase test{.before = R"(<ir_version: 8, opset_import: ["" : 18, "other" : 1]>
+    g (float[2] ids) => (float[2] scores) {
+      scores = other.Search(ids) <step = s (float[2] ids) => (float[2] scores) { n = Neg(ids)  scores = Identity(n) }>
+    })"};
+  Model model = test.original();
+  CHECK(rewrite(model, test.options()).rewriteCount == 1);
+  const Model written = parseModel(printModel(model));
+  const Graph& step = *written.graph->nodes()[0]->subgraphs()[0];
+  CHECK(step.inputs()[0]->name() == "ids");
+  CHECK(step.outputs()[0]->name() == "scores");
+}
+
+}  // namespace onnxfold::test
