@@ -53,6 +53,20 @@ Outcome mergeReductions(const Node& outer, Patch& patch) {
   return patch.replace(outer, *both, {&inner->input(0)});
 }
 
+/// Whether the value is a layer's result with its bias. Exp makes equal what lies within 1e-7, which is no more than
+/// the rounding of such scores, but all that there is of numbers near 0.
+bool holdsScores(const Value* value) {
+  constexpr int kMostMoves = 4;
+  for (int step = 0; step < kMostMoves && value->producer() != nullptr; ++step) {
+    const Node& node = *value->producer();
+    if (node.is(Op::Gemm) || node.is(Op::Conv) || node.is(Op::ConvTranspose)) return node.hasInput(2);
+    if (node.is(Op::Add)) return node.input(0).producerIf(Op::MatMul) || node.input(1).producerIf(Op::MatMul);
+    if (!hasTrait(node, kMovesData) && !node.is(Op::Resize)) break;
+    value = &node.input(0);
+  }
+  return false;
+}
+
 /// Why a rising function could still change which element is found; empty if it cannot. Nothing for other nodes.
 std::optional<std::string_view> reasonToKeep(const Node& function, const Node& search, int64_t axis) {
   constexpr double kLargestExponent = 80;
@@ -84,6 +98,8 @@ Outcome skipRisingFunction(const Node& search, Patch& patch) {
   const auto reason = reasonToKeep(*function, search, params->axis);
   if (!reason) return noMatch();
   if (!reason->empty()) return miss(*function, std::string(*reason));
+  if (!function->is(Op::Log) && !function->is(Op::Sqrt) && !holdsScores(&function->input(0)))
+    return miss(*function, "it makes numbers near 0 equal");
   if (bitWidth(search.input(0).type()) < 32)
     return miss(*function, "in its narrow type it makes different values equal");
   return patch.replace(search, patch.addLike(search, {&function->input(0)}));

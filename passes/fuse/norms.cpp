@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "core/base/checked.h"
 #include "core/tensor/transform.h"
 #include "passes/fuse/fuse.h"
@@ -22,6 +24,9 @@ Outcome fuseInstanceNorm(const Node& root, Patch& patch) {
   if (!norm || !norm->centered || norm->axes.size() < 2 || norm->axes.front() != 2) return noMatch();
   const Value& x = *norm->input;
   if (std::ssize(norm->axes) != *x.rank() - 2) return noMatch();
+  if (!std::all_of(x.shape()->begin() + 2, x.shape()->end(),
+                   [&](const Dim& size) { return patch.mayRequireNonZero(size); }))
+    return miss(root, "it ends an InstanceNormalization, which crashes ONNX Runtime on an empty image");
   const Dims channels = {(*x.shape())[1]};
   const Value *ones = addFilled(patch, x.type(), channels, 1), *zeros = addFilled(patch, x.type(), channels, 0);
   if (ones == nullptr) return noMatch();

@@ -150,7 +150,10 @@ bool Turnable::allows(const Ints& perm) const {
   const auto stays = [&](int64_t axis) {
     return params.scales.empty() ? params.sizes[axis] == (*node->input(0).shape())[axis] : params.scales[axis] == 1;
   };
-  return (rank == 4 || rank == 5) && stays(perm[0]) && stays(perm[1]);
+  // They interpolate along all of those, and a NaN spreads even along one that keeps its size.
+  const bool blendsAlike = params.mode == ResizeParams::Mode::Nearest || perm[0] + perm[1] == 1 ||
+                           std::none_of(perm.begin() + 2, perm.end(), stays);
+  return (rank == 4 || rank == 5) && stays(perm[0]) && stays(perm[1]) && blendsAlike;
 }
 
 const Node& Turnable::addTurned(Patch& patch, Operands inputs, const Ints& perm) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "passes/match/quantization.h"
 #include "passes/match/values.h"
 
 namespace onnxfold::match {
@@ -19,6 +20,21 @@ bool comparesLastDigits(const Node& comparison) {
   if (test->number == 0 && !comparison.is(Op::Equal))
     return !std::ranges::all_of(comparison.output().uses(), rectifies);
   return !std::isinf(test->number);
+}
+
+/// Whether the value comes from integers by plain arithmetic, so that it may often lie just between two levels.
+bool liesOnGrid(const Value* value) {
+  using enum Op;
+  constexpr int kFarthest = 8;
+  static constexpr Op kPlain[] = {Add, AveragePool, Clip,       Div,       MaxPool, Mul,
+                                  Neg, Pad,         ReduceMean, ReduceSum, Relu,    Sub};
+  for (int step = 0; step < kFarthest && value->producer() != nullptr; ++step) {
+    const Node& node = *value->producer();
+    if (isDequantize(&node) || (node.is(Cast) && !isFloating(node.input(0).type()))) return true;
+    if (!hasTrait(node, kMovesData) && std::ranges::count(kPlain, node.op()) == 0) break;
+    value = &node.input(node.constantInput(0) != nullptr && node.hasInput(1) ? 1 : 0);
+  }
+  return false;
 }
 
 bool jumpsWith(const Node& node, size_t input) {
@@ -42,6 +58,8 @@ bool jumpsWith(const Node& node, size_t input) {
     case GreaterOrEqual:
     case Less:
     case LessOrEqual: return comparesLastDigits(node);
+    case MsQuantizeLinear:
+    case QuantizeLinear: return input == 0 && liesOnGrid(&node.input(0));
     case Resize:
     case Upsample: return input > 0;
     default: return false;
