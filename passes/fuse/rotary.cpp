@@ -120,6 +120,9 @@ Outcome fuseProducts(const Node& root, const Node& direct, const Node& rotated, 
       const Value* sin = addTable(patch, otherInput(rotated, *rotation), *x, interleaved);
       if (cos == nullptr || sin == nullptr)
         return miss(root, "its tables are not known to hold one half twice for all heads");
+      const bool isStored = otherInput(direct, *x).constant() || otherInput(rotated, *rotation).constant();
+      if (isStored && patch.target() != Target::OnnxRuntime)
+        return miss(root, "it ends a RotaryEmbedding, which OpenCV refuses with constant tables");
       return patch.replace(root, patch.add(Op::RotaryEmbedding, {x, cos, sin}, RotaryParams{interleaved}));
     }
   }

@@ -161,15 +161,19 @@ Refusal requireSameWindows(const Window& window, const Margins& margins) {
 }
 
 /// The Pad's zeros count in the divisor, so from now on all padding must.
-Refusal requireSameDivisor(const Node& pool, const PoolParams& params, const Margins& margins) {
+Refusal requireSameDivisor(const Node& pool, const PoolParams& params, const Margins& margins, Target target) {
   const Window& window = params.window;
-  if (params.countIncludePad) return {};
-  if (pool.is(Op::AveragePool) && pool.opset() < 7) return "has no count_include_pad before opset 7";
-  if (window.hasPads()) return "leaves its own padding out of the divisor, in which the Pad's zeros count";
-  // Before opset 19, ONNX Runtime also counts the part of a last window that hangs over the end.
-  if (!window.ceilMode || pool.opset() >= 19) return {};
+  if (!params.countIncludePad) {
+    if (pool.is(Op::AveragePool) && pool.opset() < 7) return "has no count_include_pad before opset 7";
+    if (window.hasPads()) return "leaves its own padding out of the divisor, in which the Pad's zeros count";
+  }
+  // The part of a last window that hangs over the end then counts too: in OpenVINO, and before opset 19 in ONNX
+  // Runtime.
+  const bool keepsDivisor = target == Target::OnnxRuntime && (params.countIncludePad || pool.opset() >= 19);
+  if (!window.ceilMode || keepsDivisor) return {};
   for (size_t axis = 0; axis < window.rank(); ++axis) {
-    const std::optional<int64_t> size = margins.padded(axis).constant();
+    const std::optional<int64_t> size =
+        (margins.padded(axis) + window.padsBegin[axis] + window.padsEnd[axis]).constant();
     if (window.strides[axis] != 1 && (!size || (*size - window.extent(axis)) % window.strides[axis] != 0)) {
       return "has a last window, by ceil_mode, whose divisor would change";
     }
@@ -177,12 +181,12 @@ Refusal requireSameDivisor(const Node& pool, const PoolParams& params, const Mar
   return {};
 }
 
-Refusal widenPool(PadMode mode, const Margins& margins, const Node& pool, PoolParams& params) {
+Refusal widenPool(PadMode mode, const Margins& margins, const Node& pool, PoolParams& params, Target target) {
   Refusal refusal = resolveAutoPad(params.window, margins);
   if (refusal.empty() && mode != PadMode::Constant) refusal = requireCopiesInWindow(mode, params.window, margins);
   if (refusal.empty()) refusal = requireSameWindows(params.window, margins);
   if (refusal.empty() && !pool.is(Op::MaxPool) && !pool.is(Op::LpPool)) {
-    refusal = requireSameDivisor(pool, params, margins);
+    refusal = requireSameDivisor(pool, params, margins, target);
   }
   if (refusal.empty()) addMargins(params.window, margins);
   return refusal;
@@ -192,8 +196,8 @@ Refusal intoPool(PadMode mode, const Margins& margins, const Node& pool, PoolPar
   if (pool.usesOutput(1)) return "gives indices, which count positions in the padded tensor";
   const bool averages = !pool.is(Op::MaxPool) && !pool.is(Op::LpPool);
   if (!margins.isConstant() && mode != PadMode::Constant) return "cannot take amounts that are computed at run time";
-  Refusal refusal =
-      margins.isConstant() ? widenPool(mode, margins, pool, params) : switchToAutoPad(params.window, margins, target);
+  Refusal refusal = margins.isConstant() ? widenPool(mode, margins, pool, params, target)
+                                         : switchToAutoPad(params.window, margins, target);
   if (averages) params.countIncludePad = true;
   return refusal;
 }

@@ -94,7 +94,10 @@ Outcome mergeAroundRows(const Node& outer, Patch& patch) {
   const bool needsRows = std::any_of(steps.begin(), steps.end(), [](const RowStep& step) { return step.needsRows; });
   if (needsRows && (!sameRows(*value, *top) || *value->rank() < 2)) return noMatch();
   for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-    value = &patch.addLike(*step->node, step->node->inputsWith(step->data, *value)).output();
+    const Value& next = patch.addLike(*step->node, step->node->inputsWith(step->data, *value)).output();
+    // OpenCV does not let a constant of one element raise the rank.
+    if (next.rank() != value->rank()) return noMatch();
+    value = &next;
   }
   value = reshapeLike(patch, *value, outer);
   return value != nullptr ? patch.replace(outer, *value) : noMatch();

@@ -213,7 +213,8 @@ std::optional<SplitParams> SplitParams::read(const OpView& view) {
 }
 
 void SplitParams::write(NodeDraft& draft) const {
-  writeInt(draft, "axis", axis);
+  // OpenCV takes a missing axis for 1.
+  draft.attributes.setInt("axis", axis);
   writeList(draft, "split", 13, constantsOrThrow(sizes, "the Split's sizes"));
   draft.outputs = sizes.size();
 }
