@@ -82,11 +82,17 @@ class Heads {
     stages[2] = stages[1];
     for (const Tensor& bias : biases_) stages[2] = arithmetic(Op::Add, stages[2], fitting(bias, stages[0].shape()));
     stages[3] = softmax(stages[2], {3});
+    if (zeroesBlindQueries) {
+      const auto weigh = [](double weight, double top) { return top == -HUGE_VAL ? 0 : weight; };
+      stages[3] = mapElements(kWide, weigh, stages[3], foldAxes(Op::Max, stages[2], {3}));
+    }
     return product(stages[3], value);
   }
 
   Tensor query, key, value;
   std::array<Tensor, 4> stages;
+  /// A query that sees no key gives zeros, not NaN.
+  bool zeroesBlindQueries = false;
 
  private:
   std::vector<Tensor> biases_;
@@ -106,6 +112,7 @@ void attention(Call& call) {
   const Tensor& query = call.input(0);
   Heads heads(splitHeads(query, params.queryHeads), splitHeads(call.input(1), params.keyValueHeads),
               splitHeads(call.input(2), params.keyValueHeads));
+  heads.zeroesBlindQueries = true;
   if (call.has(4) || call.has(5)) heads.prependPast(call.input(4), call.input(5));
   if (call.has(3)) addStandardMask(heads, call.input(3));
   if (call.has(6)) heads.limitKeys(Tensor::list({0}), call.input(6), -HUGE_VAL);

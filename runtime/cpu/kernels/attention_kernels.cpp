@@ -202,7 +202,7 @@ Part startPanel(const AttentionBlock& block, const CopyKernels& copy, int64_t fi
   copy.transpose(block.queries + firstQuery * block.queryStride, block.queryStride, queries, kPanel, depth, count);
   std::fill_n(part.carry, kPanel, block.scale);
   if (block.scale != 1) scaleColumns(queries, depth, count, part.carry);
-  // With a finite start, a run of keys that is all masked gets weights of 0. A row that is all masked ends as 0 / 0.
+  // With a finite start, a run of keys that is all masked gets weights of 0. A row that is all masked has a total of 0.
   std::fill_n(part.tops, kPanel, std::numeric_limits<float>::lowest());
   std::fill_n(part.totals, kPanel, 0.F);
   return part;
@@ -210,7 +210,9 @@ Part startPanel(const AttentionBlock& block, const CopyKernels& copy, int64_t fi
 
 void finishPanel(const AttentionBlock& block, const CopyKernels& copy, const Part& part) {
   for (int64_t query = 0; query < part.queryCount; query += kLanes) {
-    hn::Store(hn::Div(splat(1), hn::Load(kFloats, part.totals + query)), kFloats, part.carry + query);
+    const V total = hn::Load(kFloats, part.totals + query), factor = hn::Div(splat(1), total);
+    hn::Store(block.zeroesBlindQueries ? hn::IfThenZeroElse(hn::Eq(total, hn::Zero(kFloats)), factor) : factor, kFloats,
+              part.carry + query);
   }
   scaleColumns(part.results, block.values.depth, part.queryCount, part.carry);
   copy.transpose(part.results, kPanel, block.out + part.firstQuery * block.outStride, block.outStride, part.queryCount,

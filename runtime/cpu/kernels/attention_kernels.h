@@ -50,6 +50,8 @@ struct AttentionBlock {
   std::span<const AttentionMask> masks;
   /// If not negative, query i sees the keys up to i + causalOffset.
   int64_t causalOffset = -1;
+  /// A query that sees no key gives zeros, as in the standard Attention, and not NaN, as after a Softmax.
+  bool zeroesBlindQueries = false;
   /// Rows of `values.depth` floats.
   float* out = nullptr;
   int64_t outStride = 0;

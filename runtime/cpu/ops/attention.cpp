@@ -98,6 +98,7 @@ class AttentionKernel final : public Kernel {
                           .softcap = plan_.softcap,
                           .masks = {masks, masks_.size()},
                           .causalOffset = plan_.causalOffset < 0 ? -1 : plan_.causalOffset + query,
+                          .zeroesBlindQueries = plan_.zeroesBlindQueries,
                           .out = result_.floatsAt(head, query),
                           .outStride = result_.rowStride,
                           .scratch = scratch_ + worker * scratchFloatsOf(plan_)});

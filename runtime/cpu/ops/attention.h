@@ -42,6 +42,7 @@ struct AttentionPlan {
   /// As in AttentionBlock.
   float scale = 1, softcap = 0;
   int64_t causalOffset = -1;
+  bool zeroesBlindQueries = false;
 };
 
 /// [batch, heads, positions, depth], also of a tensor that is [batch, positions, heads * depth].

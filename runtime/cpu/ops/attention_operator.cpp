@@ -108,7 +108,8 @@ Step lowerAttention(const Node& node, const Lowering& lowering, const CpuContext
   const AttentionParams params = paramsOf(node);
   const Shape scores = scoresShape(node, params);
   const int64_t rank = *node.input(Queries).rank();
-  AttentionPlan plan{.step = {.nodes = {&node}}, .softcap = params.softcap};
+  AttentionPlan plan{
+      .step = {.nodes = {&node}}, .softcap = params.softcap, .zeroesBlindQueries = node.is(Op::Attention)};
   const Operand queries = contiguousAlong(node.input(Queries), rank - 1, rowMajorOrder(rank), lowering);
   // The heads are usually joined next, which is then a view.
   const Operand result = rank == 4 ? inAxisOrder(node.output(), {0, 2, 1, 3}) : rowMajor(node.output());

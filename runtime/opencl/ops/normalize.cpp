@@ -13,6 +13,8 @@ struct Normalization {
 
 constexpr std::string_view kInverseDeviation = "(1.0f / sqrt(sum / length + epsilon))";
 constexpr Normalization kSoftmax{"softmax", "MAXIMUM", "exp(x)", "(1.0f / sum)", "(exp(x) * scale)"};
+constexpr Normalization kAttentionWeights{"softmax", "FINITE_MAXIMUM", "exp(x)", "(sum == 0 ? 0.0f : 1.0f / sum)",
+                                          "(exp(x) * scale)"};
 constexpr Normalization kLogSoftmax{"log-softmax", "MAXIMUM", "exp(x)", "log(sum)", "(x - scale)"};
 constexpr Normalization kStandardize{"normalize", "MEAN", "(x * x)", kInverseDeviation, "(x * scale)"};
 constexpr Normalization kRootMeanSquare{"normalize", "NO_CENTER", "(x * x)", kInverseDeviation, "(x * scale)"};
@@ -65,7 +67,7 @@ std::string scaledAndShifted(const Node& node, StageBuilder& stage) {
 }  // namespace
 
 Launch softmaxLaunch(const Slot& x, const Stage& stage, const Binder& binder) {
-  return normalizeLaunch(kSoftmax, 0, x, stage, binder);
+  return normalizeLaunch(kAttentionWeights, 0, x, stage, binder);
 }
 
 std::string refuseNormalize(const Node& node) {

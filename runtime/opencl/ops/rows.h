@@ -10,7 +10,8 @@ AxisGroups axesAround(const Layout& layout, const Ints& chosen);
 /// How many work-items should share a sweep of `steps` loads, when there are `sweeps` of them.
 int teamSize(int64_t sweeps, int64_t steps, const Binder& binder);
 
-/// Softmax along the last axis of x [outer, inner, length]. The stage has the same axes.
+/// Softmax along the last axis of x [outer, inner, length]. The stage has the same axes. As in Attention, a row of -inf
+/// gives zeros.
 Launch softmaxLaunch(const Slot& x, const Stage& stage, const Binder& binder);
 
 }  // namespace onnxfold::opencl
