@@ -26,7 +26,9 @@ VerifyOptions inner(const api::VerifyOptions& given) {
   require(given.threads >= 0, "the number of threads is negative");
   return {.inputs = {.shapes = given.testShapes, .files = given.inputs, .seed = given.seed},
           .runtime = {.backend = static_cast<BackendKind>(given.backend), .threads = given.threads, .seed = given.seed},
-          .tolerance = {.rtol = given.rtol, .atol = given.atol}};
+          .tolerance = {.rtol = given.rtol, .atol = given.atol},
+          .keepsInterface = given.strictInterface,
+          .generatedTokens = given.generate};
 }
 
 OptimizeOptions inner(const api::OptimizeOptions& given) {
@@ -46,7 +48,9 @@ OptimizeOptions inner(const api::OptimizeOptions& given) {
 }
 
 api::Verification outer(const VerifyResult& result) {
-  api::Verification shown{.status = static_cast<api::Verification::Status>(result.status), .reason = result.reason};
+  api::Verification shown{.status = static_cast<api::Verification::Status>(result.status),
+                          .reason = result.reason,
+                          .caveats = result.caveats};
   for (const TensorDifference& output : result.outputs) {
     shown.outputs.push_back({output.name, output.maxAbsError, output.maxRelError});
   }

@@ -1,1 +1,1 @@
-onnxfold_test(onnxruntime onnxfold_runtime io_test_support)
+onnxfold_test(onnxruntime onnxfold_verify io_test_support)

@@ -1,1 +1,1 @@
-onnxfold_test(verify onnxfold_optimize)
+onnxfold_test(verify onnxfold_optimize onnxfold_bench)

@@ -42,7 +42,7 @@ class ShapeChooser {
         style_(style),
         sizes_(kSizes[style.attempt % kAttempts]),
         cache_(findKvCache(graph)),
-        fewTokens_(expandsTokens(graph)) {}
+        fewTokens_(cache_.empty() && expandsTokens(graph)) {}
 
   InputShapes choose(const Feed& given) {
     for (const Value* input : graph_.inputs()) {

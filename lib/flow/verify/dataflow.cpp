@@ -108,13 +108,15 @@ ValueSet findMaskedValues(const Graph& graph, const ValueSet& border) {
 }
 
 bool isRanking(const Value& value) {
+  constexpr int kMostSteps = 16;
   const Node* node = value.producer();
-  while (node != nullptr && !ranks(*node)) {
+  for (int step = 0; step < kMostSteps && node != nullptr; ++step) {
+    if (ranks(*node)) return true;
     // A label is looked up by the place.
     const bool isLookup = node->is(Op::Gather) && node->constantInput(0) != nullptr;
     node = isLookup ? node->input(1).producer() : passesValuesOn(*node, 0) ? node->input(0).producer() : nullptr;
   }
-  return node != nullptr;
+  return false;
 }
 
 }  // namespace onnxfold

@@ -20,7 +20,7 @@ Evidence::Evidence(const Model& first, const Model& second, size_t ownOutputs)
     for (size_t i = 0; i < outputs_.size(); ++i)
       outputs_[i].isData = outputs_[i].isData || data.contains(graph->outputs()[i]);
   }
-  for (size_t i = 0; i < outputs_.size(); ++i) outputs_[i].isRanking = isRanking(*first.graph->outputs()[i]);
+  for (size_t i = 0; i < ownOutputs; ++i) outputs_[i].isRanking = isRanking(*first.graph->outputs()[i]);
 }
 
 void Evidence::addInner(const Value& value, const Datum& expected) {
@@ -56,6 +56,8 @@ std::string Evidence::conclude(bool userChoseSamples, VerifyResult& result) cons
   result.innerTensorsCompared =
       std::ranges::count_if(matching_, [&](const Value* value) { return !differing_.contains(value); });
   if (result.status != VerifyStatus::Passed) return "";
+  result.innerTensorsCompared += result.outputs.size() - ownOutputs_;
+  result.outputs.resize(ownOutputs_);
   Strings constant, blank, unshown;
   bool anyConstantUnshown = false;
   for (size_t i = 0; i < ownOutputs_; ++i) {

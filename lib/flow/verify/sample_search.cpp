@@ -100,7 +100,7 @@ VerifyStatus SampleSearch::run() {
 
 bool SampleSearch::compareOn(const SampleStyle& style, bool isAimed, const Steering& first, const Steering& second) {
   if (differs_) return false;
-  if (options_.progress) options_.progress("verifying", result_.samples.size(), result_.samples.size() + 1);
+  if (options_.progress) options_.progress("verifying", 0, 0);
   Steering bounded = first;
   if (isAimed) bounded.mostTrips = 1000 + 4 * usualTrips_;
   bool isFinite = true;

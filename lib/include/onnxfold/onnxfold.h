@@ -36,6 +36,8 @@ struct VerifyOptions {
   std::vector<std::string> inputs;
   uint64_t seed = 0;
   std::optional<double> rtol, atol;
+  std::optional<int> generate;
+  bool strictInterface = false;
 };
 
 struct Verification {
@@ -49,6 +51,8 @@ struct Verification {
   /// Why it failed or could not be done.
   std::string reason;
   std::vector<Output> outputs;
+  /// Where it passed: what was not shown, such as a branch that no sample took.
+  std::vector<std::string> caveats;
 };
 
 enum class Target { Standard, OnnxRuntime, Conservative };

@@ -36,9 +36,14 @@ class RunOptions(TypedDict, total=False):
     flags: Sequence[str]
 
 
-class VerifyOptions(RunOptions, total=False):
+class CompareOptions(RunOptions, total=False):
     rtol: float
     atol: float
+    generate: int
+
+
+class VerifyOptions(CompareOptions, total=False):
+    strict_interface: bool
 
 
 class BenchOptions(RunOptions, total=False):
@@ -46,7 +51,7 @@ class BenchOptions(RunOptions, total=False):
     warmup: int
 
 
-class OptimizeOptions(VerifyOptions, total=False):
+class OptimizeOptions(CompareOptions, total=False):
     target: Literal["standard", "onnxruntime", "conservative"]
     opset: int
     input_shapes: Shapes

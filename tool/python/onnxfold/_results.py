@@ -52,6 +52,11 @@ class Verification:
     def __bool__(self) -> bool:
         return self.status == "passed"
 
+    @property
+    def caveats(self) -> list[str]:
+        """Where it passed: what was not shown, such as a branch that no sample took."""
+        return list(self.data["caveats"])
+
     @staticmethod
     def from_json(data: Json) -> Verification:
         outputs = [_pick(OutputDifference, output, math.inf) for output in data["outputs"]]
