@@ -92,7 +92,8 @@ class ModelRunner final : public Runner, public RunContext {
   }
 
   uint64_t seedFor(const Node& node) override {
-    return hashCombine(hashText(node.output().name(), options_.seed), draws_[node.output().name()]++);
+    const std::string& name = node.output().name();
+    return hashCombine(hashText(node.attributes().has("seed") ? "" : name, options_.seed), draws_[name]++);
   }
 
  private:

@@ -32,7 +32,7 @@ struct RuntimeOptions {
   bool tune = false;
   /// The model runs only a few times, so kernels should not spend long on preparing weights.
   bool shortLived = false;
-  /// With a random operator's output name, this seeds it.
+  /// With a random operator's own seed, or else its output's name, this seeds it.
   uint64_t seed = 0;
   /// May be null, and must be for ONNX Runtime. It has to outlive the runner.
   Observer* observer = nullptr;

@@ -40,6 +40,13 @@ TEST_CASE("verify and check compare a pinned or cut copy with its source") {
   }
 }
 
+TEST_CASE("a model that has lost an output does not pass its baseline") {
+  const Workspace space;
+  space.writeGraph("m.onnxtxt", "(float[4] x) => (float[4] y, float[4] z) { y = Tanh(x)  z = Exp(x) }");
+  space.expect(0, "onnxfold optimize m.onnxtxt -o copy.onnx --outputs y && onnxfold verify m.onnxtxt copy.onnx");
+  CHECK(space.expect(1, "onnxfold check copy.onnx --baseline m.onnxtxt").says("output 'z' is gone"));
+}
+
 TEST_CASE("check tries other sizes, unless it is given some") {
   const Workspace space;
   space.writeGraph("m.onnxtxt", "(float[N,1,T] x) => (float[N,1,?] y) { y = MaxPool<kernel_shape=[300]>(x) }");

@@ -63,7 +63,7 @@ TEST_CASE("a branch that no input takes is forced, and stands in the verdict") {
   const std::string never = "m = ReduceMax<keepdims=0>(x)  n = ReduceMin<keepdims=0>(x)  c = Less(m, n)";
   const std::string body = branchOn(never, "Sin"), other = branchOn(never, "Cos");
   CHECK(verdictOf(compare(signature, body, body)) ==
-        "verified: no sample took the then branch of If 'y', which matches when forced");
+        "partial: no sample took the then branch of If 'y', where the models agree when forced");
   CHECK(verdictOf(compare(signature, body, other))
             .starts_with("unverified: no sample took the then branch of If 'y', and when it is forced"));
   CHECK(compare(signature, body, other, {.isOwnRewrite = true}).status == VerifyStatus::Failed);
@@ -86,4 +86,38 @@ TEST_CASE("dimensions of one name get unequal sizes where the model takes them")
   const std::string signature = "(float[len] a, float[len] b) => (float[?] y) <int64[1] zero = {0}>";
   CHECK(differs(signature, "n = Shape(b)  y = Slice(a, zero, n)", "Slice(a, zero, n)", "Identity(a)"));
   CHECK(verdictOf(compare(signature, "y = Add(a, b)", "y = Add(b, a)")) == "verified");
+}
+
+TEST_CASE("a threshold that has moved is not passed, even where no sample falls into the gap") {
+  const std::string signature =
+      "(float[4,4] x) => (float[4,4] y) <float k = {5}, float far = {9}, float near = {5.002}>";
+  const std::string body = "q = Mul(x, x)  m = ReduceMean(q)  c = Greater(m, k)  n = Neg(x)  y = Where(c, n, x)";
+  CHECK(differs(signature, body, "m, k", "m, far"));
+  CHECK(verdictOf(compare(signature, body, with(body, "m, k", "m, near")))
+            .starts_with("unverified: no sample fell between"));
+}
+
+TEST_CASE("scores that are dead on usual inputs are brought to life") {
+  const std::string signature = "(float[9,4] b, float[9,1] l) => (float[9,5] y) <float bias = {-25}, float zero = {0}>";
+  CHECK(compare(signature, "a = Add(l, bias)  s = Sigmoid(a)  y = Concat<axis=1>(b, s)",
+                "z = Mul(l, zero)  y = Concat<axis=1>(b, z)")
+            .status == VerifyStatus::Failed);
+}
+
+TEST_CASE("a length at which only one model cuts is exceeded") {
+  const std::string signature =
+      "(float[N,T] x) => (float[N,?] y) <int64[1] zero = {0}, int64[1] one = {1}, int64[1] limit = {700}>";
+  CHECK(differs(signature, "y = Slice(x, zero, limit, one)", "Slice(x, zero, limit, one)", "Identity(x)"));
+}
+
+TEST_CASE("some sequences are shorter than their tensor") {
+  const std::string signature = "(float[T,B,1] x, int32[B] lengths) => (float[T,1,B,1] y) <float[1,1,1] w = {0.7}>";
+  CHECK(differs(signature, "y = RNN<hidden_size=1>(x, w, w, \"\", lengths)", ", \"\", lengths", ""));
+}
+
+TEST_CASE("a float mask is also tried soft, and with minus infinity") {
+  const std::string signature = "(float[2,9,9] x, float[2,9,9] mask) => (float[2,9,9] y) <float zero = {0}>";
+  CHECK(differs(signature, "m = Identity(mask)  y = Mul(x, m)", "Identity(mask)", "Sqrt(mask)"));
+  CHECK(differs(signature, "s = Add(x, mask)  p = Softmax(s)  n = IsNaN(p)  y = Where(n, zero, p)", "Where(n, zero, p)",
+                "Identity(p)"));
 }

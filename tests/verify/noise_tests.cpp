@@ -71,3 +71,26 @@ TEST_CASE("an overflow shows between two float16 models") {
   CHECK(compare(signature, wide, narrow + "u = Mul(t, t)  y = Sqrt(u)").status == VerifyStatus::Failed);
   CHECK(compare(signature, wide, narrow + "y = Abs(t)").status == VerifyStatus::Passed);
 }
+
+TEST_CASE("float16 is tried on large inputs too") {
+  const std::string signature = "(float16[8,8] x) => (float16[8,8] y) <float k = {30}>";
+  const std::string head = "h = Cast<to=10>(k)  t = Mul(x, h)  ";
+  CHECK(compare(signature, head + "y = Abs(t)", head + "u = Mul(t, t)  y = Sqrt(u)").status == VerifyStatus::Failed);
+}
+
+TEST_CASE("the scores of a flattened float16 table are held to their own scale") {
+  const std::string signature = "(float16[50,4] b, float16[50,1] l) => (float16[1,250] y) <float pixels = {900}>";
+  const std::string boxes = "k = Cast<to=10>(pixels)  t = Sigmoid(b)  m = Mul(t, k) ";
+  CHECK(culpritOf(compare(signature, boxes + "s = Sigmoid(l)  c = Concat<axis=1>(m, s)  y = Flatten<axis=0>(c)",
+                          boxes + "h = HardSigmoid(l)  d = Concat<axis=1>(m, h)  y = Flatten<axis=0>(d)")) == "y");
+}
+
+TEST_CASE("a step of a Floor is an error however large the numbers are") {
+  const std::string signature = "(float[64,64] x) => (float[64,64] y) <float k = {20000}>";
+  CHECK(culpritOf(compare(signature, "a = Add(x, k)  y = Floor(a)", "a = Add(x, k)  y = Round(a)")) == "y");
+}
+
+TEST_CASE("what goes into a Floor counts even where the Floor hides it") {
+  const std::string signature = "(float[1] x) => (float[1] y) <float k = {9}, float other = {9.02}>";
+  CHECK(culpritOf(compare(signature, "a = Mul(x, k)  y = Floor(a)", "a = Mul(x, other)  y = Floor(a)")) == "a");
+}

@@ -75,8 +75,9 @@ TEST_CASE("a comparison that shows nothing does not pass") {
 TEST_CASE("an output that never varied is not called verified") {
   const std::string signature = "(float[4,8] x) => (float[4,8] y, float[4,8] z) <float zero = {0}>";
   const std::string dead = "y = Neg(x) z = Mul(x, zero)", blank = "y = Neg(x) s = Shape(x) z = ConstantOfShape(s)";
-  CHECK(verdictOf(compare(signature, dead, dead))
+  CHECK(verdictOf(compare(signature, dead, "y = Neg(x) z = Sub(x, x)"))
             .starts_with("unverified: the comparison shows nothing where output 'z' was constant"));
+  CHECK(verdictOf(compare(signature, dead, dead)) == "partial: output 'z' was constant");
   CHECK(verdictOf(compare(signature, blank, blank)) == "partial: output 'z' was constant");
 }
 
@@ -113,6 +114,26 @@ TEST_CASE("a pinned or cut copy is compared with that part of its source") {
 TEST_CASE("random operators draw the same numbers on both sides") {
   CHECK(compare(kPlain, "r = RandomNormalLike(x) y = Add(x, r)", "r = RandomNormalLike(x) y = Add(r, x)").status ==
         VerifyStatus::Passed);
+}
+
+TEST_CASE("random operators are paired by their order where their names differ") {
+  const std::string first = "r = RandomNormalLike(x) s = RandomNormalLike(x) y = Sub(r, s)";
+  const std::string second = "p = RandomNormalLike(x) q = RandomNormalLike(x) y = Sub(p, q)";
+  CHECK(verdictOf(compare(kPlain, first, second)) == "verified");
+  CHECK(compare(kPlain, first, with(second, "(p, q)", "(q, p)")).status == VerifyStatus::Failed);
+}
+
+TEST_CASE("logits that are only shifted do not fail, though they keep their name") {
+  const std::string first = "l = Sin(x) y = Softmax(l)";
+  CHECK(compare(kPlain, first, "s = Sin(x) l = Add(s, two) y = Softmax(l)").status == VerifyStatus::Passed);
+  CHECK(culpritOf(compare(kPlain, first, "s = Sin(x) l = Mul(s, two) y = Softmax(l)")) == "l");
+}
+
+TEST_CASE("a tolerance that the user gives is final") {
+  const std::string signature = "(float[4,8] x) => (float[4,8] y) <float k = {1.00002}>";
+  CHECK(compare(signature, "y = Identity(x)", "y = Mul(x, k)").status == VerifyStatus::Passed);
+  CHECK(compare(signature, "y = Identity(x)", "y = Mul(x, k)", {.tolerance = {.rtol = 1e-6}}).status ==
+        VerifyStatus::Failed);
 }
 
 TEST_CASE("a flipped rounding may grow, but an error beside it still shows") {

@@ -127,8 +127,9 @@ bool hasRoomFor(uint64_t bytes) {
 
 }  // namespace
 
-MemoryCap::MemoryCap(uint64_t bytes)
-    : outer_(std::exchange(liveBytesCap, std::min(liveBytesCap, liveBytes + std::min(bytes, availableMemory())))) {}
+MemoryCap::MemoryCap(uint64_t bytes) : outer_(liveBytesCap) {
+  if (bytes < availableMemory()) liveBytesCap = std::min(liveBytesCap, liveBytes + bytes);
+}
 
 MemoryCap::~MemoryCap() { liveBytesCap = outer_; }
 

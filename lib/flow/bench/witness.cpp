@@ -2,23 +2,23 @@
 
 #include <algorithm>
 
-#include "core/ops/op_info.h"
 #include "flow/run/model_contents.h"
 #include "flow/run/open_model.h"
 #include "flow/verify/noise_meter.h"
+#include "flow/verify/random_seeds.h"
 #include "io/onnx/onnx_library.h"
 
 namespace onnxfold {
 namespace {
 
 /// The reference kernels take about a second for this.
-constexpr double kMostReferenceFlops = 2e8;
+constexpr double kMaxReferenceFlops = 2e8;
 
 /// The reference kernels round float16 after every node, and so may overflow where the tuned ones do not.
 bool suitsReference(const Model& model, Runner& direct, const Feed& feed) {
   double flops = 0;
   for (const StepProfile& step : direct.profile(feed)) flops += std::max(step.flops, step.bytes);
-  return flops <= kMostReferenceFlops && std::ranges::none_of(everyNode(model), [](const Node* node) {
+  return flops <= kMaxReferenceFlops && std::ranges::none_of(everyNode(model), [](const Node* node) {
            return node->hasSubgraphs() || (node->outputCount() > 0 && node->output().type() == ElementType::Float16);
          });
 }
@@ -27,9 +27,8 @@ bool suitsReference(const Model& model, Runner& direct, const Feed& feed) {
 
 OutputCheck checkTimedOutputs(const LoadedModel& loaded, const RuntimeOptions& timed, const Feed& feed,
                               const std::vector<Datum>& outputs) {
-  const auto isRandom = [](const Node* node) { return hasTrait(*node, kRandom); };
   if (timed.backend == BackendKind::Reference) return {.detail = "they are the reference kernels' own"};
-  if (timed.backend == BackendKind::OnnxRuntime && std::ranges::any_of(everyNode(loaded.model), isRandom))
+  if (timed.backend == BackendKind::OnnxRuntime && drawsRandomNumbers(loaded.model))
     return {.detail = "the model draws random numbers"};
   VerifyOptions options{
       .runtime = {.threads = timed.threads, .shortLived = true, .seed = timed.seed, .schemas = &onnxSchemas()}};

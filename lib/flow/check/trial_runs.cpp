@@ -121,7 +121,9 @@ void checkRun(CheckSubject& subject, CheckOutcome& outcome) {
 void checkBaseline(CheckSubject& subject, CheckOutcome& outcome) {
   if (skipWithoutBaseline(subject, outcome)) return;
   LoadedModel baseline = loadModel(subject.baselinePath);
-  const VerifyResult result = verify(baseline, subject.loaded, subject.verify);
+  VerifyOptions options = subject.verify;
+  options.keepsOutputs = true;
+  const VerifyResult result = verify(baseline, subject.loaded, options);
   outcome.detail = result.caveats.empty() ? "the same interface and outputs as " + subject.baselinePath.string()
                                           : cat("no fault found beside ", subject.baselinePath.string(), ", but ",
                                                 join(result.caveats, "; "));

@@ -7,6 +7,7 @@
 #include "core/base/checked.h"
 #include "core/base/hash.h"
 #include "core/base/random.h"
+#include "core/sym/analysis.h"
 #include "core/tensor/convert.h"
 #include "flow/run/input_domain.h"
 #include "flow/run/kv_cache.h"
@@ -34,14 +35,40 @@ Drawer realNumbers(Random& random, double low, double high) {
   return [&random, low, high](int64_t) { return random.uniform(low, high); };
 }
 
-/// `filler` where a row of tokens is padded, which is never all of it.
+/// Where the rows of a tensor of tokens are padded, which is never all of a row.
+class PaddedRows {
+ public:
+  PaddedRows(const Shape& shape, Padding padding)
+      : padding_(padding),
+        row_(shape.empty() ? 1 : shape.back()),
+        entry_(shape.size() > 1 ? elementCount(shape) / shape[0] : row_),
+        width_(padding == Padding::None ? 0 : (row_ + 6) / 8) {}
+
+  /// Negative in the padding on the left.
+  int64_t placeOf(int64_t index) const { return index % row_ - (isLeft(index) ? width_ : 0); }
+  bool isPadding(int64_t index) const { return isLeft(index) ? index % row_ < width_ : index % row_ >= row_ - width_; }
+
+ private:
+  bool isLeft(int64_t index) const {
+    return padding_ == Padding::Left || (padding_ == Padding::Both && index / entry_ % 2 == 0);
+  }
+
+  Padding padding_;
+  int64_t row_, entry_, width_;
+};
+
 Drawer padded(Drawer draw, double filler, const Shape& shape, Padding padding) {
-  const int64_t row = shape.back(), width = padding == Padding::None ? 0 : (row + 6) / 8;
-  const int64_t entry = shape.size() > 1 ? elementCount(shape) / shape[0] : row;
-  return [=, draw = std::move(draw)](int64_t index) {
-    const bool left = padding == Padding::Left || (padding == Padding::Both && index / entry % 2 == 0);
-    return (left ? index % row < width : index % row >= row - width) ? filler : draw(index);
+  return [draw = std::move(draw), filler, rows = PaddedRows(shape, padding)](int64_t index) {
+    return rows.isPadding(index) ? filler : draw(index);
   };
+}
+
+Drawer additiveMask(const Shape& shape, Padding padding) {
+  const int64_t keys = shape.back(), queries = shape.size() > 2 ? shape[shape.size() - 2] : 1;
+  const auto causal = [=](int64_t index) {
+    return index % keys > index / keys % queries + keys - queries ? -INFINITY : 0;
+  };
+  return padded(causal, -INFINITY, shape, padding);
 }
 
 class Filler {
@@ -65,7 +92,9 @@ class Filler {
       const Shape& shape = datum != given.end() ? datum->second.tensor.shape() : chosen->second;
       const Dims dims = declaredDims(*input);
       const KvCache::Entry* entry = cache.entryOf(*input);
-      for (size_t axis = 1; axis < std::min(shape.size(), dims.size()); ++axis) {
+      for (size_t axis = 0; axis < std::min(shape.size(), dims.size()); ++axis) {
+        if (!dims[axis].isConstant()) sizes_.emplace_back((*input->shape())[axis], shape[axis]);
+        if (axis == 0) continue;
         if (entry != nullptr && entry->lengthAxis == axis) cachedTokens_ = shape[axis];
         if (!dims[axis].isConstant() && shape[axis] > 0)
           shortestLength_ = std::min(shortestLength_.value_or(shape[axis]), shape[axis]);
@@ -126,11 +155,14 @@ class Filler {
       return isFloating(type) ? realNumbers(random, low, high) : wholeNumbers(random, std::ceil(low), std::floor(high));
     }
     const InputDomain domain = findInputDomain(input);
+    if (domain.isMask && count > 1 && isFloating(type) && style_.floatMasks)
+      return style_.floatMasks == SampleStyle::FloatMasks::Soft ? realNumbers(random, 0, 1)
+                                                                : additiveMask(shape, padding_);
     if (domain.isMask && count > 1) return padded(always(1), 0, shape, padding_);
     if (domain.isPosition) {
-      return [row = shape.empty() ? 1 : shape.back(), first = cachedTokens_,
-              rows = domain.tableSize.value_or(INT64_MAX)](int64_t index) {
-        return static_cast<double>((first + index % row) % rows);
+      return [rows = PaddedRows(shape, padding_), first = cachedTokens_,
+              limit = domain.tableSize.value_or(INT64_MAX)](int64_t index) {
+        return static_cast<double>(std::max<int64_t>(first + rows.placeOf(index), 0) % limit);
       };
     }
     if (domain.tableSize && !domain.isMask) {
@@ -142,14 +174,25 @@ class Filler {
     }
     if (type == ElementType::Bool && count == 1)
       return always(nextSwitch(&input == branchSwitch_ ? cachedTokens_ > 0 : attempt_ % 2 == 0) ? 1 : 0);
+    if (type == ElementType::Bool && style_.signs && signs() != Signs::Mixed)
+      return always(signs() == Signs::Positive ? 1 : 0);
+    // It may be a mask under another name.
     if (type == ElementType::Bool)
-      return signs() == Signs::Mixed || !style_.signs ? wholeNumbers(random, 0, 1)
-                                                      : always(signs() == Signs::Positive ? 1 : 0);
+      return padded(wholeNumbers(random, 0, 1), 0, shape, shape.size() > 1 ? padding_ : Padding::None);
     if (isFloating(type)) return realDrawer(count, random);
-    if (domain.isLength) return always(static_cast<double>(shortestLength_.value_or(1)));
+    if (domain.isLength) return lengthDrawer(domain, shape);
     if (domain.comparedWith && count == 1 && nextSwitch(attempt_ != 1))
       return always(static_cast<double>(*domain.comparedWith));
     return integerDrawer(type, count, random);
+  }
+
+  /// Whole sequences at first. In an odd attempt every other one is shorter, as a padded row is.
+  Drawer lengthDrawer(const InputDomain& domain, const Shape& shape) const {
+    Dim length = domain.sequenceLength.value_or(Dim::fresh());
+    for (const auto& [symbol, size] : sizes_) length = substitute(length, symbol, size);
+    const int64_t whole = length.constant().value_or(shortestLength_.value_or(1));
+    const int64_t shorter = attempt_ % 2 == 1 && shape.size() == 1 ? whole - (whole + 2) / 4 : whole;
+    return [=](int64_t index) { return static_cast<double>(index % 2 == 0 ? shorter : whole); };
   }
 
   Drawer integerDrawer(ElementType type, int64_t count, Random& random) const {
@@ -187,23 +230,25 @@ class Filler {
   bool fewTokens_, sizesFollowData_;
   Padding padding_;
   const Value* branchSwitch_ = nullptr;
+  std::vector<std::pair<Dim, int64_t>> sizes_;
   std::optional<int64_t> shortestLength_;
   int64_t cachedTokens_ = 0;
   size_t switches_ = 0;
 };
 
 std::string labelOf(const Feed& feed, const SampleStyle& style) {
-  constexpr size_t kMostShown = 4;
+  constexpr size_t kMaxShown = 4;
   Strings parts;
   for (const auto& [name, datum] : feed) {
-    if (datum.isTensor() && parts.size() < kMostShown) parts.push_back(cat(printable(name), datum.tensor.shape()));
+    if (datum.isTensor() && parts.size() < kMaxShown) parts.push_back(cat(printable(name), datum.tensor.shape()));
   }
   return cat("generated",
              style.signs == Signs::Positive   ? ", positive"
              : style.signs == Signs::Negative ? ", negative"
                                               : "",
-             style.gain != 1 ? cat(", times ", style.gain) : "", style.planted.empty() ? "" : ", at thresholds",
-             parts.empty() ? "" : ": ", join(parts, " "), feed.size() > kMostShown ? " ..." : "");
+             style.gain != 1 ? cat(", times ", static_cast<float>(style.gain)) : "",
+             style.floatMasks ? ", other masks" : "", style.planted.empty() ? "" : ", at thresholds",
+             parts.empty() ? "" : ": ", join(parts, " "), feed.size() > kMaxShown ? " ..." : "");
 }
 
 }  // namespace

@@ -15,6 +15,8 @@ constexpr int kAttempts = 8;
 struct SampleStyle {
   enum class Signs { Mixed, Positive, Negative };
   enum class Padding { None, Right, Left, Both };
+  /// Any share from 0 to 1, or 0 and minus infinity with no view of later tokens.
+  enum class FloatMasks { Soft, Additive };
 
   int attempt = 0;
   /// Other random numbers in the same style.
@@ -22,6 +24,8 @@ struct SampleStyle {
 
   /// If not empty, the shape of every input.
   InputShapes shapes;
+  /// The size of axis 0, and of the other dynamic axes.
+  std::optional<int64_t> batch, length;
   /// For a decoder: how many tokens are cached, and how many are new.
   std::optional<int64_t> cachedTokens, newTokens;
 
@@ -30,6 +34,8 @@ struct SampleStyle {
   std::optional<Signs> signs;
   /// With Both, the rows of a batch take turns.
   std::optional<Padding> padding;
+  /// If not set, a float mask holds ones and zeros.
+  std::optional<FloatMasks> floatMasks;
   /// Bit i turns on the graph's i-th input that is a switch.
   std::optional<uint64_t> switches;
   /// Values to scatter over an input. One with few elements takes the first ones.

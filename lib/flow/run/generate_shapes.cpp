@@ -97,7 +97,8 @@ class ShapeChooser {
     const std::string_view name = dim.symbolName().value_or("");
     const bool isImage = input.rank() >= 4 && isFloating(input.type()) && cache_.entryOf(input) == nullptr;
     if (name.starts_with("past") && name.find('+') == std::string_view::npos) return sizes_.cachedTokens;
-    if (name.starts_with("batch") || (axis == 0 && (input.rank() > 1 || isInteger(input.type())))) return sizes_.batch;
+    if (name.starts_with("batch") || (axis == 0 && (input.rank() > 1 || isInteger(input.type()))))
+      return style_.batch.value_or(style_.length ? 1 : sizes_.batch);
     // Unnamed dimensions of several inputs usually have to agree, and so do a decoder's.
     const int64_t place = name.empty() ? static_cast<int64_t>(axis) : named_++ % 8;
     const int64_t extra = cache_.empty() ? sizes_.stagger * place : 0;
@@ -106,6 +107,7 @@ class ShapeChooser {
       return style_.attempt == 1 && size > 4 ? (size * 2 / 5 | 1) + extra % 4 : size;
     }
     if (isImage && axis == 1 && input.rank() == 4 && !(*input.shape())[3].isConstant()) return 3;
+    if (style_.length) return *style_.length;
     const int64_t size = (isImage ? sizes_.image : sizes_.length) + extra;
     const bool areTokens = fewTokens_ && style_.attempt < 2 && isInteger(input.type());
     return input.rank() > 4 || areTokens ? (size + 6) / 7 : size;

@@ -9,7 +9,7 @@
 namespace onnxfold {
 namespace {
 
-constexpr size_t kMostValuesFollowed = 256;
+constexpr size_t kMaxValuesFollowed = 256;
 
 /// The size of what input `index` of the node indexes, if it does.
 std::optional<Dim> indexedSize(const Node& node, size_t index) {
@@ -47,7 +47,14 @@ void learnFrom(const Node& node, size_t index, InputDomain& domain) {
   if (node.is(Op::Equal) && other && std::abs(*other) < 1e15) domain.comparedWith = static_cast<int64_t>(*other);
   if (node.is(Op::Sub) && index == 1 && other == 1.0 && isFloating(node.output().type())) domain.isMask = true;
   const bool recurrent = node.is(Op::LSTM) || node.is(Op::GRU) || node.is(Op::RNN);
-  if ((recurrent && index == 4) || (node.is(Op::ReverseSequence) && index == 1)) domain.isLength = true;
+  if (recurrent && index == 4) {
+    domain.isLength = true;
+    domain.sequenceLength = node.input(0).facts().dim(node.attributes().getInt("layout", 0));
+  }
+  if (node.is(Op::ReverseSequence) && index == 1) {
+    domain.isLength = true;
+    domain.sequenceLength = node.input(0).facts().dim(node.attributes().getInt("time_axis", 0));
+  }
 }
 
 }  // namespace
@@ -55,7 +62,7 @@ void learnFrom(const Node& node, size_t index, InputDomain& domain) {
 bool passesValuesOn(const Node& node, size_t index) {
   if (node.is(Op::Concat) || (node.is(Op::Where) && index > 0)) return true;
   return index == 0 &&
-         (node.is(Op::Cast) || node.is(Op::Identity) || hasTrait(node, kReshaping) || hasTrait(node, kMovesData));
+         (node.is(Op::Cast) || node.is(Op::Trilu) || hasTrait(node, kReshaping) || hasTrait(node, kMovesData));
 }
 
 Dims declaredDims(const Value& input) {
@@ -76,7 +83,7 @@ InputDomain findInputDomain(const Value& input) {
   bool becomesBool = false;
   Operands values = {&input};
   std::unordered_set<const Value*> seen;
-  for (size_t next = 0; isInteger(input.type()) && next < std::min(values.size(), kMostValuesFollowed); ++next) {
+  for (size_t next = 0; isInteger(input.type()) && next < std::min(values.size(), kMaxValuesFollowed); ++next) {
     for (const Use& use : values[next]->uses()) {
       if (use.node == nullptr || use.node->outputCount() == 0) continue;
       learnFrom(*use.node, use.index, domain);

@@ -15,6 +15,7 @@ struct InputDomain {
   bool isMask = false;
   /// It tells how much of a sequence is filled.
   bool isLength = false;
+  std::optional<Dim> sequenceLength;
   /// It numbers the tokens of a sequence.
   bool isPosition = false;
 };

@@ -83,7 +83,7 @@ std::optional<size_t> findLogits(const Graph& graph, const KvCache& cache) {
   std::optional<size_t> logits;
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
     const Value& output = *graph.outputs()[i];
-    if (mentions(output.name(), "logit")) return i;
+    if (mentions(output.name(), "logit") && isFloating(output.type())) return i;
     const bool isPresent = std::ranges::count(cache.entries, i, &KvCache::Entry::present) > 0;
     if (!logits && !isPresent && isFloating(output.type()) && !mentions(output.name(), "hidden")) logits = i;
   }
@@ -118,8 +118,9 @@ KvCache findKvCache(const Graph& graph) {
     if (present != outputs.end()) {
       cache.entries.push_back(
           {input, present->second, belongsToEncoder(*input) ? std::nullopt : lengthAxisOf(*input, *cache.sequence)});
-    } else if (const auto entry = cache.tokens != nullptr ? appendedTo(*input) : std::nullopt) {
-      cache.entries.push_back(*entry);
+    } else if (const auto entry = input != cache.sequence ? appendedTo(*input) : std::nullopt) {
+      if (cache.tokens != nullptr || mentions(graph.outputs()[entry->present]->name(), "present"))
+        cache.entries.push_back(*entry);
     }
   }
   if (std::ranges::none_of(cache.entries, [](const KvCache::Entry& entry) { return entry.lengthAxis.has_value(); }))

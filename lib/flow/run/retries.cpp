@@ -19,10 +19,14 @@ uint64_t restingBytes(const Model& model) {
 
 }  // namespace
 
+uint64_t Retries::spareBytes() const {
+  return footprint_ > 0 ? kSpareBytes + 4 * footprint_ : kBlindBytes + 4 * restingBytes(model_);
+}
+
 std::optional<Sample> Retries::offer(const SampleStyle& style, const std::function<uint64_t(const Sample&)>& run) {
   const bool isFirst = offered_++ == 0;
   std::optional<MemoryCap> cap;
-  if (!isFirst) cap.emplace(footprint_ > 0 ? kSpareBytes + 4 * footprint_ : kBlindBytes + 4 * restingBytes(model_));
+  if (!isFirst) cap.emplace(spareBytes());
   Sample sample;
   try {
     sample = generateSample(model_, options_, style);

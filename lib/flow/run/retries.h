@@ -19,6 +19,8 @@ class Retries {
 
   /// About what running the first accepted sample took, weights included.
   uint64_t footprint() const { return footprint_; }
+  /// The memory that a further sample may take.
+  uint64_t spareBytes() const;
   /// The first one, with the sample's label in its cause.
   const std::optional<Error>& refusal() const { return refusal_; }
 

@@ -11,7 +11,7 @@
 namespace onnxfold {
 namespace {
 
-constexpr size_t kMostVariations = 64, kMostExpressions = 32;
+constexpr size_t kMaxVariations = 64, kMaxExpressions = 32;
 /// Every size up to the first is tried against a comparison, and from there on its doubles.
 constexpr int64_t kDenseSizes = 4096, kLargestSize = 1 << 20;
 
@@ -88,7 +88,7 @@ std::vector<InputShapes> withNamesApart(const Graph& graph, const InputShapes& s
       variations.push_back(std::move(varied));
   };
   for (const auto& [name, group] : byName) {
-    for (size_t i = 0; i < group.size() && variations.size() < kMostVariations; ++i) {
+    for (size_t i = 0; i < group.size() && variations.size() < kMaxVariations; ++i) {
       add(group, [&](const Axis& axis) { return &axis == &group[i]; });
       // Ids and their mask go together, as "decoder_input_ids" and "decoder_attention_mask" do.
       const auto isKin = [&](const Axis& axis) { return firstWord(*axis.input) == firstWord(*group[i].input); };
@@ -105,7 +105,7 @@ std::vector<InputShapes> acrossComparisons(const Graph& graph, const InputShapes
   Dims expressions;
   for (const Coverage::Goal* goal : goals) {
     for (const Dim& difference : goal->isData ? Dims() : differencesAt(*goal->node)) {
-      if (!difference.isConstant() && expressions.size() < kMostExpressions &&
+      if (!difference.isConstant() && expressions.size() < kMaxExpressions &&
           std::ranges::count(expressions, difference) == 0)
         expressions.push_back(difference);
     }

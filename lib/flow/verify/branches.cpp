@@ -6,27 +6,7 @@
 namespace onnxfold {
 namespace {
 
-std::vector<Node*> ifsOf(const Graph& graph) {
-  std::vector<Node*> nodes = allNodes(graph);
-  std::erase_if(nodes, [](const Node* node) { return !node->is(Op::If) || node->outputCount() == 0; });
-  return nodes;
-}
-
-/// The If of the other model with the same result, or the same condition, or at the same place among as many.
-const Node* twinOf(const Node& node, const Model& other) {
-  const std::vector<Node*> theirs = ifsOf(*other.graph);
-  for (const auto nameOf : {+[](const Node* each) { return each->output().name(); },
-                            +[](const Node* each) { return each->input(0).name(); }}) {
-    if (std::ranges::count(theirs, nameOf(&node), nameOf) == 1)
-      return *std::ranges::find(theirs, nameOf(&node), nameOf);
-  }
-  const Graph* main = node.graph();
-  while (main->owner() != nullptr) main = main->owner()->graph();
-  const std::vector<Node*> own = ifsOf(*main);
-  return own.size() == theirs.size() ? theirs[std::ranges::find(own, &node) - own.begin()] : nullptr;
-}
-
-/// "the else branch of If 'x' or 2 more".
+/// "the else branch of If 'x' (nor 2 more)". Both models may have the same one.
 std::string oneOf(const Strings& goals) {
   const size_t others = std::set(goals.begin(), goals.end()).size() - 1;
   return cat(goals[0], others > 0 ? cat(" (nor ", others, " more)") : "");
@@ -34,12 +14,11 @@ std::string oneOf(const Strings& goals) {
 
 }  // namespace
 
-std::optional<std::pair<Steering, Steering>> steerInto(const Graph& branch, const Coverage& coverage,
-                                                       const Model& second) {
+std::optional<std::pair<Steering, Steering>> steerInto(const Graph& branch, Contestant& first) {
   std::pair<Steering, Steering> steerings;
   for (const Graph* graph = &branch; graph->owner() != nullptr; graph = graph->owner()->graph()) {
-    if (!graph->owner()->is(Op::If) || coverage.isReached(*graph)) continue;
-    const Node* twin = twinOf(*graph->owner(), second);
+    if (!graph->owner()->is(Op::If) || first.coverage().isReached(*graph)) continue;
+    const Node* twin = first.twinOf(*graph->owner());
     if (twin == nullptr) return std::nullopt;
     steerings.first.flipped.insert(graph->owner());
     steerings.second.flipped.insert(twin);
@@ -47,32 +26,37 @@ std::optional<std::pair<Steering, Steering>> steerInto(const Graph& branch, cons
   return steerings;
 }
 
-std::string reportUnreached(Contestant& first, Contestant& second, VerifyResult& result) {
-  Strings missed, forced, ownThresholds, sharedThresholds, twinless;
-  for (const auto& [side, other] : {std::pair(&first, &second), std::pair(&second, &first)}) {
-    if (side->observed() == nullptr && !ifsOf(*side->model().graph).empty()) {
-      result.caveats.emplace_back("it is not known which branches the samples took");
-      result.isPartial = true;
-      return "";
-    }
-    for (const Coverage::Goal* goal : side->coverage().openGoals()) {
+std::string reportUnreached(Comparison& comparison, VerifyResult& result) {
+  Strings missed, forced, ownThresholds, sharedThresholds, moved;
+  std::string unlike;
+  bool isBlind = false;
+  for (Contestant* side : {&comparison.first(), &comparison.second()}) {
+    isBlind = isBlind || (side->observed() == nullptr && !side->coverage().empty());
+    for (const Coverage::Goal* goal :
+         side->observed() != nullptr ? side->coverage().openGoals() : std::vector<Coverage::Goal*>()) {
       if (goal->branch == nullptr) {
         if (goal->isData && goal->count == 1)
           (goal->hasTwin ? sharedThresholds : ownThresholds).push_back(describe(*goal));
         continue;
       }
       (goal->isForced ? forced : missed).push_back(describe(*goal));
-      if (twinless.empty() && !goal->isForced && twinOf(*goal->node, other->model()) == nullptr)
-        twinless.push_back(missed.back());
+      if (unlike.empty() && !goal->isForced && side->twinOf(*goal->node) == nullptr)
+        unlike = cat("no sample took ", missed.back(), ", which only one of the models has");
     }
   }
+  for (const Node* node : comparison.movedThresholds())
+    moved.push_back("the two limits that the models give " + node->describe());
+  const size_t known = result.caveats.size();
+  if (isBlind) result.caveats.emplace_back("it is not known which branches and thresholds the samples reached");
   if (!missed.empty()) result.caveats.push_back("no sample took " + oneOf(missed));
-  if (!forced.empty()) result.caveats.push_back(cat("no sample took ", oneOf(forced), ", which matches when forced"));
+  if (!forced.empty())
+    result.caveats.push_back(cat("no sample took ", oneOf(forced), ", where the models agree when forced"));
   if (!ownThresholds.empty())
     result.caveats.push_back(cat("no sample reached ", oneOf(ownThresholds), ", a threshold that only one model has"));
+  if (!moved.empty()) unlike = result.caveats.emplace_back("no sample fell between " + oneOf(moved));
   if (!sharedThresholds.empty()) result.notes.push_back(cat("No sample reached ", oneOf(sharedThresholds), "."));
-  result.isPartial = result.isPartial || !missed.empty();
-  return twinless.empty() ? "" : twinless[0];
+  result.isPartial = result.isPartial || result.caveats.size() > known;
+  return unlike;
 }
 
 }  // namespace onnxfold

@@ -11,7 +11,7 @@ namespace onnxfold {
 namespace {
 
 /// Each stand-in needs the facts that the earlier ones lead to, which takes a pass over the graph.
-constexpr size_t kMostInferences = 64;
+constexpr size_t kMaxInferences = 64;
 
 std::vector<Node*> unsupportedNodes(const Model& model, const Schemas* schemas) {
   std::vector<Node*> nodes = allNodes(*model.graph);
@@ -136,7 +136,7 @@ std::optional<Bypass> bypassUnsupported(const Model& first, const Model& second,
     standIn(bypass.first, node, tag, forms, showsInputs);
     standIn(bypass.second, *twin, tag, forms, showsInputs);
     try {
-      if (index < kMostInferences || index + 1 == nodes.size()) inferFacts(bypass.first, schemas);
+      if (index < kMaxInferences || index + 1 == nodes.size()) inferFacts(bypass.first, schemas);
     } catch (const Error&) {
       unsupported(obstacle, ", and the shape of its result is not known");
     }

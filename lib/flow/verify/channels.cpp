@@ -7,10 +7,12 @@ namespace onnxfold {
 namespace {
 
 /// Fewer elements say little about a channel's scale or noise.
-constexpr int64_t kLeastElements = 8;
+constexpr int64_t kMinElements = 8;
 /// But along an axis as short as one detection, every element may be a thing of its own.
 constexpr int64_t kShortAxis = 64;
 constexpr int kNeighboursShift = 5;
+/// A box, a score and 80 classes, with room to spare.
+constexpr int64_t kMaxColumns = 128;
 
 }  // namespace
 
@@ -21,8 +23,16 @@ Channels::Channels(const Shape& shape) {
     if (size <= 1 || elements_ == 0) continue;
     stride /= size;
     rowSize_ = size;
-    const bool isLong = elements_ / size < kLeastElements && size > kShortAxis;
+    const bool isLong = elements_ / size < kMinElements && size > kShortAxis;
     count_ += axes_.emplace_back(Axis{size, stride, count_, isLong ? kNeighboursShift : 0}).channels();
+    for (int64_t columns = kMaxColumns; isLong && stride == 1 && columns > 1; --columns) {
+      // A wider table's columns tell apart all that those of its divisors do.
+      const auto refines = [&](const Axis& axis) {
+        return axis.stride == 1 && axis.shift == 0 && axis.size % columns == 0;
+      };
+      if (size % columns == 0 && elements_ / columns >= kMinElements && std::ranges::none_of(axes_, refines))
+        count_ += axes_.emplace_back(Axis{columns, 1, count_, 0}).channels();
+    }
   }
 }
 
@@ -44,7 +54,7 @@ void Channels::forEachRun(int64_t first, int64_t count, const Visit& visit) cons
 
 void Channels::accumulate(const Source& magnitudes, std::vector<Sums>& sums) const {
   const auto add = [](Sums& to, const Sums& more) {
-    to = {std::max(to.largest, more.largest), to.squares + more.squares};
+    to = {std::max(to.largest, more.largest), to.total + more.total, to.squares + more.squares};
   };
   std::array<double, kBlock> block{};
   for (int64_t first = 0; first < elements_; first += kBlock) {
@@ -52,7 +62,7 @@ void Channels::accumulate(const Source& magnitudes, std::vector<Sums>& sums) con
     magnitudes(first, values);
     forEachRun(first, std::ssize(values), [&](int64_t at, int64_t length) {
       Sums run;
-      for (const double value : values.subspan(at, length)) add(run, {value, value * value});
+      for (const double value : values.subspan(at, length)) add(run, {value, value, value * value});
       if (run.largest == 0) return;
       add(sums[kWhole], run);
       for (const Axis& axis : axes_) {
@@ -61,8 +71,10 @@ void Channels::accumulate(const Source& magnitudes, std::vector<Sums>& sums) con
           add(sums[axis.channelAt(index)], run);
           continue;
         }
-        for (const double value : values.subspan(at, length))
-          add(sums[axis.channelAt(index++)], {value, value * value});
+        for (const double value : values.subspan(at, length)) {
+          add(sums[axis.channelAt(index)], {value, value, value * value});
+          if (++index == axis.size) index = 0;
+        }
       }
     });
   }
@@ -74,9 +86,14 @@ void Channels::tightest(const std::vector<Sums>& sums, int64_t first, std::span<
     for (const Axis& axis : axes_) {
       if (axis.stride > 1) ofRun = std::min(ofRun, sums[axis.channelAt(axis.indexOf(first + at))].largest);
     }
-    const int64_t column = (first + at) % rowSize_;
-    for (int64_t i = 0; i < length; ++i)
-      out[at + i] = axes_.empty() ? ofRun : std::min(ofRun, sums[axes_.back().channelAt(column + i)].largest);
+    std::ranges::fill(out.subspan(at, length), ofRun);
+    for (const Axis& axis : axes_) {
+      int64_t index = axis.indexOf(first + at);
+      for (double& least : out.subspan(at, axis.stride == 1 ? length : 0)) {
+        least = std::min(least, sums[axis.channelAt(index)].largest);
+        if (++index == axis.size) index = 0;
+      }
+    }
   });
 }
 

@@ -10,13 +10,14 @@ namespace onnxfold {
 
 /// The slices of a tensor along each of its axes: channels, rows, columns. Nothing tells along which axis a model joins
 /// unlike things, such as boxes and scores, so an element belongs to one channel of each, and to the whole tensor.
+/// A long vector may be a flattened table, so its channels are runs of neighbours, and the columns of each such table.
 class Channels {
  public:
   /// Fills `out` with a number for each element from `first` on.
   using Source = std::function<void(int64_t first, std::span<double> out)>;
 
   struct Sums {
-    double largest = 0, squares = 0;
+    double largest = 0, total = 0, squares = 0;
   };
 
   /// Where the sums of the whole tensor stand.
@@ -38,7 +39,7 @@ class Channels {
     int64_t size, stride;
     /// Its first channel.
     size_t offset;
-    /// A long vector has no channels of its own, so 2^shift neighbours make one.
+    /// 2^shift neighbours make one channel.
     int shift;
 
     int64_t channels() const { return ((size - 1) >> shift) + 1; }

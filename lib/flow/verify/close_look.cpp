@@ -21,7 +21,7 @@ Differences differencesThatCount(const SharedTensors& shared, const Differences&
   Operands outputs;
   for (const auto& entry : all) matching.insert(valueOf(entry));
   for (const auto& entry : differing) {
-    matching.erase(valueOf(entry));
+    if (!entry.second.isShifted) matching.erase(valueOf(entry));
     if (shared.isOutput(entry.first.first)) outputs.push_back(valueOf(entry));
   }
   // Tolerances that the user chose say what is close enough.
@@ -36,7 +36,9 @@ Differences differencesThatCount(const SharedTensors& shared, const Differences&
     const SharedTensor& tensor = shared.all[entry.first.first];
     const bool isReused =
         !shared.isOutput(entry.first.first) && contradict(tensor.first->facts(), tensor.second->facts());
-    return isReused || !(tainted.contains(tensor.second) || masked.contains(tensor.second));
+    const bool isHidden =
+        masked.contains(tensor.second) || (feedsRounding(*tensor.first) && feedsRounding(*tensor.second));
+    return isReused || !(tainted.contains(tensor.second) || isHidden);
   });
   return differing;
 }
@@ -64,18 +66,11 @@ Differences CloseLook::compareRegions(const Feed& feed, const Steering& first, c
     second_.run(feed, second, [&](Slot slot, Datum& datum) {
       const auto wanted = expected.find(slot);
       if (wanted == expected.end()) return;
-      const SharedTensor& tensor = shared_.all[slot.first];
-      const std::string& name = tensor.first->name();
-      const bool isOutput = shared_.isOutput(slot.first);
-      Leeway leeway = leewayOf(shared_, slot, noises);
-      leeway.isRequantized = isRequantized(*tensor.first) || isRequantized(*tensor.second);
       const TensorDifference& difference =
-          all.emplace_back(slot, compareData(name, wanted->second, datum,
-                                             isOutput ? options_.toleranceOf(name) : Tolerance(), leeway))
-              .second;
+          all.emplace_back(slot, compareShared(shared_, slot, wanted->second, datum, options_, noises, true)).second;
       if (!difference.matches) return;
-      if (isOutput && difference.excess > 0 && leeway.noise != nullptr)
-        isDrowned_[slot.first] = leeway.noise->drownsValue() || datum.tensor.shape() != wanted->second.tensor.shape();
+      if (shared_.isOutput(slot.first) && difference.excess > 0 && noises.contains(slot))
+        isDrowned_[slot.first] = noises.at(slot).drownsValue() || datum.tensor.shape() != wanted->second.tensor.shape();
       datum = wanted->second;
     });
     return differencesToExplain(shared_, all, options_);

@@ -23,20 +23,22 @@ ValuesByName valuesByName(const Graph& graph) {
   return values;
 }
 
-/// Whether the copy starts or ends at other tensors than the source, and the source has them all.
-bool isCutFrom(const Graph& copy, const Graph& source) {
+enum class Cut { None, SomeOutputs, InnerTensors };
+
+/// How the copy's inputs and outputs are other tensors of the source. None if the source lacks one.
+Cut cutOf(const Graph& copy, const Graph& source) {
   const ValuesByName values = valuesByName(source);
-  bool differs = copy.outputs().size() != source.outputs().size();
+  bool isInner = false;
   for (const Value* output : copy.outputs()) {
-    if (!values.contains(output->name())) return false;
-    differs = differs || !values.at(output->name())->isGraphOutput();
+    if (!values.contains(output->name())) return Cut::None;
+    isInner = isInner || !values.at(output->name())->isGraphOutput();
   }
   for (const Value* input : copy.inputs()) {
     if (input->initializer() != nullptr) continue;
-    if (!values.contains(input->name())) return false;
-    differs = differs || !values.at(input->name())->isGraphInput();
+    if (!values.contains(input->name())) return Cut::None;
+    isInner = isInner || !values.at(input->name())->isGraphInput();
   }
-  return differs;
+  return isInner ? Cut::InnerTensors : copy.outputs().size() != source.outputs().size() ? Cut::SomeOutputs : Cut::None;
 }
 
 void cutLike(Graph& source, const Graph& copy) {
@@ -95,14 +97,14 @@ Strings pinLike(Graph& graph, const Graph& other) {
 }
 
 std::string listNames(const std::vector<Value*>& values) {
-  constexpr size_t kMostShown = 3;
+  constexpr size_t kMaxShown = 3;
   Strings names;
   for (const Value* value : values) {
     if (value->initializer() == nullptr) names.push_back(quote(value->name()));
   }
-  if (names.size() > kMostShown) {
-    names[kMostShown] = cat(names.size() - kMostShown, " more");
-    names.resize(kMostShown + 1);
+  if (names.size() > kMaxShown) {
+    names[kMaxShown] = cat(names.size() - kMaxShown, " more");
+    names.resize(kMaxShown + 1);
   }
   return names.empty() ? "constants" : join(names, ", ");
 }
@@ -112,8 +114,9 @@ std::string listNames(const std::vector<Value*>& values) {
 std::optional<CommonPart> findCommonPart(const Model& first, const Model& second, const Schemas* schemas) {
   CommonPart part{first.clone(), second.clone()};
   Graph &a = *part.first.graph, &b = *part.second.graph;
-  const bool secondIsCut = isCutFrom(b, a);
-  if (secondIsCut || isCutFrom(a, b)) {
+  const bool secondIsCut = cutOf(b, a) != Cut::None;
+  if (const Cut cut = secondIsCut ? cutOf(b, a) : cutOf(a, b); cut != Cut::None) {
+    part.onlyLacksOutputs = cut == Cut::SomeOutputs;
     secondIsCut ? cutLike(a, b) : cutLike(b, a);
     part.limits.push_back(cat("the ", secondIsCut ? "second" : "first", " model is cut, so only the part from ",
                               listNames(a.inputs()), " to ", listNames(a.outputs()), " was compared"));

@@ -10,6 +10,8 @@ struct CommonPart {
   Model first, second;
   /// What was left out of the comparison, one clause each.
   Strings limits;
+  /// One model is cut, but at no inner tensor.
+  bool onlyLacksOutputs = false;
 };
 
 /// Nothing unless pinning and cutting one of the models explains all that differs between their interfaces.

@@ -35,10 +35,14 @@ class NumberComparison {
       : expected_(expected),
         actual_(actual),
         channels_(expected.shape()),
-        precision_(isFloating(expected.type()) ? std::max(leeway.precision, defaultPrecision(expected.type())) : 0),
+        precision_(isFloating(expected.type()) && !leeway.isWhole
+                       ? std::max(leeway.precision, defaultPrecision(expected.type()))
+                       : 0),
         scale_(scaleOf(expected)),
         rtol_(tolerance.rtol.value_or(precision_)),
-        atol_(tolerance.atol.value_or(precision_ * (leeway.isInner ? scale_ : kUnitShare * std::min(scale_, 1.0)))) {
+        atol_(tolerance.atol.value_or(
+            leeway.isInner ? precision_ * scale_ : std::min(rtol_, precision_) * kUnitShare * std::min(scale_, 1.0))),
+        maxChannelTolerance_(precision_ * scale_ * (tolerance.rtol ? 1 : kLargestChannelShare)) {
     if (tolerance.atol || leeway.isInner || precision_ == 0) return;
     channelScales_.resize(channels_.count());
     BlockReader reader(expected);
@@ -60,7 +64,8 @@ class NumberComparison {
     }
     if (precision_ == 0 && largest_ == 0 && scale_ >= 0x1p53 && rtol_ == 0 && atol_ == 0)
       return {name, false, 1, 1 / scale_, "large integers differ in their last digits", kInfinity};
-    TensorDifference difference{name, true, largest_, largest_ == 0 ? 0 : largest_ / scale_};
+    TensorDifference difference{name, true, std::max(largest_, largestOfStandIns_),
+                                largest_ == 0 ? 0 : largest_ / scale_};
     if (outside_ == 0) return difference;
     difference.excess = kInfinity;
     if (noise != nullptr && static_cast<double>(specials_) <= Noise::kMargin * static_cast<double>(noise->specialFlips))
@@ -83,10 +88,15 @@ class NumberComparison {
     double largest = largest_;
     for (size_t i = 0; i < out.size(); ++i) {
       const double error = std::fabs(wanted[i] - got[i]), size = std::fabs(wanted[i]);
-      const double allowed = atol_ + precision_ * std::min(out[i], kLargestChannelShare * scale_) + rtol_ * size;
+      const double allowed = atol_ + std::min(rtol_ * out[i], maxChannelTolerance_) + rtol_ * size;
       out[i] = 0;
       if (error <= allowed && error < kInfinity) {
-        if (error > largest && size <= scale_) largest = error;
+        // A mask's stand-in for infinity is its own scale.
+        if (size > scale_) {
+          largestOfStandIns_ = std::max(largestOfStandIns_, error);
+        } else if (error > largest) {
+          largest = error;
+        }
       } else if (wanted[i] != got[i] && !(std::isnan(wanted[i]) && std::isnan(got[i]))) {
         const bool isSpecial = !std::isfinite(error);
         out[i] = isSpecial ? 0 : error;
@@ -104,17 +114,17 @@ class NumberComparison {
   const Tensor &expected_, &actual_;
   BlockReader wanted_{expected_}, got_{actual_};
   Channels channels_;
-  double precision_, scale_, rtol_, atol_;
+  double precision_, scale_, rtol_, atol_, maxChannelTolerance_;
   std::vector<Channels::Sums> channelScales_;
-  double largest_ = 0, worstBadness_ = 0;
+  double largest_ = 0, largestOfStandIns_ = 0, worstBadness_ = 0;
   /// Elements outside the tolerance, those of them with a NaN or an infinity, and the one to show.
   int64_t outside_ = 0, specials_ = 0, worst_ = 0;
 };
 
 TensorDifference compareTensors(const std::string& name, const Tensor& expected, const Tensor& actual,
                                 const Tolerance& tolerance, const Leeway& leeway, size_t item) {
-  // The user's bound on the absolute error is final.
-  const Noise::Item* noise = leeway.noise != nullptr && !tolerance.atol ? leeway.noise->item(item) : nullptr;
+  // The user's tolerance is final.
+  const Noise::Item* noise = leeway.noise != nullptr && !tolerance.isSet() ? leeway.noise->item(item) : nullptr;
   if (expected.type() != actual.type() || expected.shape() != actual.shape()) {
     const auto change = static_cast<double>(std::abs(expected.size() - actual.size()));
     const bool isNoise = noise != nullptr && expected.type() == actual.type() && expected.rank() == actual.rank() &&
@@ -139,6 +149,18 @@ double defaultPrecision(ElementType type) {
     case ElementType::BFloat16: return 4 * epsilon(type);
     default: return 0;
   }
+}
+
+Tensor withRowsAligned(const Tensor& expected, const Tensor& actual) {
+  const std::vector<double> wanted = expected.toDoubles();
+  std::vector<double> values = actual.toDoubles();
+  for (auto row = values.begin(); row != values.end(); row += actual.dim(-1)) {
+    // The largest element is no mask's stand-in for infinity.
+    const auto largest = std::max_element(row, row + actual.dim(-1));
+    const double offset = wanted[largest - values.begin()] - *largest;
+    std::for_each(row, row + actual.dim(-1), [&](double& value) { value += offset; });
+  }
+  return Tensor::ofDoubles(actual.type(), actual.shape(), values);
 }
 
 TensorDifference compareData(const std::string& name, const Datum& expected, const Datum& actual,

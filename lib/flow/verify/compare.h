@@ -26,11 +26,16 @@ struct Leeway {
   double precision = 0;
   /// An inner tensor's small channels count only through what they lead to, so its largest value sets the scale.
   bool isInner = false;
+  /// It holds integers, which differ by whole steps or not at all.
+  bool isWhole = false;
   /// An integer kernel rounded it, in a way that no noise imitates: a few elements may be off by one.
   bool isRequantized = false;
   /// Null until it is measured.
   const Noise* noise = nullptr;
 };
+
+/// `actual`, with each row of its last axis shifted to start where that of `expected` does. Their shapes must be equal.
+Tensor withRowsAligned(const Tensor& expected, const Tensor& actual);
 
 /// Kinds, types and shapes must be equal, and NaN and infinity must stand in the same places.
 TensorDifference compareData(const std::string& name, const Datum& expected, const Datum& actual,

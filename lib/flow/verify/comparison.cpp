@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/base/memory_cap.h"
+
 namespace onnxfold {
 namespace {
 
@@ -27,7 +29,8 @@ Comparison::Comparison(const Subject& first, const Subject& second, size_t ownOu
       result_(result),
       first_(first, second.model, options.runtime),
       second_(second, first.model, options.runtime),
-      evidence_(first.model, second.model, ownOutputs) {
+      evidence_(first.model, second.model, ownOutputs),
+      moved_(onnxfold::movedThresholds(first.model, second.model)) {
   for (const Value* output : first.model.graph->outputs()) result.outputs.push_back({output->name()});
 }
 
@@ -48,17 +51,24 @@ const std::vector<Datum>& Comparison::runFirst(const Sample& sample, Steering st
   return outputs_;
 }
 
-bool Comparison::agrees(const Sample& sample, const Steering& steering) {
+std::vector<const Node*> Comparison::movedThresholds() const {
+  std::vector<const Node*> nodes = moved_;
+  std::erase_if(nodes, [&](const Node* node) {
+    return std::ranges::any_of(node->inputs(), [&](const Value* input) { return evidence_.hasDiffered(input); });
+  });
+  return nodes;
+}
+
+bool Comparison::agrees(const Sample& sample, const Steering& steering, uint64_t spareBytes) {
   Findings findings{&*shared_};
   std::vector<Datum> actual;
   try {
+    const MemoryCap cap(spareBytes);
     actual = second_.run(sample.feed, steering, [&](Slot slot, Datum& datum) {
       const auto expected = inner_.extract(slot);
       if (expected.empty()) return;
-      const Value& value = *shared_->all[slot.first].second;
-      evidence_.addInner(value, expected.mapped());
-      findings.differences.emplace_back(
-          slot, compareData(value.name(), expected.mapped(), datum, {}, leewayOf(*shared_, slot)));
+      evidence_.addInner(*shared_->all[slot.first].second, expected.mapped());
+      findings.differences.emplace_back(slot, compareShared(*shared_, slot, expected.mapped(), datum, options_));
     });
   } catch (const Error& error) {
     // Memory must hold both models here, so its lack says nothing about the second.
@@ -103,7 +113,7 @@ void Comparison::lookClosely(const Sample& sample, const Steering& steering, con
     const Differences guilty = differencesThatCount(*shared_, findings.differences, options_);
     const auto isUnmistakable = [&](const auto& entry) {
       return entry.second.maxRelError >= kUnmistakableError ||
-             (shared_->isOutput(entry.first.first) && options_.toleranceOf(entry.second.name).atol);
+             (shared_->isOutput(entry.first.first) && options_.toleranceOf(entry.second.name).isSet());
     };
     if (guilty.empty() || std::ranges::any_of(guilty, isUnmistakable)) return;
     unsupported(quote(guilty[0].second.name),
@@ -118,8 +128,8 @@ void Comparison::accept(const Findings& findings, const Differences& free, bool 
   for (size_t i = 0; i < outputs_.size(); ++i) {
     if (isNatural && !(findings.isClose && closeLook_->isDrowned(i))) evidence_.addOutput(i, outputs_[i]);
     const TensorDifference& output = findings.outputs[i];
-    if (output.excess == 0 || (output.maxRelError <= leewayOf(*shared_, {i, 0}).precision && output.note.empty()))
-      continue;
+    const double precision = isWhole(*shared_->all[i].first) ? 0 : leewayOf(*shared_, {i, 0}).precision;
+    if (output.excess == 0 || (output.maxRelError <= precision && output.note.empty())) continue;
     evidence_.addDrift(
         std::ranges::find_if(free, [](const auto& entry) { return !entry.second.matches; })->second.name);
   }

@@ -15,10 +15,13 @@ class Comparison {
   /// Gives the first model's outputs. Throws BadInput if it does not take the sample.
   const std::vector<Datum>& runFirst(const Sample& sample, Steering steering = {});
   /// Runs the second model on the sample that the first one ran last. False, with the result filled in, if it differs.
-  bool agrees(const Sample& sample, const Steering& steering = {});
+  /// It throws if that takes over `spareBytes` more memory.
+  bool agrees(const Sample& sample, const Steering& steering = {}, uint64_t spareBytes = UINT64_MAX);
 
   Contestant& first() { return first_; }
   Contestant& second() { return second_; }
+  /// Those whose operands have matched so far.
+  std::vector<const Node*> movedThresholds() const;
   const Evidence& evidence() const { return evidence_; }
 
  private:
@@ -33,6 +36,7 @@ class Comparison {
   VerifyResult& result_;
   Contestant first_, second_;
   Evidence evidence_;
+  std::vector<const Node*> moved_;
   /// Keeping every inner tensor costs more than running the model, so only a close look does that.
   std::optional<SharedTensors> shared_;
   std::optional<CloseLook> closeLook_;

@@ -16,7 +16,10 @@ struct Subject {
 class Contestant {
  public:
   Contestant(const Subject& subject, const Model& other, const RuntimeOptions& runtime)
-      : subject_(subject), runtime_(runtime), coverage_(subject.model, other) {}
+      : subject_(subject),
+        runtime_(runtime),
+        coverage_(subject.model, other),
+        twinIfs_(twinIfs(subject.model, other)) {}
 
   /// Comes before the first run.
   void watch(Operands values);
@@ -25,6 +28,8 @@ class Contestant {
 
   const Model& model() const { return subject_.model; }
   Coverage& coverage() { return coverage_; }
+  /// The other model's If that stands for this one, or null.
+  const Node* twinOf(const Node& node) const { return twinIfs_.contains(&node) ? twinIfs_.at(&node) : nullptr; }
   /// Null if the own runtime had to give up.
   const ObservedModel* observed() const { return own_.get(); }
   std::string device() const { return external_ ? external_->device() : own_->runner().device(); }
@@ -33,6 +38,7 @@ class Contestant {
   Subject subject_;
   RuntimeOptions runtime_;
   Coverage coverage_;
+  std::unordered_map<const Node*, const Node*> twinIfs_;
   std::unique_ptr<ObservedModel> own_;
   std::unique_ptr<ExternalModel> external_;
 };

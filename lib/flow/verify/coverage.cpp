@@ -15,47 +15,13 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// One selected box says nothing about which ones are suppressed. Each is a row of three numbers.
 constexpr int64_t kSeveralBoxes = 8;
 
-bool selects(const Node& node) {
-  return node.is(Op::NonMaxSuppression) || node.is(Op::NonZero) || node.is(Op::Compress);
-}
-
-/// By operator and thresholds.
-std::map<std::string, std::vector<const Node*>> nodesWithThresholds(const Model& model) {
-  std::map<std::string, std::vector<const Node*>> nodes;
-  for (const Node* node : allNodes(*model.graph)) {
-    const Thresholds thresholds = thresholdsOf(*node);
-    if (node->outputCount() == 0 || (thresholds.values.empty() && !isComparison(*node) && !selects(*node))) continue;
-    std::string key = cat(node->type(), ' ', thresholds.input);
-    for (const double value : thresholds.values) key += cat(' ', value);
-    nodes[key].push_back(node);
-  }
-  return nodes;
-}
-
-std::unordered_set<const Node*> twinlessNodes(const Model& model, const Model& other) {
-  std::unordered_set<const Node*> twinless;
-  auto others = nodesWithThresholds(other);
-  for (const auto& [key, nodes] : nodesWithThresholds(model)) {
-    // Rewrites rename results, so equal numbers are good enough.
-    if (nodes.size() == others[key].size()) continue;
-    // Comparisons and selections are aimed at in any case, and equal ones are often merged.
-    if (!others[key].empty() && (isComparison(*nodes[0]) || selects(*nodes[0]))) continue;
-    std::unordered_set<std::string_view> names;
-    for (const Node* node : others[key]) names.insert(node->output().name());
-    for (const Node* node : nodes) {
-      if (!names.contains(node->output().name())) twinless.insert(node);
-    }
-  }
-  return twinless;
-}
-
 }  // namespace
 
 Coverage::Coverage(const Model& model, const Model& other) {
-  addGraph(*model.graph, twinlessNodes(model, other), dataValues(*model.graph));
+  addGraph(*model.graph, twinlessThresholds(model, other), dataValues(*model.graph));
 }
 
-void Coverage::addGraph(const Graph& graph, const std::unordered_set<const Node*>& twinless, const ValueSet& data) {
+void Coverage::addGraph(const Graph& graph, const NodeSet& twinless, const ValueSet& data) {
   for (const Node* node : graph.hasRefusedNode ? std::vector<Node*>() : graph.nodes()) {
     if (node->outputCount() == 0) continue;
     const bool isData = data.contains(node->is(Op::If) ? &node->input(0) : &node->output());
@@ -83,7 +49,9 @@ void Coverage::addGraph(const Graph& graph, const std::unordered_set<const Node*
       if (node->is(Op::NonMaxSuppression)) addSides(*node, node->output(), -kInfinity, several);
     } else if (isData && !pattern.hasTwin) {
       const Thresholds thresholds = thresholdsOf(*node);
-      for (const double bound : thresholds.values) addSides(*node, node->input(thresholds.input), bound, pattern);
+      for (const double bound : thresholds.values) {
+        if (thresholds.input) addSides(*node, node->input(*thresholds.input), bound, pattern);
+      }
     }
   }
 }
@@ -92,7 +60,7 @@ void Coverage::addSides(const Node& node, const Value& value, double bound, Goal
   // Where the operand's range rules a comparison's result out, no sample need try.
   const Thresholds thresholds = thresholdsOf(node);
   if (isComparison(node) && !thresholds.values.empty()) {
-    const Range& range = node.input(thresholds.input).facts().range;
+    const Range& range = node.input(*thresholds.input).facts().range;
     if (thresholds.values[0] < range.low || thresholds.values[0] > range.high) return;
   }
   for (const bool isAbove : {true, false}) {

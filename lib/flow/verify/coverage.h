@@ -1,9 +1,6 @@
 #pragma once
 
-#include <map>
-
-#include "core/ir/model.h"
-#include "flow/verify/dataflow.h"
+#include "flow/verify/twins.h"
 
 namespace onnxfold {
 
@@ -43,7 +40,7 @@ class Coverage {
   bool isReached(const Graph& branch) const;
 
  private:
-  void addGraph(const Graph& graph, const std::unordered_set<const Node*>& twinless, const ValueSet& data);
+  void addGraph(const Graph& graph, const NodeSet& twinless, const ValueSet& data);
   void addSides(const Node& node, const Value& value, double bound, Goal pattern);
 
   std::vector<Goal> goals_;

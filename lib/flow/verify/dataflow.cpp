@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/ops/nn_params.h"
 #include "core/ops/op_info.h"
 #include "flow/run/input_domain.h"
 #include "flow/verify/compare.h"
@@ -18,9 +19,25 @@ bool masks(const Node& node) {
                                        Op::LessOrEqual, Op::Softmax, Op::LogSoftmax, Op::QLinearSoftmax, Op::Sigmoid});
 }
 
+bool rounds(const Node& node) { return isAnyOf(node, {Op::Floor, Op::Ceil, Op::Round}); }
+
 bool mixes(const Node& node) {
-  return isAnyOf(node, {Op::Conv, Op::ConvTranspose, Op::MatMul, Op::Gemm, Op::Einsum}) ||
-         node.type().starts_with("Fused") || node.type().find("MatMul") != std::string_view::npos;
+  return isAnyOf(node, {Op::Conv, Op::ConvTranspose, Op::FusedConv, Op::MatMul, Op::FusedMatMul, Op::Gemm,
+                        Op::FusedGemm, Op::Einsum, Op::MatMulInteger, Op::MatMulIntegerToFloat,
+                        Op::DynamicQuantizeMatMul, Op::MatMulNBits, Op::QLinearMatMul});
+}
+
+/// Whether the value is what such a node gave, but for being moved, cast or looked up in a table.
+bool comesFrom(const Value& value, bool (*isSource)(const Node&)) {
+  constexpr int kMaxSteps = 16;
+  const Node* node = value.producer();
+  for (int step = 0; step < kMaxSteps && node != nullptr; ++step) {
+    if (isSource(*node)) return true;
+    if (node->is(Op::Concat)) return false;
+    const bool isLookup = node->is(Op::Gather) && node->constantInput(0) != nullptr;
+    node = isLookup ? node->input(1).producer() : passesValuesOn(*node, 0) ? node->input(0).producer() : nullptr;
+  }
+  return false;
 }
 
 /// Calls `visit` for each node after the nodes of its subgraphs.
@@ -107,16 +124,26 @@ ValueSet findMaskedValues(const Graph& graph, const ValueSet& border) {
   return upstreamOf(hidden, border);
 }
 
-bool isRanking(const Value& value) {
-  constexpr int kMostSteps = 16;
-  const Node* node = value.producer();
-  for (int step = 0; step < kMostSteps && node != nullptr; ++step) {
-    if (ranks(*node)) return true;
-    // A label is looked up by the place.
-    const bool isLookup = node->is(Op::Gather) && node->constantInput(0) != nullptr;
-    node = isLookup ? node->input(1).producer() : passesValuesOn(*node, 0) ? node->input(0).producer() : nullptr;
-  }
-  return false;
+bool isWhole(const Value& value) {
+  return (value.facts().isTensor() && !isFloating(value.type())) || comesFrom(value, rounds);
 }
+
+bool feedsRounding(const Value& value) {
+  return isFloating(value.type()) && std::ranges::any_of(value.uses(), [](const Use& use) {
+           return use.node != nullptr &&
+                  (rounds(*use.node) || (use.node->is(Op::Cast) && isInteger(use.node->output().type())));
+         });
+}
+
+bool feedsOnlySoftmax(const Value& value) {
+  return std::ranges::all_of(value.uses(), [&](const Use& use) {
+    if (use.node == nullptr || !isAnyOf(*use.node, {Op::Softmax, Op::LogSoftmax}) || use.node->graph()->hasRefusedNode)
+      return false;
+    const auto params = tryRead<SoftmaxParams>(*use.node);
+    return params && (params->axis == -1 || params->axis + 1 == value.rank());
+  });
+}
+
+bool isRanking(const Value& value) { return comesFrom(value, ranks); }
 
 }  // namespace onnxfold

@@ -22,6 +22,12 @@ ValueSet upstreamOf(const Operands& values, const ValueSet& border);
 /// The values from which only cheap steps lead to a Softmax, an ArgMax or the like, and from there to an output,
 /// without passing through `border`. Those operators' results can be equal though their inputs are not.
 ValueSet findMaskedValues(const Graph& graph, const ValueSet& border);
+/// Whether it holds integers, in a floating type too.
+bool isWhole(const Value& value);
+/// Whether a node makes integers of it, and so hides what differs by less than a step.
+bool feedsRounding(const Value& value);
+/// Whether only Softmaxes over its last axis read it, to which a row's offset means nothing.
+bool feedsOnlySoftmax(const Value& value);
 /// Whether the value only tells where the largest or smallest elements of a tensor are.
 bool isRanking(const Value& value);
 

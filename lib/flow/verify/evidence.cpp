@@ -14,13 +14,21 @@ std::string subjectOf(const Strings& outputs) {
 }  // namespace
 
 Evidence::Evidence(const Model& first, const Model& second, size_t ownOutputs)
-    : outputs_(first.graph->outputs().size()), ownOutputs_(ownOutputs), masked_(findMaskedValues(*second.graph, {})) {
+    : first_(*first.graph),
+      second_(*second.graph),
+      outputs_(first.graph->outputs().size()),
+      ownOutputs_(ownOutputs),
+      masked_(findMaskedValues(*second.graph, {})) {
   for (const Graph* graph : {first.graph.get(), second.graph.get()}) {
     const ValueSet data = dataValues(*graph);
     for (size_t i = 0; i < outputs_.size(); ++i)
       outputs_[i].isData = outputs_[i].isData || data.contains(graph->outputs()[i]);
   }
-  for (size_t i = 0; i < ownOutputs; ++i) outputs_[i].isRanking = isRanking(*first.graph->outputs()[i]);
+  for (size_t i = 0; i < ownOutputs; ++i) {
+    const Value& output = *first.graph->outputs()[i];
+    outputs_[i].isRanking = isRanking(output);
+    outputs_[i].isData = outputs_[i].isData && product(output.shape().value_or(Dims())) != Dim(0);
+  }
 }
 
 void Evidence::addInner(const Value& value, const Datum& expected) {
@@ -59,7 +67,7 @@ std::string Evidence::conclude(bool userChoseSamples, VerifyResult& result) cons
   result.innerTensorsCompared += result.outputs.size() - ownOutputs_;
   result.outputs.resize(ownOutputs_);
   Strings constant, blank, unshown;
-  bool anyConstantUnshown = false;
+  bool anyConstantUnshown = false, anyChanged = false;
   for (size_t i = 0; i < ownOutputs_; ++i) {
     const Output& output = outputs_[i];
     const int64_t numbers = output.variation.numbers();
@@ -70,9 +78,10 @@ std::string Evidence::conclude(bool userChoseSamples, VerifyResult& result) cons
     if (isShown(output)) continue;
     unshown.push_back(result.outputs[i].name);
     anyConstantUnshown = anyConstantUnshown || numbers > 0;
+    anyChanged = anyChanged || !isSameComputation(*first_.outputs()[i], *second_.outputs()[i]);
   }
   constexpr std::string_view kBlank = "empty, NaN, infinite or all rounding noise";
-  if (!unshown.empty() && (!userChoseSamples || unshown.size() == ownOutputs_)) {
+  if (!unshown.empty() && (unshown.size() == ownOutputs_ || (!userChoseSamples && anyChanged))) {
     return cat("the comparison shows nothing where ", subjectOf(unshown), ' ', anyConstantUnshown ? "constant" : kBlank,
                " on every sample; try ", userChoseSamples ? "other samples" : "--input or --input-range");
   }

@@ -18,6 +18,7 @@ class Evidence {
   /// The outputs differ by more than their type's precision, from this tensor on, but only by rounding.
   void addDrift(const std::string& start);
 
+  bool hasDiffered(const Value* inner) const { return differing_.contains(inner); }
   /// Whether an output that hangs on data has not varied yet.
   bool lacksVariation() const;
   /// Adds notes, counts and caveats. Gives why the result shows too little to pass, or nothing.
@@ -32,6 +33,7 @@ class Evidence {
 
   bool isShown(const Output& output) const;
 
+  const Graph &first_, &second_;
   std::vector<Output> outputs_;
   size_t ownOutputs_;
   ValueSet masked_, matching_, differing_;

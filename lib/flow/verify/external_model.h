@@ -5,8 +5,8 @@
 
 namespace onnxfold {
 
-/// A model on ONNX Runtime, without that one's optimizations. Its random operators draw the same numbers in every run,
-/// and the same as those of another model whose results have their names.
+/// A model on ONNX Runtime, without that one's optimizations. Random operators with a seed draw the same numbers in
+/// every run.
 class ExternalModel {
  public:
   /// `path` is empty if no file holds the model.

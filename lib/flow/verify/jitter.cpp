@@ -1,8 +1,8 @@
 #include "flow/verify/jitter.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
-#include <cstring>
 
 #include "core/base/random.h"
 #include "core/ops/op_info.h"
@@ -61,9 +61,21 @@ bool isExact(const Node& node) {
 }  // namespace
 
 bool isRequantized(const Value& value) {
-  const Node* node = value.producer();
-  return node != nullptr && isInteger(value.type()) && bitWidth(value.type()) <= 16 &&
-         (node->is(Op::QGemm) || node->type().starts_with("QLinear"));
+  using enum Op;
+  static constexpr std::array kRequantizing = {QGemm,
+                                               QLinearAdd,
+                                               QLinearAveragePool,
+                                               QLinearConcat,
+                                               QLinearConv,
+                                               QLinearGlobalAveragePool,
+                                               QLinearLeakyRelu,
+                                               QLinearMatMul,
+                                               QLinearMul,
+                                               QLinearSigmoid,
+                                               QLinearSoftmax,
+                                               QLinearWhere};
+  return value.producer() != nullptr && isInteger(value.type()) &&
+         std::ranges::count(kRequantizing, value.producer()->op()) > 0;
 }
 
 Jitter::Jitter(const Graph& graph, const std::vector<ElementType>& outputTypes) {

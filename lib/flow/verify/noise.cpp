@@ -56,6 +56,10 @@ double Noise::Item::excess(const Channels& channels, const std::vector<Channels:
     if (channels.elementsIn(i) >= kEnoughForMean)
       worst = std::max(worst, std::sqrt(errors[i].squares * runs / moves[i].squares));
   }
+  // Where few elements jump, their number tells more than their squares do. It scatters by a jump or two.
+  const Channels::Sums& whole = moves[Channels::kWhole];
+  if (errors[Channels::kWhole].total > 0)
+    worst = std::max(worst, errors[Channels::kWhole].total / (whole.total / runs + 2 * whole.largest));
   return worst / kMargin;
 }
 

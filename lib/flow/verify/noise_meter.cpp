@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 namespace onnxfold {
 namespace {
@@ -10,6 +11,9 @@ namespace {
 constexpr std::array kRounds = {0, 2, 6, 16};
 /// The last round only sharpens an estimate, and cannot explain a difference that is still so many times too large.
 constexpr double kHopelessExcess = 30;
+/// Among so many numbers, the first round already flips whatever rounding can flip.
+constexpr int64_t kManyElements = 1 << 22;
+constexpr double kHopelessMultiple = 1000;
 
 /// Where the second model computes an output in a coarser type, it is held to the rounding of that type.
 std::vector<ElementType> coarserTypes(const SharedTensors& shared) {
@@ -57,10 +61,17 @@ void NoiseMeter::measure(Reach reach, int run, Noises& noises) {
 void NoiseMeter::explain(Reach reach, const std::function<Differences(const Noises&)>& compare) {
   Noises noises;
   int runs = 0;
+  int64_t elements = 0;
+  for (const auto& [slot, datum] : expected_) elements += datum.tensor.size();
   for (const int wanted : kRounds) {
     while (runs < wanted) measure(reach, runs++, noises);
     const Differences open = compare(noises);
-    if (open.empty() || (runs == kRounds[2] && open.front().second.excess > kHopelessExcess)) return;
+    if (open.empty()) return;
+    const TensorDifference& first = open.front().second;
+    if (runs == kRounds[1] && elements >= kManyElements && first.maxAbsError > kHopelessMultiple * first.noise &&
+        first.noise > 0)
+      return;
+    if (runs == kRounds[2] && first.excess > kHopelessExcess) return;
   }
 }
 
@@ -72,7 +83,7 @@ std::vector<TensorDifference> NoiseMeter::compareOutputs(const std::vector<Datum
     differences = compareEachOutput(shared_, expected, actual, options, noises);
     Differences open;
     for (size_t i = 0; i < differences.size(); ++i) {
-      if (!differences[i].matches && !options.toleranceOf(differences[i].name).atol)
+      if (!differences[i].matches && !options.toleranceOf(differences[i].name).isSet())
         open.emplace_back(Slot(i, 0), differences[i]);
     }
     return open;
@@ -85,6 +96,7 @@ Leeway leewayOf(const SharedTensors& shared, Slot slot, const NoiseMeter::Noises
   const auto noise = noises.find(slot);
   return {.precision = std::max(defaultPrecision(tensor.firstType), defaultPrecision(tensor.secondType)),
           .isInner = !shared.isOutput(slot.first),
+          .isWhole = isWhole(*tensor.first) && isWhole(*tensor.second),
           .noise = noise != noises.end() ? &noise->second : nullptr};
 }
 
@@ -93,15 +105,28 @@ RuntimeOptions onHost(RuntimeOptions runtime) {
   return runtime;
 }
 
+TensorDifference compareShared(const SharedTensors& shared, Slot slot, const Datum& expected, const Datum& actual,
+                               const VerifyOptions& options, const NoiseMeter::Noises& noises, bool isRegion) {
+  const SharedTensor& tensor = shared.all[slot.first];
+  const std::string& name = tensor.first->name();
+  Leeway leeway = leewayOf(shared, slot, noises);
+  leeway.isRequantized = isRegion && (isRequantized(*tensor.first) || isRequantized(*tensor.second));
+  TensorDifference difference =
+      compareData(name, expected, actual, leeway.isInner ? Tolerance() : options.toleranceOf(name), leeway);
+  if (!difference.matches && std::isfinite(difference.maxAbsError) && feedsOnlySoftmax(*tensor.first) &&
+      feedsOnlySoftmax(*tensor.second))
+    difference.isShifted =
+        compareData(name, expected, withRowsAligned(expected.tensor, actual.tensor), {}, leeway).matches;
+  return difference;
+}
+
 std::vector<TensorDifference> compareEachOutput(const SharedTensors& shared, const std::vector<Datum>& expected,
                                                 const std::vector<Datum>& actual, const VerifyOptions& options,
                                                 const NoiseMeter::Noises& noises) {
   std::vector<TensorDifference> differences;
-  for (size_t i = 0; i < shared.outputCount; ++i) {
-    const std::string& name = shared.all[i].first->name();
-    differences.push_back(
-        compareData(name, expected[i], actual[i], options.toleranceOf(name), leewayOf(shared, {i, 0}, noises)));
-  }
+  differences.reserve(shared.outputCount);
+  for (size_t i = 0; i < shared.outputCount; ++i)
+    differences.push_back(compareShared(shared, {i, 0}, expected[i], actual[i], options, noises));
   return differences;
 }
 

@@ -47,7 +47,10 @@ Leeway leewayOf(const SharedTensors& shared, Slot slot, const NoiseMeter::Noises
 /// The options for a close look, which takes many small steps and so is best done on the CPU.
 RuntimeOptions onHost(RuntimeOptions runtime);
 
-/// Compares each output at the noise that is known of it.
+/// These compare at the noise that is known. With `isRegion`, both models had the same tensors before this one.
+TensorDifference compareShared(const SharedTensors& shared, Slot slot, const Datum& expected, const Datum& actual,
+                               const VerifyOptions& options, const NoiseMeter::Noises& noises = {},
+                               bool isRegion = false);
 std::vector<TensorDifference> compareEachOutput(const SharedTensors& shared, const std::vector<Datum>& expected,
                                                 const std::vector<Datum>& actual, const VerifyOptions& options,
                                                 const NoiseMeter::Noises& noises = {});

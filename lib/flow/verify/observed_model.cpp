@@ -57,7 +57,7 @@ void ObservedModel::observe(const Value& value, Datum& datum) {
 }
 
 const Graph& ObservedModel::enter(const Graph& body) {
-  if (++trips_ > steering_->mostTrips) unsupported("its loops run far longer than on the first sample");
+  if (++trips_ > steering_->maxTrips) unsupported("its loops run far longer than on the first sample");
   const Graph* taken = &body;
   if (steering_->flipped.contains(body.owner())) {
     const auto params = read<BranchParams>(*body.owner());

@@ -17,9 +17,9 @@ using Recording = std::map<Slot, Datum>;
 /// How to run a model other than as it is written.
 struct Steering {
   /// These Ifs take the branch that their condition does not name.
-  std::unordered_set<const Node*> flipped;
+  NodeSet flipped;
   /// Beyond so many runs of subgraphs it gives up.
-  int64_t mostTrips = INT64_MAX;
+  int64_t maxTrips = INT64_MAX;
 };
 
 /// A model on the project's own runtime, with some of its tensors in sight. Its 16-bit tensors are rounded after every

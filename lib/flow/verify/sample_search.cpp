@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "core/base/checked.h"
 #include "flow/run/input_domain.h"
@@ -19,7 +20,7 @@ using Signs = SampleStyle::Signs;
 constexpr int64_t kSmallInput = 1 << 14;
 /// The footprints of all tries of one way of aiming add up to about this.
 constexpr uint64_t kBudgetBytes = uint64_t{128} << 20;
-constexpr uint64_t kLeastTries = 3, kMostTries = 48;
+constexpr uint64_t kMinTries = 3, kMaxTries = 48;
 /// Squares of larger numbers overflow float16, in models that real inputs never take there.
 constexpr double kLargestHalfGain = 64;
 
@@ -66,7 +67,8 @@ size_t usualSamplesWanted(const Graph& graph) {
   for (const Value* input : graph.inputs()) {
     if (!isGenerated(input)) continue;
     elements += std::min(elementCount(*input->facts().staticShape()), kSmallInput + 1);
-    hasSecondCase = hasSecondCase || isSwitch(input) || findInputDomain(*input).isMask;
+    hasSecondCase =
+        hasSecondCase || isSwitch(input) || findInputDomain(*input).isMask || findInputDomain(*input).isLength;
   }
   if (elements == 0 || (elements > kSmallInput && !hasSecondCase)) return 1;
   // A handful of numbers easily misses the case that differs.
@@ -90,33 +92,41 @@ SampleSearch::SampleSearch(Comparison& comparison, const VerifyOptions& options,
 
 VerifyStatus SampleSearch::run() {
   tryUsualSamples();
-  budget_ = std::clamp(kBudgetBytes / retries_.footprint(), kLeastTries, kMostTries);
+  budget_ = std::clamp(kBudgetBytes / retries_.footprint(), kMinTries, kMaxTries);
   for (const auto aim : {&SampleSearch::tryCacheStates, &SampleSearch::trySwitches, &SampleSearch::tryNamesApart,
-                         &SampleSearch::tryLandmarks, &SampleSearch::tryOtherSizes, &SampleSearch::tryOtherValues}) {
+                         &SampleSearch::tryLandmarks, &SampleSearch::tryFloatMasks, &SampleSearch::tryLongSizes,
+                         &SampleSearch::tryOtherSizes, &SampleSearch::tryOtherValues}) {
     if (!differs_ && !base_.shapes.empty()) (this->*aim)();
   }
   return differs_ ? VerifyStatus::Failed : forceBranches();
 }
 
-bool SampleSearch::compareOn(const SampleStyle& style, bool isAimed, const Steering& first, const Steering& second) {
+bool SampleSearch::compareOn(const SampleStyle& style, bool isAimed, Steering first, Steering second) {
   if (differs_) return false;
   if (options_.progress) options_.progress("verifying", 0, 0);
-  Steering bounded = first;
-  if (isAimed) bounded.mostTrips = 1000 + 4 * usualTrips_;
+  if (isAimed) first.maxTrips = second.maxTrips = 1000 + 4 * usualTrips_;
+  const uint64_t spareBytes = retries_.footprint() > 0 ? retries_.spareBytes() : UINT64_MAX;
   bool isFinite = true;
   std::optional<Sample> sample = retries_.offer(style, [&](const Sample& offered) {
-    isFinite = std::ranges::none_of(comparison_.runFirst(offered, bounded), hasNonFinite);
+    isFinite = std::ranges::none_of(comparison_.runFirst(offered, first), hasNonFinite);
     const ObservedModel* observed = comparison_.first().observed();
-    if (!isAimed && observed != nullptr) usualTrips_ = std::max(usualTrips_, observed->trips());
     return observed != nullptr ? observed->runner().peakBytes() : 0;
   });
   // Numbers that make the first model overflow lie outside of what it is meant for.
-  const bool hasAimedValues = style.signs || !style.planted.empty() || !first.flipped.empty();
+  const bool hasAimedValues = style.signs || style.floatMasks || !style.planted.empty() || !first.flipped.empty();
   if (!sample || (hasAimedValues && !isFinite && usualIsFinite_)) return false;
   if (!isAimed) usualIsFinite_ = usualIsFinite_ && isFinite;
   if (!first.flipped.empty()) sample->label += ", with a branch forced";
+  try {
+    differs_ = !comparison_.agrees(*sample, second, spareBytes);
+  } catch (const Error& error) {
+    if (!error.isOutOfMemory() || result_.samples.empty()) throw;
+    return false;
+  }
   result_.samples.push_back(sample->label);
-  differs_ = !comparison_.agrees(*sample, second);
+  for (const Contestant* side : {&comparison_.first(), &comparison_.second()}) {
+    if (!isAimed && side->observed() != nullptr) usualTrips_ = std::max(usualTrips_, side->observed()->trips());
+  }
   return true;
 }
 
@@ -138,7 +148,7 @@ void SampleSearch::tryUsualSamples() {
   if (result_.samples.empty())
     unsupported("the model runs on none of the generated inputs: ", retries_.refusal()->what(),
                 "; try --input or --test-shape");
-  if (isDynamic(graph_) && result_.samples.size() == 1 && !differs_)
+  if (isDynamic(graph_) && result_.samples.size() == 1 && !differs_ && retries_.refusal())
     result_.notes.push_back(cat("The model took only one of the usual shapes: ", retries_.refusal()->what()));
 }
 
@@ -200,6 +210,31 @@ void SampleSearch::tryLandmarks() {
   }
 }
 
+void SampleSearch::tryFloatMasks() {
+  const auto isFloatMask = [](const Value* input) {
+    return isGenerated(input) && isFloating(input->type()) && findInputDomain(*input).isMask;
+  };
+  if (std::ranges::none_of(graph_.inputs(), isFloatMask)) return;
+  SampleStyle style = base_;
+  for (const auto masks : {SampleStyle::FloatMasks::Soft, SampleStyle::FloatMasks::Additive}) {
+    style.floatMasks = masks;
+    compareOn(style, true);
+  }
+}
+
+void SampleSearch::tryLongSizes() {
+  const Ints lengths =
+      isDynamic(graph_) ? twinlessLengths(comparison_.first().model(), comparison_.second().model()) : Ints();
+  for (size_t i = 0; i < std::min(lengths.size(), budget_); ++i) {
+    const int64_t beyond = lengths[i] + 3;
+    // Which of a decoder's lengths is the long one, and whether axis 0 is a batch, is not known.
+    compareOn({.attempt = 3, .length = beyond}, true);
+    compareOn(findKvCache(graph_).empty() ? SampleStyle{.attempt = 6, .batch = beyond}
+                                          : SampleStyle{.attempt = 1, .cachedTokens = beyond},
+              true);
+  }
+}
+
 void SampleSearch::tryOtherSizes() {
   if (!isDynamic(graph_)) return;
   std::vector<InputShapes> tried;
@@ -226,15 +261,23 @@ void SampleSearch::tryOtherSizes() {
 }
 
 void SampleSearch::tryOtherValues() {
-  const bool isHalf = computesInHalf(comparison_.first().model()) || computesInHalf(comparison_.second().model());
+  const bool firstIsHalf = computesInHalf(comparison_.first().model());
+  const bool isHalf = firstIsHalf || computesInHalf(comparison_.second().model());
   const bool hasSwitch = std::ranges::any_of(graph_.inputs(), isSwitch) && findKvCache(graph_).empty();
-  // Another draw helps only where a few numbers decide.
-  const size_t tries = std::min(budget_, hasSwitch || usualSamplesWanted(graph_) > 2 ? kMostTries : kLadder.size());
-  for (size_t i = 0; i < tries && !differs_ && (hasOpenGoal(true) || comparison_.evidence().lacksVariation()); ++i) {
-    const Rung& rung = kLadder[i % kLadder.size()];
+  const bool hasMoved = !comparison_.movedThresholds().empty();
+  // Further gains help only where a few numbers decide, or a narrow gap is to be hit.
+  const size_t tries =
+      std::min(budget_, hasSwitch || hasMoved || usualSamplesWanted(graph_) > 2 ? kMaxTries : kLadder.size());
+  // The end of float16's range is a threshold too. Who asks for a conversion to it has the usual range in mind.
+  const size_t leastTries = (options_.isOwnRewrite ? firstIsHalf : isHalf) ? 1 : 0;
+  for (size_t i = 0; i < tries && !differs_; ++i) {
+    if (i >= leastTries && !hasMoved && !hasOpenGoal(true) && !comparison_.evidence().lacksVariation()) break;
+    const Rung rung = i < kLadder.size() ? kLadder[i]
+                                         : Rung{std::exp2(static_cast<double>(i - kLadder.size()) / 4 - 1),
+                                                i % 3 == 2 ? Signs::Positive : Signs::Mixed};
     SampleStyle style = base_;
     style.draw = static_cast<int>(i) + 1;
-    style.gain = isHalf ? std::min(rung.gain, kLargestHalfGain) : rung.gain;
+    style.gain = isHalf && options_.isOwnRewrite ? std::min(rung.gain, kLargestHalfGain) : rung.gain;
     style.signs = rung.signs;
     if (hasSwitch) style.switches = i + i / kLadder.size();
     compareOn(style, true);
@@ -244,13 +287,13 @@ void SampleSearch::tryOtherValues() {
 VerifyStatus SampleSearch::forceBranches() {
   Contestant &first = comparison_.first(), &second = comparison_.second();
   std::unordered_set<const Graph*> tried;
-  while (first.observed() != nullptr && second.observed() != nullptr && tried.size() < kMostTries) {
+  while (first.observed() != nullptr && second.observed() != nullptr && tried.size() < kMaxTries) {
     const std::vector<Coverage::Goal*> open = first.coverage().openGoals();
     const auto next = std::ranges::find_if(open, [&](const Coverage::Goal* goal) {
       return goal->branch != nullptr && !goal->isForced && tried.insert(goal->branch).second;
     });
     if (next == open.end()) break;
-    const auto steerings = steerInto(*(*next)->branch, first.coverage(), second.model());
+    const auto steerings = steerInto(*(*next)->branch, first);
     if (!steerings || !compareOn(base_, true, steerings->first, steerings->second)) continue;
     if (differs_ && options_.isOwnRewrite) return VerifyStatus::Failed;
     if (differs_) {

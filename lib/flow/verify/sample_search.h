@@ -15,7 +15,7 @@ class SampleSearch {
 
  private:
   /// Compares the models on the sample, unless they differ already or the first one does not take it.
-  bool compareOn(const SampleStyle& style, bool isAimed, const Steering& first = {}, const Steering& second = {});
+  bool compareOn(const SampleStyle& style, bool isAimed, Steering first = {}, Steering second = {});
   bool hasOpenGoal(bool isData);
 
   void tryUsualSamples();
@@ -23,6 +23,8 @@ class SampleSearch {
   void trySwitches();
   void tryNamesApart();
   void tryLandmarks();
+  void tryFloatMasks();
+  void tryLongSizes();
   void tryOtherSizes();
   void tryOtherValues();
   VerifyStatus forceBranches();

@@ -8,7 +8,7 @@
 namespace onnxfold {
 namespace {
 
-constexpr size_t kMostInnerTensors = 20'000;
+constexpr size_t kMaxInnerTensors = 20'000;
 /// Stands for a size that depends on data, where only the order of magnitude matters.
 constexpr double kUsualSize = 128;
 /// The same for the last axis of [batch, channels, time]: speech has tens of thousands of steps.
@@ -93,7 +93,7 @@ class TwinFinder {
   std::unordered_map<std::string, const Value*> byPath_;
 };
 
-std::vector<SharedTensor> chooseInner(const Model& first, const Model& second, const Feed& feed, double mostBytes) {
+std::vector<SharedTensor> chooseInner(const Model& first, const Model& second, const Feed& feed, double maxBytes) {
   const Operands values = computedValues(*second.graph);
   const TwinFinder twins(computedValues(*first.graph), values);
   const std::optional<Model> sized = sizedFor(second, feed);
@@ -108,7 +108,7 @@ std::vector<SharedTensor> chooseInner(const Model& first, const Model& second, c
       total += all.emplace_back(SharedTensor{twin, values[i]}, estimatedBytes(*sizedValues[i])).second;
   }
   const double share =
-      std::min({1.0, mostBytes / total, static_cast<double>(kMostInnerTensors) / static_cast<double>(all.size())});
+      std::min({1.0, maxBytes / total, static_cast<double>(kMaxInnerTensors) / static_cast<double>(all.size())});
   // A final Softmax could hide an error, so what goes into it is always taken.
   const ValueSet masked = findMaskedValues(*second.graph, {});
   size_t maskedLeft = 4;
@@ -118,7 +118,7 @@ std::vector<SharedTensor> chooseInner(const Model& first, const Model& second, c
     const auto [tensor, bytes] = *entry;
     const bool needed = maskedLeft > 0 && masked.contains(tensor.second);
     maskedLeft -= needed ? 1 : 0;
-    if (!needed && share < 1 && (credit < 1 || bytes > mostBytes / 4)) continue;
+    if (!needed && share < 1 && (credit < 1 || bytes > maxBytes / 4)) continue;
     credit -= 1;
     chosen.push_back(tensor);
   }
@@ -134,11 +134,11 @@ Operands SharedTensors::side(const Value* SharedTensor::* which) const {
   return values;
 }
 
-SharedTensors findSharedTensors(const Model& first, const Model& second, const Feed& feed, double mostBytes) {
+SharedTensors findSharedTensors(const Model& first, const Model& second, const Feed& feed, double maxBytes) {
   SharedTensors shared{{}, first.graph->outputs().size()};
   for (size_t i = 0; i < shared.outputCount; ++i)
     shared.all.push_back({first.graph->outputs()[i], second.graph->outputs()[i]});
-  if (mostBytes > 0) std::ranges::copy(chooseInner(first, second, feed, mostBytes), std::back_inserter(shared.all));
+  if (maxBytes > 0) std::ranges::copy(chooseInner(first, second, feed, maxBytes), std::back_inserter(shared.all));
   auto ofFirst = workingTypes(*first.graph), ofSecond = workingTypes(*second.graph);
   for (SharedTensor& tensor : shared.all) {
     tensor.firstType = ofFirst[tensor.first];

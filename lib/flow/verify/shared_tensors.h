@@ -22,8 +22,8 @@ struct SharedTensors {
   size_t outputCount = 0;
 };
 
-/// The models' outputs must correspond. Where the inner tensors would take more than `mostBytes` on this feed, it
+/// The models' outputs must correspond. Where the inner tensors would take more than `maxBytes` on this feed, it
 /// takes evenly spread ones.
-SharedTensors findSharedTensors(const Model& first, const Model& second, const Feed& feed, double mostBytes);
+SharedTensors findSharedTensors(const Model& first, const Model& second, const Feed& feed, double maxBytes);
 
 }  // namespace onnxfold

@@ -4,18 +4,16 @@
 #include <cmath>
 
 #include "core/ops/nn_params.h"
+#include "core/ops/params_support.h"
+#include "core/tensor/convert.h"
 #include "flow/run/input_domain.h"
 
 namespace onnxfold {
 namespace {
 
-constexpr size_t kMostValuesFollowed = 256;
+constexpr size_t kMaxValuesFollowed = 256;
 /// Far enough from a threshold that no rounding crosses it.
 constexpr double kBeside = 1.0 / 256;
-
-std::optional<double> constantAt(const Node& node, size_t index) {
-  return node.hasInput(index) ? node.input(index).facts().scalar() : std::nullopt;
-}
 
 std::vector<double> kinksOf(const ActivationParams& activation) {
   const double alpha = activation.alpha, beta = activation.beta;
@@ -26,7 +24,9 @@ std::vector<double> kinksOf(const ActivationParams& activation) {
     case Op::LeakyRelu:
     case Op::Relu:
     case Op::Selu:
-    case Op::Sign: return {0};
+    case Op::Sigmoid:
+    case Op::Sign:
+    case Op::Tanh: return {0};
     case Op::Clip: return {alpha, beta};
     case Op::HardSigmoid: return {-beta / alpha, (1 - beta) / alpha};
     case Op::HardSwish: return {-3, 3};
@@ -87,22 +87,41 @@ bool isComparison(const Node& node) {
          node.is(Op::LessOrEqual);
 }
 
+bool selects(const Node& node) {
+  return node.is(Op::NonMaxSuppression) || node.is(Op::NonZero) || node.is(Op::Compress);
+}
+
+std::optional<double> constantAt(const Node& node, size_t index) {
+  if (!node.hasInput(index)) return std::nullopt;
+  const Value& input = node.input(index);
+  const Node* cast = input.producerIf(Op::Cast) != nullptr ? input.producer() : input.producerIf(Op::CastLike);
+  const std::optional<double> number = (cast != nullptr ? cast->input(0) : input).facts().scalar();
+  if (cast == nullptr || !number) return number;
+  return isFloating(input.type()) || isInteger(input.type()) ? std::optional(roundTo(input.type(), *number))
+                                                             : std::nullopt;
+}
+
 Thresholds thresholdsOf(const Node& node) {
-  Thresholds thresholds;
-  if (node.graph()->hasRefusedNode) return thresholds;
+  Thresholds thresholds{node.op(), 0};
+  if (node.graph()->hasRefusedNode || !node.hasInput(0)) return {};
   if ((isComparison(node) || node.is(Op::Min) || node.is(Op::Max)) && node.inputCount() == 2) {
     thresholds.input = constantAt(node, 0) ? 1 : 0;
-    if (const auto other = constantAt(node, 1 - thresholds.input)) thresholds.values = {*other};
+    if (const auto other = constantAt(node, 1 - *thresholds.input)) thresholds.values = {*other};
   } else if (node.is(Op::NonMaxSuppression)) {
-    if (const auto score = constantAt(node, 4)) thresholds = {1, {*score}};
+    if (const auto score = constantAt(node, 4)) thresholds = {node.op(), 1, {*score}};
   } else if (node.is(Op::PRelu)) {
     thresholds.values = {0};
+  } else if (node.is(Op::Clip) && node.inputCount() > 1) {
+    thresholds.values = {constantAt(node, 1).value_or(INFINITY), constantAt(node, 2).value_or(INFINITY)};
+  } else if (const auto fused =
+                 node.is(Op::FusedConv) || node.is(Op::FusedGemm) ? readFusedActivation(node) : std::nullopt) {
+    thresholds = {fused->op, std::nullopt, kinksOf(*fused)};
   } else if (const auto activation = node.is(Op::Unknown) ? std::nullopt : tryRead<ActivationParams>(node)) {
     thresholds.values = kinksOf(*activation);
   }
   // A bound near the type's end stands for none.
   std::erase_if(thresholds.values, [&](double value) {
-    const ElementType type = node.input(thresholds.input).type();
+    const ElementType type = node.input(thresholds.input.value_or(0)).type();
     return !(std::abs(value) < 1e15) || (isFloating(type) && std::abs(value) > highestValue(type) / 2);
   });
   return thresholds;
@@ -116,7 +135,7 @@ std::vector<double> landmarksOf(const Value& input) {
     return {};
   std::vector<double> landmarks;
   std::vector<Trail> trails = {{&input, [](double x) { return x; }, true}};
-  for (size_t next = 0; next < std::min(trails.size(), kMostValuesFollowed); ++next) {
+  for (size_t next = 0; next < std::min(trails.size(), kMaxValuesFollowed); ++next) {
     const Trail trail = trails[next];
     for (const Use& use : trail.value->uses()) {
       if (use.node == nullptr || use.node->outputCount() == 0) continue;

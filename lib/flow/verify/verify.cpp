@@ -10,6 +10,7 @@
 #include "flow/verify/common_part.h"
 #include "flow/verify/generation.h"
 #include "flow/verify/interface.h"
+#include "flow/verify/random_seeds.h"
 #include "flow/verify/sample_search.h"
 #include "io/onnx/onnx_library.h"
 
@@ -40,10 +41,9 @@ class Trial {
     // The tokens of a model that differs, such as a quantized one, are of interest too.
     const bool isAsked = options_.generatedTokens.has_value();
     if (cache_.canGenerate() && options_.generatedTokens != 0 && (isAsked || passes())) generate(isAsked);
-    const std::string twinless = passes() ? reportUnreached(comparison_.first(), comparison_.second(), result_) : "";
+    const std::string unreached = passes() ? reportUnreached(comparison_, result_) : "";
     std::string doubt = comparison_.evidence().conclude(!samples_.empty(), result_);
-    if (!twinless.empty() && samples_.empty() && !options_.isOwnRewrite)
-      doubt = cat("no sample took ", twinless, ", which only one of the models has; try --input");
+    if (!unreached.empty() && samples_.empty() && !options_.isOwnRewrite) doubt = unreached + "; try --input";
     if (doubt.empty()) return;
     result_.status = VerifyStatus::Unsupported;
     result_.reason = std::move(doubt);
@@ -114,13 +114,15 @@ void requireKnownOutputs(const Model& model, const VerifyOptions& options) {
 
 void compareWithOneInterface(const Subject& first, const Subject& second, const VerifyOptions& options,
                              VerifyResult& result) {
+  const bool isExternal = options.runtime.backend == BackendKind::OnnxRuntime;
+  if (const auto seeded = withPairedSeeds(first.model, second.model, options.runtime.seed, isExternal))
+    return compareWithOneInterface({seeded->first, ""}, {seeded->second, ""}, options, result);
   requireKnownOutputs(first.model, options);
   std::vector<Sample> samples =
       options.inputs.hasSamples() ? makeSamples(first.model, options.inputs) : std::vector<Sample>();
   const size_t outputs = first.model.graph->outputs().size();
-  const std::optional<Bypass> bypass = options.runtime.backend != BackendKind::OnnxRuntime
-                                           ? bypassUnsupported(first.model, second.model, options.runtime.schemas)
-                                           : std::nullopt;
+  const std::optional<Bypass> bypass =
+      isExternal ? std::nullopt : bypassUnsupported(first.model, second.model, options.runtime.schemas);
   if (!bypass) return Trial(first, second, outputs, std::move(samples), options, result).run();
   result.bypassedOperators = bypass->operators;
   if (!bypass->difference.empty()) {
@@ -140,8 +142,9 @@ void compare(const LoadedModel& first, const LoadedModel& second, const VerifyOp
   Strings changes = interfaceChanges(first.model, second.model);
   if (changes.empty())
     return compareWithOneInterface({first.model, first.path}, {second.model, second.path}, options, result);
-  if (const auto part =
-          options.keepsInterface ? std::nullopt : findCommonPart(first.model, second.model, options.runtime.schemas)) {
+  const auto part =
+      options.keepsInterface ? std::nullopt : findCommonPart(first.model, second.model, options.runtime.schemas);
+  if (part && !(options.keepsOutputs && part->onlyLacksOutputs)) {
     result.caveats = part->limits;
     return compareWithOneInterface({part->first, ""}, {part->second, ""}, options, result);
   }

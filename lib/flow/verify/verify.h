@@ -21,6 +21,8 @@ struct VerifyOptions {
   bool namesKeepContents = false;
   /// A pinned or cut copy fails, where otherwise it is compared with that part of its source.
   bool keepsInterface = false;
+  /// So does one that has merely lost outputs, which may well be an accident.
+  bool keepsOutputs = false;
   /// The second model is our own rewrite: it drops only branches that it proves dead, and must keep the others right.
   bool isOwnRewrite = false;
   /// For a model with a KV cache: how many tokens both are to decode. If not given, a few where that is possible.

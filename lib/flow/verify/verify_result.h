@@ -31,6 +31,8 @@ struct TensorDifference {
   double excess = 0;
   /// How far rounding alone moved the first model's tensor; 0 where that was not needed.
   double noise = 0;
+  /// It differs only by an offset for each row, which the Softmax after it removes.
+  bool isShifted = false;
 };
 
 struct Divergence {
