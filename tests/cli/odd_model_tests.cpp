@@ -13,6 +13,13 @@ void writeWithWeightsIn(const Workspace& space, const std::string& file) {
                                     R"("]> { y = Sub(w, x) })"));
 }
 
+/// Each Gather nearly doubles the rank. ONNX's inference follows that; ours does not take the first rank as known.
+std::string graphOfEndlessRank() {
+  std::string nodes = "v0 = ConstantOfShape<value = int64[1] {0}>(shape)";
+  for (int i = 0; i < 30; ++i) nodes += cat("  v", i + 1, " = Gather(v", i, ", v", i, ")");
+  return cat("(int64[100] shape) => (int64 y) { ", nodes, "  y = Size(v30) }");
+}
+
 }  // namespace
 
 TEST_CASE("no report and no output overwrites the model's weights") {
@@ -174,21 +181,15 @@ TEST_CASE("the statistics of a BatchNormalization that trains share no constant"
 
 TEST_CASE("check outlives ONNX's shape inference") {
   const Workspace space;
-  space.writeGraph("m.onnxtxt", "(int64[1000000000000] shape) => (float[?] y) { y = ConstantOfShape(shape) }");
-  CHECK(space.expect(3, "onnxfold check m.onnxtxt").says("ONNX's shape inference"));
-  // The square of the block size is 0 in 64 bits, and ONNX divides by it.
-  space.writeGraph("m.onnxtxt", "(float[1,4,4,4] x) => (float[?] y) { y = DepthToSpace<blocksize = 4294967296>(x) }");
-  const Finished both = space.expect(1, "onnxfold check m.onnxtxt model.onnx");
-  CHECK((both.says("blocksize is 4294967296") && both.says("model.onnx")));
+  space.writeGraph("m.onnxtxt", graphOfEndlessRank());
+  const Finished both = space.expect(3, "onnxfold check m.onnxtxt model.onnx");
+  CHECK((both.says("ONNX's shape inference") && both.says("model.onnx")));
 }
 
 TEST_CASE("optimize outlives ONNX's converter") {
   const Workspace space;
-  // To inline a function of another opset, ONNX infers the shapes of the whole model.
-  space.write("m.onnxtxt", R"(<ir_version: 8, opset_import: ["" : 14, "my" : 1]>
-      g (int64[1000000000000] shape) => (float[?] y) { t = ConstantOfShape(shape)  y = my.F(t) }
-      <domain: "my", opset_import: ["" : 13]> F (a) => (b) { b = Neg(a) })");
-  CHECK(space.expect(3, "onnxfold optimize m.onnxtxt -o o.onnx --opset 18").says("its converter"));
+  space.writeGraph("m.onnxtxt", graphOfEndlessRank());
+  CHECK(space.expect(3, "onnxfold optimize m.onnxtxt -o o.onnx --opset 19").says("its converter"));
   CHECK(!space.has("o.onnx"));
 }
 

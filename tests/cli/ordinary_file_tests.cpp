@@ -31,12 +31,14 @@ void writeModel(const Workspace& space, const std::string& name, int irVersion, 
 
 TEST_CASE("a backup computes the same after its model is optimized in place") {
   const Workspace space;
-  space.expect(0, "onnxfold optimize model.onnx -o m.onnx --passes dead-code --external-data always");
+  space.writeGraph("source.onnxtxt", cat("(float[1,100] x) => (float[1,1] y) <float c = {2}, float[100,1] w = {",
+                                         join(Strings(100, "0.5"), ", "), "}> { p = MatMul(x, w)  y = Mul(p, c) }"));
+  space.expect(0, "onnxfold optimize source.onnxtxt -o m.onnx --passes remove-dead --external-data always");
   const std::string data = space.read("m.onnx.data");
   space.expect(0, "cp m.onnx backup.onnx && onnxfold optimize m.onnx -o m.onnx");
   CHECK(space.read("m.onnx.data") == data);
   CHECK(space.read("m.onnx.1.data") != data);
-  space.expect(0, "onnxfold verify model.onnx backup.onnx && onnxfold verify model.onnx m.onnx");
+  space.expect(0, "onnxfold verify source.onnxtxt backup.onnx && onnxfold verify source.onnxtxt m.onnx");
 }
 
 TEST_CASE("telemetry is off before ONNX Runtime starts, however that is found") {

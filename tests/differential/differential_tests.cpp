@@ -82,7 +82,7 @@ Trial attention(Random& random, uint64_t /*seed*/) { return attentionTrial(rando
 
 }  // namespace
 
-TEST_CASE("grown graphs give the same in ONNX Runtime") { checkSeeds(600, 200, 10, grown); }
+TEST_CASE("grown graphs give the same in ONNX Runtime") { checkSeeds(600, 200, 5, grown); }
 
 TEST_CASE("attention layers give the same in ONNX Runtime") { checkSeeds(100, 500, 100, attention); }
 
