@@ -112,7 +112,8 @@ Pass mergeReductionsPass() {
   using enum Op;
   return {.name = "merge-reductions",
           .description =
-              "Merges reductions with each other and with Squeeze or Unsqueeze, and skips a Softmax before ArgMax.",
+              "Merges reductions with each other and with Squeeze or Unsqueeze, and skips the Softmax between a layer "
+              "and ArgMax.",
           .rules = {
               {"reshape-into-keepdims", algebra::reductions(), algebra::reshapeIntoKeepDims},
               {"reduction-chain", {ReduceSum, ReduceMean, ReduceMax, ReduceMin, ReduceProd}, algebra::mergeReductions},

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -42,15 +43,30 @@ bool feedsOnlyConstants(const Node& dequantize) {
          std::all_of(output.uses().begin(), output.uses().end(), isFoldable);
 }
 
+/// Where ONNX leaves a result open, or a runtime departs from it, ours need not be the one that the user has seen.
+bool dependsOnRuntime(const Node& node) {
+  const bool isPool = node.is(Op::MaxPool) || node.is(Op::AveragePool) || node.is(Op::LpPool);
+  if (isPool || node.is(Op::Slice)) return !node.output().facts().staticShape();
+  if (node.is(Op::ReduceMean) || node.is(Op::GlobalAveragePool))
+    return bytesOf(node.input(0)) == 0 && bytesOf(node.output()) != 0;
+  if (node.is(Op::Resize) && isInteger(node.output().type()))
+    return node.attributes().getString("mode", "nearest") != "nearest";
+  const Tensor* source = node.is(Op::Cast) ? node.constantInput(0) : nullptr;
+  const ElementType to = source != nullptr ? node.output().type() : ElementType::Undefined;
+  if (!isInteger(to) || !isFloating(source->type())) return false;
+  const auto fits = [&](double number) {
+    return std::trunc(number) >= lowestValue(to) && number < highestValue(to) + 1;
+  };
+  return !std::ranges::all_of(source->toDoubles(), fits);
+}
+
 /// Why the node must stay though its inputs are constant; empty if it may be computed.
 std::string_view reasonToStay(const Node& node) {
   if (hasTrait(node, kRandom)) return "it is random";
   if (match::isDequantize(&node)) {
     return feedsOnlyConstants(node) ? "" : "a quantized weight stays quantized";
   }
-  const bool hasWindow = node.is(Op::MaxPool) || node.is(Op::AveragePool) || node.is(Op::LpPool);
-  if ((node.is(Op::Slice) || hasWindow) && !node.output().facts().staticShape())
-    return "runtimes differ on the size of its result";
+  if (dependsOnRuntime(node)) return "runtimes differ on its result";
   const Tensor* source = node.constantInput(0);
   if (node.is(Op::Cast) && source != nullptr && source->byteSize() >= kCompactWeightBytes &&
       isFloating(node.output().type()) && bitWidth(node.output().type()) > bitWidth(source->type())) {
