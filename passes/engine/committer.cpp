@@ -43,6 +43,17 @@ bool mayHaveEffect(const Node& node, const Model& model) {
   return isForeign(&node);
 }
 
+/// Only casts, quantizers and optionals take 6-bit floats: not even Identity, Constant or Shape does.
+bool misusesSixBits(const Node& node) {
+  using enum Op;
+  constexpr Op kTakers[] = {Cast,   QuantizeLinear, DequantizeLinear, Optional, OptionalGetElement, OptionalHasElement,
+                            Unknown};
+  Operands values = node.inputs();
+  for (size_t i = 0; i < node.outputCount(); ++i) values.push_back(&node.output(i));
+  const auto hasSixBits = [](const Value* value) { return value != nullptr && bitWidth(value->type()) == 6; };
+  return std::ranges::any_of(values, hasSixBits) && std::ranges::count(kTakers, node.op()) == 0;
+}
+
 const Node& addConstantNode(Patch& patch, const Tensor& value) {
   NodeDraft draft = patch.draft(Op::Constant, {});
   draft.attributes.setTensor("value", value);
@@ -154,6 +165,7 @@ std::string Committer::objection(const Patch& patch, const Change& change) {
       return "another rounding could change a Floor, a Cast or a comparison after it";
   }
   for (const Node* node : change.added) {
+    if (misusesSixBits(*node)) return cat(node->type(), " takes no 6-bit floats");
     if (patch.allows(node->op()) || presentOps_[static_cast<size_t>(node->op())]) continue;
     return cat("the opset or the target does not have ", node->type());
   }

@@ -31,8 +31,9 @@ void writeModel(const Workspace& space, const std::string& name, int irVersion, 
 
 TEST_CASE("a backup computes the same after its model is optimized in place") {
   const Workspace space;
-  space.writeGraph("source.onnxtxt", cat("(float[1,100] x) => (float[1,1] y) <float c = {2}, float[100,1] w = {",
-                                         join(Strings(100, "0.5"), ", "), "}> { p = MatMul(x, w)  y = Mul(p, c) }"));
+  space.writeGraph("source.onnxtxt",
+                   cat("(float[1,100] x) => (float[1,1] y) <float c = {2}, float[100,1] w = {",
+                       join(std::vector<std::string>(100, "0.5"), ", "), "}> { p = MatMul(x, w)  y = Mul(p, c) }"));
   space.expect(0, "onnxfold optimize source.onnxtxt -o m.onnx --passes remove-dead --external-data always");
   const std::string data = space.read("m.onnx.data");
   space.expect(0, "cp m.onnx backup.onnx && onnxfold optimize m.onnx -o m.onnx");

@@ -19,10 +19,11 @@ namespace {
 
 int64_t lowestIrVersion(int opset) { return opset < 9 ? 3 : irVersionFor(opset); }
 
-/// ONNX's assertions read "file:line: function: Assertion `condition` failed: cause".
+/// ONNX's assertions read "file:line: function: Assertion `condition` failed: cause". The cause may be missing.
 std::string causeOf(std::string_view message) {
   constexpr std::string_view kMark = " failed: ";
   const size_t mark = message.find(kMark);
+  if (mark == std::string_view::npos && message.ends_with(" failed.")) return "one of its assertions failed";
   return printable(message.substr(mark == std::string_view::npos ? 0 : mark + kMark.size(), 300));
 }
 
