@@ -50,6 +50,8 @@ package_set() {
       say "installing the $1 packages into $prefix (once)"
       mapfile -t specs < <(sed "s/_linux-64/_$platform/" "$list")
       rm -rf "$prefix"
+      # The prefix is as private as a virtual environment, but pip does not know that.
+      export PIP_REQUIRE_VIRTUALENV=0
       create_prefix "$prefix" "$platform" "${specs[@]}" && "${setup:-true}" "$prefix" >&2 && touch "$prefix/.complete"
     ) 9>"$cache/$1.lock" || return
   fi

@@ -4,6 +4,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include "core/infer/infer.h"
 #include "io/onnx/model_info.h"
 #include "tests/io/support.h"
 
@@ -192,6 +193,15 @@ TEST_CASE("ONNX's inference keeps our symbols") {
   const Model optional = modelOf("g () => (y) { y = Optional<type: type_proto = seq(int64[2])>() }");
   const Facts type = onnxSchemas().typeAttribute(*lastNode(optional).attributes().find("type"));
   CHECK((type.kind == ValueKind::Sequence && type.type == ElementType::Int64));
+}
+
+TEST_CASE("a branch that cannot run loses its declared shape") {
+  Model model = modelOf(R"(g (bool c, float[1,2,9] x, float[4,2,3] w) => (float[?,?,?] y) {
+      y = If<then_branch = a () => (float[1,4,7] u) { u = Conv(x, w) },
+             else_branch = b () => (float[1,4,7] v) { v = Conv(w, x) }>(c) })");
+  CHECK(!checkWithOnnx(model, true).empty());
+  inferFacts(model, &onnxSchemas());
+  CHECK(checkWithOnnx(model, true).empty());
 }
 
 }  // namespace onnxfold::test

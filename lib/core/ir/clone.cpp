@@ -41,6 +41,7 @@ class Cloner {
   void fill(const Graph& original, Graph& copy) {
     copy.name = original.name;
     copy.opaque = original.opaque;
+    copy.hasRefusedNode = original.hasRefusedNode;
     for (const Value* value : original.initializers()) {
       if (value->isGraphInput()) {
         copy.setDefault(const_cast<Value&>(*map_.at(value)), *value->initializer());

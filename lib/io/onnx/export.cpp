@@ -25,8 +25,10 @@ bool isStillTrue(const Value& value) {
 
 /// Of an input or an output. The model's own are its interface, and stay as they were declared.
 bool isStale(const Value& value, const Graph& graph) {
-  return graph.owner() != nullptr && value.declaration && value.type() != ElementType::Undefined &&
-         contradict(value.declaration->facts, value.facts());
+  if (graph.owner() == nullptr || !value.declaration || value.type() == ElementType::Undefined) return false;
+  // A branch that cannot run has no true shape, and ONNX's inference may find another once it knows more.
+  const bool isUnfounded = graph.hasRefusedNode && graph.owner()->is(Op::If) && !value.shape();
+  return isUnfounded || contradict(value.declaration->facts, value.facts());
 }
 
 void writeValueInfo(const Value& value, bool useDeclaration, onnx::ValueInfoProto& proto) {
