@@ -145,14 +145,16 @@ std::optional<Change> Committer::resolve(Patch& patch) const {
 }
 
 std::string Committer::objection(const Patch& patch, const Change& change) {
+  Operands rounded = patch.rounded_;
   for (const Change::Rewire& rewire : change.rewires) {
     if (contradict(rewire.old->facts(), rewire.now->facts())) {
       return cat("the result would be ", describe(rewire.now->facts()), ", not ", describe(rewire.old->facts()));
     }
     if (breaksQuantizedGroup(rewire)) return "it would break a Quantize/DequantizeLinear group";
-    if (patch.changesRounding_ && jumpInputs_.contains(*rewire.old))
-      return "another rounding could change a Floor, a Cast or a comparison after it";
+    if (patch.changesRounding_) rounded.push_back(rewire.old);
   }
+  if (std::ranges::any_of(rounded, [&](const Value* value) { return jumpInputs_.contains(*value); }))
+    return "another rounding could change a Floor, a Cast or a comparison after it";
   for (const Node* node : change.added) {
     if (patch.allows(node->op()) || presentOps_[static_cast<size_t>(node->op())]) continue;
     return cat("the opset or the target does not have ", node->type());

@@ -49,6 +49,8 @@ class Patch final : public NodeFactory {
 
   /// Says that the new values are the old ones only up to rounding. The engine refuses that where a digit matters.
   void changesRounding() { changesRounding_ = true; }
+  /// The same for one value inside what it rebuilds.
+  void changesRoundingOf(const Value& old) { rounded_.push_back(&old); }
 
   const Value& constant(Tensor value) override;
 
@@ -77,6 +79,7 @@ class Patch final : public NodeFactory {
   const RewriteOptions& options_;
   const KnownSizes& sizes_;
   bool changesRounding_ = false;
+  Operands rounded_;
   std::vector<std::unique_ptr<Value>> constants_;
   std::vector<std::unique_ptr<Node>> nodes_;
   std::vector<std::pair<const Value*, const Value*>> rewires_;

@@ -100,6 +100,8 @@ struct Cell {
 const Node* addCell(Patch& patch, Op op, const Cell& cell, const Value& result) {
   if (cell.state->shape() != result.shape() || cell.input->facts().dim(0) != result.facts().dim(0)) return nullptr;
   if (cell.memory != nullptr && cell.memory->shape() != result.shape()) return nullptr;
+  // ONNX Runtime's recurrent layers crash on an empty batch.
+  if (!patch.mayRequireNonZero(result.facts().dim(0).value_or(0))) return nullptr;
   const auto stacked = [&](const Value* input) {
     std::vector<Tensor> parts;
     parts.reserve(cell.gates.size());

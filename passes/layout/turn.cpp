@@ -164,6 +164,8 @@ const Node& Turnable::addTurned(Patch& patch, Operands inputs, const Ints& perm)
     return axis ? addWithAxis(patch, *node, inputs, newAxis[*axis]) : patch.addLike(*node, inputs);
   }
   if (isReduction(*node)) {
+    // Kernels add in another order along another axis.
+    if (!node->is(Op::ReduceMax) && !node->is(Op::ReduceMin)) patch.changesRoundingOf(node->output());
     auto params = read<ReduceParams>(*node);
     params.axes = permuted(newAxis, params.axes);
     std::sort(params.axes.begin(), params.axes.end());

@@ -60,7 +60,7 @@ const Row kRows[] = {
     {copyParams<PadParams>, 1, "Pad<paddings=[0,0,0,1,0,0,0,3], mode=\"edge\">(x)", 18, "Pad<mode=\"edge\">(x, pads)"},
     {copyParams<SliceParams>, 9, "Slice<starts=[1], ends=[2], axes=[3]>(x)", 18, "Slice(x, one, two, three)"},
     {copyParams<SliceParams>, 18, "Slice(x, one, three, last, two)", 9, nullptr},
-    {copyParams<SplitParams>, 18, "Split<num_outputs=2>(m)", 13, "Split(m, halves)"},
+    {copyParams<SplitParams>, 18, "Split<num_outputs=2>(m)", 13, "Split<axis=0>(m, halves)"},
     {copyParams<SplitParams>, 13, "Split<axis=-1>(m, parts)", 11, "Split<axis=1, split=[1,3]>(m)"},
     {copyParams<ResizeParams>, 18, "Resize<axes=[3], mode=\"linear\">(x, \"\", twice)", 11, "Resize<mode=\"linear\">(x, none, scales)"},
     {copyParams<ResizeParams>, 10, "Resize<mode=\"linear\">(x, scales)", 13, "Resize<mode=\"linear\", coordinate_transformation_mode=\"asymmetric\">(x, \"\", scales)"},
