@@ -43,6 +43,17 @@ bool mayHaveEffect(const Node& node, const Model& model) {
   return isForeign(&node);
 }
 
+/// Only casts, quantizers and optionals take 6-bit floats: not even Identity, Constant or Shape does.
+bool misusesSixBits(const Node& node) {
+  using enum Op;
+  constexpr Op kTakers[] = {Cast,   QuantizeLinear, DequantizeLinear, Optional, OptionalGetElement, OptionalHasElement,
+                            Unknown};
+  Operands values = node.inputs();
+  for (size_t i = 0; i < node.outputCount(); ++i) values.push_back(&node.output(i));
+  const auto hasSixBits = [](const Value* value) { return value != nullptr && bitWidth(value->type()) == 6; };
+  return std::ranges::any_of(values, hasSixBits) && std::ranges::count(kTakers, node.op()) == 0;
+}
+
 const Node& addConstantNode(Patch& patch, const Tensor& value) {
   NodeDraft draft = patch.draft(Op::Constant, {});
   draft.attributes.setTensor("value", value);
@@ -145,15 +156,18 @@ std::optional<Change> Committer::resolve(Patch& patch) const {
 }
 
 std::string Committer::objection(const Patch& patch, const Change& change) {
+  Operands rounded = patch.rounded_;
   for (const Change::Rewire& rewire : change.rewires) {
     if (contradict(rewire.old->facts(), rewire.now->facts())) {
       return cat("the result would be ", describe(rewire.now->facts()), ", not ", describe(rewire.old->facts()));
     }
     if (breaksQuantizedGroup(rewire)) return "it would break a Quantize/DequantizeLinear group";
-    if (patch.changesRounding_ && jumpInputs_.contains(*rewire.old))
-      return "another rounding could change a Floor, a Cast or a comparison after it";
+    if (patch.changesRounding_) rounded.push_back(rewire.old);
   }
+  if (std::ranges::any_of(rounded, [&](const Value* value) { return jumpInputs_.contains(*value); }))
+    return "another rounding could change a Floor, a Cast or a comparison after it";
   for (const Node* node : change.added) {
+    if (misusesSixBits(*node)) return cat(node->type(), " takes no 6-bit floats");
     if (patch.allows(node->op()) || presentOps_[static_cast<size_t>(node->op())]) continue;
     return cat("the opset or the target does not have ", node->type());
   }
