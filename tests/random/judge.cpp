@@ -28,6 +28,14 @@ bool anyNode(const Model& model, bool (*test)(const Node& node)) {
 /// Below opset 22 ONNX's inference counts a window that starts in the padding, which no runtime computes.
 bool usesCeilMode(const Node& node) { return node.attributes().getFlag("ceil_mode", false); }
 
+/// A mutation may leave a branch's declared sizes false. ONNX's inference, which takes a default for a constant, finds
+/// that only once the default is read directly.
+bool branchesOnDefaultSizes(const Model& model) {
+  const auto isDefaultSize = [](const Value* input) { return input->initializer() && isInteger(input->type()); };
+  return std::ranges::any_of(model.graph->inputs(), isDefaultSize) &&
+         anyNode(model, [](const Node& node) { return node.hasSubgraphs(); });
+}
+
 bool magnifiesRoundings(const Node& node) {
   if (node.is(Op::Div)) return node.constantInput(1) == nullptr;
   return node.is(Op::Floor) || node.is(Op::Ceil) || node.is(Op::Cast) || node.is(Op::ArgMax) || node.is(Op::ArgMin);
@@ -124,7 +132,8 @@ class Judge {
       verdict.passesThatFired.insert(record.pass);
       rules += ' ' + record.rule;
     }
-    const std::vector<OnnxFinding> findings = checkWithOnnx(result, !anyNode(result, usesCeilMode));
+    const bool infersShapes = !anyNode(result, usesCeilMode) && !branchesOnDefaultSizes(result);
+    const std::vector<OnnxFinding> findings = checkWithOnnx(result, infersShapes);
     if (!findings.empty()) badInput("ONNX rejects the result: ", findings.front().message);
     compare(result, BackendKind::Reference, "the result");
     compare(result, BackendKind::Cpu, "the result on the cpu backend");
