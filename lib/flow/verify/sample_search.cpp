@@ -216,6 +216,7 @@ void SampleSearch::tryFloatMasks() {
   };
   if (std::ranges::none_of(graph_.inputs(), isFloatMask)) return;
   SampleStyle style = base_;
+  style.padding = SampleStyle::Padding::Both;
   for (const auto masks : {SampleStyle::FloatMasks::Soft, SampleStyle::FloatMasks::Additive}) {
     style.floatMasks = masks;
     compareOn(style, true);
