@@ -7,6 +7,7 @@
 #include "flow/check/check.h"
 #include "flow/report/json.h"
 #include "io/onnx/model_file.h"
+#include "io/onnx/neighbours.h"
 
 namespace onnxfold::tool {
 namespace {
@@ -50,6 +51,7 @@ void requireWritable(const std::filesystem::path& file, const std::vector<std::f
     require(!holdsWeightsOf(file, model), printable(file.string()), ": it holds the weights of ",
             printable(model.string()));
   }
+  requireNoNeighboursWeights(file);
   std::error_code ignored;
   std::filesystem::create_directories(file.parent_path(), ignored);
   require(!std::filesystem::is_directory(file, ignored), printable(file.string()), ": it is a folder");

@@ -42,6 +42,20 @@ TEST_CASE("a backup computes the same after its model is optimized in place") {
   space.expect(0, "onnxfold verify source.onnxtxt backup.onnx && onnxfold verify source.onnxtxt m.onnx");
 }
 
+TEST_CASE("neither a report nor an output of run replaces the weights of a model beside it") {
+  const Workspace space;
+  space.expect(
+      0,
+      "onnxfold example inception -o o.onnx && onnxfold optimize o.onnx -o a.onnx --no-verify --external-data always");
+  // The new names are as long as the old one, so the model stays whole.
+  space.expect(0, "sed 's/a.onnx.data/weight.json/g' a.onnx > b.onnx && cp a.onnx.data weight.json");
+  space.expect(0, "sed 's/a.onnx.data/output_0.pb/g' a.onnx > c.onnx && cp a.onnx.data output_0.pb");
+  CHECK(space.expect(2, "onnxfold check model.onnx --report weight.json").says("b.onnx"));
+  CHECK(space.expect(2, "onnxfold run model.onnx --output-dir . --output-format pb").says("c.onnx"));
+  CHECK((space.read("weight.json") == space.read("a.onnx.data") &&
+         space.read("output_0.pb") == space.read("a.onnx.data")));
+}
+
 TEST_CASE("telemetry is off before ONNX Runtime starts, however that is found") {
   const Workspace space;
   space.expect(0, "mkdir lib && cp '" TELEMETRY_PROBE "' lib/libonnxruntime.so.1");
@@ -109,7 +123,9 @@ TEST_CASE("an .npz may hold other arrays, but none that stands for a missing inp
   CHECK((readNpy(space.path("out/output_0.npy")) == Tensor::list({3})));
 
   writeNpz(space, "part.npz", {{"tokens", two}, {"labels", one}});
-  CHECK(space.expect(2, "onnxfold run m.onnxtxt --input part.npz").says("no array is given for attention_mask"));
+  space.expect(0, "onnxfold run m.onnxtxt --input part.npz");
+  writeNpz(space, "short.npz", {{"tokens", two}, {"mask", one}});
+  CHECK(space.expect(2, "onnxfold run m.onnxtxt --input short.npz").says("did you mean 'attention_mask'"));
   space.expect(0, "onnxfold run m.onnxtxt --input part.npz --input attention_mask=all.npz --output-dir out");
   CHECK((readNpy(space.path("out/output_0.npy")) == Tensor::list({4})));
 

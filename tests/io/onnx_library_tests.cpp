@@ -116,6 +116,14 @@ TEST_CASE("a Hardmax over several axes stays one above opset 12") {
   CHECK(lastNode(converted).input(0).producer()->input(0).producerIf(Op::Flatten) != nullptr);
 }
 
+TEST_CASE("a Softmax over several axes still takes an empty tensor above opset 13") {
+  const Model converted = convertOpset(
+      parseModel(
+          R"(<ir_version: 6, opset_import: ["" : 11]> g (float[N,3,W] x) => (float[N,3,W] y) { y = Softmax(x) })"),
+      18);
+  CHECK(lastNode(converted).attributes().getInt("allowzero") == 1);
+}
+
 TEST_CASE("the newest IR version and opset are valid") {
   const Model model = convertOpset(matMulModel(13, "y = Flatten(m)"), kNewestOpset);
   CHECK(model.irVersion == 14);

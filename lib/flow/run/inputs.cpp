@@ -4,7 +4,10 @@
 #include <cmath>
 
 #include "core/base/error.h"
+#include "flow/run/input_domain.h"
+#include "flow/run/scan_elements.h"
 #include "io/data/data_file.h"
+#include "io/naming_file.h"
 #include "runtime/reference/numerics.h"
 
 namespace onnxfold {
@@ -23,8 +26,6 @@ struct Given {
   Feed feed;
   std::vector<Stray> strays;
 };
-
-bool isReal(ElementType type) { return isFloating(type) || isInteger(type) || type == ElementType::Bool; }
 
 /// The same numbers in an input's type. NumPy computes in float64 unless told, so those may round to a float.
 Tensor converted(const Tensor& given, const Value& input) {
@@ -74,7 +75,7 @@ class SampleReader {
       Datum datum = readProto(file, inputs[i]->facts().kind, &name);
       const Value* named = find(name);
       const bool byName = named != nullptr && named->facts().kind == inputs[i]->facts().kind && !feed.contains(name);
-      feed[byName ? name : inputs[i]->name()] = std::move(datum);
+      namingFile(file, [&] { put(byName ? *named : *inputs[i], std::move(datum), feed); });
     }
     return feed;
   }
@@ -122,22 +123,18 @@ class SampleReader {
   /// Other arrays may lie beside the inputs, such as labels, unless one could be meant for an input that has no value.
   void requireNoMisspelling(const Given& sample) const {
     if (sample.strays.empty()) return;
-    Strings open, generated;
+    Strings open;
     for (const Value* input : graph_.inputs()) {
-      if (sample.feed.contains(input->name())) continue;
-      open.push_back(input->name());
-      if (input->initializer() == nullptr && input->isUsed()) generated.push_back(input->name());
+      if (!sample.feed.contains(input->name())) open.push_back(input->name());
     }
     for (const Stray& stray : sample.strays) {
-      const std::string suggestion = didYouMean(stray.key, open);
+      // "mask" may well be meant for "attention_mask".
+      const auto longer = std::ranges::find_if(
+          open, [&](const std::string& name) { return stray.key.size() > 2 && mentions(name, lowercase(stray.key)); });
+      const std::string suggestion = longer != open.end() ? didYouMean(*longer, open) : didYouMean(stray.key, open);
       if (!suggestion.empty())
         badInput(printable(stray.file.string()), ": the model has no input ", quote(stray.key), suggestion);
     }
-    if (generated.empty()) return;
-    const Stray& stray = sample.strays.front();
-    badInput(printable(stray.file.string()), ": the model has no input ", quote(stray.key),
-             ", and no array is given for ", printable(join(generated, ", ")),
-             "; rename the array, or remove it to have the missing inputs generated");
   }
 
  private:
@@ -181,7 +178,7 @@ class SampleReader {
 
   static void put(const Value& input, Datum datum, Feed& feed) {
     const bool isOfOtherType = datum.isTensor() && datum.tensor.type() != input.type();
-    if (isOfOtherType && isReal(datum.tensor.type()) && isReal(input.type()) &&
+    if (isOfOtherType && isRealType(datum.tensor.type()) && isRealType(input.type()) &&
         !contradict(input.facts(), Facts::tensor(input.type(), Facts::of(datum).shape)))
       datum = converted(datum.tensor, input);
     if (input.facts().isTensor() && contradict(input.facts(), Facts::of(datum))) {

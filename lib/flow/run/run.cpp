@@ -6,6 +6,7 @@
 #include "flow/run/open_model.h"
 #include "flow/run/scan_elements.h"
 #include "io/data/data_file.h"
+#include "io/onnx/neighbours.h"
 
 namespace onnxfold {
 namespace {
@@ -41,6 +42,7 @@ void requireSpared(const LoadedModel& loaded, const std::filesystem::path& outpu
   require(std::ranges::count(loaded.dataFiles, file) == 0, "its weights lie in ", printable(output.string()),
           ", where an output would go");
   require(file != std::filesystem::canonical(loaded.path, missing), "an output would overwrite it");
+  requireNoNeighboursWeights(output);
 }
 
 void writeOutputs(const LoadedModel& loaded, const std::vector<Datum>& data, const std::filesystem::path& folder,

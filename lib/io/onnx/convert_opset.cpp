@@ -194,6 +194,17 @@ void keepSoftmaxAxes(Model& converted) {
   }
 }
 
+/// On the way up a Softmax is put between a Flatten and a Reshape, which would take an empty axis for one to copy.
+void keepEmptyAxes(const Graph& graph) {
+  for (Node* node : allNodes(graph)) {
+    const Node* shape = node->is(Op::Reshape) && node->hasInput(1) ? node->input(1).producerIf(Op::Shape) : nullptr;
+    const Node* softmax = shape != nullptr ? node->input(0).producer() : nullptr;
+    const Node* flatten =
+        softmax != nullptr && isSoftmaxKin(softmax->type()) ? softmax->input(0).producerIf(Op::Flatten) : nullptr;
+    if (flatten != nullptr && &flatten->input(0) == &shape->input(0)) node->attributes().setInt("allowzero", 1);
+  }
+}
+
 void requireConvertibleFunctions(const Model& model) {
   for (const Function& function : model.functions) {
     for (const Node* node : allNodes(*function.body)) {
@@ -237,6 +248,7 @@ Model convertOpset(const Model& model, int opset) {
   restoreWhatWasDropped(original, converted);
   if (from < 11 && opset >= 11) keepOldResizing(*converted.graph, from);
   if (from >= kOneAxisOpset && opset < kOneAxisOpset) keepSoftmaxAxes(converted);
+  if (from < kOneAxisOpset && opset >= 14) keepEmptyAxes(*converted.graph);
 
   const std::vector<OnnxFinding> findings = checkWithOnnx(converted, false);
   if (!findings.empty() && checkWithOnnx(model, false).empty()) {

@@ -24,10 +24,10 @@ fs::path entryOf(const fs::path& path) {
 }
 
 bool leadsThrough(fs::path path, const fs::path& station) {
-  constexpr int kMostLinks = 40;
+  constexpr int kMaxLinks = 40;
   const fs::path wanted = entryOf(station);
   std::error_code notALink;
-  for (int hop = 0; hop <= kMostLinks && !notALink; ++hop) {
+  for (int hop = 0; hop <= kMaxLinks && !notALink; ++hop) {
     path = entryOf(path);
     if (isSameEntry(path, wanted)) return true;
     path = path.parent_path() / fs::read_symlink(path, notALink);
@@ -57,6 +57,13 @@ std::optional<fs::path> Neighbours::userOf(const fs::path& file) const {
     if (leadsThrough(use.data, file)) return use.model;
   }
   return std::nullopt;
+}
+
+void requireNoNeighboursWeights(const fs::path& file) {
+  std::error_code ignored;
+  if (!fs::exists(file, ignored)) return;
+  if (const std::optional<fs::path> user = Neighbours(file).userOf(file))
+    badInput(printable(file.string()), ": it holds the weights of ", printable(user->string()));
 }
 
 }  // namespace onnxfold

@@ -241,12 +241,12 @@ FileImage referToWeights(std::string_view skeleton, const std::vector<Tensor>& w
 
 std::optional<std::set<std::string>> findLocations(std::string_view bytes) {
   // Weights of one repeated byte may read as an endless row of fields.
-  constexpr int kMostFields = 1 << 20;
+  constexpr int kMaxFields = 1 << 20;
   std::set<std::string> locations;
   bool hasGraph = false;
   try {
     wire::Reader reader(bytes);
-    for (int count = 0; count < kMostFields; ++count) {
+    for (int count = 0; count < kMaxFields; ++count) {
       const std::optional<wire::Field> field = reader.next();
       if (!field) break;
       visitLocations(field->whole, Message::Model, 0,
