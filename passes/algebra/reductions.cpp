@@ -56,8 +56,8 @@ Outcome mergeReductions(const Node& outer, Patch& patch) {
 /// Whether the value is a layer's result with its bias. Exp makes equal what lies within 1e-7, which is no more than
 /// the rounding of such scores, but all that there is of numbers near 0.
 bool holdsScores(const Value* value) {
-  constexpr int kMostMoves = 4;
-  for (int step = 0; step < kMostMoves && value->producer() != nullptr; ++step) {
+  constexpr int kMaxMoves = 4;
+  for (int step = 0; step < kMaxMoves && value->producer() != nullptr; ++step) {
     const Node& node = *value->producer();
     if (node.is(Op::Gemm) || node.is(Op::Conv) || node.is(Op::ConvTranspose)) return node.hasInput(2);
     if (node.is(Op::Add)) return node.input(0).producerIf(Op::MatMul) || node.input(1).producerIf(Op::MatMul);

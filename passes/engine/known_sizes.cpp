@@ -92,12 +92,12 @@ Dim KnownSizes::addSymbol(const std::string& name) {
 
 void KnownSizes::infer(const Schemas* schemas) {
   // Each round simplifies the sizes further on, which may bring another demand into view.
-  constexpr int kMostRounds = 8;
+  constexpr int kMaxRounds = 8;
   const std::vector<Value*>& inputs = model_.graph->inputs();
   inferFacts(model_, schemas);
   if (std::ranges::all_of(inputs, [](const Value* input) { return input->facts().staticShape().has_value(); })) return;
   const std::vector<const Node*> nodes = nodesThatRun(*model_.graph);
-  for (int round = 0; sharesNames_ && round < kMostRounds; ++round) {
+  for (int round = 0; sharesNames_ && round < kMaxRounds; ++round) {
     for (const Node* node : nodes) learnEqualities(*node);
     quotients_.clear();
     otherRatios_.clear();
@@ -164,9 +164,9 @@ void KnownSizes::learnFromReshape(const Node& reshape) {
   const std::optional<size_t> open = openAxis(reshape);
   if (!open) return demandEqual(count, product(sizes));
   const Dim quotient = std::exchange(sizes[*open], 1);
-  constexpr size_t kMostQuotients = 16;
+  constexpr size_t kMaxQuotients = 16;
   const bool isNew = std::ranges::count(quotients_, quotient, &Quotient::size) == 0;
-  if (quotient * product(sizes) != count && isNew && quotients_.size() < kMostQuotients)
+  if (quotient * product(sizes) != count && isNew && quotients_.size() < kMaxQuotients)
     quotients_.push_back({quotient, count, product(sizes)});
 }
 

@@ -60,6 +60,17 @@ bool dependsOnRuntime(const Node& node) {
   return !std::ranges::all_of(source->toDoubles(), fits);
 }
 
+/// Whether each runtime has its own last digit for the result, as it has not for a sum, a quotient or a root.
+bool isApproximate(const Node& node) {
+  using enum Op;
+  static constexpr Op kApproximate[] = {Acos, Acosh, Asin, Asinh, Atan,    Atanh, Cos,  Cosh,     Elu, Erf, Exp,
+                                        Gelu, Log,   Mish, Selu,  Sigmoid, Sin,   Sinh, Softplus, Tan, Tanh};
+  if (node.is(Resize) || node.is(Upsample)) return node.attributes().getString("mode", "nearest") != "nearest";
+  // Whole powers of small numbers come out exact everywhere.
+  if (node.is(Pow)) return !node.input(1).facts().ints() && match::scalarOf(node.input(1)) != 2;
+  return std::ranges::count(kApproximate, node.op()) > 0;
+}
+
 /// Why the node must stay though its inputs are constant; empty if it may be computed.
 std::string_view reasonToStay(const Node& node) {
   if (hasTrait(node, kRandom)) return "it is random";
@@ -125,6 +136,7 @@ Outcome fold(const std::vector<const Node*>& nodes, Patch& patch) {
     for (const Value* input : node->inputs()) {
       if (lastReader.contains(input) && lastReader[input] == node) computed.erase(input);
     }
+    if (isApproximate(*node)) patch.changesRoundingOf(node->output());
     std::vector<Datum> outputs = computeConstantNode(*node, inputs);
     for (size_t i = 0; i < node->outputCount(); ++i) computed[&node->output(i)] = std::move(outputs[i]);
   }

@@ -74,8 +74,20 @@ bool hasElements(const Attention& attention, const Patch& patch) {
 /// A mask's number from which on a key counts as hidden. In float16 a large sum has no digits left for the score.
 double hidingNumber(ElementType type) { return type == ElementType::Float ? lowestValue(type) : -64; }
 
-bool mayHideWholeRow(const Value& mask) {
-  const double hidden = mask.type() == ElementType::Bool ? 0 : hidingNumber(mask.type());
+/// tract gives zeros from here on, and no mask makes it weigh such a row as Softmax does.
+constexpr double kHiddenForTract = -5e4;
+
+/// Whether it holds only minus infinity and ordinary numbers, as a boolean mask stands for.
+bool hidesOnlyByInfinity(const Value& mask) {
+  const Node* where = mask.producerIf(Op::Where);
+  const auto isPlain = [](const Value& side) {
+    return scalarOf(side) == -INFINITY || side.facts().range.low > kHiddenForTract;
+  };
+  return mask.type() == ElementType::Bool || (where != nullptr && isPlain(where->input(1)) && isPlain(where->input(2)));
+}
+
+bool mayHideWholeRow(const Value& mask, double hidden) {
+  if (mask.type() == ElementType::Bool) hidden = 0;
   if (mask.facts().range.low > hidden) return false;
   if (mask.constant() == nullptr || mask.constant()->size() == 0) return true;
   const std::vector<double> numbers = mask.constant()->toDoubles();
@@ -107,7 +119,11 @@ Outcome fuseAttention(const Node& root, Patch& patch) {
   if (!patch.allows(Op::Attention)) return miss(root, "it ends an Attention, which needs --opset 23");
   if (!hasElements(*attention, patch))
     return miss(root, "it ends an Attention, which ONNX Runtime refuses for an empty batch or sequence");
-  if (attention->mask != nullptr && mayHideWholeRow(*attention->mask)) {
+  if (const Value* mask = attention->mask; mask != nullptr && patch.target() != Target::OnnxRuntime &&
+                                           mask->type() == ElementType::Float && !hidesOnlyByInfinity(*mask) &&
+                                           mayHideWholeRow(*mask, kHiddenForTract))
+    return miss(root, "it ends an Attention, which in tract gives zeros where a mask hides all keys");
+  if (attention->mask != nullptr && mayHideWholeRow(*attention->mask, hidingNumber(attention->mask->type()))) {
     if (root.output().type() != ElementType::Float)
       return miss(root, "it ends an Attention, which in float16 gives other results where a mask hides all keys");
     attention->mask = &addSoftmaxMask(patch, *attention->mask);

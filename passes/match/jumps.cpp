@@ -22,7 +22,7 @@ bool comparesLastDigits(const Node& comparison) {
   return !std::isinf(test->number);
 }
 
-/// Whether the value comes from integers by plain arithmetic, so that it may often lie just between two levels.
+/// Whether the value comes from integers by plain arithmetic, so that it may often lie just between two levels, or tie.
 bool liesOnGrid(const Value* value) {
   using enum Op;
   constexpr int kFarthest = 8;
@@ -58,8 +58,14 @@ bool jumpsWith(const Node& node, size_t input) {
     case GreaterOrEqual:
     case Less:
     case LessOrEqual: return comparesLastDigits(node);
+    case ArgMax:
+    case ArgMin:
+    case DynamicQuantizeLinear:
+    case Hardmax:
+    case TopK:
     case MsQuantizeLinear:
     case QuantizeLinear: return input == 0 && liesOnGrid(&node.input(0));
+    case GridSample: return input == 1 && node.attributes().getString("mode", "") == "nearest";
     case Resize:
     case Upsample: return input > 0;
     default: return false;

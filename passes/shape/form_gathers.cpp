@@ -27,27 +27,31 @@ bool hasLongBlocks(const Value& data, int64_t axis) {
   return block >= kShortestBlock;
 }
 
-bool reachesConv(const Value& value, int steps) {
-  const auto leadsOn = [&](const Use& use) {
-    const Node* user = use.node;
-    if (user == nullptr || user->is(Op::Conv)) return user != nullptr;
-    const bool keepsChannels = hasTrait(*user, kElementwise) || hasTrait(*user, kMovesData) || user->is(Op::Pad) ||
-                               user->is(Op::Concat) || user->is(Op::BatchNormalization) || isQuantize(user) ||
-                               isDequantize(user);
-    for (size_t i = 0; keepsChannels && steps > 0 && i < std::min<size_t>(user->outputCount(), 2); ++i) {
-      if (reachesConv(user->output(i), steps - 1)) return true;
+/// Also true where the search gives up.
+bool mayReachConv(const Value& value) {
+  constexpr size_t kMaxValues = 64;
+  Operands values = {&value};
+  for (size_t next = 0; next < values.size(); ++next) {
+    for (const Use& use : values[next]->uses()) {
+      const Node* user = use.node;
+      if (user == nullptr) continue;
+      if (user->is(Op::Conv) || values.size() > kMaxValues) return true;
+      const bool keepsChannels = hasTrait(*user, kElementwise) || hasTrait(*user, kMovesData) || user->is(Op::Pad) ||
+                                 user->is(Op::Concat) || user->is(Op::BatchNormalization) || isQuantize(user) ||
+                                 isDequantize(user);
+      for (size_t i = 0; keepsChannels && i < user->outputCount(); ++i) {
+        if (std::ranges::count(values, &user->output(i)) == 0) values.push_back(&user->output(i));
+      }
     }
-    return false;
-  };
-  return std::ranges::any_of(value.uses().first(std::min<size_t>(value.uses().size(), 3)), leadsOn);
+  }
+  return false;
 }
 
 /// OpenVINO folds a Gather that reorders channels into the next Conv's weights, and does it the wrong way round.
 Outcome reorderByGather(const Node& root, Patch& patch, const Value& data, int64_t axis, const Ints& indices) {
-  constexpr int kFarthest = 6;
   if (!hasLongBlocks(data, axis)) return miss(root, "a Gather along this axis would be slower");
   const bool keepsSize = (*data.shape())[axis] == std::ssize(indices);
-  if (keepsSize && patch.target() != Target::OnnxRuntime && reachesConv(root.output(), kFarthest))
+  if (keepsSize && patch.target() != Target::OnnxRuntime && mayReachConv(root.output()))
     return miss(root, "OpenVINO gives wrong results for a Gather that reorders what a Conv reads");
   return patch.replace(root, addGather(patch, data, axis, indices, {std::ssize(indices)}));
 }

@@ -34,11 +34,11 @@ Outcome mergeAxes(const Node& inner, const Node& outer, Patch& patch) {
 
 /// A later link may be one step from an earlier one though no two neighbours merge, so it looks a few links back.
 Outcome mergeChain(const Node& outer, Patch& patch) {
-  constexpr int kMostLinks = 4;
+  constexpr int kMaxLinks = 4;
   const Node* inner = outer.input(0).producer();
   if (!isReshaping(inner)) return noMatch();
   const Node* link = inner;
-  for (int i = 0; i < kMostLinks && isReshaping(link); ++i, link = link->input(0).producer()) {
+  for (int i = 0; i < kMaxLinks && isReshaping(link); ++i, link = link->input(0).producer()) {
     const Value* result = reshapeLike(patch, link->input(0), outer);
     if (result == nullptr && outer.output().shape())
       result = reshapeTo(patch, link->input(0), *outer.output().shape(), nonZeroSize(*link));

@@ -111,12 +111,47 @@ bool hasHalfKernel(const Node& node) {
 
 bool isLarge(double number) { return std::isfinite(number) && std::abs(number) >= kLarge; }
 
-/// Whether a number is large, or is an epsilon that would become 0.
+/// Whether a number is large, or all are epsilons that would become 0.
 bool isOutOfRange(const Tensor& constant) {
-  const double first = constant.size() == 1 ? constant.doubleAt(0) : 0;
-  if (first != 0 && roundTo(ElementType::Float16, first) == 0) return true;
   const Tensor held = constant.materialized();
-  return std::ranges::any_of(held.values<float>(), isLarge);
+  double largest = 0;
+  for (const float number : held.values<float>()) {
+    if (isLarge(number)) return true;
+    largest = std::max<double>(largest, std::abs(number));
+  }
+  return largest != 0 && roundTo(ElementType::Float16, largest) == 0;
+}
+
+/// Whether a BatchNormalization's small variances would move its divisor.
+bool losesVariance(const Node& node) {
+  const Tensor* variances = node.is(Op::BatchNormalization) ? node.constantInput(4) : nullptr;
+  const double epsilon = variances != nullptr ? node.attributes().getFloat("epsilon", 1e-5F) : 0;
+  return variances != nullptr && std::ranges::any_of(variances->toDoubles(), [&](double variance) {
+           return std::abs(roundTo(ElementType::Float16, variance) - variance) > (variance + epsilon) / 100;
+         });
+}
+
+bool isPlainStep(const Node& node) {
+  using enum Op;
+  static constexpr Op kPlain[] = {Add, Cast, Concat, Div, If, Max, Min, Mul, Neg, Pad, Sub, Sum, Trilu, Where};
+  return hasTrait(node, kMovesData) || std::ranges::count(kPlain, node.op()) > 0;
+}
+
+/// The value, and the floats that go into it through nodes that `passes` accepts.
+std::unordered_set<const Value*> sourcesOf(const Value& value, bool (*passes)(const Node&)) {
+  // A residual stream would make this quadratic, and neither a mask nor a phase is as long.
+  constexpr size_t kMaxValues = 256;
+  std::unordered_set<const Value*> sources;
+  Operands pending = {&value};
+  for (size_t next = 0; next < pending.size() && sources.size() < kMaxValues; ++next) {
+    const Value* source = pending[next];
+    if (source == nullptr || source->type() != ElementType::Float || !sources.insert(source).second) continue;
+    const Node* node = source->producer();
+    if (node == nullptr || !passes(*node)) continue;
+    std::ranges::copy(node->inputs(), std::back_inserter(pending));
+    for (const Graph* branch : node->subgraphs()) pending.push_back(branch->outputs()[source->outputIndex()]);
+  }
+  return sources;
 }
 
 /// Whether the result is of an ordinary size again, whatever the inputs are.
@@ -143,9 +178,9 @@ class HalfChoice {
   HalfChoice(const Model& model, const std::set<std::string>& keep) : keep_(keep) {
     jumpInputs_.scan(model);
     for (const Node* node : allNodes(*model.graph)) {
-      if (node->is(Op::Attention) && node->hasInput(3)) noteMask(node->input(3), 0);
-      const bool normalizes = (node->is(Op::Softmax) || node->is(Op::LogSoftmax)) && node->hasInput(0);
-      if (normalizes && node->input(0).producerIf(Op::Add) != nullptr) noteMask(node->input(0), 0);
+      if (node->is(Op::Attention) && node->hasInput(3)) noteMask(node->input(3));
+      if ((node->is(Op::Softmax) || node->is(Op::LogSoftmax)) && node->hasInput(0)) noteScores(node->input(0));
+      if ((node->is(Op::Sin) || node->is(Op::Cos)) && node->hasInput(0)) notePhase(node->input(0));
     }
     visit(*model.graph);
   }
@@ -154,13 +189,29 @@ class HalfChoice {
 
  private:
   /// A caller who passes the mask may fill it with the lowest float.
-  void noteMask(const Value& value, int depth) {
-    constexpr int kDeepest = 6;
-    if (value.isGraphInput()) wide_[&value] = true;
-    const Node* node = value.producer();
-    if (node == nullptr || depth == kDeepest) return;
-    const size_t sources = node->is(Op::Add) ? node->inputCount() : hasTrait(*node, kMovesData) ? 1 : 0;
-    for (size_t i = 0; i < sources; ++i) noteMask(node->input(i), depth + 1);
+  void noteMask(const Value& mask) {
+    for (const Value* source : sourcesOf(mask, isPlainStep)) {
+      if (source->isGraphInput()) wide_[source] = true;
+    }
+  }
+
+  /// Whatever is added on the way to a Softmax may be a mask.
+  void noteScores(const Value& scores) {
+    for (const Value* source : sourcesOf(scores, isPlainStep)) {
+      if (source->producerIf(Op::Add) != nullptr || source->producerIf(Op::Sum) != nullptr) noteMask(*source);
+    }
+  }
+
+  /// A rotary table's phase grows with the position, and float16 counts exactly only up to 2048.
+  void notePhase(const Value& phase) {
+    const auto sources = sourcesOf(
+        phase, [](const Node& node) { return isPlainStep(node) || node.is(Op::MatMul) || node.is(Op::Einsum); });
+    const auto counts = [](const Value* source) {
+      const Node* cast = source->producerIf(Op::Cast);
+      return source->producerIf(Op::Range) != nullptr ||
+             (cast != nullptr && isInteger(cast->input(0).type()) && bitWidth(cast->input(0).type()) > 8);
+    };
+    if (std::ranges::any_of(sources, counts)) phases_.insert(sources.begin(), sources.end());
   }
 
   /// Whether float16 may not hold it.
@@ -216,7 +267,9 @@ class HalfChoice {
     const auto isUntyped = [](const Value* input) {
       return input != nullptr && input->type() == ElementType::Undefined;
     };
-    if (!hasHalfKernel(node) || floatInputs(node).empty() || std::ranges::any_of(node.inputs(), isUntyped))
+    const auto isPhase = [&](const Value* input) { return phases_.contains(input) && input->constant() == nullptr; };
+    if (!hasHalfKernel(node) || floatInputs(node).empty() || std::ranges::any_of(node.inputs(), isUntyped) ||
+        losesVariance(node) || std::ranges::any_of(node.inputs(), isPhase))
       return false;
     for (size_t i = 0; i < node.outputCount(); ++i) {
       const Value& output = node.output(i);
@@ -234,7 +287,7 @@ class HalfChoice {
   const std::set<std::string>& keep_;
   match::JumpInputs jumpInputs_;
   std::unordered_map<const Value*, bool> wide_;
-  std::unordered_set<const Value*> halved_;
+  std::unordered_set<const Value*> halved_, phases_;
   std::unordered_set<const Node*> sizeArithmetic_;
 };
 

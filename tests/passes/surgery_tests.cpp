@@ -139,6 +139,22 @@ TEST_CASE("a mask stays float up to its Softmax") {
         "Cast Sin:float16 Cast Add:float Softmax:float ");
 }
 
+TEST_CASE("masks stay float when they are joined or scaled first") {
+  CHECK(typesAfterHalving(R"(g (float[2,4] x, float[2] past, float[2] now) => (float[2,4] y) <float k = {0.5}> {
+          m = Concat<axis = 0>(past, now)  s = Add(x, m)  h = Mul(s, k)  y = Softmax(h) })") ==
+        "Concat:float Add:float Mul:float Softmax:float ");
+}
+
+TEST_CASE("a rotary table's phases and tiny divisors stay float") {
+  CHECK(typesAfterHalving(R"(g (int64[3,1] p) => (float[3,2] y) <float[1,2] rates = {1, 0.01}> {
+          f = Cast<to = 1>(p)  a = MatMul(f, rates)  c = Cos(a)  y = Neg(c) })") ==
+        "Cast MatMul:float Cos:float Cast Neg:float16 Cast ");
+  CHECK(typesAfterHalving("g (float[2] x) => (float[2] y) <float[2] e = {1e-10, 3e-10}> { y = Add(x, e) }") ==
+        "Add:float ");
+  CHECK(typesAfterHalving(R"(g (float[1,2,3] x) => (float[1,2,3] y) <float[2] one = {1,1}, float[2] v = {1e-9, 1}> {
+          y = BatchNormalization<epsilon = 1e-12>(x, one, one, one, v) })") == "BatchNormalization:float ");
+}
+
 TEST_CASE("what has no float16 kernel or decides a jump stays float") {
   CHECK(typesAfterHalving(R"(g (float[3] x, float[2] u) => (float[3] y) <int64[2] i = {1,1}> {
           y = ScatterElements<reduction = "add">(x, i, u) })") == "ScatterElements:float ");

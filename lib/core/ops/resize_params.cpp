@@ -164,7 +164,8 @@ std::optional<ResizeParams> ResizeParams::read(const OpView& view) {
 
 void ResizeParams::write(NodeDraft& draft) const {
   if (!scales.empty() && !sizes.empty()) unsupported("a keep_aspect_ratio_policy cannot be written back");
-  if (mode != Mode::Nearest) draft.attributes.setString("mode", kModes[static_cast<size_t>(mode)]);
+  // OpenCV loads no Resize that leaves the default out.
+  draft.attributes.setString("mode", kModes[static_cast<size_t>(mode)]);
   if (isOld(draft.op, draft.opset)) {
     writeOld(*this, draft);
     return;
