@@ -147,6 +147,35 @@ Outcome mergePads(const Node& outer, Patch& patch) {
   return patch.replace(outer, *sum, {&inner->input(0), nullptr, &outer.input(2)});
 }
 
+/// Below opset 22 ONNX's inference counts a last window that starts in the padding, which no kernel computes.
+/// ONNX Runtime then refuses the model, as soon as other rewrites let it see the sizes.
+Outcome spellOutCeilMode(const Node& pool, Patch& patch) {
+  std::optional<PoolParams> params =
+      pool.opset() < 22 && pool.outputCount() == 1 ? tryRead<PoolParams>(pool) : std::nullopt;
+  if (!params || !params->window.ceilMode || params->window.autoPad != AutoPad::NotSet) return noMatch();
+  Window& window = params->window;
+  Ints overhangs;
+  bool isMiscounted = false;
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    const std::optional<int64_t> size = pool.input(0).facts().dim(2 + axis).value_or(Dim::fresh()).constant();
+    if (!size) return noMatch();
+    const int64_t room = *size + window.padsBegin[axis] + window.padsEnd[axis] - window.extent(axis);
+    const int64_t lastStart = (window.outputSize(axis, *size).value() - 1) * window.strides[axis];
+    // The window after the last one may also lie wholly in the padding, and then floor mode would add it.
+    if (room < 0 || room - lastStart >= window.strides[axis]) return noMatch();
+    isMiscounted = isMiscounted || lastStart < room;
+    overhangs.push_back(std::max<int64_t>(lastStart - room, 0));
+  }
+  if (!isMiscounted) return noMatch();
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    window.padsEnd[axis] += overhangs[axis];
+    if (overhangs[axis] > 0 && (params->countIncludePad || window.padsEnd[axis] >= window.kernel[axis]))
+      return noMatch();
+  }
+  window.ceilMode = false;
+  return patch.replace(pool, *params, pool.inputs());
+}
+
 }  // namespace
 }  // namespace padding
 
@@ -155,7 +184,8 @@ Pass foldPadPass() {
           .description = "Folds Pad into the convolutions and pools that read it, and merges Pads in a row.",
           .rules = {{"idle-pad", {Op::Pad}, padding::dropIdlePad},
                     {"merge-pads", {Op::Pad}, padding::mergePads},
-                    {"pad-into-window", {Op::Pad}, padding::padIntoConsumers}}};
+                    {"pad-into-window", {Op::Pad}, padding::padIntoConsumers},
+                    {"ceil-mode", {Op::AveragePool, Op::MaxPool}, padding::spellOutCeilMode}}};
 }
 
 }  // namespace onnxfold

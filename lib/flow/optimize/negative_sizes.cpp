@@ -4,21 +4,10 @@
 #include <utility>
 
 #include "core/ir/names.h"
-#include "io/onnx/model_file.h"
 #include "io/onnx/onnx_library.h"
 
 namespace onnxfold {
 namespace {
-
-/// In memory a -1 is like a blank, so this asks how the declaration would be written.
-bool declaresNegativeSize(const Value& value) {
-  if (!value.declaration || !value.declaration->facts.isTensor() || !value.declaration->facts.shape) return false;
-  if (std::ranges::none_of(*value.declaration->facts.shape, &Dim::hasFreshSymbol)) return false;
-  Model sample;
-  sample.graph->addInput("x", value.declaration->facts).declaration = value.declaration;
-  const std::string text = printModel(sample);
-  return text.find("[-") != std::string::npos || text.find(",-") != std::string::npos;
-}
 
 bool isKnownButOpen(const Value& value) {
   const int64_t rank = value.declaration ? value.declaration->facts.rank().value_or(0) : 0;

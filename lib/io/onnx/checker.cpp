@@ -1,6 +1,8 @@
 #include <onnx/checker.h>
 #include <onnx/shape_inference/implementation.h>
 
+#include <algorithm>
+
 #include "core/base/text.h"
 #include "io/onnx/confined.h"
 #include "io/onnx/onnx_library.h"
@@ -96,6 +98,17 @@ void dropConsequences(std::vector<OnnxFinding>& findings) {
 }
 
 }  // namespace
+
+bool declaresNegativeSize(const Value& value) {
+  if (!value.declaration) return false;
+  onnx::ValueInfoProto proto;
+  parseMessage(value.declaration->opaque, proto);
+  // A size that was pinned since is written in place of the file's.
+  if (value.declaration->facts.type != ElementType::Undefined)
+    writeType(value.declaration->facts, *proto.mutable_type());
+  return std::ranges::any_of(proto.type().tensor_type().shape().dim(),
+                             [](const auto& dim) { return dim.dim_value() < 0; });
+}
 
 std::vector<OnnxFinding> checkWithOnnx(const Model& model, bool inferShapes) {
   fillRegistry();

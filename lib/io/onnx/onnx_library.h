@@ -21,6 +21,10 @@ struct OnnxFinding {
 /// Throws Unsupported if that inference crashes, or passes its limits.
 std::vector<OnnxFinding> checkWithOnnx(const Model& model, bool inferShapes);
 
+/// Whether the file gives a tensor a size of -1. In memory that is like a blank, but ONNX's own inference computes with
+/// it.
+bool declaresNegativeSize(const Value& value);
+
 /// The model in another ai.onnx opset, with a high enough IR version. Throws Unsupported if ONNX cannot convert it.
 Model convertOpset(const Model& model, int opset);
 
