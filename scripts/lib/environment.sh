@@ -5,6 +5,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cache=${ONNXFOLD_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/onnxfold/tools}
 # ONNX Runtime's own builds upload usage events unless this is set when they start.
 export ORT_DISABLE_TELEMETRY=1
+# Protobuf and ONNX are not instrumented, so ASan's notes on their containers and arenas would be wrong.
+asan_options=detect_container_overflow=0:allow_user_poisoning=0
 
 say() { echo "onnxfold set-up: $*" >&2; }
 
