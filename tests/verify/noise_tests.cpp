@@ -29,6 +29,7 @@ TEST_CASE("a column that is all rounding raises no alarm, and hides no error bes
   const std::string first = "a = Mul(x, third)  b = Mul(a, three)  d = Sub(b, x)  y = Concat<axis=1>(x, d)";
   const std::string second = "e = Div(x, three)  f = Add(e, e)  g = Add(f, e)  h = Sub(g, x)  y = Concat<axis=1>(x, h)";
   CHECK(verdictOf(compare(signature, first, second)) == "verified");
+  CHECK(verdictOf(compare(signature, first, with(with(second, "h =", "d ="), "x, h", "x, d"))) == "verified");
   CHECK(culpritOf(compare(signature, first, "m = Mul(x, more)" + with(second, "(x, h)", "(m, h)"))) == "y");
 }
 

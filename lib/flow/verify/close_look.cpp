@@ -8,7 +8,8 @@ namespace onnxfold {
 namespace {
 
 /// A tensor that differs by this share of its scale, and reaches no output, has a name that was used again.
-constexpr double kGrossError = 1e-2;
+/// Unless the error is so small that the whole tensor may be what is left of a cancellation.
+constexpr double kGrossError = 1e-2, kTinyError = 1e-4;
 
 }  // namespace
 
@@ -46,7 +47,7 @@ Differences differencesThatCount(const SharedTensors& shared, const Differences&
 Differences differencesToExplain(const SharedTensors& shared, const Differences& all, const VerifyOptions& options) {
   Differences open = differencesThatCount(shared, all, options);
   std::ranges::copy_if(all, std::back_inserter(open), [](const auto& entry) {
-    return !entry.second.matches && entry.second.maxRelError < kGrossError;
+    return !entry.second.matches && (entry.second.maxRelError < kGrossError || entry.second.maxAbsError < kTinyError);
   });
   return open;
 }
