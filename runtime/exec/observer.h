@@ -22,7 +22,7 @@ class Observer {
   /// With `replaces`, later nodes read what it leaves in `datum`, unless that breaks a type or shape that was planned.
   virtual void observe(const Value& value, Datum& datum) = 0;
   /// Called before each run of a subgraph. Gives the one to run: `body`, or for an If its other branch.
-  virtual const Graph& enter(const Graph& body) { return body; }
+  virtual const Graph* enter(const Graph& body) { return &body; }
 };
 
 }  // namespace onnxfold

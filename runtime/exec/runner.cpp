@@ -80,7 +80,7 @@ class ModelRunner final : public Runner, public RunContext {
   }
 
   std::vector<Datum> runBody(const Graph& asked, std::span<const Datum> inputs) override {
-    const Graph& body = options_.observer != nullptr ? options_.observer->enter(asked) : asked;
+    const Graph& body = options_.observer != nullptr ? *options_.observer->enter(asked) : asked;
     require(inputs.size() == body.inputs().size(), "its body takes ", body.inputs().size(), " inputs, not ",
             inputs.size());
     // Counted over the whole run, since loops inside each other multiply.

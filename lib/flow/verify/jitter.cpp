@@ -23,7 +23,7 @@ Tensor movedFloats(const Tensor& tensor, double coarseStep, int run) {
   const auto units = static_cast<int64_t>(
       std::max<double>(sizeof(Bits) > 2 ? kUnitsOfWideTypes : 1, std::min(coarseStep / epsilon(type), 0x1p48)));
   const Bits magnitudeMask = static_cast<Bits>(~Bits{0}) >> 1, lowDigits = (Bits{1} << (digits + 1) / 2) - 1;
-  const auto infinity = static_cast<uint64_t>(magnitudeMask >> digits << digits);
+  const uint64_t infinity = uint64_t{magnitudeMask} >> digits << digits;
   const uint64_t seed = Random(run / 2).next();
   const int64_t direction = run % 2 == 0 ? 1 : -1;
   AlignedBuffer buffer = allocateElements(type, tensor.shape());

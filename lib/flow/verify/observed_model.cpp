@@ -56,7 +56,7 @@ void ObservedModel::observe(const Value& value, Datum& datum) {
     (*visit_)({index->second, visits_[index->second]++}, datum);
 }
 
-const Graph& ObservedModel::enter(const Graph& body) {
+const Graph* ObservedModel::enter(const Graph& body) {
   if (++trips_ > steering_->maxTrips) unsupported("its loops run far longer than on the first sample");
   const Graph* taken = &body;
   if (steering_->flipped.contains(body.owner())) {
@@ -65,7 +65,7 @@ const Graph& ObservedModel::enter(const Graph& body) {
   }
   if (setup_.coverage != nullptr) setup_.coverage->enter(*taken);
   entered_.insert(taken);
-  return *taken;
+  return taken;
 }
 
 }  // namespace onnxfold

@@ -50,7 +50,7 @@ class ObservedModel final : private Observer {
  private:
   Interest interestIn(const Value& value, ElementType type) const override;
   void observe(const Value& value, Datum& datum) override;
-  const Graph& enter(const Graph& body) override;
+  const Graph* enter(const Graph& body) override;
 
   const Model& model_;
   Setup setup_;
