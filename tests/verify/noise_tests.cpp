@@ -49,6 +49,24 @@ TEST_CASE("rounding that a model magnifies is drift, and an error inside it is s
   CHECK(culpritOf(compare(signature, first, chaos(regrouped, "Tanh"))) == "t10");
 }
 
+TEST_CASE("a tensor that the second model only branches off to does not start its rounding afresh") {
+  // The second model's main path has names of its own, and meets the shared ones only in the sum.
+  const auto chaos = [](const std::string& start, const std::string& own) {
+    std::string body = start, sum = "z = Sum(x";
+    for (int i = 0; i < 12; ++i) {
+      body += cat(' ', own, 'm', i, " = Mul(", own, 't', i, ", three) ", own, 't', i + 1, " = Sin(", own, 'm', i, ')');
+      if (!own.empty()) body += cat(" m", i, " = Identity(", own, 'm', i, ')');
+      if (i < 2 || i == 11) sum += cat(", m", i);
+    }
+    return cat(body, " y = Neg(", own, "t12) ", sum, ')');
+  };
+  const std::string signature =
+      "(float[64,64] x) => (float[64,64] y, float[64,64] z) <float three = {3}, float seven = {7}, float both = {21}>";
+  CHECK(
+      verdictOf(compare(signature, chaos("t0 = Mul(x, both)", ""), chaos("s = Mul(x, seven) bt0 = Mul(s, three)", "b")))
+          .starts_with("partial: rounding makes the models drift apart"));
+}
+
 TEST_CASE("another factor before a Floor is no drift, even where no inner name is shared") {
   const std::string signature =
       "(float[50,80] x) => (int32[50,80] y) <float k = {2000}, float other = {2001}, float a = {40}, float b = {50}>";
@@ -94,4 +112,14 @@ TEST_CASE("a step of a Floor is an error however large the numbers are") {
 TEST_CASE("what goes into a Floor counts even where the Floor hides it") {
   const std::string signature = "(float[1] x) => (float[1] y) <float k = {9}, float other = {9.02}>";
   CHECK(culpritOf(compare(signature, "a = Mul(x, k)  y = Floor(a)", "a = Mul(x, other)  y = Floor(a)")) == "a");
+}
+
+TEST_CASE("a conversion to float16 may drift a little, but not by all that float16's noise would explain") {
+  const auto convertedAt = [](const std::string& offset) {
+    return compare(cat("(float[32,32] x) => (float[32,32] y) <float k = {", offset, "}>"),
+                   "a = Add(x, k)  y = Sub(a, k)",
+                   "h = Cast<to=10>(x)  l = Cast<to=10>(k)  b = Add(h, l)  c = Sub(b, l)  y = Cast<to=1>(c)");
+  };
+  CHECK(verdictOf(convertedAt("50")).starts_with("partial: rounding makes the models drift apart"));
+  CHECK(convertedAt("600").status == VerifyStatus::Failed);
 }

@@ -10,6 +10,7 @@ namespace {
 /// A tensor that differs by this share of its scale, and reaches no output, has a name that was used again.
 /// Unless the error is so small that the whole tensor may be what is left of a cancellation.
 constexpr double kGrossError = 1e-2, kTinyError = 1e-4;
+constexpr int kMaxWidenings = 8;
 
 }  // namespace
 
@@ -60,6 +61,14 @@ CloseLook::CloseLook(const Model& first, const Model& second, const VerifyOption
 
 Differences CloseLook::compareRegions(const Feed& feed, const Steering& first, const Steering& second) {
   const Recording& expected = meter_.start(feed, first);
+  for (int widenings = 0;; ++widenings) {
+    Differences all = compareRegionsOnce(feed, expected, second);
+    const Differences guilty = differencesThatCount(shared_, all, options_);
+    if (guilty.empty() || widenings == kMaxWidenings || !shared_.widenRegionOf(guilty[0].first.first)) return all;
+  }
+}
+
+Differences CloseLook::compareRegionsOnce(const Feed& feed, const Recording& expected, const Steering& second) {
   Differences all;
   meter_.explain(NoiseMeter::Reach::Region, [&](const NoiseMeter::Noises& noises) {
     all.clear();
@@ -72,7 +81,7 @@ Differences CloseLook::compareRegions(const Feed& feed, const Steering& first, c
       if (!difference.matches) return;
       if (shared_.isOutput(slot.first) && difference.excess > 0 && noises.contains(slot))
         isDrowned_[slot.first] = noises.at(slot).drownsValue() || datum.tensor.shape() != wanted->second.tensor.shape();
-      datum = wanted->second;
+      if (shared_.all[slot.first].endsRegion) datum = wanted->second;
     });
     return differencesToExplain(shared_, all, options_);
   });

@@ -29,6 +29,8 @@ class CloseLook {
   bool isDrowned(size_t output) const { return isDrowned_[output]; }
 
  private:
+  Differences compareRegionsOnce(const Feed& feed, const Recording& expected, const Steering& second);
+
   const VerifyOptions& options_;
   SharedTensors shared_;
   NoiseMeter meter_;

@@ -14,13 +14,14 @@ constexpr double kHopelessExcess = 30;
 /// Among so many numbers, the first round already flips whatever rounding can flip.
 constexpr int64_t kManyElements = 1 << 22;
 constexpr double kHopelessMultiple = 1000;
+/// The noise of a coarser type is not the first model's own, and excuses at most this share of an output's scale.
+constexpr double kMaxConversionError = 0.05;
 
 /// Where the second model computes an output in a coarser type, it is held to the rounding of that type.
 std::vector<ElementType> coarserTypes(const SharedTensors& shared) {
   std::vector<ElementType> types;
   for (const SharedTensor& output : std::span(shared.all).first(shared.outputCount)) {
-    const bool isCoarser = defaultPrecision(output.secondType) > defaultPrecision(output.firstType);
-    types.push_back(isCoarser ? output.secondType : ElementType::Undefined);
+    types.push_back(output.isCoarserInSecond() ? output.secondType : ElementType::Undefined);
   }
   return types;
 }
@@ -46,7 +47,7 @@ void NoiseMeter::measure(Reach reach, int run, Noises& noises) {
     const auto expected = expected_.find(slot);
     if (expected == expected_.end() || (reach == Reach::WholeModel && !shared_.isOutput(slot.first))) return;
     noises[slot].add(expected->second, datum);
-    if (reach == Reach::WholeModel) return;
+    if (reach == Reach::WholeModel || !shared_.all[slot.first].endsRegion) return;
     const Value& value = *shared_.all[slot.first].first;
     datum = isRequantized(value) ? expected->second : jitter_.moved(value, expected->second, run);
   };
@@ -113,6 +114,12 @@ TensorDifference compareShared(const SharedTensors& shared, Slot slot, const Dat
   leeway.isRequantized = isRegion && (isRequantized(*tensor.first) || isRequantized(*tensor.second));
   TensorDifference difference =
       compareData(name, expected, actual, leeway.isInner ? Tolerance() : options.toleranceOf(name), leeway);
+  if (!leeway.isInner && tensor.isCoarserInSecond() && difference.matches && difference.excess > 0 &&
+      difference.maxRelError > kMaxConversionError) {
+    difference.matches = false;
+    difference.excess = INFINITY;
+    difference.note = cat("the rounding of ", typeName(tensor.secondType), " moves it too far");
+  }
   if (!difference.matches && std::isfinite(difference.maxAbsError) && feedsOnlySoftmax(*tensor.first) &&
       feedsOnlySoftmax(*tensor.second))
     difference.isShifted =

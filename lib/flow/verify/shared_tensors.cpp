@@ -134,6 +134,34 @@ Operands SharedTensors::side(const Value* SharedTensor::* which) const {
   return values;
 }
 
+bool SharedTensors::widenRegionOf(size_t index) {
+  ValueSet ends;
+  for (const SharedTensor& tensor : all) {
+    if (tensor.endsRegion && tensor.second != all[index].second) ends.insert(tensor.second);
+  }
+  const ValueSet region = upstreamOf({all[index].second}, ends);
+  const auto leadsIn = [&](const Use& use) {
+    const Node* reader = use.node != nullptr ? use.node : use.graph->owner();
+    for (size_t i = 0; reader != nullptr && i < reader->outputCount(); ++i) {
+      if (region.contains(&reader->output(i))) return true;
+    }
+    return false;
+  };
+  ValueSet starts;
+  for (const SharedTensor& tensor : all) {
+    if (ends.contains(tensor.second) && std::ranges::any_of(tensor.second->uses(), leadsIn))
+      starts.insert(tensor.first);
+  }
+  const ValueSet passed = upstreamOf({all[index].first}, starts);
+  bool isWider = false;
+  for (SharedTensor& tensor : all) {
+    if (!ends.contains(tensor.second) || !passed.contains(tensor.first)) continue;
+    tensor.endsRegion = false;
+    isWider = true;
+  }
+  return isWider;
+}
+
 SharedTensors findSharedTensors(const Model& first, const Model& second, const Feed& feed, double maxBytes) {
   SharedTensors shared{{}, first.graph->outputs().size()};
   for (size_t i = 0; i < shared.outputCount; ++i)
