@@ -40,7 +40,7 @@ class Seeds {
     }
   }
 
-  void addText(std::string_view text) { add({"load", "text", "optimize", "run"}, text); }
+  void addText(std::string_view text) { add({"load", "text", "optimize", "run", "verify"}, text); }
 
   void addModel(Model model) {
     addText(printModel(model));
