@@ -18,9 +18,8 @@ constexpr double kMaxReferenceFlops = 2e8;
 bool suitsReference(const Model& model, Runner& direct, const Feed& feed) {
   double flops = 0;
   for (const StepProfile& step : direct.profile(feed)) flops += std::max(step.flops, step.bytes);
-  return flops <= kMaxReferenceFlops && std::ranges::none_of(everyNode(model), [](const Node* node) {
-           return node->hasSubgraphs() || (node->outputCount() > 0 && node->output().type() == ElementType::Float16);
-         });
+  return flops <= kMaxReferenceFlops && !computesInHalf(model) &&
+         std::ranges::none_of(everyNode(model), &Node::hasSubgraphs);
 }
 
 }  // namespace

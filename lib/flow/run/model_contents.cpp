@@ -1,5 +1,7 @@
 #include "flow/run/model_contents.h"
 
+#include <algorithm>
+
 namespace onnxfold {
 namespace {
 
@@ -31,6 +33,12 @@ std::vector<Weight> everyWeight(const Model& model) {
     }
   }
   return weights;
+}
+
+bool computesInHalf(const Model& model) {
+  return std::ranges::any_of(everyNode(model), [](const Node* node) {
+    return node->outputCount() > 0 && node->output().type() == ElementType::Float16;
+  });
 }
 
 std::string domainLabel(std::string_view domain) { return std::string(isStandardDomain(domain) ? "ai.onnx" : domain); }

@@ -18,6 +18,9 @@ struct Weight {
 /// The initializers and Constant nodes of the same graphs.
 std::vector<Weight> everyWeight(const Model& model);
 
+/// Whether a node gives float16. The model needs its facts.
+bool computesInHalf(const Model& model);
+
 /// "ai.onnx" for the default domain, whichever way it is spelled.
 std::string domainLabel(std::string_view domain);
 

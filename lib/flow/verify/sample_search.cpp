@@ -7,6 +7,7 @@
 #include "core/base/checked.h"
 #include "flow/run/input_domain.h"
 #include "flow/run/kv_cache.h"
+#include "flow/run/model_contents.h"
 #include "flow/verify/aimed_sizes.h"
 #include "flow/verify/branches.h"
 #include "flow/verify/thresholds.h"
@@ -73,12 +74,6 @@ size_t usualSamplesWanted(const Graph& graph) {
   if (elements == 0 || (elements > kSmallInput && !hasSecondCase)) return 1;
   // A handful of numbers easily misses the case that differs.
   return elements < 256 && graph.nodeCount() < 100 ? 6 : 2;
-}
-
-bool computesInHalf(const Model& model) {
-  return std::ranges::any_of(allNodes(*model.graph), [](const Node* node) {
-    return node->outputCount() > 0 && node->output().type() == ElementType::Float16;
-  });
 }
 
 }  // namespace
