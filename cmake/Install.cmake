@@ -22,7 +22,7 @@ install(CODE "
   include([[${CMAKE_CURRENT_LIST_DIR}/Bundle.cmake]])
   keep_only_rpath(lib/$<TARGET_FILE_NAME:onnxfold_api> [[$<TARGET_PROPERTY:onnxfold_api,INSTALL_RPATH>]])"
         COMPONENT library)
-install(DIRECTORY lib/include/onnxfold DESTINATION include COMPONENT library)
+install(DIRECTORY tool/api/include/onnxfold DESTINATION include COMPONENT library)
 install(DIRECTORY docs DESTINATION share/doc/onnxfold COMPONENT library)
 install(EXPORT onnxfold NAMESPACE onnxfold:: FILE onnxfoldTargets.cmake DESTINATION ${package_folder} COMPONENT library)
 write_basic_package_version_file(${PROJECT_BINARY_DIR}/onnxfoldConfigVersion.cmake COMPATIBILITY SameMinorVersion)

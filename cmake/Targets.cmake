@@ -13,7 +13,7 @@ function(onnxfold_library name)
   onnxfold_sources(sources ${arg_FOLDERS})
   add_library(onnxfold_${name} STATIC ${sources})
   target_include_directories(onnxfold_${name} PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/lib
-                                                     ${PROJECT_SOURCE_DIR}/lib/include)
+                                                     ${PROJECT_SOURCE_DIR}/tool/api/include)
   target_link_libraries(onnxfold_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 endfunction()
 

@@ -65,9 +65,9 @@ Outcome skipLeadingOnes(const Node& node, Patch& patch) {
 
 /// Gives each reader of `large` the value `small`, if they all broadcast it back.
 bool narrowReaders(Patch& patch, const Value& large, const Value& small) {
-  constexpr size_t kMostReaders = 128;
+  constexpr size_t kMaxReaders = 128;
   const std::vector<Op>& ops = broadcastingOps();
-  if (large.uses().size() > kMostReaders) return false;
+  if (large.uses().size() > kMaxReaders) return false;
   std::vector<std::pair<const Node*, const Node*>> readers;
   for (const Use& use : large.uses()) {
     if (use.node == nullptr || use.node->graph() != large.graph() ||

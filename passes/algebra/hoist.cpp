@@ -49,7 +49,7 @@ class Hoist {
     std::vector<Tensor> parts;
     for (size_t i = 0; i < operands.size(); ++i) {
       const int64_t size = params_.sizes[i].value();
-      if (size > kMostChannels) unsupported("its parts are too large for one constant along its axis");
+      if (size > kMaxChannels) unsupported("its parts are too large for one constant along its axis");
       const Tensor own = operands[i] != nullptr ? *operands[i]->constant() : Tensor::scalar(type, 0);
       if (own.size() == size) {
         parts.push_back(own.reshaped({size}));
@@ -148,7 +148,7 @@ const Node* elementwiseFollower(const Value& value) {
 
 Outcome hoistAboveSplit(const Node& split, Patch& patch) {
   constexpr int64_t kLongestAxis = 1 << 16;
-  if (split.outputCount() < 2 || split.outputCount() > shapes::kMostParts || !split.input(0).shape() ||
+  if (split.outputCount() < 2 || split.outputCount() > shapes::kMaxParts || !split.input(0).shape() ||
       !shapes::broadcastsFreely(patch))
     return noMatch();
   const auto params = tryRead<SplitParams>(split);

@@ -24,7 +24,7 @@ std::optional<double> neutralNumber(Op op) {
 bool isAll(const Value& value, double number) {
   // Most weights show at their first element that they are not.
   const Tensor* constant = value.constant();
-  if (constant != nullptr && (constant->isDeferred() || constant->size() == 0 || constant->doubleAt(0) != number))
+  if (constant != nullptr && (constant->isLazy() || constant->size() == 0 || constant->doubleAt(0) != number))
     return false;
   return uniformNumber(value) == number;
 }
@@ -35,7 +35,7 @@ std::optional<double> uniformNumber(const Value& value) {
   const Range& range = value.facts().range;
   if (range.low == range.high && !range.mayBeNaN) return range.low;
   const Tensor* constant = value.constant();
-  return constant != nullptr && !constant->isDeferred() ? constant->uniformValue() : std::nullopt;
+  return constant != nullptr && !constant->isLazy() ? constant->uniformValue() : std::nullopt;
 }
 
 const Value* passedOnInput(const Node& node) {

@@ -13,7 +13,7 @@ namespace {
 using namespace match;
 
 /// Each reader walks the edits that made its sequence, so this bounds the work per reader.
-constexpr size_t kMostItems = 1024;
+constexpr size_t kMaxItems = 1024;
 
 /// Counted from the front. Nothing unless it is known and lies below `limit`.
 std::optional<int64_t> placeIn(const Value& position, int64_t length, int64_t limit) {
@@ -28,11 +28,11 @@ std::optional<Operands> itemsOf(const Value& sequence) {
   const Node* node = sequence.producer();
   for (; node != nullptr && (node->is(Op::SequenceInsert) || node->is(Op::SequenceErase));
        node = node->input(0).producer()) {
-    if (edits.size() == kMostItems) return std::nullopt;
+    if (edits.size() == kMaxItems) return std::nullopt;
     edits.push_back(node);
   }
   if (node == nullptr || (!node->is(Op::SequenceConstruct) && !node->is(Op::SequenceEmpty)) ||
-      node->inputCount() > kMostItems)
+      node->inputCount() > kMaxItems)
     return std::nullopt;
   Operands items = node->inputs();
   for (auto edit = edits.rbegin(); edit != edits.rend(); ++edit) {
@@ -75,7 +75,7 @@ std::optional<Ints> splitSizes(const Node& split, int64_t axis) {
   if (!given || (split.hasInput(1) && split.input(1).rank() != 0)) return given;
   const auto total = split.input(0).facts().dim(axis)->constant();
   const int64_t chunk = given->front();
-  if (!total || chunk < 1 || ceilDiv(*total, chunk) > kMostItems) return std::nullopt;
+  if (!total || chunk < 1 || ceilDiv(*total, chunk) > kMaxItems) return std::nullopt;
   Ints sizes(*total / chunk, chunk);
   if (*total % chunk != 0) sizes.push_back(*total % chunk);
   return sizes;
@@ -97,7 +97,7 @@ std::optional<Operands> splitItems(const Node& split, Patch& patch) {
 
 Outcome splitWithoutSequence(const Node& split, Patch& patch) {
   const auto uses = split.output().uses();
-  if (!split.input(0).shape() || uses.empty() || uses.size() > kMostItems) return noMatch();
+  if (!split.input(0).shape() || uses.empty() || uses.size() > kMaxItems) return noMatch();
   // ONNX Runtime drops the axis for a split of 1 too, where the spec says to ignore keepdims.
   if (split.hasInput(1) && !read<SequenceParams>(split).keepDims) return noMatch();
   const auto items = splitItems(split, patch);

@@ -171,7 +171,7 @@ void mergeSiblings(const Graph& graph, Rewriter& rewriter) {
     families[entry->second].push_back(node);
   }
   for (std::vector<const Node*>& family : families) {
-    while (family.size() > 1 && family.size() <= shapes::kMostParts) mergeWithFirst(family, kOnlyConvs, rewriter);
+    while (family.size() > 1 && family.size() <= shapes::kMaxParts) mergeWithFirst(family, kOnlyConvs, rewriter);
   }
 }
 

@@ -8,7 +8,7 @@
 namespace onnxfold {
 namespace {
 
-constexpr int64_t kMostTrips = 16, kMostNodes = 128;
+constexpr int64_t kMaxTrips = 16, kMaxNodes = 128;
 
 bool isKnownTrue(const Value& condition) { return knownScalar(condition).value_or(0) != 0; }
 
@@ -54,7 +54,7 @@ Outcome unrollLoop(const Node& loop, Patch& patch) {
   if (!trips) return noMatch();
   if (*trips == 0) return skipLoop(loop, params.carried, patch);
   const std::vector<Node*> inner = allNodes(*params.body);
-  if (*trips > kMostTrips || (*trips - 1) * std::ssize(inner) > kMostNodes) {
+  if (*trips > kMaxTrips || (*trips - 1) * std::ssize(inner) > kMaxNodes) {
     return miss(loop, cat(*trips, " copies of its body would be too many nodes"));
   }
   const auto mustGoFirst = [&](const Node* node) { return couldMultiply(*node, *params.body, patch.model()); };

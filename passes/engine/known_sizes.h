@@ -27,9 +27,6 @@ class KnownSizes {
   bool isZeroOnlyForEmptyInputs(const Dim& size) const;
 
  private:
-  struct Hash {
-    size_t operator()(const Dim& dim) const { return dim.hash(); }
-  };
   /// A symbol's input dimension. `size` is the symbol, or an expression if it is known to broadcast to another.
   struct Namesake {
     std::string name;
@@ -54,13 +51,13 @@ class KnownSizes {
   Model& model_;
   std::vector<std::optional<Dims>> declared_;
   std::unordered_set<std::string> takenNames_;
-  std::unordered_map<Dim, Namesake, Hash> namesakes_;
+  std::unordered_map<Dim, Namesake> namesakes_;
   /// What symbols have turned out to be, until the inputs' facts are updated.
-  std::unordered_map<Dim, Dim, Hash> replacements_;
+  std::unordered_map<Dim, Dim> replacements_;
   std::vector<Quotient> quotients_;
   /// For the difference of two sizes: the only ratio that they can have if they are not equal.
-  std::unordered_map<Dim, Dim, Hash> otherRatios_;
-  std::unordered_set<Dim, Hash> inputSymbols_, nonZero_;
+  std::unordered_map<Dim, Dim> otherRatios_;
+  std::unordered_set<Dim> inputSymbols_, nonZero_;
   bool sharesNames_ = false;
 };
 

@@ -7,14 +7,14 @@
 #include "core/ops/op_info.h"
 #include "passes/fold/fold.h"
 #include "passes/match/quantization.h"
-#include "runtime/plan/constant_node.h"
+#include "runtime/reference/constant_node.h"
 #include "runtime/reference/reference.h"
 
 namespace onnxfold {
 namespace {
 
 /// What one fold may cost on the reference kernels.
-constexpr double kMostFlops = 4e9;
+constexpr double kMaxFlops = 4e9;
 /// The largest tensor inside an expression whose result is small enough to keep.
 constexpr uint64_t kLargestIntermediate = 64 << 20;
 constexpr size_t kLongestExpression = 512;
@@ -84,7 +84,7 @@ std::string_view reasonToStay(const Node& node) {
       isFloating(node.output().type()) && bitWidth(node.output().type()) > bitWidth(source->type())) {
     return "a weight in a narrow type stays narrow";
   }
-  return countFlops(node) > kMostFlops ? "it would take too long to compute" : "";
+  return countFlops(node) > kMaxFlops ? "it would take too long to compute" : "";
 }
 
 bool isComputable(const Node& node) {

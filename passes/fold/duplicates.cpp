@@ -12,7 +12,7 @@ namespace {
 /// Up to this size, reading a constant is too cheap to avoid.
 constexpr size_t kSmallBytes = 1024;
 /// Of nodes or weights that look alike, only so many are compared in full, which keeps the time linear.
-constexpr size_t kMostCandidates = 16;
+constexpr size_t kMaxCandidates = 16;
 
 bool isSmall(const Tensor& tensor) { return tensor.byteSize() <= kSmallBytes; }
 
@@ -68,7 +68,7 @@ void mergeNodes(const Graph& graph, Rewriter& rewriter) {
         std::find_if(alike.begin(), alike.end(), [&](const Node* first) { return canStandFor(*first, *node); });
     if (twin != alike.end()) {
       rewriter.attempt("equal-nodes", *node, [&](Patch& patch) { return patch.replace(*node, **twin); });
-    } else if (alike.size() < kMostCandidates) {
+    } else if (alike.size() < kMaxCandidates) {
       alike.push_back(node);
     }
   }
@@ -115,7 +115,7 @@ void mergeWeights(const Graph& graph, Rewriter& rewriter) {
         patch.rewire(*value, **twin);
         return patch.done();
       });
-    } else if (alike.size() < kMostCandidates) {
+    } else if (alike.size() < kMaxCandidates) {
       alike.push_back(value);
     }
   }

@@ -228,7 +228,7 @@ const Value* addMergedHeads(Patch& patch, const Value& heads) {
 
 const Node* headMerger(const Value& heads) {
   if (permOf(heads.soleUser()) != headsFirst()) return nullptr;
-  const Node* reshape = soleUserIf(heads.soleUser()->output(), Op::Reshape);
+  const Node* reshape = heads.soleUser()->output().soleUserIf(Op::Reshape);
   return reshape != nullptr && splitsLastAxis(reshape->input(0), reshape->output()) ? reshape : nullptr;
 }
 

@@ -67,7 +67,7 @@ bool addColumns(Projection& sum, const Value& value, const Columns& columns, int
 
 /// The value as a projection of exactly these inputs, or of any two if none is given.
 std::optional<Projection> projectionOf(const Value& value, int64_t width, const Operands& inputs = {}) {
-  if (width > kMostChannels) return std::nullopt;
+  if (width > kMaxChannels) return std::nullopt;
   Projection sum{{}, std::vector<double>(width)};
   if (!addColumns(sum, value, {0, width, width}) || sum.terms.size() != (inputs.empty() ? 2 : inputs.size())) return {};
   const auto isRead = [&](const Value* input) { return sum.weightOf(input) != nullptr; };

@@ -173,7 +173,7 @@ std::optional<Normalization> matchNormalization(const Node& root) {
 
 void takeScaleAndBias(Normalization& norm) {
   const auto take = [&](Op op, const Value*& parameter) {
-    const Node* user = soleUserIf(norm.last->output(), op);
+    const Node* user = norm.last->output().soleUserIf(op);
     if (user == nullptr || parameter != nullptr || norm.bias != nullptr || !hasTrait(*user, kElementwise)) return;
     const Value& other = otherInput(*user, norm.last->output());
     if (!fitsAsParameter(other, norm)) return;

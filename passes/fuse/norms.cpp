@@ -87,7 +87,7 @@ Outcome fuseGroupNorm(const Node& root, Patch& patch) {
   if (!sameShape(x.facts(), root.output().facts()) || x.rank() < 3 || !isFloatOrHalf(x.type())) return noMatch();
   const std::optional<int64_t> channels = (*x.shape())[1].constant();
   const int64_t groups = norm->constantInput(1)->size();
-  if (!channels || *channels > kMostChannels || groups == 0 || *channels % groups != 0 ||
+  if (!channels || *channels > kMaxChannels || groups == 0 || *channels % groups != 0 ||
       norm->input(0).facts().dim(0) != (*x.shape())[0])
     return noMatch();
   // The operator of opset 18 is deprecated, and ONNX's checker refuses it.

@@ -16,8 +16,8 @@ struct Heads {
 };
 
 std::optional<Heads> headsOf(const Value& part) {
-  const Node* reshape = soleUserIf(part, Op::Reshape);
-  const Node* transpose = reshape != nullptr ? soleUserIf(reshape->output(), Op::Transpose) : nullptr;
+  const Node* reshape = part.soleUserIf(Op::Reshape);
+  const Node* transpose = reshape != nullptr ? reshape->output().soleUserIf(Op::Transpose) : nullptr;
   if (transpose == nullptr || part.rank() != 3 || reshape->output().rank() != 4) return std::nullopt;
   const Dims &before = *part.shape(), &after = *reshape->output().shape();
   if (before[0] != after[0] || before[1] != after[1] || !after[2].isConstant() || !after[3].isConstant()) return {};

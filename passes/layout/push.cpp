@@ -61,10 +61,10 @@ std::vector<Members> connectedGroups(const std::vector<Turnable>& nodes) {
 
 /// The first few perms that would cancel a Transpose at the group's border.
 std::vector<Ints> promisingPerms(const Members& group) {
-  constexpr size_t kMostPerms = 4;
+  constexpr size_t kMaxPerms = 4;
   std::vector<Ints> perms;
   const auto note = [&](const Ints& perm) {
-    if (perms.size() < kMostPerms && std::find(perms.begin(), perms.end(), perm) == perms.end()) perms.push_back(perm);
+    if (perms.size() < kMaxPerms && std::find(perms.begin(), perms.end(), perm) == perms.end()) perms.push_back(perm);
   };
   for (const Turnable* member : group) {
     for (const size_t index : member->dataInputs) {

@@ -53,11 +53,11 @@ std::optional<Repetition> repetitionOf(const Value& source, const std::vector<co
 }  // namespace
 
 std::optional<Repetition> Repetition::endingAt(const Node& reshape) {
-  constexpr size_t kMostSpreads = 2;
+  constexpr size_t kMaxSpreads = 2;
   if (!hasTrait(reshape, kReshaping) || !reshape.output().shape()) return std::nullopt;
   std::optional<Repetition> longest;
   std::vector<const Node*> spreads;
-  for (const Value* at = &reshape.input(0); spreads.size() < kMostSpreads;) {
+  for (const Value* at = &reshape.input(0); spreads.size() < kMaxSpreads;) {
     while (at->soleUser() != nullptr && at->producer() != nullptr && hasTrait(*at->producer(), kReshaping)) {
       at = &at->producer()->input(0);
     }

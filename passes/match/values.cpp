@@ -11,11 +11,6 @@ const Node* soleProducer(const Value& value, Op op) {
   return value.soleUser() != nullptr ? value.producerIf(op) : nullptr;
 }
 
-const Node* soleUserIf(const Value& value, Op op) {
-  const Node* user = value.soleUser();
-  return user != nullptr && user->is(op) ? user : nullptr;
-}
-
 std::vector<const Node*> fewUsers(const Value& value) {
   constexpr size_t kFew = 16;
   if (value.uses().size() > kFew) return {};
@@ -63,10 +58,9 @@ std::optional<ScalarOperation> scaling(const Node& node) {
 }
 
 Scaled withoutScalings(const Value& value) {
-  constexpr int kMostScalings = 4;
+  constexpr int kMaxScalings = 4;
   Scaled result{&value};
-  for (int i = 0; i < kMostScalings && result.value->producer() != nullptr && result.value->soleUser() != nullptr;
-       ++i) {
+  for (int i = 0; i < kMaxScalings && result.value->producer() != nullptr && result.value->soleUser() != nullptr; ++i) {
     const std::optional<ScalarOperation> step = scaling(*result.value->producer());
     if (!step) break;
     result = {step->operand, result.factor * step->number};

@@ -12,7 +12,6 @@ namespace onnxfold::match {
 
 /// The producer, if it is an `op` that exists only for this one use.
 const Node* soleProducer(const Value& value, Op op);
-const Node* soleUserIf(const Value& value, Op op);
 /// The nodes that read a value, if they are few, stand in its graph, and it is no output. Else empty.
 std::vector<const Node*> fewUsers(const Value& value);
 /// The input of a binary node that is not `known`.
@@ -49,7 +48,7 @@ bool mayRewriteConstant(const Value& value);
 bool isFloatOrHalf(ElementType type);
 
 /// A rule that keeps a number per channel takes no more of them: a size that is only declared can be any number.
-constexpr int64_t kMostChannels = 1 << 20;
+constexpr int64_t kMaxChannels = 1 << 20;
 /// A constant of one number. Null if a size is not known, or it would pass the limit on growth.
 const Value* addFilled(Patch& patch, ElementType type, const Dims& dims, double number);
 

@@ -84,7 +84,7 @@ Outcome fuseIntegerMatMul(const Node& mul, Patch& patch) {
     if (!fitsColumns(weightScale) || !fitsColumns(weightZero)) continue;
 
     patch.changesRounding();
-    const Node* add = soleUserIf(mul.output(), Op::Add);
+    const Node* add = mul.output().soleUserIf(Op::Add);
     const Value* bias = add != nullptr ? &otherInput(*add, mul.output()) : nullptr;
     if (bias != nullptr && !isPerColumn(*bias, mul.output())) bias = nullptr;
     const Value& result =

@@ -27,7 +27,7 @@ bool isKept(const Node& node, const Patch& patch) {
 /// readers follow, since it would otherwise be there twice.
 Refusal planUse(const Value& padded, const Use& use, Border border, const Patch& patch, int depth,
                 std::vector<Step>& steps) {
-  constexpr int kMostInBetween = 8;
+  constexpr int kMaxInBetween = 8;
   if (use.node == nullptr) return cat(quote(padded.name()), " is a graph output");
   const Node& node = *use.node;
   const auto about = [&](const Refusal& refusal) { return cat(node.describe(), " ", refusal); };
@@ -41,7 +41,7 @@ Refusal planUse(const Value& padded, const Use& use, Border border, const Patch&
     steps.push_back({&node, std::move(absorption)});
     return {};
   }
-  if (depth == kMostInBetween || !node.output().isUsed()) return about("leads to no convolution or pool nearby");
+  if (depth == kMaxInBetween || !node.output().isUsed()) return about("leads to no convolution or pool nearby");
   if (const Refusal refusal = carry(border, node); !refusal.empty()) return about(refusal);
   steps.push_back({&node, std::nullopt});
   for (const Use& next : node.output().uses()) {
@@ -98,7 +98,7 @@ bool crops(const PadParams& params) {
 }
 
 Outcome padIntoConsumers(const Node& pad, Patch& patch) {
-  constexpr size_t kMostReasons = 3;
+  constexpr size_t kMaxReasons = 3;
   const std::optional<PadParams> params = tryRead<PadParams>(pad);
   if (!params) return miss(pad, "its amounts are not known before the model runs");
   if (crops(*params)) return miss(pad, "a negative amount crops, which no convolution or pool can");
@@ -110,7 +110,7 @@ Outcome padIntoConsumers(const Node& pad, Patch& patch) {
     Refusal refusal = planUse(pad.output(), use, border, patch, 0, steps);
     if (refusal.empty()) continue;
     steps.resize(planned);
-    if (reasons.size() < kMostReasons) reasons.push_back(std::move(refusal));
+    if (reasons.size() < kMaxReasons) reasons.push_back(std::move(refusal));
   }
   if (steps.empty()) return miss(pad, reasons.empty() ? "nothing reads it" : join(reasons, "; "));
   buildSteps(pad, steps, patch);

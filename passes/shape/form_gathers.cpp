@@ -15,7 +15,7 @@ namespace {
 
 using namespace match;
 
-constexpr int64_t kMostIndices = 256;
+constexpr int64_t kMaxIndices = 256;
 
 /// A Gather copies one block per index, which is as fast as a Slice only where the blocks are long.
 bool hasLongBlocks(const Value& data, int64_t axis) {
@@ -65,13 +65,13 @@ bool existsOnlyFor(const Node& cutter, const Node& concat) {
 }
 
 Outcome piecesIntoGather(const Node& concat, Patch& patch) {
-  const auto first = concat.inputCount() <= kMostParts ? Piece::of(concat.input(0)) : std::nullopt;
+  const auto first = concat.inputCount() <= kMaxParts ? Piece::of(concat.input(0)) : std::nullopt;
   if (!first || first->axis != read<AxisParams>(concat).axis) return noMatch();
   Ints indices;
   for (const Value* input : concat.inputs()) {
     const auto piece = Piece::of(*input);
     if (!piece || !piece->sharesAxisWith(*first) || !existsOnlyFor(*input->producer(), concat)) return noMatch();
-    if (piece->count > kMostIndices - std::ssize(indices)) return noMatch();
+    if (piece->count > kMaxIndices - std::ssize(indices)) return noMatch();
     for (int64_t i = piece->start; i < piece->end(); ++i) indices.push_back(i);
   }
   return reorderByGather(concat, patch, *first->source, first->axis, indices);
@@ -97,7 +97,7 @@ Outcome repeatIntoGather(const Node& reshape, Patch& patch) {
   const auto axes = tryRead<AxesParams>(*unsqueeze);
   if (!axis || added != *axis + 1 || !axes || axes->axes.size() != 1) return noMatch();
   const auto size = (*data.shape())[*axis].constant(), repeats = (*expand->output().shape())[*added].constant();
-  if (!size || !repeats || *size > kMostIndices || *repeats > kMostIndices || *size * *repeats > kMostIndices)
+  if (!size || !repeats || *size > kMaxIndices || *repeats > kMaxIndices || *size * *repeats > kMaxIndices)
     return noMatch();
   const Dims& unsqueezed = *unsqueeze->output().shape();
   if (unsqueezed[*axis] != *size || unsqueezed[*added] != 1 || (*reshape.output().shape())[*axis] != *size * *repeats)
@@ -113,14 +113,14 @@ Outcome repeatIntoGather(const Node& reshape, Patch& patch) {
 
 /// Reshape, Transpose and Reshape deal out the channels of several groups in turn, as ShuffleNet does.
 Outcome shuffleIntoGather(const Node& reshape, Patch& patch) {
-  constexpr int64_t kMostChannels = 2048;
+  constexpr int64_t kMaxChannels = 2048;
   const Node* transpose = soleProducer(reshape.input(0), Op::Transpose);
   const Node* cut = transpose != nullptr ? soleProducer(transpose->input(0), Op::Reshape) : nullptr;
   if (cut == nullptr || cut->input(0).rank() < 3 || !isMove(*cut) || !isMove(*transpose)) return noMatch();
   const Value& data = cut->input(0);
   const Dims& shape = *data.shape();
   const int64_t channels = shape[1].constant().value_or(0);
-  if (reshape.output().shape() != shape || channels > kMostChannels) return noMatch();
+  if (reshape.output().shape() != shape || channels > kMaxChannels) return noMatch();
   const std::optional<Rearrangement> found = Rearrangement::of(std::vector{cut, transpose});
   const Dim pixels = product(Dims(shape.begin() + 2, shape.end()));
   for (int64_t groups = 2; groups < channels; ++groups) {

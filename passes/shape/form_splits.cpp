@@ -95,7 +95,7 @@ const Value* squeezedAt(const Value& part, int64_t axis) {
 }
 
 std::optional<Unbinding> unbindingBySplit(const Node& split) {
-  const auto params = split.outputCount() <= kMostParts ? tryRead<SplitParams>(split) : std::nullopt;
+  const auto params = split.outputCount() <= kMaxParts ? tryRead<SplitParams>(split) : std::nullopt;
   if (!params) return std::nullopt;
   Unbinding unbinding{params->axis};
   for (size_t i = 0; i < split.outputCount(); ++i) {
@@ -141,7 +141,7 @@ std::optional<Dims> foldedIntoNext(Dims shape, int64_t axis) {
 /// Where a Reshape makes an axis only for Gathers to take it apart, the next axis is split instead. Attention layers
 /// get their queries, keys and values so, with a Transpose in between.
 Outcome gathersIntoSplit(const Node& reshape, Patch& patch) {
-  const Node* transpose = soleUserIf(reshape.output(), Op::Transpose);
+  const Node* transpose = reshape.output().soleUserIf(Op::Transpose);
   const auto unbinding = unbindingByGathers(transpose != nullptr ? transpose->output() : reshape.output());
   if (!unbinding || !reshape.output().shape() || !splitsEverywhere(reshape.output().type())) return noMatch();
   Ints perm = transpose != nullptr ? read<TransposeParams>(*transpose).perm : Ints{};

@@ -80,11 +80,11 @@ bool sameRows(const Value& a, const Value& b) {
 }
 
 Outcome mergeAroundRows(const Node& outer, Patch& patch) {
-  constexpr size_t kMostSteps = 6;
+  constexpr size_t kMaxSteps = 6;
   if (!broadcastsFreely(patch)) return noMatch();
   std::vector<RowStep> steps;
   const Value* top = &outer.input(0);
-  for (auto step = rowStep(top->producer()); step && steps.size() < kMostSteps; step = rowStep(top->producer())) {
+  for (auto step = rowStep(top->producer()); step && steps.size() < kMaxSteps; step = rowStep(top->producer())) {
     steps.push_back(*step);
     top = &step->node->input(step->data);
   }
@@ -187,14 +187,14 @@ Outcome reshapeAfterStack(const Node& concat, Patch& patch) {
 /// Parts of a Split that all get, or all lose, the same axes of size 1 do so before it.
 Outcome reshapeBeforeSplit(const Node& split, Patch& patch) {
   auto params =
-      split.outputCount() >= 2 && split.outputCount() <= kMostParts ? tryRead<SplitParams>(split) : std::nullopt;
+      split.outputCount() >= 2 && split.outputCount() <= kMaxParts ? tryRead<SplitParams>(split) : std::nullopt;
   const Node* first = split.output().soleUser();
   if (!params || !toNumbers(params->sizes) || first == nullptr ||
       (!first->is(Op::Unsqueeze) && !first->is(Op::Squeeze)))
     return noMatch();
   const auto axes = tryRead<AxesParams>(*first);
   for (size_t i = 0; i < split.outputCount(); ++i) {
-    const Node* user = soleUserIf(split.output(i), first->op());
+    const Node* user = split.output(i).soleUserIf(first->op());
     const auto own =
         user != nullptr && user->inputIf(0) == &split.output(i) ? tryRead<AxesParams>(*user) : std::nullopt;
     if (!axes || !own || own->axes != axes->axes) return noMatch();

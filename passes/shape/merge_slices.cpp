@@ -141,7 +141,7 @@ Outcome simplifyConcat(const Node& concat, Patch& patch) {
 /// The same elements as a piece of one input of the Concat that they are cut from.
 std::optional<Piece> withinOneInput(const std::optional<Piece>& piece) {
   const Node* concat = piece ? piece->source->producer() : nullptr;
-  if (!piece || !joinsAlong(concat, piece->axis) || concat->inputCount() > kMostParts) return std::nullopt;
+  if (!piece || !joinsAlong(concat, piece->axis) || concat->inputCount() > kMaxParts) return std::nullopt;
   int64_t start = piece->start;
   for (const Value* input : concat->inputs()) {
     const auto size = input->facts().dim(piece->axis);
@@ -181,7 +181,7 @@ Outcome splitAsSlice(const Node& split, Patch& patch) {
 Outcome mergeSplits(const Node& inner, Patch& patch) {
   const Value& part = inner.input(0);
   const Node* outer = soleProducer(part, Op::Split);
-  if (outer == nullptr || outer->outputCount() + inner.outputCount() > kMostParts) return noMatch();
+  if (outer == nullptr || outer->outputCount() + inner.outputCount() > kMaxParts) return noMatch();
   auto both = tryRead<SplitParams>(*outer);
   const auto own = tryRead<SplitParams>(inner);
   if (!both || !own || both->axis != own->axis) return noMatch();
@@ -234,9 +234,9 @@ const Value* narrowed(Patch& patch, const Value& value, const Piece& piece, int 
 
 /// Columns of a product, or channels of a convolution, that nobody reads need no weights.
 Outcome sliceIntoWeight(const Node& slice, Patch& patch) {
-  constexpr int kMostSteps = 3;
+  constexpr int kMaxSteps = 3;
   const auto piece = slice.input(0).soleUser() != nullptr ? Piece::of(slice.output()) : std::nullopt;
-  const Value* result = piece && piece->count > 0 ? narrowed(patch, *piece->source, *piece, kMostSteps) : nullptr;
+  const Value* result = piece && piece->count > 0 ? narrowed(patch, *piece->source, *piece, kMaxSteps) : nullptr;
   return result != nullptr ? patch.replace(slice, *result) : noMatch();
 }
 

@@ -28,7 +28,7 @@ std::optional<Piece> pieceOfSlice(const Node& slice) {
 }
 
 std::optional<Piece> pieceOfSplit(const Node& split, size_t output) {
-  const auto params = split.outputCount() <= kMostParts ? tryRead<SplitParams>(split) : std::nullopt;
+  const auto params = split.outputCount() <= kMaxParts ? tryRead<SplitParams>(split) : std::nullopt;
   const auto sizes = params ? toNumbers(params->sizes) : std::nullopt;
   if (!sizes || !staticSize(split.input(0), params->axis)) return std::nullopt;
   Piece piece{&split.input(0), params->axis, 0, (*sizes)[output]};

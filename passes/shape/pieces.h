@@ -6,7 +6,7 @@
 namespace onnxfold::shapes {
 
 /// Of a Split or a Concat with more parts, rules look at the whole but not at each part: that would be quadratic.
-constexpr size_t kMostParts = 64;
+constexpr size_t kMaxParts = 64;
 
 struct Piece {
   /// Of a Slice along one axis, a Gather of a list of consecutive indices, or a Split. The axis has a static size.

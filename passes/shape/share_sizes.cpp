@@ -172,7 +172,7 @@ class SizeSweep {
   }
 
  private:
-  static bool isOnlyMeasured(const Value& value) { return match::soleUserIf(value, Op::Shape) != nullptr; }
+  static bool isOnlyMeasured(const Value& value) { return value.soleUserIf(Op::Shape) != nullptr; }
 
   /// One that has a twin is never rebuilt: as a graph output it stays an Identity, and the two would take turns.
   bool improve(const Node& node) {

@@ -7,7 +7,7 @@
 namespace onnxfold::shapes {
 namespace {
 
-constexpr size_t kMostPerSize = 6;
+constexpr size_t kMaxPerSize = 6;
 
 bool isGone(const Value* value) { return value->producer() != nullptr && value->producer()->isRemoved(); }
 
@@ -23,7 +23,7 @@ void addIfRoom(Operands& entries, const Value& value) {
     return other->type() == value.type() && other->shape() == value.shape() &&
            other->facts().elements == value.facts().elements;
   };
-  if (entries.size() < kMostPerSize && std::none_of(entries.begin(), entries.end(), isAlike)) entries.push_back(&value);
+  if (entries.size() < kMaxPerSize && std::none_of(entries.begin(), entries.end(), isAlike)) entries.push_back(&value);
 }
 
 }  // namespace

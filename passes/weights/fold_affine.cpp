@@ -13,7 +13,7 @@ namespace {
 using namespace match;
 
 constexpr int kLongestWalk = 10;
-constexpr int64_t kMostChannels = 1 << 16;
+constexpr int64_t kMaxChannels = 1 << 16;
 
 /// All affine nodes from a layer up to `last`, in the layer's own axes, and the Transposes among them.
 struct Run {
@@ -106,7 +106,7 @@ class UpstreamWalk {
     const std::optional<int64_t> width = lastSize(node.input(0));
     const std::optional<int64_t> inner = product(Dims(shape.begin() + *affine.axis + 1, shape.end())).constant();
     const auto count = static_cast<int64_t>(affine.size());
-    if (!width || *width == 0 || *width > kMostChannels) return std::nullopt;
+    if (!width || *width == 0 || *width > kMaxChannels) return std::nullopt;
     if (!inner || *inner == 0 || *width % *inner != 0 || *width / *inner % count != 0) return std::nullopt;
     Affine result{{}, {}, *node.input(0).rank() - 1};
     for (int64_t i = 0; i < *width; ++i) {
@@ -121,7 +121,7 @@ class UpstreamWalk {
                                       int64_t count) {
     const std::optional<Dim> size = whole.facts().dim(axis);
     if (part.axis || !size || !size->isConstant() || first < 0 || first + count > size->value()) return std::nullopt;
-    if (size->value() > kMostChannels) return std::nullopt;
+    if (size->value() > kMaxChannels) return std::nullopt;
     Affine result = Affine().spread(axis, size->value());
     std::fill_n(result.scale.begin() + first, count, part.scale[0]);
     std::fill_n(result.shift.begin() + first, count, part.shift[0]);

@@ -52,7 +52,7 @@ std::optional<Layer> Layer::of(const Node* node) {
 bool Layer::readShape() {
   const std::optional<Shape> weight = node_->input(1).facts().staticShape();
   if (!weight || weight->empty() || std::count(weight->begin(), weight->end(), 0) > 0) return false;
-  if (node_->constantInput(1) == nullptr && std::ranges::max(*weight) > kMostChannels) return false;
+  if (node_->constantInput(1) == nullptr && std::ranges::max(*weight) > kMaxChannels) return false;
   const int64_t lastAxis = *node_->output().rank() - 1;
   if (isNormalization()) {
     const std::optional<NormParams> params = tryRead<NormParams>(*node_);
@@ -74,7 +74,7 @@ bool Layer::readShape() {
   }
   outputChannels_ = outputsFirst() ? (*weight)[0] : checkedMul((*weight)[1], groups_);
   inputChannels_ = outputsFirst() ? checkedMul((*weight)[1], groups_) : (*weight)[0];
-  return node_->constantInput(1) != nullptr || std::max(inputChannels_, outputChannels_) <= kMostChannels;
+  return node_->constantInput(1) != nullptr || std::max(inputChannels_, outputChannels_) <= kMaxChannels;
 }
 
 bool Layer::isNormalization() const {

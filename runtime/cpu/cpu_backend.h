@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "runtime/exec/backend.h"
-#include "runtime/exec/runner.h"
-#include "runtime/exec/thread_pool.h"
+#include "runtime/backend/backend.h"
+#include "runtime/backend/runner.h"
+#include "runtime/backend/thread_pool.h"
 
 namespace onnxfold {
 

@@ -1,7 +1,7 @@
 #include "runtime/onnxruntime/onnxruntime_runner.h"
 
 #include "core/base/checked.h"
-#include "runtime/exec/thread_pool.h"
+#include "runtime/backend/thread_pool.h"
 #include "runtime/onnxruntime/library.h"
 
 namespace onnxfold {

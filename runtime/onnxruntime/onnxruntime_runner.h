@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "runtime/exec/runner.h"
+#include "runtime/backend/runner.h"
 
 namespace onnxfold {
 

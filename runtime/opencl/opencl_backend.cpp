@@ -11,7 +11,7 @@ namespace opencl {
 namespace {
 
 /// Kernels count in 32 bits.
-constexpr int64_t kMostElements = int64_t{1} << 30;
+constexpr int64_t kMaxElements = int64_t{1} << 30;
 
 struct Family {
   std::vector<Op> ops;
@@ -75,7 +75,7 @@ class OpenClBackend final : public Backend {
     }
     for (const Value* value : operandsOf(node)) {
       const int64_t count = elementCount(shapeOf(*value));
-      if (count > kMostElements || storageBytes(value->type(), count) > context_.device().limits().bufferBytes) {
+      if (count > kMaxElements || storageBytes(value->type(), count) > context_.device().limits().bufferBytes) {
         return "a tensor is too large for the device";
       }
     }

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/exec/backend.h"
-#include "runtime/exec/runner.h"
+#include "runtime/backend/backend.h"
+#include "runtime/backend/runner.h"
 
 namespace onnxfold {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/ops/nn_params.h"
-#include "runtime/exec/backend.h"
+#include "runtime/backend/backend.h"
 
 namespace onnxfold {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/exec/backend.h"
-#include "runtime/exec/observer.h"
+#include "runtime/backend/backend.h"
+#include "runtime/backend/observer.h"
 #include "runtime/reference/reference.h"
 
 /// The kernels that the planner adds itself. Their operands are dense.

@@ -31,11 +31,11 @@ int64_t elementsOf(const Node& node) { return elementCount(shapeOf(node.output()
 
 }  // namespace
 
-std::optional<Joins::Slot> Joins::slotOf(const Value& part, int64_t mostElements) {
+std::optional<Joins::Slot> Joins::slotOf(const Value& part, int64_t maxElements) {
   const Use* largest = nullptr;
   for (const Use& use : part.uses()) {
     if (use.node == nullptr || !use.node->is(Op::Concat)) continue;
-    if (elementsOf(*use.node) > mostElements && !results_.contains(use.node)) continue;
+    if (elementsOf(*use.node) > maxElements && !results_.contains(use.node)) continue;
     if (largest == nullptr || elementsOf(*use.node) > elementsOf(*largest->node)) largest = &use;
   }
   if (largest == nullptr) return std::nullopt;
@@ -58,9 +58,9 @@ std::optional<Place> Joins::resultOf(const Node& concat) const {
 }
 
 std::vector<Joins::Slot> Joins::slotsAround(const Value& part) {
-  const int64_t mostElements = kSmallestShare * elementCount(shapeOf(part));
+  const int64_t maxElements = kSmallestShare * elementCount(shapeOf(part));
   std::vector<Slot> slots;
-  for (std::optional<Slot> slot = slotOf(part, mostElements); slot && slots.size() < kDeepestNesting;) {
+  for (std::optional<Slot> slot = slotOf(part, maxElements); slot && slots.size() < kDeepestNesting;) {
     if (!slots.empty() && slot->axis != slots[0].axis) break;
     slots.push_back(*slot);
     if (results_.contains(slot->concat)) return slots;
@@ -68,7 +68,7 @@ std::vector<Joins::Slot> Joins::slotsAround(const Value& part) {
     if (isNew) outer->second = slotOf(slot->concat->output(), INT64_MAX);
     slot = outer->second;
   }
-  std::erase_if(slots, [&](const Slot& slot) { return elementsOf(*slot.concat) > mostElements; });
+  std::erase_if(slots, [&](const Slot& slot) { return elementsOf(*slot.concat) > maxElements; });
   return slots;
 }
 

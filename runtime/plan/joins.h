@@ -27,7 +27,7 @@ class Joins {
   };
 
   /// In the largest Concat that is set aside, or has no more than so many elements.
-  std::optional<Slot> slotOf(const Value& part, int64_t mostElements);
+  std::optional<Slot> slotOf(const Value& part, int64_t maxElements);
   /// From the part outwards, up to a result that is set aside or that the part may set aside.
   std::vector<Slot> slotsAround(const Value& part);
 

@@ -50,7 +50,7 @@ Place Placement::rearranged(const Place& place, const Layout& layout) {
   return result;
 }
 
-void Placement::isolateTravellers(const Node& node, const Backend& backend) {
+void Placement::isolateTensorsToTransfer(const Node& node, const Backend& backend) {
   for (const Value* input : node.inputs()) {
     if (input == nullptr || input->constant() != nullptr) continue;
     const Place place = placeOf(*input);

@@ -30,7 +30,7 @@ class Placement final : public Lowering {
 
   /// Before the node is lowered: an input that is a small view on another backend gets a buffer of its own, since
   /// buffers travel whole.
-  void isolateTravellers(const Node& node, const Backend& backend);
+  void isolateTensorsToTransfer(const Node& node, const Backend& backend);
   /// The value on that backend in that layout, copied there if need be.
   Place demand(const Value& value, Backend& backend, const Layout& layout);
   /// Both lie on one backend. `node` is the one that the copy stands for, if any.

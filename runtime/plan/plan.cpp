@@ -44,7 +44,7 @@ void lowerNode(const Node& node, Placement& placement, const PlanContext& contex
     backend = &context.cpu;
     refusal = refusalOf(*backend);
   }
-  placement.isolateTravellers(node, *backend);
+  placement.isolateTensorsToTransfer(node, *backend);
   placement.append(refusal.empty() ? backend->lower(node, placement)
                                    : hostStep(node, "reference", makeReferenceKernel(node, context.run)),
                    *backend);
@@ -94,11 +94,11 @@ bool isShapeArithmetic(ElementType type, int64_t elements) {
          elements <= Facts::kMaxElements;
 }
 
-Plan::Plan(Stretch stretch, const PlanContext& context)
-    : stretch_(std::move(stretch)),
+Plan::Plan(Partition partition, const PlanContext& context)
+    : partition_(std::move(partition)),
       observer_(context.observer),
-      inputs_(stretch_.inputs.size()),
-      outputs_(stretch_.outputs.size()) {
+      inputs_(partition_.inputs.size()),
+      outputs_(partition_.outputs.size()) {
   lower(context);
   dropUnreadTasks(schedule_);
   prepare(context);
@@ -106,7 +106,7 @@ Plan::Plan(Stretch stretch, const PlanContext& context)
 }
 
 void Plan::lower(const PlanContext& context) {
-  const Graph& graph = *stretch_.graph;
+  const Graph& graph = *partition_.graph;
   Placement placement(schedule_, context.preferred);
   for (size_t i = 0; i < inputs_.size(); ++i) {
     placement
@@ -130,13 +130,13 @@ void Plan::lower(const PlanContext& context) {
               {},
               0,
               makeOutputKernel([this, index](Tensor tensor) {
-                outputs_[index] = deliver(stretch_.outputs[index], std::move(tensor));
+                outputs_[index] = deliver(partition_.outputs[index], std::move(tensor));
               })};
     (&backend == &context.cpu ? schedule_.tasks : deviceReads).push_back(std::move(task));
   };
   for (const Node* node : graph.nodes()) {
     if (node->output().constant() != nullptr) continue;
-    if (const auto observed = stretch_.interceptions.find(node); observed != stretch_.interceptions.end()) {
+    if (const auto observed = partition_.interceptions.find(node); observed != partition_.interceptions.end()) {
       placement.append(hostStep(*node, "observer", makeInterceptingKernel(*observer_, *observed->second)), context.cpu);
     } else if (!placement.isAbsorbed(*node)) {
       withNodeInErrors(node, [&] { lowerNode(*node, placement, context); });
@@ -179,11 +179,11 @@ void Plan::prepare(const PlanContext& context) {
 }
 
 bool Plan::fits(const Scope& scope) const {
-  return std::all_of(stretch_.guards.begin(), stretch_.guards.end(),
-                     [&](const Stretch::Guard& guard) { return guard.holds(scope); });
+  return std::all_of(partition_.guards.begin(), partition_.guards.end(),
+                     [&](const Partition::Guard& guard) { return guard.holds(scope); });
 }
 
-Tensor Plan::deliver(const Stretch::Result& result, Tensor tensor) const {
+Tensor Plan::deliver(const Partition::Result& result, Tensor tensor) const {
   if (result.isObserved) {
     Datum shown = tensor;
     observer_->observe(*result.value, shown);
@@ -192,16 +192,16 @@ Tensor Plan::deliver(const Stretch::Result& result, Tensor tensor) const {
 }
 
 void Plan::run(Scope& scope, std::vector<StepProfile>* profile) {
-  for (const Stretch::Result& result : stretch_.knownResults) {
+  for (const Partition::Result& result : partition_.knownResults) {
     if (Tensor tensor = deliver(result, result.tensor)) scope.set(*result.value, {std::move(tensor), true});
   }
-  for (size_t i = 0; i < inputs_.size(); ++i) inputs_[i] = scope.get(*stretch_.inputs[i]).datum.tensor;
+  for (size_t i = 0; i < inputs_.size(); ++i) inputs_[i] = scope.get(*partition_.inputs[i]).datum.tensor;
   for (const Task& task : schedule_.tasks) {
     withNodeInErrors(firstNodeOf(task),
                      [&] { profile != nullptr ? profile->push_back(timeTask(task)) : task.kernel->run(); });
   }
   for (size_t i = 0; i < outputs_.size(); ++i) {
-    if (outputs_[i]) scope.set(*stretch_.outputs[i].value, {std::move(outputs_[i])});
+    if (outputs_[i]) scope.set(*partition_.outputs[i].value, {std::move(outputs_[i])});
   }
   for (Tensor& input : inputs_) input = {};
 }

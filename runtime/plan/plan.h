@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/exec/runner.h"
-#include "runtime/plan/stretch.h"
+#include "runtime/backend/runner.h"
+#include "runtime/plan/partition.h"
 #include "runtime/plan/weight_store.h"
 #include "runtime/reference/reference.h"
 
@@ -20,15 +20,15 @@ struct PlanContext {
   std::function<void(const Node&, const std::string&)> fallBack;
 };
 
-/// A stretch with its kernels chosen, its weights packed and its memory laid out.
+/// A partition with its kernels chosen, its weights packed and its memory laid out.
 class Plan {
  public:
-  Plan(Stretch stretch, const PlanContext& context);
+  Plan(Partition partition, const PlanContext& context);
   Plan(const Plan&) = delete;
 
   /// Whether the scope has the shapes that the plan was made for.
   bool fits(const Scope& scope) const;
-  size_t length() const { return stretch_.length; }
+  size_t length() const { return partition_.length; }
   uint64_t arenaBytes() const { return arenaBytes_; }
 
   /// Adds its results to the scope. With `profile`, it times each kernel.
@@ -38,9 +38,9 @@ class Plan {
   void lower(const PlanContext& context);
   void prepare(const PlanContext& context);
   /// Shows the tensor to the observer if that asked for it. Gives it back only if later nodes need it.
-  Tensor deliver(const Stretch::Result& result, Tensor tensor) const;
+  Tensor deliver(const Partition::Result& result, Tensor tensor) const;
 
-  Stretch stretch_;
+  Partition partition_;
   Observer* observer_;
   /// Kernels point at these.
   std::vector<Tensor> inputs_, outputs_;

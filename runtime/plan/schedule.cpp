@@ -9,7 +9,7 @@ namespace onnxfold {
 namespace {
 
 /// Packing by size takes quadratic time; beyond this many buffers a linear method takes over.
-constexpr size_t kMostBuffersToPack = 4096;
+constexpr size_t kMaxBuffersToPack = 4096;
 
 struct Lifetime {
   Buffer* buffer = nullptr;
@@ -100,7 +100,7 @@ size_t planArena(Schedule& schedule, const Backend& backend) {
     }
   }
   std::erase_if(lifetimes, [](const Lifetime& lifetime) { return lifetime.buffer == nullptr; });
-  return lifetimes.size() <= kMostBuffersToPack ? packLargestFirst(lifetimes) : reuseEqualSizes(lifetimes);
+  return lifetimes.size() <= kMaxBuffersToPack ? packLargestFirst(lifetimes) : reuseEqualSizes(lifetimes);
 }
 
 }  // namespace onnxfold

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/exec/backend.h"
+#include "runtime/backend/backend.h"
 
 namespace onnxfold {
 

@@ -2,7 +2,7 @@
 
 #include "core/base/text.h"
 #include "core/tensor/transform.h"
-#include "runtime/exec/host_memory.h"
+#include "runtime/backend/host_memory.h"
 
 namespace onnxfold {
 

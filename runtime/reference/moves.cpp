@@ -48,7 +48,7 @@ const std::byte* Carrier::open(const Tensor& tensor) {
     opened_.push_back(tensor);
     opened_.push_back(tickets.release());
   } else {
-    opened_.push_back(isPacked(type_) ? unpack(tensor) : tensor.isDeferred() ? tensor.materialized() : tensor);
+    opened_.push_back(isPacked(type_) ? unpack(tensor) : tensor.isLazy() ? tensor.materialized() : tensor);
   }
   return opened_.back().bytes().data();
 }

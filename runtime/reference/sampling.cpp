@@ -22,8 +22,8 @@ class Stencil {
     std::swap(points_, earlier_);
     points_.clear();
     // Each axis multiplies their number.
-    constexpr size_t kMostPoints = 1 << 12;
-    if (earlier_.size() > kMostPoints) unsupported("it interpolates over too many axes");
+    constexpr size_t kMaxPoints = 1 << 12;
+    if (earlier_.size() > kMaxPoints) unsupported("it interpolates over too many axes");
     const bool nearest = params_.mode == GridParams::Mode::Nearest, cubic = params_.mode == GridParams::Mode::Cubic;
     const double first = nearest ? std::nearbyint(place) : std::floor(place) - (cubic ? 1 : 0);
     for (int tap = 0; tap < (nearest ? 1 : cubic ? 4 : 2); ++tap) {
@@ -141,7 +141,7 @@ struct RegionSide {
     const float length = static_cast<float>(to) * params.spatialScale - shift - start;
     binLength = (params.halfPixel ? length : std::max(length, 1.0F)) / static_cast<float>(bins);
     const double wanted = params.samples > 0 ? static_cast<double>(params.samples) : std::ceil(binLength);
-    if (!(wanted <= kMostSamples)) unsupported("a bin needs more than ", kMostSamples, " samples along one side");
+    if (!(wanted <= kMaxSamples)) unsupported("a bin needs more than ", kMaxSamples, " samples along one side");
     samples = static_cast<int64_t>(std::max(wanted, 0.0));
   }
 
@@ -153,7 +153,7 @@ struct RegionSide {
     stencil.addAxis(isNear ? std::clamp<double>(place, 0, static_cast<double>(size - 1)) : 0, isNear ? size : 0);
   }
 
-  static constexpr double kMostSamples = 4096;
+  static constexpr double kMaxSamples = 4096;
   float start, binLength;
   int64_t samples, size;
 };

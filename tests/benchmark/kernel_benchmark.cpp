@@ -11,6 +11,7 @@
 #include "core/ops/nn_params.h"
 #include "core/ops/tensor_params.h"
 #include "runtime/cpu/cpu_backend.h"
+#include "runtime/session/session.h"
 
 namespace onnxfold {
 namespace {

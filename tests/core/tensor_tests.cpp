@@ -59,13 +59,13 @@ TEST_CASE("a type holds another only if no value is lost") {
 TEST_CASE("a large recipe runs only when it is read, and keeps nothing unless asked") {
   int runs = 0;
   const Tensor tensor =
-      Tensor::derived(ElementType::UInt8, {1 << 20}, {}, [&](std::span<const Tensor>, std::span<std::byte> out) {
+      Tensor::lazy(ElementType::UInt8, {1 << 20}, {}, [&](std::span<const Tensor>, std::span<std::byte> out) {
         ++runs;
         std::fill(out.begin(), out.end(), std::byte{7});
       });
   CHECK(runs == 0);
   CHECK(tensor.materialized().intAt(5) == 7);
-  CHECK(tensor.isDeferred());
+  CHECK(tensor.isLazy());
   CHECK(tensor.intAt(0) + tensor.intAt(1) == 14);
   CHECK(runs == 2);
 }
@@ -73,7 +73,7 @@ TEST_CASE("a large recipe runs only when it is read, and keeps nothing unless as
 TEST_CASE("a recipe with many readers does not run for each") {
   int runs = 0;
   const Tensor shared =
-      Tensor::derived(ElementType::UInt8, {1 << 16}, {}, [&](std::span<const Tensor>, std::span<std::byte> out) {
+      Tensor::lazy(ElementType::UInt8, {1 << 16}, {}, [&](std::span<const Tensor>, std::span<std::byte> out) {
         ++runs;
         std::fill(out.begin(), out.end(), std::byte{7});
       });
@@ -92,7 +92,7 @@ TEST_CASE("a recipe with many readers does not run for each") {
     CHECK(runs <= 16);
   }
   CHECK(shared.reshaped({256, 256}).materialized().shape() == Shape{256, 256});
-  CHECK(shared.isDeferred());
+  CHECK(shared.isLazy());
 }
 
 TEST_CASE("large recipes that are read in turn do not keep crowding each other out") {
@@ -112,9 +112,9 @@ TEST_CASE("large recipes that are read in turn do not keep crowding each other o
 
 TEST_CASE("a small part does not keep a large buffer alive") {
   const Tensor buffer = Tensor::of({100, 1000}, std::vector<float>(100'000, 3));
-  CHECK_FALSE(sliced(buffer, 0, 0, 10).isDeferred());
-  CHECK_FALSE(sliced(transposed(buffer, {1, 0}), 1, 0, 10).isDeferred());
-  CHECK(sliced(buffer, 0, 0, 90).isDeferred());
+  CHECK_FALSE(sliced(buffer, 0, 0, 10).isLazy());
+  CHECK_FALSE(sliced(transposed(buffer, {1, 0}), 1, 0, 10).isLazy());
+  CHECK(sliced(buffer, 0, 0, 90).isLazy());
 }
 
 TEST_CASE("the kept result of a recipe goes with the recipe") {
@@ -147,11 +147,11 @@ TEST_CASE("recipes that share their ingredients run a bounded number of times") 
   int runs = 0;
   Tensor tensor = Tensor::filled(ElementType::Float, {5000}, 1);
   for (int level = 0; level < 8; ++level) {
-    tensor = Tensor::derived(ElementType::Float, {5000}, {tensor, tensor, tensor, tensor},
-                             [&runs](std::span<const Tensor> sources, std::span<std::byte> out) {
-                               ++runs;
-                               std::ranges::copy(sources[0].bytes(), out.begin());
-                             });
+    tensor = Tensor::lazy(ElementType::Float, {5000}, {tensor, tensor, tensor, tensor},
+                          [&runs](std::span<const Tensor> sources, std::span<std::byte> out) {
+                            ++runs;
+                            std::ranges::copy(sources[0].bytes(), out.begin());
+                          });
   }
   CHECK(tensor.doubleAt(4999) == 1);
   CHECK(runs < 200);
@@ -168,5 +168,5 @@ TEST_CASE("text from a model cannot steer a terminal") {
 TEST_CASE("a recipe of many ingredients that share nothing stays deferred") {
   std::vector<Tensor> parts(100);
   for (Tensor& part : parts) part = Tensor::filled(ElementType::Float, {5000}, 1);
-  CHECK(concatenated(parts, 0).isDeferred());
+  CHECK(concatenated(parts, 0).isLazy());
 }

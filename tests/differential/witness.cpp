@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "core/base/child_process.h"
-#include "flow/optimize/optimize.h"
 #include "runtime/onnxruntime/onnxruntime_runner.h"
 #include "tests/io/support.h"
+#include "tool/driver/optimize/optimize.h"
 
 namespace onnxfold::test {
 namespace {

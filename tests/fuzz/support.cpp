@@ -60,11 +60,11 @@ fs::path scratchFile(const char* name, std::string_view contents) {
 Model modelFrom(std::string_view bytes) { return bytes.starts_with('<') ? parseModel(bytes) : decodeModel(bytes); }
 
 bool isSmall(const Model& model) {
-  constexpr double kMostElements = 50'000;
+  constexpr double kMaxElements = 50'000;
   const auto isSmallValue = [&](const Value* value) {
     double elements = 1;
     for (const Dim& dim : value->shape().value_or(Dims())) elements *= std::max<double>(1, dim.constant().value_or(4));
-    return elements <= kMostElements;
+    return elements <= kMaxElements;
   };
   for (const Graph* graph : allGraphs(*model.graph)) {
     if (!std::all_of(graph->inputs().begin(), graph->inputs().end(), isSmallValue)) return false;

@@ -24,7 +24,7 @@ Model heavyModel(uint64_t seed) {
     const std::string bytes = noise(size, seed);
     Tensor weight = Tensor::copyOf(ElementType::UInt8, {size}, std::as_bytes(std::span(bytes)));
     if (model.graph->outputs().size() % 2 == 1) {
-      weight = Tensor::derived(weight.type(), weight.shape(), {weight}, [](auto sources, std::span<std::byte> out) {
+      weight = Tensor::lazy(weight.type(), weight.shape(), {weight}, [](auto sources, std::span<std::byte> out) {
         std::copy(sources[0].bytes().begin(), sources[0].bytes().end(), out.begin());
       });
     }
@@ -234,7 +234,7 @@ TEST_CASE("a failed recipe or a bad destination leaves nothing") {
   const Folder folder;
   Model model = oldModel().clone();
   model.graph->addInitializer("bad",
-                              Tensor::derived(ElementType::Float, {1 << 20}, {}, [](auto, auto) { badInput("no"); }));
+                              Tensor::lazy(ElementType::Float, {1 << 20}, {}, [](auto, auto) { badInput("no"); }));
   CHECK(errorOf([&] { saveModel(model, folder / "m.onnx"); }) == cat("2: ", (folder / "m.onnx").string(), ": no"));
   CHECK_THAT(errorOf([&] { saveModel(model, folder / "nowhere/m.onnx"); }), ContainsSubstring("there is no folder"));
   CHECK_THAT(errorOf([&] { saveModel(model, folder / "."); }), ContainsSubstring("it is a folder"));

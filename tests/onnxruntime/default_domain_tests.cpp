@@ -5,6 +5,7 @@
 #include "core/infer/infer.h"
 #include "io/onnx/onnx_library.h"
 #include "runtime/onnxruntime/onnxruntime_runner.h"
+#include "runtime/session/session.h"
 #include "tests/io/support.h"
 
 namespace onnxfold::test {

@@ -8,6 +8,7 @@
 #include "core/ops/nn_params.h"
 #include "core/ops/tensor_params.h"
 #include "runtime/opencl/ops/step_builder.h"
+#include "runtime/session/session.h"
 #include "tests/opencl/device_case.h"
 
 namespace onnxfold::opencl {

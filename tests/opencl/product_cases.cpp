@@ -3,7 +3,7 @@
 #include "core/base/checked.h"
 #include "core/ops/nn_params.h"
 #include "core/ops/tensor_params.h"
-#include "runtime/exec/backend.h"
+#include "runtime/backend/backend.h"
 #include "tests/opencl/device_case.h"
 
 namespace onnxfold {

@@ -4,6 +4,7 @@
 #include "io/onnx/model_file.h"
 #include "io/onnx/onnx_library.h"
 #include "passes/surgery/surgery.h"
+#include "runtime/session/session.h"
 #include "tests/passes/text_case.h"
 
 namespace onnxfold::test {

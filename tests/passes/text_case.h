@@ -33,7 +33,7 @@
 
 #include "core/ir/model.h"
 #include "passes/engine/options.h"
-#include "runtime/exec/runner.h"
+#include "runtime/backend/runner.h"
 
 namespace onnxfold::test {
 

@@ -3,7 +3,7 @@
 
 #include "core/infer/infer.h"
 #include "io/onnx/model_file.h"
-#include "runtime/exec/runner.h"
+#include "runtime/session/session.h"
 
 namespace onnxfold {
 namespace {

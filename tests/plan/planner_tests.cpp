@@ -10,11 +10,11 @@
 #include "core/tensor/transform.h"
 #include "io/onnx/model_file.h"
 #include "io/onnx/onnx_library.h"
+#include "runtime/backend/layout.h"
+#include "runtime/backend/observer.h"
+#include "runtime/backend/thread_pool.h"
 #include "runtime/cpu/cpu_backend.h"
-#include "runtime/exec/layout.h"
-#include "runtime/exec/observer.h"
-#include "runtime/exec/runner.h"
-#include "runtime/exec/thread_pool.h"
+#include "runtime/session/session.h"
 
 using namespace onnxfold;
 

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "core/base/random.h"
-#include "flow/bench/turns.h"
+#include "tool/driver/bench/turns.h"
 
 namespace onnxfold {
 namespace {

@@ -1,9 +1,9 @@
 #include <catch2/catch_test_macros.hpp>
 
-#include "flow/report/escape.h"
-#include "flow/report/numbers.h"
-#include "flow/report/pictures.h"
-#include "flow/report/render.h"
+#include "tool/driver/report/escape.h"
+#include "tool/driver/report/numbers.h"
+#include "tool/driver/report/pictures.h"
+#include "tool/driver/report/render.h"
 
 namespace onnxfold::report {
 

@@ -3,7 +3,7 @@
 
 #include "core/base/checked.h"
 #include "core/base/error.h"
-#include "runtime/plan/constant_node.h"
+#include "runtime/reference/constant_node.h"
 
 using namespace onnxfold;
 
@@ -43,7 +43,7 @@ TEST_CASE("the parts of a split weight take no memory until they are read") {
   CHECK(parts[0].tensor.sampleHash() != parts[2].tensor.sampleHash());
 
   const Tensor& third = parts[2].tensor;
-  CHECK(third.isDeferred());
+  CHECK(third.isLazy());
   CHECK(third.shape() == Shape{2, 20, 300});
   Ints expected(12'000);
   std::iota(expected.begin(), expected.begin() + 6000, 6000);
@@ -53,7 +53,7 @@ TEST_CASE("the parts of a split weight take no memory until they are read") {
 
 TEST_CASE("equal parts of a weight can be found by their hashes") {
   const std::vector<Datum> parts = split(counting({20'000}, 10'000), 0, {10'000, 10'000});
-  CHECK(parts[0].tensor.isDeferred());
+  CHECK(parts[0].tensor.isLazy());
   CHECK(parts[0].tensor.sampleHash() == parts[1].tensor.sampleHash());
   CHECK(parts[0].tensor == parts[1].tensor);
 }
@@ -61,7 +61,7 @@ TEST_CASE("equal parts of a weight can be found by their hashes") {
 TEST_CASE("a weight is cut into very many parts in one pass") {
   const std::vector<Datum> parts = split(counting({5000, 100}), 1, Ints(100, 1));
   REQUIRE(parts.size() == 100);
-  CHECK_FALSE(parts[99].tensor.isDeferred());
+  CHECK_FALSE(parts[99].tensor.isLazy());
   CHECK(parts[99].tensor.doubleAt(1) == 199);
 }
 

@@ -2,7 +2,7 @@
 #include <catch2/catch_test_macros.hpp>
 
 #include "core/base/error.h"
-#include "runtime/exec/runner.h"
+#include "runtime/session/session.h"
 #include "tests/runtime/distort.h"
 #include "tests/runtime/operator_case.h"
 
@@ -57,7 +57,7 @@ std::string runOneNode(Model& model, const Feed& feed, const Attribute& stray, R
     if (!node.output(i).name().empty()) model.graph->addOutput(node.output(i));
   }
   try {
-    makeRunner(model, {.threads = 1, .mostLoopTrips = 100})->run(feed);
+    makeRunner(model, {.threads = 1, .maxLoopTrips = 100})->run(feed);
     return "";
   } catch (const Error& error) {
     return error.what();

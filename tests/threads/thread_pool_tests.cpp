@@ -1,4 +1,4 @@
-#include "runtime/exec/thread_pool.h"
+#include "runtime/backend/thread_pool.h"
 
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>

@@ -1,9 +1,10 @@
 #include <catch2/catch_test_macros.hpp>
 
 #include "core/infer/infer.h"
-#include "flow/run/generate.h"
-#include "flow/run/kv_cache.h"
+#include "runtime/session/session.h"
 #include "tests/verify/pairs.h"
+#include "tool/driver/run/generate.h"
+#include "tool/driver/run/kv_cache.h"
 
 using namespace onnxfold;
 using namespace onnxfold::test;

@@ -2,9 +2,9 @@
 
 #include <catch2/catch_test_macros.hpp>
 
-#include "flow/optimize/optimize.h"
 #include "passes/engine/pass.h"
 #include "passes/engine/rewrite.h"
+#include "tool/driver/optimize/optimize.h"
 
 using namespace onnxfold;
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "flow/verify/verify.h"
+#include "tool/driver/verify/verify.h"
 
 /// Pairs of models in ONNX's text syntax.
 namespace onnxfold::test {

@@ -2,9 +2,9 @@
 
 #include "core/infer/infer.h"
 #include "core/tensor/transform.h"
-#include "flow/bench/witness.h"
-#include "flow/run/open_model.h"
 #include "tests/verify/pairs.h"
+#include "tool/driver/bench/witness.h"
+#include "tool/driver/run/open_model.h"
 
 using namespace onnxfold;
 using namespace onnxfold::test;

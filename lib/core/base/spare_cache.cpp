@@ -35,13 +35,13 @@ Cache& theCache() {
 }  // namespace
 
 void keep(std::shared_ptr<const void> thing, uint64_t bytes) {
-  const uint64_t mostBytes = availableMemory() / 4;
-  if (bytes > mostBytes) return;
+  const uint64_t maxBytes = availableMemory() / 4;
+  if (bytes > maxBytes) return;
   Cache& cache = theCache();
   const std::lock_guard lock(cache.mutex);
   cache.oldestFirst.push_back({.thing = std::move(thing), .bytes = bytes});
   cache.bytes += bytes;
-  while (cache.bytes > mostBytes || (cache.bytes > kUsualBytes && cache.oldestFirst.size() > cache.fewest)) {
+  while (cache.bytes > maxBytes || (cache.bytes > kUsualBytes && cache.oldestFirst.size() > cache.fewest)) {
     cache.bytes -= cache.oldestFirst.front().bytes;
     cache.oldestFirst.pop_front();
   }

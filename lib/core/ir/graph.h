@@ -53,6 +53,7 @@ class Value {
   bool isUsed() const { return !uses_.empty(); }
   /// The node that has the only use, if it is in the value's own graph.
   const Node* soleUser() const;
+  const Node* soleUserIf(Op op) const;
   bool isGraphInput() const { return isInput_; }
   bool isGraphOutput() const { return outputUses_ > 0; }
 
@@ -142,6 +143,8 @@ class Node {
   std::vector<Graph*> subgraphs() const;
   /// The implicit inputs: values from outside that the subgraphs read, each once, in order of first use.
   Operands captures() const;
+  /// The inputs that are given, then the captures.
+  Operands allInputs() const;
 
   std::string name;
   /// Picks among local functions of one name.

@@ -40,6 +40,11 @@ const Node* Value::producerIf(Op op) const { return producer_ != nullptr && prod
 
 const Node* Value::soleUser() const { return uses_.size() == 1 && uses_[0].graph == graph() ? uses_[0].node : nullptr; }
 
+const Node* Value::soleUserIf(Op op) const {
+  const Node* user = soleUser();
+  return user != nullptr && user->is(op) ? user : nullptr;
+}
+
 Node::Node() : id_(nextId()) {}
 Node::~Node() = default;
 
@@ -128,6 +133,13 @@ std::vector<Graph*> Node::subgraphs() const {
     for (Graph* graph : attribute.graphs()) graphs.push_back(graph);
   }
   return graphs;
+}
+
+Operands Node::allInputs() const {
+  Operands values = inputs();
+  std::erase(values, nullptr);
+  for (const Value* captured : captures()) values.push_back(captured);
+  return values;
 }
 
 Operands Node::captures() const {

@@ -70,3 +70,8 @@ std::optional<std::vector<int64_t>> toNumbers(const Dims& dims);
 std::string toString(const Dims& dims);
 
 }  // namespace onnxfold
+
+template <>
+struct std::hash<onnxfold::Dim> {
+  size_t operator()(const onnxfold::Dim& dim) const { return dim.hash(); }
+};

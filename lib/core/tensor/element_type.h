@@ -51,6 +51,7 @@ size_t storageBytes(ElementType type, int64_t count);
 bool isFloating(ElementType type);
 /// Not bool.
 bool isInteger(ElementType type);
+inline bool isRealType(ElementType type) { return isFloating(type) || isInteger(type) || type == ElementType::Bool; }
 bool isSigned(ElementType type);
 /// The lowest and highest finite value.
 double lowestValue(ElementType type);

@@ -43,15 +43,15 @@ std::shared_ptr<Storage> Storage::keptResult() {
 
 void Storage::offerResult(const std::shared_ptr<Storage>& result) {
   // Above what one reader needs for folding, writing and verifying; n slices of one recipe would else take n² time.
-  constexpr int64_t kMostComputations = 16;
+  constexpr int64_t kMaxComputations = 16;
   // Above the three parts of an attention layer's weight, so that usual models keep nothing.
   constexpr int64_t kManyReaders = 4;
   // Above once for each of folding, verifying and writing: it is then crowded out while it is still in use.
-  constexpr int64_t kMostEvictions = 6;
+  constexpr int64_t kMaxEvictions = 6;
   const std::lock_guard lock(mutex_);
-  const bool isPopular = ++offers_ >= kMostComputations || readers >= kManyReaders;
+  const bool isPopular = ++offers_ >= kMaxComputations || readers >= kManyReaders;
   if (!isPopular || !keptResult_.expired()) return;
-  if (timesKept_++ == kMostEvictions) spare_cache::holdOneMore();
+  if (timesKept_++ == kMaxEvictions) spare_cache::holdOneMore();
   keptResult_ = result;
   spare_cache::keep(result, byteSize);
 }

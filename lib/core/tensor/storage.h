@@ -39,7 +39,7 @@ class Storage {
   bool releasesPages = false;
 
   std::vector<Tensor> ingredients;
-  Tensor::Recipe recipe;
+  Tensor::Compute recipe;
   /// How many recipes run inside each other to compute it.
   int depth = 0;
   /// How many run in all: an ingredient is computed once for each path to it.
@@ -54,7 +54,7 @@ class Storage {
  private:
   std::mutex mutex_;
   AlignedBuffer alignedCopy_;
-  /// Apart from `data`, so that isDeferred(), which rules ask, does not depend on the machine's memory.
+  /// Apart from `data`, so that isLazy(), which rules ask, does not depend on the machine's memory.
   std::weak_ptr<Storage> keptResult_;
   int64_t offers_ = 0, timesKept_ = 0;
 };

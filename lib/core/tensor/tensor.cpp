@@ -18,7 +18,7 @@ constexpr size_t kSmallBytes = 16 << 10;
 /// Deeper recipes are computed at once, so that a long chain of rewrites cannot overflow the stack.
 constexpr int kDeepestRecipe = 16;
 /// Likewise those that repeat too much, since recipes that share ingredients would otherwise take exponential time.
-constexpr int64_t kMostRepeatedRuns = 64, kMostRunsPerRecipe = 4;
+constexpr int64_t kMaxRepeatedRuns = 64, kMaxRunsPerRecipe = 4;
 constexpr size_t kStreamPiece = 4 << 20;
 
 template <class T>
@@ -45,7 +45,7 @@ Tensor storeAll(ElementType type, Shape shape, std::span<const T> values) {
 }
 
 bool repeatsTooMuch(const Storage& storage) {
-  return storage.runs > kMostRepeatedRuns && storage.runs > kMostRunsPerRecipe * storage.countRecipes();
+  return storage.runs > kMaxRepeatedRuns && storage.runs > kMaxRunsPerRecipe * storage.countRecipes();
 }
 
 /// As with a small part of a large buffer, where waiting would cost more memory than it saves.
@@ -86,7 +86,7 @@ Tensor Tensor::borrowing(ElementType type, Shape shape, std::span<const std::byt
   return {type, std::move(shape), std::move(storage)};
 }
 
-Tensor Tensor::derived(ElementType type, Shape shape, std::vector<Tensor> sources, Recipe recipe) {
+Tensor Tensor::lazy(ElementType type, Shape shape, std::vector<Tensor> sources, Compute recipe) {
   auto storage = std::make_shared<Storage>();
   storage->byteSize = storageBytes(type, elementCount(shape));
   for (const Tensor& source : sources) {
@@ -179,7 +179,7 @@ double Tensor::doubleAt(int64_t index) const { return convertOne<double>(*this, 
 int64_t Tensor::intAt(int64_t index) const { return convertOne<int64_t>(*this, index); }
 
 std::optional<double> Tensor::uniformValue() const {
-  if (size_ == 0 || !(isFloating(type_) || isInteger(type_) || type_ == ElementType::Bool)) return std::nullopt;
+  if (size_ == 0 || !isRealType(type_)) return std::nullopt;
   const Tensor view = materialized();
   const double first = view.doubleAt(0);
   // A double cannot tell the largest integers apart.
@@ -192,7 +192,7 @@ std::optional<double> Tensor::uniformValue() const {
 
 Tensor Tensor::materialized() const {
   if (!storage_) return *this;
-  if (isDeferred()) {
+  if (isLazy()) {
     if (std::shared_ptr<Storage> kept = storage_->keptResult()) return {type_, shape_, std::move(kept)};
     Tensor result = owning(type_, shape_, storage_->compute());
     storage_->offerResult(result.storage_);
@@ -205,7 +205,7 @@ Tensor Tensor::materialized() const {
 }
 
 void Tensor::stream(const std::function<void(std::span<const std::byte>)>& sink) const {
-  const Tensor view = isDeferred() ? materialized() : *this;
+  const Tensor view = isLazy() ? materialized() : *this;
   for (std::span<const std::byte> rest = view.bytes(); !rest.empty();) {
     const auto piece = rest.first(std::min(rest.size(), kStreamPiece));
     sink(piece);
@@ -219,7 +219,7 @@ Tensor Tensor::reshaped(Shape shape) const {
   return {type_, std::move(shape), storage_};
 }
 
-bool Tensor::isDeferred() const { return storage_ && storage_->recipe && storage_->data == nullptr; }
+bool Tensor::isLazy() const { return storage_ && storage_->recipe && storage_->data == nullptr; }
 
 uint64_t Tensor::sampleHash() const {
   constexpr size_t kSample = 512;

@@ -27,11 +27,12 @@ class ByteSource {
   virtual void release(std::span<const std::byte> range) const = 0;
 };
 
-/// An immutable array in row-major order. Copies share their storage: a mapped range, a buffer, or a recipe.
+/// An immutable array in row-major order. Copies share their storage: a mapped range or a buffer.
+/// A lazy tensor has neither: it is computed from other tensors, its inputs, when it is read.
 class Tensor {
  public:
-  /// Fills `out` from sources that are in memory for the time of the call.
-  using Recipe = std::function<void(std::span<const Tensor> sources, std::span<std::byte> out)>;
+  /// Fills `out` from inputs that are in memory for the time of the call.
+  using Compute = std::function<void(std::span<const Tensor> inputs, std::span<std::byte> out)>;
 
   /// No tensor at all: false as a bool.
   Tensor() = default;
@@ -41,7 +42,7 @@ class Tensor {
   static Tensor borrowing(ElementType type, Shape shape, std::span<const std::byte> bytes,
                           std::shared_ptr<const ByteSource> source);
   /// Computed on demand, so that a writer holds few large weights at a time. Small ones are computed at once.
-  static Tensor derived(ElementType type, Shape shape, std::vector<Tensor> sources, Recipe recipe);
+  static Tensor lazy(ElementType type, Shape shape, std::vector<Tensor> inputs, Compute compute);
   static Tensor copyOf(ElementType type, Shape shape, std::span<const std::byte> bytes);
   static Tensor ofStrings(Shape shape, std::vector<std::string> strings);
   /// These convert to `type`, which may be any real type.
@@ -66,7 +67,7 @@ class Tensor {
   /// For strings, the sum of their lengths.
   size_t byteSize() const;
 
-  /// Possibly unaligned. A recipe's result stays in memory from then on; `materialized` avoids that.
+  /// Possibly unaligned. A lazy tensor's result stays in memory from then on; `materialized` avoids that.
   std::span<const std::byte> bytes() const;
   /// Copies once if the bytes are not aligned. T must have the element's size (uint16_t for float16).
   template <class T>
@@ -85,7 +86,7 @@ class Tensor {
   std::optional<double> uniformValue() const;
 
   /// The same elements, for a short while: whatever reading them computes, copies or pages in goes with the result.
-  /// Only a recipe with many runs or readers leaves its result in the spare cache.
+  /// Only a bounded cache may keep the result of a lazy tensor.
   Tensor materialized() const;
   /// Hands over the bytes piece by piece, and lets the pages of each piece go.
   void stream(const std::function<void(std::span<const std::byte>)>& sink) const;
@@ -93,8 +94,8 @@ class Tensor {
 
   /// Equal for tensors that share their storage, and stable while one of them lives.
   const void* identity() const { return storage_.get(); }
-  /// Whether reading it would run a recipe.
-  bool isDeferred() const;
+  /// Whether reading it would compute it.
+  bool isLazy() const;
   /// Of type, shape and a sample of the bytes.
   uint64_t sampleHash() const;
   /// Same type, shape and bytes.

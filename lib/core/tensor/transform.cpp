@@ -121,7 +121,7 @@ void convertThrough(const Tensor& source, ElementType type, std::byte* out) {
 /// An ingredient that gives different parts of one source different sample hashes, and equal parts of a stored one the
 /// same, so that they are found and merged.
 Tensor markOfPart(const Tensor& source, size_t offset, size_t firstRunBytes) {
-  if (source.isDeferred()) return Tensor::of({}, Ints{static_cast<int64_t>(offset)});
+  if (source.isLazy()) return Tensor::of({}, Ints{static_cast<int64_t>(offset)});
   const auto head = source.bytes().subspan(offset, std::min<size_t>(firstRunBytes, 512));
   return Tensor::copyOf(ElementType::UInt8, {std::ssize(head)}, head);
 }
@@ -167,7 +167,7 @@ Tensor transposed(const Tensor& source, const Ints& perm) {
   }
   if (keepsOrder) return source.reshaped(shape);
   const size_t size = wholeBytes(source.type());
-  return Tensor::derived(source.type(), shape, {source}, [=](std::span<const Tensor> in, std::span<std::byte> out) {
+  return Tensor::lazy(source.type(), shape, {source}, [=](std::span<const Tensor> in, std::span<std::byte> out) {
     copyStrided(shape, size, in[0].bytes().data(), strides, out.data(), denseStrides(shape));
   });
 }
@@ -185,7 +185,7 @@ Tensor concatenated(const std::vector<Tensor>& parts, int64_t axis) {
     shape[axis] = checkedAdd(shape[axis], part.dim(axis));
   }
   const size_t size = wholeBytes(first.type());
-  return Tensor::derived(first.type(), shape, parts, [=](std::span<const Tensor> in, std::span<std::byte> out) {
+  return Tensor::lazy(first.type(), shape, parts, [=](std::span<const Tensor> in, std::span<std::byte> out) {
     const Ints strides = denseStrides(shape);
     int64_t offset = 0;
     for (const Tensor& part : in) {
@@ -207,10 +207,9 @@ Tensor sliced(const Tensor& source, int64_t axis, int64_t start, int64_t count) 
   const Ints strides = denseStrides(source.shape());
   const size_t offset = start * strides[axis] * size;
   const Tensor mark = markOfPart(source, offset, count * strides[axis] * size);
-  return Tensor::derived(
-      source.type(), shape, {source, mark}, [=](std::span<const Tensor> in, std::span<std::byte> out) {
-        copyStrided(shape, size, in[0].bytes().data() + offset, strides, out.data(), denseStrides(shape));
-      });
+  return Tensor::lazy(source.type(), shape, {source, mark}, [=](std::span<const Tensor> in, std::span<std::byte> out) {
+    copyStrided(shape, size, in[0].bytes().data() + offset, strides, out.data(), denseStrides(shape));
+  });
 }
 
 Tensor scaled(const Tensor& source, const Tensor& factors) {
@@ -224,17 +223,17 @@ Tensor scaled(const Tensor& source, const Tensor& factors) {
   }
   if (source.size() == 0) return source;
   const std::vector<Axis> axes = simplifyAxes(source.shape(), strides, denseStrides(source.shape()));
-  return Tensor::derived(source.type(), source.shape(), {source, factors},
-                         [axes](std::span<const Tensor> in, std::span<std::byte> out) {
-                           if (in[0].type() == ElementType::Double)
-                             return scale(in[0], in[1].toDoubles(), axes, out.data());
-                           scale(in[0], in[1].toFloats(), axes, out.data());
-                         });
+  return Tensor::lazy(source.type(), source.shape(), {source, factors},
+                      [axes](std::span<const Tensor> in, std::span<std::byte> out) {
+                        if (in[0].type() == ElementType::Double)
+                          return scale(in[0], in[1].toDoubles(), axes, out.data());
+                        scale(in[0], in[1].toFloats(), axes, out.data());
+                      });
 }
 
 Tensor converted(const Tensor& source, ElementType type) {
   if (source.type() == type) return source;
-  return Tensor::derived(type, source.shape(), {source}, [type](std::span<const Tensor> in, std::span<std::byte> out) {
+  return Tensor::lazy(type, source.shape(), {source}, [type](std::span<const Tensor> in, std::span<std::byte> out) {
     if (holdsAllValuesOf(ElementType::Float, in[0].type())) return convertThrough<float>(in[0], type, out.data());
     const bool exceedsInt64 = in[0].type() == ElementType::UInt64 && isFloating(type);
     if (isInteger(in[0].type()) && !exceedsInt64) return convertThrough<int64_t>(in[0], type, out.data());

@@ -2,7 +2,7 @@
 
 #include "core/tensor/tensor.h"
 
-/// Weight arithmetic. Each result is a recipe, so large ones cost nothing until they are read.
+/// Weight arithmetic. Each result is a lazy tensor, so large ones cost nothing until they are read.
 namespace onnxfold {
 
 /// Row-major strides, in elements.

@@ -130,10 +130,10 @@ class Exporter {
     if (!wasSparse) parseMessage(value.opaque, proto);
     proto.set_name(value.name());
     // A few bytes of a sparse list of indices can put a MiB into the message, so their sum is limited.
-    constexpr uint64_t kMostDenseBytes = 16 << 20;
+    constexpr uint64_t kMaxDenseBytes = 16 << 20;
     const Tensor& tensor = *value.initializer();
     if (wasSparse && tensor.rank() <= 1 && isInteger(tensor.type())) denseBytes_ += tensor.byteSize();
-    if (wasSparse && options_.weights != nullptr && denseBytes_ > kMostDenseBytes) {
+    if (wasSparse && options_.weights != nullptr && denseBytes_ > kMaxDenseBytes) {
       writeStub(tensor, proto, *options_.weights);
     } else {
       writeTensor(tensor, proto, options_.weights);

@@ -7,29 +7,29 @@ namespace onnxfold {
 namespace {
 
 /// A thread takes about this much at a time, and sends it to the disk when it has written it.
-constexpr uint64_t kStretchBytes = 2 << 20;
+constexpr uint64_t kChunkBytes = 2 << 20;
 /// Smaller pieces are gathered into one write.
 constexpr size_t kGatherBytes = 128 << 10;
 
 /// A run of inserts, each with the bytes before it.
-struct Stretch {
+struct Chunk {
   size_t firstInsert, endInsert;
   uint64_t offset;
 };
 
-std::vector<Stretch> splitIntoStretches(const FileImage& image) {
-  std::vector<Stretch> stretches;
-  Stretch open{0, 0, 0};
+std::vector<Chunk> splitIntoChunks(const FileImage& image) {
+  std::vector<Chunk> chunks;
+  Chunk open{0, 0, 0};
   uint64_t inserted = 0;
   for (const FileImage::Insert& insert : image.inserts) {
     inserted += insert.tensor.byteSize();
     ++open.endInsert;
     const uint64_t end = insert.at + inserted;
-    if (end - open.offset < kStretchBytes && open.endInsert < image.inserts.size()) continue;
-    stretches.push_back(open);
+    if (end - open.offset < kChunkBytes && open.endInsert < image.inserts.size()) continue;
+    chunks.push_back(open);
     open = {open.endInsert, open.endInsert, end};
   }
-  return stretches;
+  return chunks;
 }
 
 /// Writes pieces one after the other, from an offset on.
@@ -57,7 +57,7 @@ class Cursor {
   void writeNow(std::span<const std::byte> piece) {
     file_->writeAt(offset_, piece);
     offset_ += piece.size();
-    if (offset_ - flushedTo_ >= 2 * kStretchBytes) startFlush();
+    if (offset_ - flushedTo_ >= 2 * kChunkBytes) startFlush();
   }
 
   void startFlush() {
@@ -74,14 +74,14 @@ class Cursor {
 
 void writeImage(const FileImage& image, AtomicFile& file, const Progress& progress) {
   const auto bytes = std::as_bytes(std::span(image.bytes));
-  const std::vector<Stretch> stretches = splitIntoStretches(image);
+  const std::vector<Chunk> chunks = splitIntoChunks(image);
   file.reserve(image.size());
 
   std::atomic<size_t> next = 0;
   std::atomic<uint64_t> written = 0;
-  const auto writeStretch = [&](const Stretch& stretch, const Progress& report) {
-    Cursor cursor(file, stretch.offset);
-    for (size_t i = stretch.firstInsert; i < stretch.endInsert; ++i) {
+  const auto writeChunk = [&](const Chunk& chunk, const Progress& report) {
+    Cursor cursor(file, chunk.offset);
+    for (size_t i = chunk.firstInsert; i < chunk.endInsert; ++i) {
       const size_t from = i == 0 ? 0 : image.inserts[i - 1].at;
       cursor.write(bytes.subspan(from, image.inserts[i].at - from));
       image.inserts[i].tensor.stream([&](std::span<const std::byte> piece) {
@@ -94,15 +94,15 @@ void writeImage(const FileImage& image, AtomicFile& file, const Progress& progre
   };
   const auto work = [&](const Progress& report) {
     try {
-      for (size_t i = next++; i < stretches.size(); i = next++) writeStretch(stretches[i], report);
+      for (size_t i = next++; i < chunks.size(); i = next++) writeChunk(chunks[i], report);
     } catch (...) {
-      next = stretches.size();
+      next = chunks.size();
       throw;
     }
   };
 
   // One more thread is enough, since a file takes one write at a time, and each thread may hold a large recipe.
-  const auto policy = stretches.size() > 1 ? std::launch::async | std::launch::deferred : std::launch::deferred;
+  const auto policy = chunks.size() > 1 ? std::launch::async | std::launch::deferred : std::launch::deferred;
   std::future<void> second = std::async(policy, work, Progress());
   work(progress);
   second.get();

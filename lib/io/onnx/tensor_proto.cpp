@@ -70,7 +70,7 @@ DataReference readReference(const onnx::TensorProto& proto) {
 
 /// A C++ bool must be 0 or 1, but a file's may be any byte.
 Tensor withPlainBools(const Tensor& tensor) {
-  return Tensor::derived(tensor.type(), tensor.shape(), {tensor}, [](auto sources, std::span<std::byte> out) {
+  return Tensor::lazy(tensor.type(), tensor.shape(), {tensor}, [](auto sources, std::span<std::byte> out) {
     const std::span<const std::byte> bytes = sources[0].bytes();
     for (size_t i = 0; i < out.size(); ++i) out[i] = std::min(bytes[i], std::byte{1});
   });
@@ -227,7 +227,7 @@ Tensor readSparseTensor(const onnx::SparseTensorProto& proto, const WeightReader
     }
     Ints places;
     if (values.size() > 0) places = sparsePlaces(readTensor(proto.indices(), weights), shape, values.size());
-    return Tensor::derived(values.type(), shape, {values}, [places, width](auto sources, std::span<std::byte> out) {
+    return Tensor::lazy(values.type(), shape, {values}, [places, width](auto sources, std::span<std::byte> out) {
       std::fill(out.begin(), out.end(), std::byte{0});
       const std::byte* from = sources[0].bytes().data();
       for (size_t i = 0; i < places.size(); ++i) std::memcpy(&out[places[i] * width], from + i * width, width);

@@ -86,7 +86,7 @@ struct PanelProduct {
 };
 
 struct GemmKernels {
-  static constexpr int64_t kMostTileColumns = 64;
+  static constexpr int64_t kMaxTileColumns = 64;
 
   /// Floats per vector, and the tile that is held in registers.
   int64_t lanes, tileRows, tileColumns;

@@ -21,11 +21,11 @@ HWY_INLINE FloatVector plusTimes(FloatVector base, float factor, FloatVector x) 
 
 /// Interpolation at 0, at one to three pairs of points p and -p, and at infinity.
 struct Interpolation {
-  static constexpr int kMostPairs = 3;
+  static constexpr int kMaxPairs = 3;
 
   explicit constexpr Interpolation(int pairs) {
     // For two pairs, these lose less accuracy than 1 and 2 do.
-    constexpr float kChoices[][kMostPairs] = {{1}, {0.625F, 1.5F}, {0.5F, 1, 2}};
+    constexpr float kChoices[][kMaxPairs] = {{1}, {0.625F, 1.5F}, {0.5F, 1, 2}};
     for (int i = 0; i < pairs; ++i) {
       powers[i][0] = 1;
       for (int k = 1; k < 8; ++k) powers[i][k] = powers[i][k - 1] * kChoices[pairs - 1][i];
@@ -37,17 +37,17 @@ struct Interpolation {
       for (int other = 0; other < pairs; ++other) {
         if (other == i) continue;
         const float square = powers[other][2];
-        for (int j = kMostPairs; j >= 0; --j) product[j] = (j > 0 ? product[j - 1] : 0) - square * product[j];
+        for (int j = kMaxPairs; j >= 0; --j) product[j] = (j > 0 ? product[j - 1] : 0) - square * product[j];
         norms[i] *= (i < pairs ? powers[i][2] : 0) - square;
       }
     }
   }
 
-  float powers[kMostPairs][8] = {};
+  float powers[kMaxPairs][8] = {};
   /// The product of (s - p^2) over all pairs but the i-th, by rising powers of s. The last is that over all pairs.
-  float products[kMostPairs + 1][kMostPairs + 1] = {};
+  float products[kMaxPairs + 1][kMaxPairs + 1] = {};
   /// The product of a point's distances from all other finite ones. The last is that of 0.
-  float norms[kMostPairs + 1] = {};
+  float norms[kMaxPairs + 1] = {};
 };
 
 /// Toom and Cook's F(outputs, taps) along one axis. A pair of points shares its even and its odd terms.

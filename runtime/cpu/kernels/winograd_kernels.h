@@ -29,7 +29,7 @@ struct WinogradAxis {
 /// The transforms of one variant of Winograd's method. The points of a transformed tile lie `pointStride` floats
 /// apart. All work on whole vectors of channels.
 struct WinogradKernels {
-  static constexpr int64_t kMostPoints = 36;
+  static constexpr int64_t kMaxPoints = 36;
   int64_t points() const { return y.points() * x.points(); }
 
   WinogradAxis y, x;

@@ -14,7 +14,7 @@ namespace onnxfold::cpu {
 namespace {
 
 /// With fewer queries most lanes are idle, and two plain products are faster.
-constexpr int64_t kFewestQueries = 6;
+constexpr int64_t kMinQueries = 6;
 constexpr int kLongestChain = 10;
 
 struct FoundMask {
@@ -100,7 +100,7 @@ std::optional<Scores> traceScores(const Value& value, int depth) {
 std::optional<Scores> matchAttention(const Node& node) {
   const Value* weights = &node.input(0);
   const Shape shape = shapeOf(*weights), result = shapeOf(node.output());
-  if (shape.size() < 2 || *node.input(1).rank() < 2 || shape[shape.size() - 2] < kFewestQueries) return std::nullopt;
+  if (shape.size() < 2 || *node.input(1).rank() < 2 || shape[shape.size() - 2] < kMinQueries) return std::nullopt;
   if (sizeOf(*weights) / shape.back() != sizeOf(node.output()) / result.back()) return std::nullopt;
   while (weights->soleUser() && weights->producer() && onlyRelabels(*weights->producer())) {
     weights = &weights->producer()->input(0);
@@ -129,7 +129,7 @@ AttentionPlan::Stack stackFor(Step& step, const Operand& operand, const Node& pr
 /// The order that makes a Transpose of the result a dense view.
 Ints resultOrder(const Value& result) {
   const int64_t last = *result.rank() - 1;
-  const Node* transpose = soleUserIf(result, Op::Transpose);
+  const Node* transpose = result.soleUserIf(Op::Transpose);
   return withInnermost(transpose ? read<TransposeParams>(*transpose).perm : axisRange(0, last), {last});
 }
 

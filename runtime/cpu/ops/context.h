@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "runtime/backend/backend.h"
+#include "runtime/backend/thread_pool.h"
 #include "runtime/cpu/kernels/isa.h"
-#include "runtime/exec/backend.h"
-#include "runtime/exec/thread_pool.h"
 
 namespace onnxfold::cpu {
 

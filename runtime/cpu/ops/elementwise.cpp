@@ -1,13 +1,13 @@
+#include "runtime/cpu/ops/elementwise_loop.h"
 #include "runtime/cpu/ops/operators.h"
 #include "runtime/cpu/ops/quantization.h"
-#include "runtime/cpu/ops/sweep.h"
 
 namespace onnxfold::cpu {
 namespace {
 
-class SweepKernel final : public Kernel {
+class ElementwiseKernel final : public Kernel {
  public:
-  SweepKernel(Sweep sweep, const CpuContext& context) : sweep_(std::move(sweep)), context_(context) {}
+  ElementwiseKernel(ElementwiseLoop sweep, const CpuContext& context) : sweep_(std::move(sweep)), context_(context) {}
 
   void prepare(const KernelBindings& bindings) override { sweep_.prepare(bindings.inputs, &bindings.outputs[0]); }
 
@@ -28,7 +28,7 @@ class SweepKernel final : public Kernel {
   }
 
  private:
-  Sweep sweep_;
+  ElementwiseLoop sweep_;
   CpuContext context_;
 };
 
@@ -38,7 +38,7 @@ std::string validateElementwise(const Node& node) {
 
 Step lowerElementwise(const Node& node, const Lowering& lowering, const CpuContext& context) {
   const ElementwiseGroup group = groupElementwise(node, lowering, groupLimits());
-  return lowerSweep(Program(group), group.nodes, *group.output, lowering, context);
+  return lowerElementwiseLoop(Program(group), group.nodes, *group.output, lowering, context);
 }
 
 std::string validateBiasGelu(const Node& node) {
@@ -51,7 +51,7 @@ Step lowerBiasGelu(const Node& node, const Lowering& lowering, const CpuContext&
   Program program;
   const int sum = program.apply(Op::Add, {program.read(node.input(0)), program.read(node.input(1))});
   program.apply(node.is(Op::FastGelu) ? Function::GeluTanh : Function::Gelu, {sum});
-  return lowerSweep(program, {&node}, node.output(), lowering, context);
+  return lowerElementwiseLoop(program, {&node}, node.output(), lowering, context);
 }
 
 /// Whether the value is float16 that only the caller reads, in just this order.
@@ -62,8 +62,8 @@ bool leavesAsHalves(const Value& value, const Layout& layout) {
 
 }  // namespace
 
-Step lowerSweep(const Program& given, std::vector<const Node*> nodes, const Value& result, const Lowering& lowering,
-                const CpuContext& context) {
+Step lowerElementwiseLoop(const Program& given, std::vector<const Node*> nodes, const Value& result,
+                          const Lowering& lowering, const CpuContext& context) {
   Program program = withDequantization(given, lowering);
   const Node* quantizer = quantizerOf(result);
   if (quantizer) {
@@ -82,8 +82,8 @@ Step lowerSweep(const Program& given, std::vector<const Node*> nodes, const Valu
     layout.type = ElementType::Float16;
   }
   step.outputs.push_back({&output, layout, true});
-  Sweep sweep(std::move(program), shape, order, false, context.isa, lowering, step);
-  step.kernel = std::make_unique<SweepKernel>(std::move(sweep), context);
+  ElementwiseLoop sweep(std::move(program), shape, order, false, context.isa, lowering, step);
+  step.kernel = std::make_unique<ElementwiseKernel>(std::move(sweep), context);
   return step;
 }
 

@@ -22,7 +22,7 @@ struct PackedMatrix {
   int64_t size() const;
   int64_t panels() const;
   /// How many panels make a slab: enough columns for an output stage to be efficient, few enough to stay in L1.
-  int64_t slabPanels() const { return GemmKernels::kMostTileColumns / panelWidth; }
+  int64_t slabPanels() const { return GemmKernels::kMaxTileColumns / panelWidth; }
   /// The columns of `count` panels from `first` on, as a matrix. They start at column first * panelWidth.
   PackedMatrix slice(int64_t first, int64_t count) const;
   /// Fills size() floats at `out`, best aligned to 64 bytes, and points `data` at them. Any strides will do.

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/ops/window.h"
-#include "runtime/exec/backend.h"
-#include "runtime/exec/window_axis.h"
+#include "runtime/backend/backend.h"
+#include "runtime/backend/window_axis.h"
 
 /// What the operators with a sliding window share. All see three spatial axes, of which the leading ones may be 1.
 namespace onnxfold::cpu {

@@ -126,10 +126,10 @@ class IntegerGemmKernel final : public Kernel {
 
   /// Threads split the rows where there are many, and else the weights.
   void planTasks() {
-    constexpr int64_t kMostTiles = 24;
+    constexpr int64_t kMaxTiles = 24;
     const int64_t tasks = context_.tasksFor(cost());
     const int64_t tiles = (shape_.rows + kernels_.tileRows - 1) / kernels_.tileRows;
-    rowBlocks_ = (tiles + kMostTiles - 1) / kMostTiles;
+    rowBlocks_ = (tiles + kMaxTiles - 1) / kMaxTiles;
     if (shape_.rows > shape_.columns) rowBlocks_ = std::min(tiles, (rowBlocks_ + tasks - 1) / tasks * tasks);
     blockRows_ = (tiles + rowBlocks_ - 1) / rowBlocks_ * kernels_.tileRows;
     const int64_t blocks = shape_.count * rowBlocks_;

@@ -107,7 +107,7 @@ bool readResult(const std::optional<Quantization>& result, IntegerLayer& layer, 
 /// ConvInteger and MatMulInteger, and a Cast of the sums to float.
 bool readIntegerOperator(const Node& node, IntegerLayer& layer) {
   if (!readOperands(node, node.input(0), node.inputIf(2), node.input(1), layer)) return false;
-  const Node* cast = soleUserIf(node.output(), Op::Cast);
+  const Node* cast = node.output().soleUserIf(Op::Cast);
   if (cast && cast->output().type() == ElementType::Float) {
     layer.nodes.push_back(cast);
     layer.output = &cast->output();

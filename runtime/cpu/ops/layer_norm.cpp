@@ -147,15 +147,15 @@ bool isMeanOver(const Node* node, const Ints& axes) {
 
 /// Extends `norm` from the mean of the squares of `x` to x / sqrt(mean + epsilon).
 bool matchDivision(const Node& mean, const Value& x, Norm& norm) {
-  const Node* sum = soleUserIf(mean.output(), Op::Add);
+  const Node* sum = mean.output().soleUserIf(Op::Add);
   const std::optional<float> epsilon = sum ? scalarOf(otherInput(*sum, mean.output())) : std::nullopt;
-  const Node* root = epsilon ? soleUserIf(sum->output(), Op::Sqrt) : nullptr;
+  const Node* root = epsilon ? sum->output().soleUserIf(Op::Sqrt) : nullptr;
   const Node* last = root ? root->output().soleUser() : nullptr;
   if (!last) return false;
   norm.nodes.insert(norm.nodes.end(), {&mean, sum, root, last});
   if (last->is(Op::Reciprocal) || (last->is(Op::Div) && scalarOf(last->input(0)) == 1.F)) {
     const Value& inverse = last->output();
-    last = soleUserIf(inverse, Op::Mul);
+    last = inverse.soleUserIf(Op::Mul);
     if (!last || &otherInput(*last, inverse) != &x) return false;
     norm.nodes.push_back(last);
   } else if (!last->is(Op::Div) || &last->input(0) != &x) {
@@ -173,7 +173,7 @@ bool matchRms(const Node& mean, const Lowering& lowering, Norm& norm) {
 }
 
 bool matchLayerNorm(const Node& mean, Norm& norm) {
-  const Node* difference = soleUserIf(mean.output(), Op::Sub);
+  const Node* difference = mean.output().soleUserIf(Op::Sub);
   if (!difference || &difference->input(0) != &mean.input(0)) return false;
   const Value& centered = difference->output();
   const auto use =

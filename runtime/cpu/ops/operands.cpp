@@ -16,11 +16,6 @@ std::optional<float> scalarOf(const Value& value) {
   return static_cast<float>(constant->doubleAt(0));
 }
 
-const Node* soleUserIf(const Value& value, Op op) {
-  const Node* user = value.soleUser();
-  return user && user->is(op) ? user : nullptr;
-}
-
 const Value& otherInput(const Node& node, const Value& input) { return node.input(&node.input(0) == &input ? 1 : 0); }
 
 Operand rowMajor(const Value& value) { return {&value, Layout::dense(heldType(value), shapeOf(value))}; }
@@ -58,13 +53,13 @@ Ints trailingOrder(const Ints& order, size_t rank) {
   return own;
 }
 
-bool suitsSweep(const Layout& layout, const Shape& shape, const Ints& order) {
+bool suitsElementwiseLoop(const Layout& layout, const Shape& shape, const Ints& order) {
   return LoopNest(shape, order, {layout.broadcastTo(shape).strides}).takeInnermost().strides[0] <= 1;
 }
 
-Operand forSweep(const Value& value, const Shape& shape, const Ints& order, const Lowering& lowering) {
+Operand forElementwiseLoop(const Value& value, const Shape& shape, const Ints& order, const Lowering& lowering) {
   const Layout layout = lowering.layoutOf(value);
-  if (layout.type == heldType(value) && suitsSweep(layout, shape, order)) return {&value, layout};
+  if (layout.type == heldType(value) && suitsElementwiseLoop(layout, shape, order)) return {&value, layout};
   return inAxisOrder(value, trailingOrder(order, layout.shape.size()));
 }
 

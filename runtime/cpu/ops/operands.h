@@ -13,8 +13,6 @@ ElementType heldType(const Value& value);
 int64_t sizeOf(const Value& value);
 /// The element of a constant that has just one.
 std::optional<float> scalarOf(const Value& value);
-/// The value's only reader, if it is of this operator.
-const Node* soleUserIf(const Value& value, Op op);
 /// The other input of a node with two.
 const Value& otherInput(const Node& node, const Value& input);
 
@@ -27,9 +25,9 @@ Ints orderOfSources(const Operands& sources, const Shape& shape, const Lowering&
 /// The order of the last `rank` axes, counted from the first of them: that of a source which broadcasts.
 Ints trailingOrder(const Ints& order, size_t rank);
 /// Whether a source is contiguous or constant along the innermost axis of a result of `shape` and `order`.
-bool suitsSweep(const Layout& layout, const Shape& shape, const Ints& order);
+bool suitsElementwiseLoop(const Layout& layout, const Shape& shape, const Ints& order);
 /// The value in its held type and in such a layout.
-Operand forSweep(const Value& value, const Shape& shape, const Ints& order, const Lowering& lowering);
+Operand forElementwiseLoop(const Value& value, const Shape& shape, const Ints& order, const Lowering& lowering);
 
 /// An operand that a step may lack.
 class OptionalOperand {

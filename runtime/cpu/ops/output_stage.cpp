@@ -1,6 +1,6 @@
 #include "runtime/cpu/ops/output_stage.h"
 
-#include "runtime/cpu/ops/sweep.h"
+#include "runtime/cpu/ops/elementwise_loop.h"
 
 namespace onnxfold::cpu {
 
@@ -32,7 +32,7 @@ struct OutputStage::State {
   Shape shape;
   Ints order;
   Isa isa;
-  std::optional<Sweep> sweep;
+  std::optional<ElementwiseLoop> sweep;
 };
 
 GroupLimits groupLimits() { return {.hasInstruction = Program::hasInstruction}; }

@@ -1,8 +1,8 @@
 #include "runtime/cpu/ops/packed_weights.h"
 
 #include "core/base/checked.h"
+#include "runtime/backend/host_memory.h"
 #include "runtime/cpu/kernels/half_kernels.h"
-#include "runtime/exec/host_memory.h"
 
 namespace onnxfold::cpu {
 namespace {

@@ -35,8 +35,8 @@ ProductSplit::ProductSplit(const CpuContext& context, int64_t rows, int64_t dept
     if (blocks() < wanted && blocks() % threads != 0) rowParts_ = std::min(tiles_, roundUp(rowParts_, threads));
     return;
   }
-  constexpr int64_t kFewestTiles = 4;
-  rowParts_ = std::max(rowParts_, std::min(wanted, tiles_ / kFewestTiles));
+  constexpr int64_t kMinTiles = 4;
+  rowParts_ = std::max(rowParts_, std::min(wanted, tiles_ / kMinTiles));
   rowParts_ = std::min(tiles_, roundUp(rowParts_, std::min(threads, wanted)));
   if (rowParts_ < threads) panelParts_ = std::min(panels, ceilDiv(wanted, rowParts_));
 }

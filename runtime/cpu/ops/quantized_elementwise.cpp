@@ -1,9 +1,9 @@
 // Operators on 8-bit data that are computed in float, and the conversions between the two.
 
 #include "core/ops/microsoft_params.h"
+#include "runtime/cpu/ops/elementwise_loop.h"
 #include "runtime/cpu/ops/operators.h"
 #include "runtime/cpu/ops/quantization.h"
-#include "runtime/cpu/ops/sweep.h"
 
 namespace onnxfold::cpu {
 namespace {
@@ -19,7 +19,7 @@ Step lowerConversion(const Node& node, const Lowering& lowering, const CpuContex
   } else {
     Quantization::of(node)->quantize(program, program.read(node.input(0)));
   }
-  return lowerSweep(program, {&node}, node.output(), lowering, context);
+  return lowerElementwiseLoop(program, {&node}, node.output(), lowering, context);
 }
 
 /// Each data input comes with its scale and zero point. Those of the result follow.
@@ -47,7 +47,7 @@ Step lowerQLinear(const Node& node, const Lowering& lowering, const CpuContext& 
     program.apply(node.is(Op::QLinearAdd) ? Op::Add : node.is(Op::QLinearMul) ? Op::Mul : Op::Sigmoid, operands);
   }
   ofResult(node)->quantize(program, program.result);
-  return lowerSweep(program, {&node}, node.output(), lowering, context);
+  return lowerElementwiseLoop(program, {&node}, node.output(), lowering, context);
 }
 
 }  // namespace

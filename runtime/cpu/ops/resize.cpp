@@ -1,8 +1,8 @@
+#include "runtime/backend/resize_filter.h"
 #include "runtime/cpu/kernels/image_kernels.h"
 #include "runtime/cpu/ops/operators.h"
 #include "runtime/cpu/ops/packed_weights.h"
 #include "runtime/cpu/ops/product_split.h"
-#include "runtime/exec/resize_filter.h"
 
 namespace onnxfold::cpu {
 namespace {
@@ -20,7 +20,7 @@ class ResizeKernel final : public Kernel {
         planes_(isPlanar ? to_[1] : 1),
         depth_(isPlanar ? 1 : to_[1]),
         length_(to_.back() * depth_),
-        workspace_(0, ResizeTaps::kMost * length_, context) {}
+        workspace_(0, ResizeTaps::kMaxCount * length_, context) {}
 
   size_t scratchBytes() const { return workspace_.bytes(); }
 
@@ -45,14 +45,14 @@ class ResizeKernel final : public Kernel {
  private:
   void resizeLines(IndexRange lines, float* cache) const {
     // Which input row each slot of the cache holds.
-    const float* held[ResizeTaps::kMost] = {};
+    const float* held[ResizeTaps::kMaxCount] = {};
     for (int64_t line = lines.begin; line < lines.end; ++line) {
       const int64_t y = line % std::ssize(ys_), plane = line / std::ssize(ys_), image = plane / planes_,
                     channel = plane % planes_;
       const ResizeTaps& taps = ys_[y];
-      const float* rows[ResizeTaps::kMost] = {};
+      const float* rows[ResizeTaps::kMaxCount] = {};
       for (int64_t tap = 0; tap < taps.count; ++tap) {
-        const int64_t slot = taps.sources[tap] % ResizeTaps::kMost;
+        const int64_t slot = taps.sources[tap] % ResizeTaps::kMaxCount;
         const float* row = input_.data + image * input_.imageStride + channel * input_.channelStride +
                            taps.sources[tap] * input_.yStride;
         if (held[slot] != row) resizeRow(row, cache + slot * length_);
@@ -72,7 +72,7 @@ class ResizeKernel final : public Kernel {
         for (int64_t tap = 1; tap < taps.count; ++tap) sum += taps.weights[tap] * row[taps.sources[tap] * stride];
         *out = sum;
       } else {
-        const float* pixels[ResizeTaps::kMost] = {};
+        const float* pixels[ResizeTaps::kMaxCount] = {};
         for (int64_t tap = 0; tap < taps.count; ++tap) pixels[tap] = row + taps.sources[tap] * stride;
         kernels_.blend(pixels, taps.weights, taps.count, depth_, out);
       }

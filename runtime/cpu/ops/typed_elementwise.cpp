@@ -194,7 +194,7 @@ Step lowerTyped(const Node& node, const Lowering& lowering, const CpuContext& co
   const Shape shape = shapeOf(node.output());
   const Ints order = orderOfSources(node.inputs(), shape, lowering);
   Step step{.nodes = {&node}, .outputs = {inAxisOrder(node.output(), order)}, .method = "elementwise"};
-  for (const Value* input : node.inputs()) step.inputs.push_back(forSweep(*input, shape, order, lowering));
+  for (const Value* input : node.inputs()) step.inputs.push_back(forElementwiseLoop(*input, shape, order, lowering));
   step.kernel = std::make_unique<TypedKernel>(functionOf(node), context);
   return step;
 }

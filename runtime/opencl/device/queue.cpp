@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kLargestStaging = size_t{256} << 20;
 /// The device fetches one wave of a large input while the host copies the next, a piece per task.
 constexpr size_t kWaveBytes = size_t{4} << 20, kPieceBytes = size_t{256} << 10;
-constexpr int kMostCopiers = 8;
+constexpr int kMaxCopiers = 8;
 
 cl_ulong timestamp(cl_event event, cl_profiling_info which) {
   cl_ulong nanoseconds = 0;
@@ -29,7 +29,7 @@ void DeviceMemory::read(size_t offset, std::span<std::byte> bytes) const { queue
 
 Queue::Queue(Device& device, int threads)
     : device_(device),
-      threads_(std::min(threads > 0 ? threads : usableCores(), kMostCopiers)),
+      threads_(std::min(threads > 0 ? threads : usableCores(), kMaxCopiers)),
       commands_(makeQueue(0)) {}
 
 Queue::~Queue() {

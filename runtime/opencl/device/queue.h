@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "runtime/exec/thread_pool.h"
+#include "runtime/backend/thread_pool.h"
 #include "runtime/opencl/device/device.h"
 
 namespace onnxfold::opencl {

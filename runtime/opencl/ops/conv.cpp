@@ -8,9 +8,9 @@ namespace onnxfold::opencl {
 namespace {
 
 /// With fewer channels, as in a first layer, the input is read as it lies instead of being reordered.
-constexpr int64_t kLeastChannelsToReorder = 8;
+constexpr int64_t kMinChannelsToReorder = 8;
 /// The depthwise kernel is unrolled over all taps.
-constexpr int64_t kMostDepthwiseTaps = 81;
+constexpr int64_t kMaxDepthwiseTaps = 81;
 
 struct Geometry {
   Plane plane;
@@ -121,8 +121,7 @@ Step lowerDepthwise(StepBuilder& step, const Product& product, const Geometry& g
 Gemm implicitGemm(StepBuilder& step, const Product& product, const Geometry& geometry) {
   const Shape input = shapeOf(*product.a);
   const auto readInput = [&](const AxisGroups& axes) {
-    return input[1] < kLeastChannelsToReorder ? step.readFolded(*product.a, axes)
-                                              : step.readContiguous(*product.a, axes);
+    return input[1] < kMinChannelsToReorder ? step.readFolded(*product.a, axes) : step.readContiguous(*product.a, axes);
   };
   Gemm gemm;
   if (isPointwise(geometry.plane)) {
@@ -159,7 +158,7 @@ Step lowerConv(const Node& node, StepBuilder step) {
   const Plane& plane = geometry.plane;
   if (geometry.groups > 1 && geometry.groups == shapeOf(*product.a)[1] &&
       geometry.groups == shapeOf(*product.result)[1] && !plane.transposed &&
-      plane.y.kernel * plane.x.kernel <= kMostDepthwiseTaps) {
+      plane.y.kernel * plane.x.kernel <= kMaxDepthwiseTaps) {
     return lowerDepthwise(step, product, geometry);
   }
   const Gemm gemm = implicitGemm(step, product, geometry);

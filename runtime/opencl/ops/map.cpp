@@ -8,7 +8,7 @@ namespace onnxfold::opencl {
 namespace {
 
 /// Lower ranks are padded to this, so that they share their programs.
-constexpr size_t kLeastRank = 3;
+constexpr size_t kMinRank = 3;
 
 /// The fewest axes along which all tensors can be walked, in the order of the last one.
 AxisGroups commonAxes(const std::vector<Binding>& tensors) {
@@ -22,7 +22,7 @@ AxisGroups commonAxes(const std::vector<Binding>& tensors) {
     if (!joins) groups.emplace_back();
     groups.back().push_back(axis);
   }
-  if (groups.size() < kLeastRank) groups.insert(groups.begin(), kLeastRank - groups.size(), {});
+  if (groups.size() < kMinRank) groups.insert(groups.begin(), kMinRank - groups.size(), {});
   return groups;
 }
 

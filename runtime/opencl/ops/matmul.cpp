@@ -8,7 +8,7 @@ namespace {
 
 constexpr size_t kBatchAxes = 3;
 /// From this many uses of each element on, an operand that lies transposed is worth a copy.
-constexpr int64_t kLeastReuseToReorder = 256;
+constexpr int64_t kMinReuseToReorder = 256;
 
 GemmParams paramsOf(const Node& node) {
   const bool hasNone = node.is(Op::MatMulInteger) || node.is(Op::QLinearMatMul);
@@ -58,7 +58,7 @@ bool sharesB(const Product& product, const GemmParams& params) {
 }
 
 Slot readMatrix(StepBuilder& step, const Value& value, const AxisGroups& groups, int64_t reuse) {
-  return reuse >= kLeastReuseToReorder ? step.readContiguous(value, groups) : step.readFolded(value, groups);
+  return reuse >= kMinReuseToReorder ? step.readContiguous(value, groups) : step.readFolded(value, groups);
 }
 
 /// [the kernel's batch axes, rows, columns].

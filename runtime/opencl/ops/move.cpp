@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "runtime/exec/resize_filter.h"
+#include "runtime/backend/resize_filter.h"
 #include "runtime/opencl/ops/operators.h"
 
 namespace onnxfold::opencl {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/ops/window.h"
-#include "runtime/exec/window_axis.h"
+#include "runtime/backend/window_axis.h"
 #include "runtime/opencl/ops/slot.h"
 
 namespace onnxfold::opencl {

@@ -142,8 +142,8 @@ std::string refusePool(const Node& node) {
   if (node.usesOutput(1)) return "its indices are used";
   if (shapeOf(input).size() > 4) return "its window has more than two axes";
   // One work-item visits every tap, those in the padding too.
-  constexpr int64_t kMostTaps = 1 << 16;
-  if (elementCount(read<PoolParams>(node).window.kernel) > kMostTaps) return "its window is too large";
+  constexpr int64_t kMaxTaps = 1 << 16;
+  if (elementCount(read<PoolParams>(node).window.kernel) > kMaxTaps) return "its window is too large";
   const Plane plane = planeOf(node);
   if (std::string reason = plane.refuse(); !reason.empty()) return reason;
   if (plane.y.hasEmptyWindow() || plane.x.hasEmptyWindow()) return "a window holds only padding";

@@ -9,8 +9,8 @@ namespace {
 
 constexpr int64_t kPoints = 36;
 /// With fewer channels, the transforms cost more than the products save.
-constexpr int64_t kLeastChannels = 32;
-constexpr int64_t kMostScratchElements = int64_t{1} << 28;
+constexpr int64_t kMinChannels = 32;
+constexpr int64_t kMaxScratchElements = int64_t{1} << 28;
 
 /// Three taps at the points 0, 1, -1, 2, -2 and infinity.
 std::array<double, 6> transformTaps(double a, double b, double c) {
@@ -78,7 +78,7 @@ std::vector<Candidate> winogradCandidates(const StepBuilder& step, const Gemm& c
   const GemmSizes sizes{kPoints, tileCount(conv), weights.dim(0), weights.dim(1)};
   const Device& device = step.context().device();
   const int64_t scratch = kPoints * sizes.rows * (sizes.columns + sizes.depth);
-  if (std::min(sizes.columns, sizes.depth) < kLeastChannels || scratch > kMostScratchElements ||
+  if (std::min(sizes.columns, sizes.depth) < kMinChannels || scratch > kMaxScratchElements ||
       scratch * sizeof(float) > device.limits().bufferBytes / 4) {
     return {};
   }
@@ -92,10 +92,10 @@ std::vector<Candidate> winogradCandidates(const StepBuilder& step, const Gemm& c
 
 bool prefersWinograd(const Gemm& conv, const Context& context) {
   // Below this, two more launches and four times the weights cost more than is saved.
-  constexpr int64_t kLeastTiles = 16, kLeastProductsPerUnit = 2'000'000;
+  constexpr int64_t kMinTiles = 16, kMinProductsPerUnit = 2'000'000;
   const GemmSizes sizes = conv.sizes();
-  return !context.shortLived && tileCount(conv) >= kLeastTiles &&
-         sizes.rows * sizes.columns * sizes.depth >= kLeastProductsPerUnit * context.device().info().computeUnits;
+  return !context.shortLived && tileCount(conv) >= kMinTiles &&
+         sizes.rows * sizes.columns * sizes.depth >= kMinProductsPerUnit * context.device().info().computeUnits;
 }
 
 }  // namespace onnxfold::opencl

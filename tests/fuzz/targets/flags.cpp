@@ -1,8 +1,8 @@
 // Any text as the value of a flag, and as onnxfold.toml.
 #include "core/base/text.h"
 #include "tests/fuzz/support.h"
-#include "tool/config_file.h"
-#include "tool/values.h"
+#include "tool/cli/config_file.h"
+#include "tool/cli/values.h"
 
 using namespace onnxfold;
 using namespace onnxfold::tool;

@@ -1,8 +1,9 @@
 // Any model on the reference backend and on the tuned one, with generated inputs.
 #include "core/infer/infer.h"
-#include "flow/run/inputs.h"
 #include "io/onnx/onnx_library.h"
+#include "runtime/session/session.h"
 #include "tests/fuzz/support.h"
+#include "tool/driver/run/inputs.h"
 
 using namespace onnxfold;
 
@@ -14,8 +15,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const Feed feed = generateSample(model, {}, 1).feed;
     for (const BackendKind backend : {BackendKind::Reference, BackendKind::Cpu}) {
       fuzz::accepts([&] {
-        makeRunner(model, {.backend = backend, .threads = 1, .schemas = &onnxSchemas(), .mostLoopTrips = 50})
-            ->run(feed);
+        makeRunner(model, {.backend = backend, .threads = 1, .schemas = &onnxSchemas(), .maxLoopTrips = 50})->run(feed);
       });
     }
   });

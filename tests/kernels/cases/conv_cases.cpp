@@ -2,7 +2,7 @@
 
 #include "core/base/checked.h"
 #include "core/ops/nn_params.h"
-#include "runtime/exec/backend.h"
+#include "runtime/backend/backend.h"
 #include "tests/kernels/cases/followers.h"
 
 namespace onnxfold {

@@ -2,7 +2,7 @@
 
 #include "core/ops/nn_params.h"
 #include "core/ops/tensor_params.h"
-#include "runtime/exec/backend.h"
+#include "runtime/backend/backend.h"
 
 namespace onnxfold {
 

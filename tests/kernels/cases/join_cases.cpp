@@ -1,7 +1,7 @@
 // Kernels write straight into the results of Concats, and their other readers find them there.
 #include "core/ops/nn_params.h"
 #include "core/ops/tensor_params.h"
-#include "runtime/exec/backend.h"
+#include "runtime/backend/backend.h"
 #include "tests/kernels/harness/kernel_case.h"
 
 namespace onnxfold {

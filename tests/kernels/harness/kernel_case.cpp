@@ -7,6 +7,7 @@
 
 #include "core/base/checked.h"
 #include "core/ops/tensor_params.h"
+#include "runtime/session/session.h"
 
 namespace onnxfold {
 namespace {

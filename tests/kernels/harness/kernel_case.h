@@ -2,7 +2,7 @@
 
 #include "core/base/random.h"
 #include "core/builder/builder.h"
-#include "runtime/exec/runner.h"
+#include "runtime/backend/runner.h"
 
 namespace onnxfold {
 

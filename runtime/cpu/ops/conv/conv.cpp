@@ -85,10 +85,10 @@ Step makeStep(const Node& node, Choice choice, int64_t groups, FusedOutput outpu
   return step;
 }
 
-std::string validateOperands(const Node& node, size_t mostAxes) {
+std::string validateOperands(const Node& node, size_t maxAxes) {
   if (!holdsFloats(node.input(0))) return "it takes only float and float16";
   const Shape input = shapeOf(node.input(0)), output = shapeOf(node.output());
-  if (input.size() < 3 || input.size() > mostAxes + 2) return cat("it takes 1 to ", mostAxes, " spatial axes");
+  if (input.size() < 3 || input.size() > maxAxes + 2) return cat("it takes 1 to ", maxAxes, " spatial axes");
   if (shapeOf(node.input(1)).size() != input.size()) return "the weights do not have the input's rank";
   if (node.hasInput(2) && shapeOf(node.input(2)) != Shape{output[1]}) return "the bias is not one value per channel";
   if (node.hasInput(3) && shapeOf(node.input(3)) != output) return "the summand does not have the result's shape";
@@ -141,8 +141,8 @@ std::string validateConvTranspose(const Node& node) {
   const std::optional<ConvTransposeParams> params = tryRead<ConvTransposeParams>(node);
   if (!params) return "its parameters are not known";
   const ConvShape shape = transposedShapeOf(node, *params);
-  constexpr int64_t kMostPhases = 4096;
-  if (shape.y.stride > kMostPhases / shape.x.stride) return "its strides are too large";
+  constexpr int64_t kMaxPhases = 4096;
+  if (shape.y.stride > kMaxPhases / shape.x.stride) return "its strides are too large";
   const bool fits =
       shape.dividesIntoGroups() && hasWeights(node, {shape.inChannels, shape.groupOutputs()}, params->window);
   return fits ? "" : "the weights do not fit the input";

@@ -19,7 +19,7 @@ void GemmConv::packPanel(const float* weights, int64_t columns, float* out) cons
   if (!tapsFirst_ || taps == 1) return kernels.packPanel(weights, 1, depth, depth, columns, out, width);
   // Transposes a piece in ONNX's order, then moves each of its lines to its place.
   constexpr int64_t kPiece = 64;
-  alignas(64) float piece[kPiece * GemmKernels::kMostTileColumns];
+  alignas(64) float piece[kPiece * GemmKernels::kMaxTileColumns];
   const int64_t channels = shape_.groupInputs();
   int64_t channel = 0, tap = 0;
   for (int64_t first = 0; first < depth; first += kPiece) {

@@ -39,7 +39,7 @@ class WinogradConv final : public ConvMethod {
       const int64_t taps = shape_.taps(), pieceChannels = kPieceDepth / taps;
       const int64_t channels = shape_.inChannels, column = panel * matrix_.panelWidth;
       const int64_t columns = matrix_.slice(panel, 1).columns, width = roundUp(columns, matrix_.kernels->lanes);
-      alignas(64) float piece[kPieceDepth * GemmKernels::kMostTileColumns];
+      alignas(64) float piece[kPieceDepth * GemmKernels::kMaxTileColumns];
       for (int64_t first = 0; first < channels; first += pieceChannels) {
         const int64_t count = std::min(pieceChannels, channels - first);
         matrix_.kernels->packPanel(weights + (column * channels + first) * taps, 1, channels * taps, count * taps,
@@ -85,9 +85,9 @@ class WinogradConv final : public ConvMethod {
 
   void splitWork() {
     // All weights are read once per block, so a block has enough tiles to hide that even if it outgrows the cache.
-    constexpr int64_t kCachedFloats = 96 << 10, kFewestTiles = 24;
+    constexpr int64_t kCachedFloats = 96 << 10, kMinTiles = 24;
     const int64_t tileRows = matrix_.kernels->tileRows, groups = ceilDiv(tiles_, tileRows);
-    const int64_t fitting = std::max(kFewestTiles, kCachedFloats / (points_ * (inPitch_ + matrix_.panelWidth)));
+    const int64_t fitting = std::max(kMinTiles, kCachedFloats / (points_ * (inPitch_ + matrix_.panelWidth)));
     blocks_ = std::max<int64_t>(1, (tiles_ + fitting / 2) / fitting);
     const int64_t threads = std::min<int64_t>(context_.pool.threads(), context_.tasksFor(nanoseconds()));
     if (blocks_ < threads && matrix_.panels() > 1) {
@@ -113,7 +113,7 @@ class WinogradConv final : public ConvMethod {
   void transformInput(const Image& input, int64_t tile, float* out) const {
     const Corner corner = cornerOf(tile);
     const float* image = input.data + corner.image * input.imageStride;
-    const float* pixels[WinogradKernels::kMostPoints];
+    const float* pixels[WinogradKernels::kMaxPoints];
     const float** pixel = pixels;
     const int64_t top = corner.y - shape_.y.pad, left = corner.x - shape_.x.pad;
     for (int64_t y = top; y < top + kernels_.y.points(); ++y) {

@@ -1,0 +1,202 @@
+#include "runtime/plan/partition.h"
+
+#include <algorithm>
+
+#include "core/base/checked.h"
+#include "core/base/limits.h"
+#include "core/infer/infer.h"
+#include "core/ops/op_info.h"
+#include "runtime/reference/constant_node.h"
+#include "runtime/reference/reference.h"
+
+namespace onnxfold {
+namespace {
+
+/// Large tensors count as equal only if they are one: comparing them would cost as much as it saves.
+bool cheaplyEqual(const Tensor& a, const Tensor& b) {
+  return (a.identity() == b.identity() || a.byteSize() <= 1024) && a == b;
+}
+
+bool hasPlainElements(ElementType type) { return bitWidth(type) > 0; }
+
+class PartitionBuilder {
+ public:
+  PartitionBuilder(const Scope& scope, FoldCache& folds, const Observer* observer)
+      : scope_(scope), folds_(folds), observer_(observer) {}
+
+  /// False if the node has to run on its own.
+  bool add(const Node& node) {
+    if (node.is(Op::Constant) && node.output().constant() != nullptr) return true;
+    if (node.hasSubgraphs() || !hasReferenceKernel(node.op()) || node.outputCount() == 0) return false;
+    Operands inputs;
+    bool allConstant = !hasTrait(node, kRandom);
+    for (const Value* original : node.inputs()) {
+      inputs.push_back(original != nullptr ? translate(*original) : nullptr);
+      if (original == nullptr) continue;
+      if (inputs.back() == nullptr) return false;
+      allConstant = allConstant && inputs.back()->constant() != nullptr;
+    }
+    auto copy = Node::create(node.op(), node.opset(), inputs, node.attributes(), node.outputCount());
+    copy->name = node.label();
+    for (size_t i = 0; i < node.outputCount(); ++i) copy->output(i).setName(node.output(i).name());
+    return allConstant ? fold(node, std::move(copy)) : place(node, std::move(copy));
+  }
+
+  Partition finish(size_t length, const std::function<bool(const Value&, size_t)>& isNeededAfter) {
+    partition_.length = length;
+    for (const Value* original : defined_) {
+      const Value& value = *translated_.at(original);
+      const bool isNeeded = isNeededAfter(*original, length);
+      const bool isObserved =
+          interestIn(*original, value).reads && !partition_.interceptions.contains(value.producer());
+      if (!isNeeded && !isObserved) continue;
+      if (value.constant() != nullptr) {
+        partition_.knownResults.push_back({original, isNeeded, isObserved, *value.constant()});
+      } else {
+        partition_.graph->addOutput(value);
+        partition_.outputs.push_back({original, isNeeded, isObserved});
+      }
+    }
+    dropUnreadNodes();
+    return std::move(partition_);
+  }
+
+ private:
+  const Value& constant(const Value& original, const Tensor& tensor) {
+    return partition_.graph->addInitializer(original.name(), tensor);
+  }
+
+  Observer::Interest interestIn(const Value& original, const Value& value) const {
+    return observer_ != nullptr ? observer_->interestIn(original, value.type()) : Observer::Interest();
+  }
+
+  /// No kernel looks through a node that it does not know, so all readers get what the observer leaves.
+  const Value& intercept(const Value& original, const Value& value) {
+    Node& node = partition_.graph->add(Node::create("onnxfold", "Observe", 1, {&value}, {}, 1));
+    node.output().setName(value.name());
+    node.output().facts() = value.facts();
+    partition_.interceptions[&node] = &original;
+    return node.output();
+  }
+
+  void define(const Value& original, const Value& value) {
+    const bool isReplaced = value.constant() == nullptr && interestIn(original, value).replaces;
+    translated_[&original] = isReplaced ? &intercept(original, value) : &value;
+    defined_.push_back(&original);
+  }
+
+  /// Null for what a plan cannot hold: a sequence, an empty optional, strings.
+  const Value* translate(const Value& original) {
+    const auto [entry, isNew] = translated_.emplace(&original, nullptr);
+    if (!isNew) return entry->second;
+    if (original.constant() != nullptr) return entry->second = &constant(original, *original.constant());
+    const Held held = scope_.get(original);
+    const Tensor& tensor = held.datum.tensor;
+    const bool known = held.datum.isTensor() && (held.known || tensor.size() == 0);
+    partition_.guards.push_back({&original, held.datum.kind, tensor.type(), tensor.shape(), known ? tensor : Tensor()});
+    if (known) return entry->second = &constant(original, tensor);
+    if (!held.datum.isTensor() || !hasPlainElements(tensor.type())) return nullptr;
+    partition_.inputs.push_back(&original);
+    return entry->second =
+               &partition_.graph->addInput(original.name(), Facts::tensor(tensor.type(), toDims(tensor.shape())));
+  }
+
+  bool fold(const Node& node, std::unique_ptr<Node> copy) {
+    std::vector<Datum> inputs;
+    for (const Value* input : copy->inputs()) inputs.push_back(input != nullptr ? Datum(*input->constant()) : Datum());
+    const std::vector<Datum>& results = folds_.compute(node, std::move(inputs));
+    for (size_t i = 0; i < node.outputCount(); ++i) {
+      if (!results[i].isTensor() && !node.output(i).name().empty()) return false;
+    }
+    if (node.is(Op::DequantizeLinear) || node.is(Op::MsDequantizeLinear)) {
+      // An integer kernel wants the weight as it is stored.
+      Value& output = partition_.graph->add(std::move(copy)).output();
+      output.facts() = Facts::of(results[0].tensor);
+      define(node.output(), output);
+      return true;
+    }
+    for (size_t i = 0; i < node.outputCount(); ++i) {
+      if (results[i].isTensor()) define(node.output(i), constant(node.output(i), results[i].tensor));
+    }
+    return true;
+  }
+
+  bool place(const Node& node, std::unique_ptr<Node> copy) {
+    const std::vector<Facts> facts = inferNode(*copy, nullptr);
+    if (const auto sizes = facts[0].ints(); sizes && (node.is(Op::Shape) || node.is(Op::Size))) {
+      define(node.output(), constant(node.output(), Tensor::of(*facts[0].staticShape(), *sizes)));
+      return true;
+    }
+    for (size_t i = 0; i < node.outputCount(); ++i) {
+      if (i > 0 && node.output(i).name().empty()) continue;
+      const auto shape = facts[i].staticShape();
+      if (!facts[i].isTensor() || !shape || !hasPlainElements(facts[i].type) || elementCount(*shape) == 0) return false;
+      if (storageBytes(facts[i].type, elementCount(*shape)) > limits::kTensorBytes) return false;
+      // Nothing else of what inference can prove: a kernel must not rest on what the optimizer rests on.
+      copy->output(i).facts() = Facts::tensor(facts[i].type, facts[i].shape);
+    }
+    const Node& added = partition_.graph->add(std::move(copy));
+    for (size_t i = 0; i < node.outputCount(); ++i) {
+      if (added.output(i).shape()) define(node.output(i), added.output(i));
+    }
+    return true;
+  }
+
+  /// Those whose only readers were Shape nodes.
+  void dropUnreadNodes() {
+    const std::vector<Node*> nodes = partition_.graph->nodes();
+    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+      bool read = false;
+      for (size_t i = 0; i < (*node)->outputCount(); ++i) read = read || (*node)->usesOutput(i);
+      if (!read) partition_.graph->remove(**node);
+    }
+  }
+
+  const Scope& scope_;
+  FoldCache& folds_;
+  const Observer* observer_;
+  Partition partition_;
+  std::unordered_map<const Value*, const Value*> translated_;
+  Operands defined_;
+};
+
+}  // namespace
+
+const Held* Scope::find(const Value& value) const {
+  const auto found = values_.find(&value);
+  return found != values_.end() ? &found->second : nullptr;
+}
+
+Held Scope::get(const Value& value) const {
+  if (value.constant() != nullptr) return {*value.constant(), true};
+  const Held* held = find(value);
+  if (held == nullptr) badInput("nothing computes ", quote(value.name()));
+  return *held;
+}
+
+const std::vector<Datum>& FoldCache::compute(const Node& node, std::vector<Datum> inputs) {
+  Entry& entry = entries_[&node];
+  const auto same = [](const Datum& a, const Datum& b) { return cheaplyEqual(a.tensor, b.tensor); };
+  if (entry.outputs.empty() || !std::equal(inputs.begin(), inputs.end(), entry.inputs.begin(), same)) {
+    entry.outputs = computeConstantNode(node, inputs);
+    entry.inputs = std::move(inputs);
+  }
+  return entry.outputs;
+}
+
+bool Partition::Guard::holds(const Scope& scope) const {
+  const Held* held = scope.find(*value);
+  if (held == nullptr || held->datum.kind != kind) return false;
+  const Tensor& tensor = held->datum.tensor;
+  return tensor.type() == type && tensor.shape() == shape && (!contents || cheaplyEqual(tensor, contents));
+}
+
+Partition makePartition(std::span<const Node* const> nodes, const Scope& scope, FoldCache& folds,
+                        const Observer* observer, const std::function<bool(const Value&, size_t)>& isNeededAfter) {
+  PartitionBuilder builder(scope, folds, observer);
+  size_t length = 0;
+  while (length < nodes.size() && builder.add(*nodes[length])) ++length;
+  return builder.finish(length, isNeededAfter);
+}
+
+}  // namespace onnxfold

@@ -1,0 +1,72 @@
+#include "runtime/session/graph_program.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace onnxfold {
+namespace {
+
+/// Each plan has an arena, so a model that sees ever new shapes must not keep them all.
+constexpr size_t kPlansPerStart = 4;
+
+}  // namespace
+
+GraphProgram::GraphProgram(const Graph& graph) : results_(graph.outputs().begin(), graph.outputs().end()) {
+  std::unordered_set<const Value*> needed(results_.begin(), results_.end());
+  const std::vector<Node*> all = graph.nodes();
+  for (auto at = all.rbegin(); at != all.rend(); ++at) {
+    const Node& node = **at;
+    bool runs = false;
+    for (size_t i = 0; i < node.outputCount(); ++i) runs = runs || needed.contains(&node.output(i));
+    if (!runs || node.output().constant() != nullptr) continue;
+    nodes_.push_back(&node);
+    Operands& dying = dying_.emplace_back();
+    for (const Operands& values : {node.inputs(), node.captures()}) {
+      for (const Value* value : values) {
+        if (value != nullptr && needed.insert(value).second && value->graph() == &graph && value->constant() == nullptr)
+          dying.push_back(value);
+      }
+    }
+  }
+  std::reverse(nodes_.begin(), nodes_.end());
+  std::reverse(dying_.begin(), dying_.end());
+  for (size_t i = 0; i < dying_.size(); ++i) {
+    for (const Value* value : dying_[i]) lastUse_[value] = i;
+  }
+  for (const Value* result : results_) lastUse_[result] = nodes_.size();
+}
+
+Plan& GraphProgram::planFrom(size_t start, const Scope& scope, FoldCache& folds, const PlanContext& context) {
+  std::vector<std::unique_ptr<Plan>>& plans = plans_[start];
+  auto found = std::find_if(plans.begin(), plans.end(), [&](const auto& plan) { return plan->fits(scope); });
+  if (found == plans.end()) {
+    const bool evicts = plans.size() == kPlansPerStart;
+    if (evicts) plans.pop_back();
+    const auto isNeededAfter = [&](const Value& value, size_t length) {
+      const auto last = lastUse_.find(&value);
+      return last != lastUse_.end() && last->second >= start + length;
+    };
+    plans.push_back(std::make_unique<Plan>(
+        makePartition(std::span(nodes_).subspan(start), scope, folds, context.observer, isNeededAfter), context));
+    found = plans.end() - 1;
+    if (evicts) context.weights.dropUnleased();
+  }
+  std::rotate(plans.begin(), found, found + 1);
+  return *plans.front();
+}
+
+void GraphProgram::releaseInputs(size_t first, size_t last, Scope& scope) const {
+  for (size_t i = first; i < last; ++i) {
+    for (const Value* value : dying_[i]) scope.erase(*value);
+  }
+}
+
+uint64_t GraphProgram::arenaBytes() const {
+  uint64_t bytes = 0;
+  for (const auto& [start, plans] : plans_) {
+    for (const auto& plan : plans) bytes += plan->arenaBytes();
+  }
+  return bytes;
+}
+
+}  // namespace onnxfold

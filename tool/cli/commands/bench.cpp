@@ -1,0 +1,68 @@
+#include "tool/cli/command.h"
+#include "tool/cli/common_flags.h"
+#include "tool/cli/report_files.h"
+#include "tool/driver/report/describe.h"
+#include "tool/driver/report/json.h"
+
+namespace onnxfold::tool {
+namespace {
+
+class Bench : public Command {
+ public:
+  Bench() { options_.alsoOnnxRuntime = true; }
+
+  FlagGroups flags() override {
+    return {{"Files",
+             {pathFlag("MODEL", "", "the model to time", first_, Flag::kRequired),
+              pathFlag("OTHER", "", "a second one, which takes turns with it", second_), reports_.reportFlag(),
+              reports_.traceFlag()}},
+            {"Measurement",
+             {switchFlag("--profile", "show each step's kernel, time, rate and share of the machine's peak", profile_),
+              switchFlag("--tune", "first search for the OpenCL device's best kernel settings, and cache them",
+                         options_.runtime.tune),
+              slowdownFlag(options_.maxSlowdown, "fail if OTHER is significantly slower than this allows")}},
+            timingFlags(options_),
+            inputFlags(options_.inputs),
+            runtimeFlags(options_.runtime)};
+  }
+
+  ExitStatus run(Console& console) override {
+    completeOptions(options_.inputs, options_.runtime, first_);
+    if (options_.runtime.tune && options_.runtime.backend != BackendKind::OpenCl) {
+      console.warn({"--tune does nothing without --backend opencl"});
+    }
+    reports_.prepare({first_, second_});
+    options_.profile = profile_ || reports_.wantsProfile();
+    // Only a comparison or a report can mislead about another runtime.
+    if (second_.empty() && !reports_.any()) options_.alsoOnnxRuntime = false;
+    options_.progress = console.progress();
+
+    LoadedModel first = loadModel(first_), second;
+    std::vector<LoadedModel*> models{&first};
+    if (!second_.empty()) models.push_back(&(second = loadModel(second_)));
+    for (const LoadedModel* model : models) console.warn(model->warnings);
+    const BenchResult result = bench(models, options_);
+    if (profile_ && result.measurements[0].models[0].steps.empty()) console.warn({"this runtime gave no profile"});
+    reports_.deliver(console, report::describeBench(result, profile_), [&] { return report::toJson(result); }, &result);
+    return result.overBudget || result.wrongModel() != nullptr ? kCheckFailed : kDone;
+  }
+
+ private:
+  std::string first_, second_;
+  BenchOptions options_;
+  ReportFiles reports_;
+  bool profile_ = false;
+};
+
+}  // namespace
+
+CommandInfo benchCommand() {
+  return {"bench",
+          "MODEL [OTHER]",
+          "latency of one model, or of two side by side",
+          {"onnxfold bench model.onnx --threads 1 --profile --trace trace.json",
+           "onnxfold bench model.onnx small.onnx --report latency.md"},
+          makeCommand<Bench>};
+}
+
+}  // namespace onnxfold::tool

@@ -1,0 +1,178 @@
+#include "tool/driver/optimize/optimize.h"
+
+#include "core/base/error.h"
+#include "tool/cli/command.h"
+#include "tool/cli/common_flags.h"
+#include "tool/cli/report_files.h"
+#include "tool/driver/inspect/catalog.h"
+#include "tool/driver/report/describe.h"
+#include "tool/driver/report/json.h"
+
+namespace onnxfold::tool {
+namespace {
+
+class Optimize : public Command {
+ public:
+  Optimize() { benchOptions_.alsoOnnxRuntime = true; }
+
+  FlagGroups flags() override {
+    FlagGroup verification{"Verification", toleranceFlags(options_.verify)};
+    verification.flags.push_back(generateFlag(options_.verify));
+    verification.flags.push_back(switchFlag("--no-verify", "skip verification", noVerify_));
+    verification.flags.push_back(switchFlag(
+        "--require-verify", "fail with status 3 where it cannot be done, or only around an operator", requireVerify_));
+    return {fileFlags(),
+            rewriteFlags(),
+            surgeryFlags(),
+            verification,
+            reportFlags(),
+            inputFlags(options_.verify.inputs),
+            runtimeFlags(options_.verify.runtime),
+            timingFlags(benchOptions_)};
+  }
+
+  ExitStatus run(Console& console) override {
+    complete(console);
+    reports_.prepare({options_.input, options_.output});
+    OptimizeResult result = optimize(options_);
+    if (!benchProblem_.empty()) result.hints.push_back("latency was not measured: " + benchProblem_);
+    for (const std::string& hint : result.hints) console.note(hint);
+    const VerifyResult& verification = result.verification;
+    if (console.isJson() && verification.status == VerifyStatus::Unsupported) {
+      console.warn({"the result is unverified: " + verification.reason});
+    }
+    try {
+      const BenchResult* latency = latency_ ? &*latency_ : nullptr;
+      reports_.deliver(
+          console, report::describeOptimize(result, latency, explain_), [&] { return report::toJson(result, latency); },
+          latency);
+    } catch (const Error& error) {
+      // Any status but 0 promises that OUT is as it was.
+      if (result.files.empty()) throw;
+      console.warnLoudly(cat("the model is written, but not its report: ", error.what()));
+    }
+    return verification.status == VerifyStatus::Failed ? kCheckFailed : kDone;
+  }
+
+ private:
+  FlagGroup fileFlags() {
+    return {
+        "Files",
+        {pathFlag("IN", "", "the model: .onnx, or .onnxtxt for ONNX's text syntax", options_.input, Flag::kRequired),
+         pathFlag("-o,--output", "OUT", "the model to write; it may be IN", options_.output),
+         enumFlag(
+             "--external-data", {"auto", "always", "never"},
+             "keep weights in OUT.data: always, never, or auto (the default): if IN has external data, or above 2 GiB",
+             options_.externalData),
+         switchFlag("--dry-run", "do and report everything, but write no model", options_.dryRun)}};
+  }
+
+  FlagGroup rewriteFlags() {
+    RewriteOptions& rewrite = options_.rewrite;
+    std::vector<std::string> passes;
+    for (const PassSummary& pass : listPasses()) passes.push_back(pass.name);
+    return {"Rewrites",
+            {targetFlag(rewrite.target,
+                        "standard (the default) adds only ai.onnx operators, onnxruntime also com.microsoft ones, "
+                        "conservative no fused operator and no auto_pad"),
+             integerFlag("--opset", "convert to this opset first", options_.opset, 1),
+             listFlag("--passes", "run only these passes", rewrite.only, passes),
+             listFlag("--skip", "leave these passes out", rewrite.skip, passes),
+             listFlag("--enable", "also run these passes, which are off by default", rewrite.enable, passes),
+             {"--keep", "NAME", "leave this node or tensor in place",
+              [&rewrite](const std::string& name) { rewrite.keep.insert(name); }, Flag::kRepeatable},
+             {"--max-growth", "SIZE",
+              "the most that one folded constant may add to the file (default 64KiB); all together may add 16 times "
+              "that, or 1% of the weights",
+              [&rewrite](const std::string& size) { rewrite.maxGrowthBytes = parseSize(size); }},
+             integerFlag("--stop-after", "make only the first N rewrites", rewrite.stopAfter, 0),
+             {"--deny", "KEY", "never make this rewrite; --explain --json gives the keys",
+              [&rewrite](const std::string& key) { rewrite.denied.insert(key); }, Flag::kRepeatable}}};
+  }
+
+  FlagGroup surgeryFlags() {
+    SurgeryOptions& surgery = options_.surgery;
+    auto setDimension = [&surgery](const std::string& text) {
+      const auto [name, value] = splitNamed(text);
+      require(!name.empty() && !value.empty(), quote(text), " is not of the form batch=1 or batch=N");
+      surgery.dimensions[name] = value;
+    };
+    return {
+        "Changes to the interface or the results",
+        {shapeFlag("--input-shape", "pin an input's dimensions, such as image:1,3,224,224", surgery.inputShapes),
+         {"--dim", "NAME=VALUE", "pin a named dimension to a number, or rename it", setDimension, Flag::kRepeatable},
+         listFlag("--inputs", "cut the graph: these tensors become inputs", surgery.inputs),
+         listFlag("--outputs", "cut the graph: these tensors become its outputs", surgery.outputs),
+         switchFlag("--freeze-initializers",
+                    "treat initializers that are also inputs as constants, and drop those inputs",
+                    surgery.freezeInitializers),
+         switchFlag("--fp16,--float16", "compute in float16; inputs and outputs keep their types",
+                    options_.toFloat16)}};
+  }
+
+  FlagGroup reportFlags() {
+    Flag trace = reports_.traceFlag();
+    trace.help += "; implies --bench";
+    trace.set = [this, set = trace.set](const std::string& file) {
+      set(file);
+      bench_ = true;
+    };
+    return {"Reports",
+            {switchFlag("--explain", "show each rewrite, and each near miss with its reason", explain_),
+             switchFlag("--bench", "measure the latency before and after", bench_), reports_.reportFlag(), trace}};
+  }
+
+  void complete(Console& console) {
+    require(!options_.output.empty() || options_.dryRun, "say with -o OUT where the result goes, or use --dry-run");
+    require(!noVerify_ || !requireVerify_, "--no-verify and --require-verify exclude each other");
+    if (noVerify_) options_.verification = Verification::Skip;
+    if (requireVerify_) options_.verification = Verification::Require;
+    nameUnnamed(options_.surgery.inputShapes, options_.input);
+    completeOptions(options_.verify.inputs, options_.verify.runtime, options_.input);
+    options_.rewrite.explain = explain_ || reports_.any();
+    options_.progress = options_.rewrite.progress = options_.verify.progress = benchOptions_.progress =
+        console.progress();
+    if (bench_)
+      options_.beforeCommit = [this](LoadedModel& original, LoadedModel& result) { measure(original, result); };
+  }
+
+  void measure(LoadedModel& original, LoadedModel& result) {
+    benchOptions_.inputs = options_.verify.inputs;
+    benchOptions_.runtime = options_.verify.runtime;
+    benchOptions_.profile = reports_.wantsProfile();
+    try {
+      latency_ = bench({&original, &result}, benchOptions_);
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::Unsupported) throw;
+      benchProblem_ = error.what();
+      return;
+    }
+    // The result still has its temporary name.
+    for (Measurement& measurement : latency_->measurements) {
+      measurement.models[0].path = "before";
+      measurement.models[1].path = "after";
+    }
+  }
+
+  OptimizeOptions options_;
+  BenchOptions benchOptions_;
+  ReportFiles reports_;
+  bool noVerify_ = false, requireVerify_ = false, explain_ = false, bench_ = false;
+  std::optional<BenchResult> latency_;
+  std::string benchProblem_;
+};
+
+}  // namespace
+
+CommandInfo optimizeCommand() {
+  return {"optimize",
+          "IN -o OUT",
+          "rewrite a model, verify the result, write it",
+          {"onnxfold optimize model.onnx -o small.onnx",
+           "onnxfold optimize model.onnx -o small.onnx --input-shape image:1x3x32x32 --target onnxruntime",
+           "onnxfold optimize model.onnx --dry-run --explain",
+           "onnxfold optimize model.onnx -o small.onnx --bench --report report.html"},
+          makeCommand<Optimize>};
+}
+
+}  // namespace onnxfold::tool

@@ -1,0 +1,48 @@
+#include "tool/driver/run/run.h"
+
+#include "tool/cli/command.h"
+#include "tool/cli/common_flags.h"
+#include "tool/driver/report/describe.h"
+#include "tool/driver/report/json.h"
+
+namespace onnxfold::tool {
+namespace {
+
+class Run : public Command {
+ public:
+  FlagGroups flags() override {
+    return {{"Files",
+             {pathFlag("MODEL", "", "the model to run", options_.model, Flag::kRequired),
+              pathFlag("--output-dir", "DIR",
+                       "write output_0.npy, output_1.npy, ... here; with several samples, under sample_N",
+                       options_.outputFolder),
+              enumFlag("--output-format", {"npy", "pb"},
+                       "pb also holds sequences, optionals and types that NumPy lacks", options_.format)}},
+            inputFlags(options_.inputs),
+            runtimeFlags(options_.runtime)};
+  }
+
+  ExitStatus run(Console& console) override {
+    completeOptions(options_.inputs, options_.runtime, options_.model);
+    if (const Progress progress = console.progress()) progress("running", 0, 0);
+    const RunResult result = runModel(options_);
+    console.warn(result.warnings);
+    console.show(report::describeRun(result), [&] { return report::toJson(result); });
+    return kDone;
+  }
+
+ private:
+  RunOptions options_;
+};
+
+}  // namespace
+
+CommandInfo runCommand() {
+  return {"run",
+          "MODEL",
+          "execute a model",
+          {"onnxfold run model.onnx", "onnxfold run model.onnx --input image=image.npy --output-dir results"},
+          makeCommand<Run>};
+}
+
+}  // namespace onnxfold::tool

@@ -1,0 +1,64 @@
+#include "tool/driver/verify/verify.h"
+
+#include "tool/cli/command.h"
+#include "tool/cli/common_flags.h"
+#include "tool/cli/report_files.h"
+#include "tool/driver/report/describe.h"
+#include "tool/driver/report/json.h"
+
+namespace onnxfold::tool {
+namespace {
+
+class Verify : public Command {
+ public:
+  FlagGroups flags() override {
+    FlagGroup comparison{"Comparison", toleranceFlags(options_)};
+    comparison.flags.push_back(switchFlag("--strict-names",
+                                          "inner tensors of one name must be equal, even if the outputs are",
+                                          options_.namesKeepContents));
+    comparison.flags.push_back(strictInterfaceFlag(options_));
+    comparison.flags.push_back(generateFlag(options_));
+    return {{"Files",
+             {pathFlag("A", "", "the model that is taken to be right", first_, Flag::kRequired),
+              pathFlag("B", "", "the model to compare with it, from any tool", second_, Flag::kRequired),
+              reports_.reportFlag()}},
+            comparison,
+            inputFlags(options_.inputs),
+            runtimeFlags(options_.runtime)};
+  }
+
+  ExitStatus run(Console& console) override {
+    completeOptions(options_.inputs, options_.runtime, first_);
+    reports_.prepare({first_, second_});
+    LoadedModel first = loadModel(first_), second = loadModel(second_);
+    console.warn(first.warnings);
+    console.warn(second.warnings);
+    options_.progress = console.progress();
+    const VerifyResult result = verify(first, second, options_);
+    const report::Document document = report::describeVerify(result, first_, second_);
+    reports_.deliver(console, document, [&] { return report::toJson(result); });
+    if (result.status == VerifyStatus::Passed) return kDone;
+    if (result.status == VerifyStatus::Failed) return kCheckFailed;
+    console.fail("cannot verify: " + result.reason, kUnsupported);
+    return kUnsupported;
+  }
+
+ private:
+  std::string first_, second_;
+  VerifyOptions options_;
+  ReportFiles reports_;
+};
+
+}  // namespace
+
+CommandInfo verifyCommand() {
+  return {"verify",
+          "A B",
+          "do two models compute the same?",
+          {"onnxfold verify model.onnx small.onnx",
+           "onnxfold verify model.onnx small.onnx --test-shape image:3x3x32x32 --input-range image:0..255",
+           "onnxfold verify model.onnx small.onnx --rtol 1e-3 --atol logits:0.01 --report verify.xml"},
+          makeCommand<Verify>};
+}
+
+}  // namespace onnxfold::tool

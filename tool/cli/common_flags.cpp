@@ -1,0 +1,107 @@
+#include "tool/cli/common_flags.h"
+
+#include "core/base/error.h"
+
+namespace onnxfold::tool {
+namespace {
+
+Flag toleranceFlag(std::string name, std::string help, VerifyOptions& options,
+                   std::optional<double> Tolerance::* field) {
+  auto set = [&options, field](const std::string& text) {
+    const auto [output, value] = splitNamed(text);
+    (output.empty() ? options.tolerance : options.toleranceByOutput[output]).*field = parseAmount(value);
+  };
+  return {std::move(name), "[OUTPUT:]X", std::move(help), set, Flag::kRepeatable};
+}
+
+}  // namespace
+
+Flag shapeFlag(std::string name, std::string help, std::map<std::string, Shape>& shapes) {
+  auto set = [&shapes](const std::string& text) {
+    const auto [input, shape] = splitNamed(text);
+    shapes[input] = parseShape(shape);
+  };
+  return {std::move(name), "NAME:SHAPE", std::move(help), set, Flag::kRepeatable};
+}
+
+FlagGroup inputFlags(InputOptions& options) {
+  auto addFile = [&options](const std::string& text) { options.files.push_back(text); };
+  auto setRange = [&options](const std::string& text) {
+    const auto [input, range] = splitNamed(text);
+    const auto [low, high] = splitRange(range);
+    const auto& bounds = options.ranges[input] = {parseReal(low), parseReal(high)};
+    require(bounds.first <= bounds.second, "the range ", quote(range), " ends below its start");
+  };
+  return {
+      "Inputs to run with",
+      {shapeFlag("--test-shape", "dimensions to run with, such as image:1,3,224,224; the model stays dynamic",
+                 options.shapes),
+       {"--input", "NAME=FILE",
+        "a real input from .npy or .pb; FILE.npz gives several by name, DIR a folder of samples", addFile,
+        Flag::kRepeatable},
+       {"--input-range", "NAME:LOW..HIGH", "bounds for a generated input", setRange, Flag::kRepeatable},
+       pathFlag("--test-data", "DIR", "an ONNX test data set: input_0.pb, ...", options.testData),
+       integerFlag("--seed", "seeds generated inputs and random operators (default 0)", options.seed, 0, INT64_MAX)}};
+}
+
+FlagGroup runtimeFlags(RuntimeOptions& options) {
+  return {
+      "Runtime",
+      {enumFlag("--backend", {"cpu", "opencl", "reference", "onnxruntime"},
+                "what runs the model (default cpu); onnxruntime loads your own copy of that library", options.backend),
+       integerFlag("--device", "the OpenCL device, as 'onnxfold devices' counts (default: the first GPU)",
+                   options.device, 0),
+       integerFlag("--threads", "CPU threads (default: the cores that the process may use)", options.threads, 1, 1024),
+       {"--isa", "NAME", "use no wider instruction set than this, such as avx2",
+        [&options](const std::string& text) { options.isa = text; }},
+       switchFlag("--no-fallback", "with opencl, fail where a node would run on the CPU", options.allowFallback,
+                  false)}};
+}
+
+std::vector<Flag> toleranceFlags(VerifyOptions& options) {
+  return {
+      toleranceFlag("--rtol", "relative tolerance, for all outputs or one (default: by element type)", options,
+                    &Tolerance::rtol),
+      toleranceFlag("--atol", "absolute tolerance, for all outputs or one (default: by each channel's scale and noise)",
+                    options, &Tolerance::atol)};
+}
+
+Flag generateFlag(VerifyOptions& options) {
+  return integerFlag("--generate",
+                     "with a KV cache: decode this many greedy tokens with both models, and compare them (default 3)",
+                     options.generatedTokens, 0, 100'000);
+}
+
+Flag strictInterfaceFlag(VerifyOptions& options) {
+  return switchFlag("--strict-interface", "fail on a pinned or cut copy, instead of comparing the part that is left",
+                    options.keepsInterface);
+}
+
+FlagGroup timingFlags(BenchOptions& options) {
+  return {"Timing",
+          {integerFlag("--runs", "timed runs of each model (default: until the figure is steady)", options.runs, 1,
+                       10'000'000),
+           integerFlag("--warmup", "untimed runs before them (default: 0.1 s of them)", options.warmup, 0),
+           {"--max-time", "SECONDS",
+            "how long to wait for a steady figure on each runtime (default 10; 60 for an undecided gate)",
+            [&options](const std::string& text) { options.maxSeconds = parseAmount(text); }},
+           switchFlag("--no-onnxruntime", "do not also measure on ONNX Runtime where it is found",
+                      options.alsoOnnxRuntime, false)}};
+}
+
+Flag targetFlag(Target& target, std::string help) {
+  return enumFlag("--target", {"standard", "onnxruntime", "conservative"}, std::move(help), target);
+}
+
+Flag slowdownFlag(std::optional<double>& percent, std::string help) {
+  return {"--max-slowdown", "PERCENT", std::move(help),
+          [&percent](const std::string& text) { percent = parsePercent(text); }};
+}
+
+void completeOptions(InputOptions& inputs, RuntimeOptions& runtime, const std::filesystem::path& model) {
+  nameUnnamed(inputs.shapes, model);
+  nameUnnamed(inputs.ranges, model);
+  runtime.seed = inputs.seed;
+}
+
+}  // namespace onnxfold::tool

@@ -1,0 +1,23 @@
+# One library per use case. What runs or compares models never links the passes that it is to judge.
+onnxfold_library(run FOLDERS run PUBLIC onnxfold_runtime onnxfold_io)
+onnxfold_library(verify FOLDERS verify PUBLIC onnxfold_run)
+onnxfold_library(bench FOLDERS bench PUBLIC onnxfold_verify)
+onnxfold_library(optimize FOLDERS optimize PUBLIC onnxfold_verify onnxfold_passes)
+onnxfold_library(inspect FOLDERS inspect PUBLIC onnxfold_optimize onnxfold_bench)
+onnxfold_library(check FOLDERS check PUBLIC onnxfold_optimize onnxfold_bench)
+onnxfold_library(report FOLDERS report PUBLIC onnxfold_core PRIVATE nlohmann_json::nlohmann_json pantor::inja)
+
+# Reports are never hot, and their templates take twice as long to compile at -O2.
+target_compile_options(onnxfold_report PRIVATE $<$<CONFIG:Release>:-O1>)
+
+foreach(part page.html page.css page.js)
+  string(MAKE_C_IDENTIFIER ${part} variable)
+  file(READ report/${part} ${variable})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/${part})
+endforeach()
+configure_file(report/page_text.h.in generated/page_text.h @ONLY)
+configure_file(report/version.h.in generated/version.h @ONLY)
+target_include_directories(onnxfold_report SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+add_library(onnxfold_driver INTERFACE)
+target_link_libraries(onnxfold_driver INTERFACE onnxfold_check onnxfold_inspect onnxfold_report)

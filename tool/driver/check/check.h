@@ -1,0 +1,54 @@
+#pragma once
+
+#include <filesystem>
+#include <set>
+
+#include "passes/engine/options.h"
+#include "tool/driver/bench/bench.h"
+#include "tool/driver/check/check_result.h"
+#include "tool/driver/verify/verify.h"
+
+namespace onnxfold {
+
+/// What a team asks of its models beyond being valid. Each is off by default.
+struct Gates {
+  /// Operators are "Conv" or "com.microsoft::FusedConv". Constant is allowed unless it is denied.
+  std::vector<std::string> allowedOps, deniedOps, allowedDomains;
+  std::optional<int> minOpset, maxOpset;
+  std::optional<uint64_t> maxBytes, maxNodes;
+  bool staticShapes = false;
+  /// Nothing is left to optimize for `target`.
+  bool optimized = false;
+  Target target = Target::Standard;
+  /// A model, or a folder with one under each checked model's name.
+  std::filesystem::path baseline;
+  /// In percent above the baseline's latency.
+  std::optional<double> maxSlowdown;
+};
+
+struct CheckOptions {
+  /// Models, or folders to search for them.
+  std::vector<std::filesystem::path> paths;
+  /// Some of `skippableChecks`.
+  std::vector<std::string> skip;
+  Gates gates;
+  /// Inputs, runtime and tolerances of every run. A shape or range under the name "" is that of the only input.
+  VerifyOptions verify;
+  /// Names in settings that also serve models which are not checked now, so that no model need have them.
+  std::set<std::string> sharedNames;
+  /// How long to measure; its inputs and runtime are not used.
+  BenchOptions bench;
+  Progress progress;
+};
+
+/// Adds to `sharedNames` all that the options name so far.
+void shareNames(CheckOptions& options);
+
+std::vector<std::string> skippableChecks();
+/// The .onnx and .onnxtxt files in a folder and below it, without hidden ones.
+std::set<std::filesystem::path> modelsUnder(const std::filesystem::path& folder);
+
+/// A model's faults are part of the result. It throws BadInput only for a wrong call, such as a path that is not there.
+CheckResult check(const CheckOptions& options);
+
+}  // namespace onnxfold

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "core/base/error.h"
+#include "tool/driver/check/check.h"
+
+/// The single checks. Each adds what it finds to `outcome`.
+namespace onnxfold {
+
+struct CheckSubject {
+  const CheckOptions& options;
+  LoadedModel loaded;
+  /// The options' own, with inputs that fit this model.
+  VerifyOptions verify;
+  /// Empty if there is no baseline.
+  std::filesystem::path baselinePath;
+  std::optional<BenchResult> latency;
+};
+
+/// Validity.
+void checkSpec(CheckSubject& subject, CheckOutcome& outcome);
+void checkShapes(CheckSubject& subject, CheckOutcome& outcome);
+void checkWeights(CheckSubject& subject, CheckOutcome& outcome);
+
+/// Gates that only read the model.
+void checkOperatorList(CheckSubject& subject, CheckOutcome& outcome);
+void checkDomains(CheckSubject& subject, CheckOutcome& outcome);
+void checkOpset(CheckSubject& subject, CheckOutcome& outcome);
+void checkSize(CheckSubject& subject, CheckOutcome& outcome);
+void checkNodeCount(CheckSubject& subject, CheckOutcome& outcome);
+void checkStaticShapes(CheckSubject& subject, CheckOutcome& outcome);
+void checkOptimized(CheckSubject& subject, CheckOutcome& outcome);
+
+/// Those that concern running it.
+void checkOperators(CheckSubject& subject, CheckOutcome& outcome);
+void checkRun(CheckSubject& subject, CheckOutcome& outcome);
+void checkBaseline(CheckSubject& subject, CheckOutcome& outcome);
+void checkLatency(CheckSubject& subject, CheckOutcome& outcome);
+
+/// An error in loading or running a model, without the model's own path.
+Problem problemFrom(const Error& error, const std::filesystem::path& model, std::string remedy);
+
+}  // namespace onnxfold

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "io/onnx/model_file.h"
+#include "tool/driver/inspect/inspect_result.h"
+
+namespace onnxfold {
+
+/// Nodes are paired by their first output's name, or else their own; weights by name, or else by contents.
+DiffResult diffModels(const LoadedModel& first, const LoadedModel& second);
+
+}  // namespace onnxfold

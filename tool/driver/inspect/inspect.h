@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+
+#include "io/onnx/model_file.h"
+#include "tool/driver/inspect/inspect_result.h"
+
+namespace onnxfold {
+
+struct InspectOptions {
+  std::filesystem::path model;
+  /// The dimensions at which FLOPs are counted, by input name.
+  std::map<std::string, Shape> shapes;
+  bool text = false;
+};
+
+/// It describes any model that loads: shapes that do not fit together give a warning.
+InspectResult inspect(const InspectOptions& options);
+
+}  // namespace onnxfold

@@ -1,0 +1,128 @@
+#include <algorithm>
+#include <cmath>
+
+#include "core/base/text.h"
+#include "tool/driver/report/describe.h"
+#include "tool/driver/report/numbers.h"
+#include "tool/driver/report/sections.h"
+
+namespace onnxfold::report {
+namespace {
+
+Text change(double before, double after, bool asShare) {
+  const double amount = std::abs(after - before);
+  if (amount == 0 || (asShare && amount < before * 0.0005)) return "";
+  const std::string text = asShare && before > 0 ? percent(amount / before) : fixed(amount, 0);
+  return after < before ? Text("-" + text, Tone::Good) : Text("+" + text);
+}
+
+/// "Pad 'pad1', Conv 'stem'".
+std::string listNodes(const std::vector<NodeRecord>& nodes) {
+  constexpr size_t kMaxShown = 6;
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < std::min(nodes.size(), kMaxShown); ++i) {
+    const NodeRecord& node = nodes[i];
+    parts.push_back(cat(node.op, ' ', quote(node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name)));
+  }
+  if (nodes.size() > kMaxShown) parts.push_back(cat(nodes.size() - kMaxShown, " more"));
+  return parts.empty() ? "no node" : join(parts, ", ");
+}
+
+void addPasses(Document& document, const Journal& journal) {
+  Section& section = document.add("Passes", "lrr", {"pass", "rewrites", "time"});
+  section.isDetail = true;
+  for (const PassCount& pass : journal.passes) {
+    if (pass.rewrites > 0) section.table.rows.push_back({pass.name, cat(pass.rewrites), duration(pass.ms)});
+  }
+}
+
+void addExplanation(Document& document, const Journal& journal, bool shown) {
+  Section& rewrites = document.add(cat("Rewrites (", journal.rewrites.size(), ")"), "ll", {"pass", "rewrite"});
+  rewrites.isDetail = !shown;
+  rewrites.drawings = journal.rewrites;
+  for (const RewriteRecord& rewrite : journal.rewrites) {
+    const bool touchesNodes = !rewrite.removed.empty() || !rewrite.added.empty();
+    rewrites.table.rows.push_back(
+        {rewrite.pass, touchesNodes ? cat(listNodes(rewrite.removed), " -> ", listNodes(rewrite.added)) : rewrite.key});
+  }
+  Section& misses =
+      document.add(cat("Near misses (", journal.nearMisses.size(), ")"), "lll", {"pass", "node", "why it stays"});
+  misses.isDetail = !shown;
+  for (const NearMiss& miss : journal.nearMisses) {
+    misses.table.rows.push_back({miss.pass, cat(miss.op, ' ', quote(miss.node)), miss.reason});
+  }
+}
+
+void addRejected(Document& document, const std::vector<RejectedRewrite>& rejected) {
+  if (rejected.empty()) return;
+  Section& section = document.add("Left out, since they changed the results", "lll", {"pass", "rewrite", "difference"});
+  for (const RejectedRewrite& each : rejected) {
+    section.table.rows.push_back({{each.pass, Tone::Warning}, each.key, each.reason});
+  }
+}
+
+std::string whatWasWritten(const OptimizeResult& result) {
+  if (result.verification.status == VerifyStatus::Failed) return "Wrote nothing.";
+  const std::string nodes = cat(result.before.nodes, " -> ", counted(result.after.nodes, "node"));
+  return result.files.empty() ? cat("Dry run: ", nodes, ".")
+                              : cat("Wrote ", join(result.files, " and "), ": ", nodes, ".");
+}
+
+}  // namespace
+
+void addCounts(Document& document, const ModelCounts& before, const ModelCounts& after) {
+  struct Entry {
+    std::string op;
+    double before = 0, after = 0;
+  };
+  std::map<std::string, Entry> byName;
+  for (const auto& [op, count] : before.ops) byName[op].before = static_cast<double>(count);
+  for (const auto& [op, count] : after.ops) byName[op].after = static_cast<double>(count);
+  std::vector<Entry> entries;
+  double most = 1;
+  for (const auto& [op, entry] : byName) {
+    entries.push_back({op, entry.before, entry.after});
+    most = std::max({most, entry.before, entry.after});
+  }
+  std::stable_sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) {
+    return std::pair(std::abs(a.after - a.before), a.after) > std::pair(std::abs(b.after - b.before), b.after);
+  });
+
+  std::vector<Row>& rows = document.add("Operators", "lrrr", {"", "before", "after", "change"}).table.rows;
+  for (const Entry& entry : entries) {
+    rows.push_back({entry.op, fixed(entry.before, 0), fixed(entry.after, 0), change(entry.before, entry.after, false)});
+    rows.back()[1].bar = entry.before / most;
+    rows.back()[2].bar = entry.after / most;
+  }
+  rows.push_back({"all nodes", cat(before.nodes), cat(after.nodes), change(before.nodes, after.nodes, true)});
+  rows.push_back(
+      {"size", formatBytes(before.bytes), formatBytes(after.bytes), change(before.bytes, after.bytes, true)});
+}
+
+Document describeOptimize(const OptimizeResult& result, const BenchResult* latency, bool explain) {
+  Document document{"onnxfold optimize " + result.input, verificationVerdict(result.verification)};
+  const bool failed = result.verification.status == VerifyStatus::Failed;
+  const Text outcome = document.verdict;
+  document.verdict = {whatWasWritten(result), outcome.tone};
+  if (failed) document.verdict.text += " " + outcome.text;
+  if (!failed) document.findings.push_back(outcome);
+  addCounts(document, result.before, result.after);
+  addRejected(document, result.rejected);
+  addVerificationCase(document, result.verification, result.input, TestCase::Outcome::Skipped);
+  if (latency) {
+    TestCase test{result.input, "latency"};
+    for (const Text& finding : latencyFindings(*latency))
+      test.messages.push_back(document.findings.emplace_back(finding).text);
+    document.cases.push_back(std::move(test));
+    addLatency(document, *latency, false);
+  }
+  addVerification(document, result.verification, !failed);
+  addPasses(document, result.journal);
+  addExplanation(document, result.journal, explain);
+  Section& hints = document.add("Hints");
+  hints.isDetail = true;
+  hints.lines.assign(result.hints.begin(), result.hints.end());
+  return document;
+}
+
+}  // namespace onnxfold::report

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tool/driver/report/document.h"
+
+/// SVG for the HTML report. Its style sheet gives the colours.
+namespace onnxfold::report {
+
+/// The removed nodes on the left, the added ones on the right.
+std::string drawRewrite(const RewriteRecord& rewrite);
+/// One or two histograms over one axis.
+std::string drawDistributions(const std::vector<Distribution>& distributions);
+
+}  // namespace onnxfold::report
