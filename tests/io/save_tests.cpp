@@ -17,7 +17,7 @@ using Catch::Matchers::ContainsSubstring;
 
 const SaveOptions kExternal{.externalData = ExternalData::Always};
 
-/// Weights of many sizes, so that both writing threads get work. Every other one is a recipe.
+/// Weights of many sizes, so that both writing threads get work. Every other one is lazy.
 Model heavyModel(uint64_t seed) {
   Model model = modelOf("g () => () {}");
   for (const int64_t size : {3'000'001, 300, 70'000, 5'000'000, 5000, 1'000'000}) {
@@ -230,7 +230,7 @@ TEST_CASE("a model over 2 GiB cannot be written as one file") {
   CHECK(folder.listing().empty());
 }
 
-TEST_CASE("a failed recipe or a bad destination leaves nothing") {
+TEST_CASE("a failed lazy tensor or a bad destination leaves nothing") {
   const Folder folder;
   Model model = oldModel().clone();
   model.graph->addInitializer("bad",

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "core/base/random.h"
-#include "tool/driver/bench/turns.h"
+#include "tool/driver/bench/interleave.h"
 
 namespace onnxfold {
 namespace {
@@ -25,8 +25,9 @@ class NoisyClock {
 
 Speedup simulate(uint64_t seed, double firstMs, double secondMs) {
   NoisyClock clock(seed);
-  const Turns turns = takeTurns({[&] { return clock.time(firstMs); }, [&] { return clock.time(secondMs); }}, {});
-  return compareTimes(turns.turnsMs[0], turns.turnsMs[1]);
+  const InterleavedTimes timings =
+      timeInterleaved({[&] { return clock.time(firstMs); }, [&] { return clock.time(secondMs); }}, {});
+  return compareTimes(timings.blocksMs[0], timings.blocksMs[1]);
 }
 
 }  // namespace
@@ -59,7 +60,8 @@ TEST_CASE("an undecided gate gets more time") {
     BenchOptions options;
     options.maxSlowdown = slowdown;
     // The ratios are 0.5 and 2 in turn, so no interval ever gets narrower than that.
-    return takeTurns({[] { return 40.0; }, [slow = false]() mutable { return (slow = !slow) ? 80.0 : 20.0; }}, options)
+    return timeInterleaved({[] { return 40.0; }, [slow = false]() mutable { return (slow = !slow) ? 80.0 : 20.0; }},
+                           options)
         .runsMs[0]
         .size();
   };
@@ -67,24 +69,24 @@ TEST_CASE("an undecided gate gets more time") {
   CHECK(roundsFor(5) > 600);
 }
 
-TEST_CASE("models take turns in alternating order") {
+TEST_CASE("the models' runs are interleaved in alternating order") {
   std::string order;
   const auto model = [&](char name) { return [&order, name] { return order += name, 1.0; }; };
   BenchOptions options;
   options.warmup = 1;
   options.runs = 4;
-  CHECK(takeTurns({model('a'), model('b')}, options).runsMs[1].size() == 4);
+  CHECK(timeInterleaved({model('a'), model('b')}, options).runsMs[1].size() == 4);
   CHECK(order ==
         "ab"
         "abbaabba");
 }
 
 TEST_CASE("a measurement ends when it is steady, or when time is up") {
-  const Turns quiet = takeTurns({[] { return 10.0; }}, {});
+  const InterleavedTimes quiet = timeInterleaved({[] { return 10.0; }}, {});
   CHECK(quiet.steady);
   CHECK(quiet.runsMs[0].size() < 150);
   Random random(1);
-  const Turns noisy = takeTurns({[&] { return random.uniform(50, 150); }}, {});
+  const InterleavedTimes noisy = timeInterleaved({[&] { return random.uniform(50, 150); }}, {});
   CHECK(!noisy.steady);
   CHECK(std::abs(std::accumulate(noisy.runsMs[0].begin(), noisy.runsMs[0].end(), 0.0) - 10'000) < 150);
 }

@@ -175,13 +175,13 @@ void keepSoftmaxAxes(Model& converted) {
     if (isSoftmaxKin(node->type()) && !node->attributes().has("axis")) node->attributes().setInt("axis", -1);
   }
   inferFacts(inferred, &onnxSchemas());
-  const std::vector<Node*> twins = allNodes(*inferred.graph);
+  const std::vector<Node*> counterparts = allNodes(*inferred.graph);
   for (size_t i = 0; i < nodes.size(); ++i) {
     if (nodes[i]->is(Op::Unknown) || !isSoftmaxKin(nodes[i]->type())) continue;
-    int64_t axis = twins[i]->attributes().getInt("axis");
+    int64_t axis = counterparts[i]->attributes().getInt("axis");
     // Negative axes came with opset 11.
     bool isLast = axis == -1 && converted.opset() >= 11;
-    if (const std::optional<Dims>& shape = twins[i]->input(0).shape()) {
+    if (const std::optional<Dims>& shape = counterparts[i]->input(0).shape()) {
       axis = normalizeAxis(axis, std::ssize(*shape));
       isLast = std::all_of(shape->begin() + axis + 1, shape->end(), [](const Dim& size) { return size == 1; });
     }

@@ -101,7 +101,7 @@ void writeImage(const FileImage& image, AtomicFile& file, const Progress& progre
     }
   };
 
-  // One more thread is enough, since a file takes one write at a time, and each thread may hold a large recipe.
+  // One more thread is enough, since a file takes one write at a time, and each thread may hold a large lazy tensor.
   const auto policy = chunks.size() > 1 ? std::launch::async | std::launch::deferred : std::launch::deferred;
   std::future<void> second = std::async(policy, work, Progress());
   work(progress);

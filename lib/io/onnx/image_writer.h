@@ -6,7 +6,7 @@
 
 namespace onnxfold {
 
-/// Computing recipes, writing and flushing overlap. `progress` is called on the caller's thread.
+/// Computing lazy tensors, writing and flushing overlap. `progress` is called on the caller's thread.
 void writeImage(const FileImage& image, AtomicFile& file, const Progress& progress);
 
 }  // namespace onnxfold

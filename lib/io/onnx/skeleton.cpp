@@ -166,11 +166,11 @@ std::optional<size_t> stubIndex(std::string_view location) {
 }
 
 ScannedModel scanModel(std::string_view bytes, const std::function<void(std::string_view)>& passed) {
-  constexpr ptrdiff_t kStretch = 4 << 20;
+  constexpr ptrdiff_t kRangeBytes = 4 << 20;
   ScannedModel scanned;
   const char* done = bytes.data();
   FileImage image = rewriteTensors(bytes, [&](std::string_view tensor, FileImage& out) {
-    if (passed && tensor.data() - done > kStretch) {
+    if (passed && tensor.data() - done > kRangeBytes) {
       passed(bytes.substr(done - bytes.data(), tensor.data() - done));
       done = tensor.data();
     }

@@ -24,7 +24,7 @@ struct ScannedModel {
   std::vector<std::string_view> weights;
 };
 
-/// Checks lengths and nesting, and reads no large weight. `passed` is told of each stretch that it is done with.
+/// Checks lengths and nesting, and reads no large weight. `passed` is told of each range that it is done with.
 ScannedModel scanModel(std::string_view bytes, const std::function<void(std::string_view)>& passed = {});
 
 /// What a file will hold: `bytes`, with tensors put in between.

@@ -8,9 +8,9 @@
 #include "runtime/onnxruntime/library.h"
 #include "runtime/onnxruntime/onnxruntime_runner.h"
 #include "runtime/opencl/opencl_backend.h"
+#include "tool/driver/bench/interleave.h"
 #include "tool/driver/bench/machine.h"
-#include "tool/driver/bench/turns.h"
-#include "tool/driver/bench/witness.h"
+#include "tool/driver/bench/output_check.h"
 #include "tool/driver/run/open_model.h"
 
 namespace onnxfold {
@@ -141,15 +141,15 @@ Measurement measure(const std::vector<Subject>& subjects, const RuntimeOptions& 
     });
   }
 
-  Turns turns = takeTurns(timedRuns, options);
+  InterleavedTimes timings = timeInterleaved(timedRuns, options);
   measurement.backend = backendLabel(runtime.backend);
   measurement.device = runners.front()->device();
   measurement.threads = runners.front()->threads();
-  measurement.steady = turns.steady;
-  if (subjects.size() == 2) measurement.speedup = compareTimes(turns.turnsMs[0], turns.turnsMs[1]);
+  measurement.steady = timings.steady;
+  if (subjects.size() == 2) measurement.speedup = compareTimes(timings.blocksMs[0], timings.blocksMs[1]);
   for (size_t i = 0; i < subjects.size(); ++i) {
     ModelTiming& timing = measurement.models[i];
-    timing.runsMs = std::move(turns.runsMs[i]);
+    timing.runsMs = std::move(timings.runsMs[i]);
     timing.minMs = quantile(timing.runsMs, 0);
     timing.medianMs = quantile(timing.runsMs, 0.5);
     timing.p90Ms = quantile(timing.runsMs, 0.9);

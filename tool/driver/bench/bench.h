@@ -24,7 +24,7 @@ struct BenchOptions {
   Progress progress;
 };
 
-/// Times one model, or two in turns. It infers their facts.
+/// Times one model, or two interleaved. It infers their facts.
 BenchResult bench(const std::vector<LoadedModel*>& models, const BenchOptions& options);
 
 }  // namespace onnxfold

@@ -15,7 +15,7 @@ struct OutputCheck {
 
   Status status = Status::Skipped;
   /// What they were compared with.
-  std::string witness;
+  std::string reference;
   /// What differs, or why nothing was compared.
   std::string detail;
   double maxRelError = 0;

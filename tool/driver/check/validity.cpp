@@ -40,29 +40,29 @@ void addInferenceFaults(LoadedModel& loaded, CheckOutcome& outcome) {
   }
 }
 
-struct Census {
+struct NonFiniteCounts {
   int64_t nans = 0, infinities = 0;
   /// Whether it holds nothing but 0 and -inf, as an attention mask does.
   bool isMask = true;
 };
 
-Census takeCensus(const Tensor& tensor) {
-  Census census;
+NonFiniteCounts countNonFinite(const Tensor& tensor) {
+  NonFiniteCounts counts;
   scanElements(tensor, [&](int64_t, std::span<const double> piece) {
     int64_t finite = 0, zeros = 0;
     for (const double value : piece) {
       finite += std::isfinite(value) ? 1 : 0;
       zeros += value == 0 ? 1 : 0;
     }
-    census.isMask = census.isMask && finite == zeros;
+    counts.isMask = counts.isMask && finite == zeros;
     if (finite == static_cast<int64_t>(piece.size())) return;
     for (const double value : piece) {
-      census.nans += std::isnan(value) ? 1 : 0;
-      census.infinities += std::isinf(value) ? 1 : 0;
-      census.isMask = census.isMask && value != INFINITY;
+      counts.nans += std::isnan(value) ? 1 : 0;
+      counts.infinities += std::isinf(value) ? 1 : 0;
+      counts.isMask = counts.isMask && value != INFINITY;
     }
   });
-  return census;
+  return counts;
 }
 
 /// Exporters write infinity on purpose as a bound, a fill value or a mask.
@@ -131,16 +131,16 @@ void checkShapes(CheckSubject& subject, CheckOutcome& outcome) {
 void checkWeights(CheckSubject& subject, CheckOutcome& outcome) {
   for (const auto& [value, tensor] : everyWeight(subject.loaded.model)) {
     if (!isFloating(tensor.type())) continue;
-    const Census census = takeCensus(tensor);
-    if (census.nans + census.infinities == 0) continue;
+    const NonFiniteCounts counts = countNonFinite(tensor);
+    if (counts.nans + counts.infinities == 0) continue;
     const auto suffers = [&](const Use& use) {
-      return use.node && (census.nans > 0 || !wantsInfinity(*use.node, census.isMask));
+      return use.node && (counts.nans > 0 || !wantsInfinity(*use.node, counts.isMask));
     };
-    const auto victim = std::find_if(value->uses().begin(), value->uses().end(), suffers);
-    if (victim == value->uses().end() && census.nans == 0) continue;
+    const auto affected = std::find_if(value->uses().begin(), value->uses().end(), suffers);
+    if (affected == value->uses().end() && counts.nans == 0) continue;
     outcome.problems.push_back(
-        {victim == value->uses().end() ? "" : victim->node->describe(),
-         cat("the weight ", quote(value->name()), " has ", census.nans, " NaN and ", census.infinities,
+        {affected == value->uses().end() ? "" : affected->node->describe(),
+         cat("the weight ", quote(value->name()), " has ", counts.nans, " NaN and ", counts.infinities,
              " infinite elements of ", tensor.size()),
          "export from a checkpoint before training diverged, or keep this weight in a wider type"});
   }

@@ -4,12 +4,12 @@
 
 namespace onnxfold {
 
-std::optional<RejectedRewrite> findGuiltyRewrite(const Model& start, RewriteOptions options, size_t rewriteCount,
+std::optional<RejectedRewrite> findFaultyRewrite(const Model& start, RewriteOptions options, size_t rewriteCount,
                                                  const std::function<std::string(Model)>& faultOf) {
   const Progress progress = std::move(options.progress);
   options.progress = nullptr;
   options.explain = true;
-  std::optional<RejectedRewrite> guilty;
+  std::optional<RejectedRewrite> culprit;
   // The answer lies in [sound, faulty]; one past the last rewrite stands for "none".
   for (size_t sound = 0, faulty = rewriteCount + 1; sound < faulty;) {
     if (progress) progress("looking for the rewrite at fault", rewriteCount + 1 - (faulty - sound), rewriteCount + 1);
@@ -25,9 +25,9 @@ std::optional<RejectedRewrite> findGuiltyRewrite(const Model& start, RewriteOpti
     if (journal.rewrites.empty()) return std::nullopt;
     faulty = middle;
     const RewriteRecord& last = journal.rewrites.back();
-    guilty = {last.pass, last.rule, last.key, std::move(fault)};
+    culprit = {last.pass, last.rule, last.key, std::move(fault)};
   }
-  return guilty;
+  return culprit;
 }
 
 }  // namespace onnxfold

@@ -11,7 +11,7 @@ namespace onnxfold {
 
 /// Finds the first of `rewriteCount` rewrites after which `faultOf` objects to the model, by replaying them from
 /// `start`. `faultOf` gives an empty text for a sound model. Nothing if no rewrite is to blame.
-std::optional<RejectedRewrite> findGuiltyRewrite(const Model& start, RewriteOptions options, size_t rewriteCount,
+std::optional<RejectedRewrite> findFaultyRewrite(const Model& start, RewriteOptions options, size_t rewriteCount,
                                                  const std::function<std::string(Model)>& faultOf);
 
 }  // namespace onnxfold

@@ -81,10 +81,10 @@ class Optimization {
       return std::move(result_);
     }
     while (!finish(rewritten(start.clone())) && result_.rejected.size() < kMaxRejections) {
-      const auto guilty = findGuiltyRewrite(start, rewriting_, result_.journal.rewriteCount,
-                                            [this](Model model) { return faultOf(std::move(model)); });
-      if (!guilty || !rewriting_.denied.insert(guilty->key).second) break;
-      result_.rejected.push_back(*guilty);
+      const auto culprit = findFaultyRewrite(start, rewriting_, result_.journal.rewriteCount,
+                                             [this](Model model) { return faultOf(std::move(model)); });
+      if (!culprit || !rewriting_.denied.insert(culprit->key).second) break;
+      result_.rejected.push_back(*culprit);
     }
     return std::move(result_);
   }

@@ -17,7 +17,7 @@ struct ModelCounts {
   std::map<std::string, size_t> ops;
 };
 
-/// A rewrite that verification found guilty, and that the result does not have.
+/// A rewrite that verification found wrong, and that the result does not have.
 struct RejectedRewrite {
   std::string pass, rule, key;
   /// The difference that it caused.

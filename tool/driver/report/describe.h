@@ -7,7 +7,7 @@
 #include "tool/driver/report/document.h"
 #include "tool/driver/run/run_result.h"
 
-/// Each flow's result as a document.
+/// Each use case's result as a document.
 namespace onnxfold::report {
 
 /// `latency` may be null. With `explain`, the terminal too shows each rewrite and near miss.

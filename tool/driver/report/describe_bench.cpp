@@ -24,10 +24,10 @@ Text outputsText(const ModelTiming& model) {
   if (check.status == OutputCheck::Status::Skipped)
     return {cat(subject, " were not checked: ", check.detail, "."), Tone::Faint};
   if (check.status == OutputCheck::Status::Failed)
-    return {cat(subject, " differ from those of ", check.witness, " in ", check.detail, "."), Tone::Bad};
-  return {
-      cat(subject, " agree with ", check.witness, " (largest relative error ", significant(check.maxRelError, 2), ")."),
-      Tone::Faint};
+    return {cat(subject, " differ from those of ", check.reference, " in ", check.detail, "."), Tone::Bad};
+  return {cat(subject, " agree with ", check.reference, " (largest relative error ", significant(check.maxRelError, 2),
+              ")."),
+          Tone::Faint};
 }
 
 void addMeasurement(Document& document, const Measurement& measurement) {

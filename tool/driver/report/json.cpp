@@ -111,7 +111,7 @@ Json step(const StepProfile& profile) {
 
 Json outputCheck(const OutputCheck& check) {
   Object json;
-  json("status", word(check.status, std::array{"passed", "failed", "skipped"}))("witness", check.witness);
+  json("status", word(check.status, std::array{"passed", "failed", "skipped"}))("witness", check.reference);
   return json("detail", check.detail)("max_rel_error", check.maxRelError).done();
 }
 

@@ -8,7 +8,7 @@
 #include "tool/driver/optimize/optimize_result.h"
 #include "tool/driver/run/run_result.h"
 
-/// Each flow's result as one JSON document, in ASCII. A number that is not finite is null.
+/// Each use case's result as one JSON document, in ASCII. A number that is not finite is null.
 namespace onnxfold::report {
 
 /// `latency` may be null.

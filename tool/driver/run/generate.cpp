@@ -137,9 +137,9 @@ class Filler {
   }
 
   Drawer withPlanted(Drawer draw, const Value& input, int64_t count, Random& random) const {
-    const auto planted = style_.planted.find(input.name());
-    if (planted == style_.planted.end() || planted->second.empty()) return draw;
-    const std::vector<double>& values = planted->second;
+    const auto injected = style_.injected.find(input.name());
+    if (injected == style_.injected.end() || injected->second.empty()) return draw;
+    const std::vector<double>& values = injected->second;
     return [&values, &random, draw = std::move(draw), count](int64_t index) {
       if (index < std::ssize(values)) return values[index];
       return count > 4 * std::ssize(values) && random.chance(0.125) ? values[random.next() % values.size()]
@@ -219,8 +219,8 @@ class Filler {
     const double rate = random.uniform(3, 9) / static_cast<double>(count);
     const double amplitude = attempt_ == 1 && !style_.signs ? 3 * gain : gain;
     return [&random, rate, phase = random.uniform(), amplitude](int64_t index) {
-      const double turn = phase + rate * static_cast<double>(index);
-      return amplitude * (random.uniform(-1.25, 1.25) + 3 * std::fabs(turn - std::floor(turn) - 0.5) - 0.75);
+      const double cycles = phase + rate * static_cast<double>(index);
+      return amplitude * (random.uniform(-1.25, 1.25) + 3 * std::fabs(cycles - std::floor(cycles) - 0.5) - 0.75);
     };
   }
 
@@ -247,7 +247,7 @@ std::string labelOf(const Feed& feed, const SampleStyle& style) {
              : style.signs == Signs::Negative ? ", negative"
                                               : "",
              style.gain != 1 ? cat(", times ", static_cast<float>(style.gain)) : "",
-             style.floatMasks ? ", other masks" : "", style.planted.empty() ? "" : ", at thresholds",
+             style.floatMasks ? ", other masks" : "", style.injected.empty() ? "" : ", at thresholds",
              parts.empty() ? "" : ": ", join(parts, " "), feed.size() > kMaxShown ? " ..." : "");
 }
 

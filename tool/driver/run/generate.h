@@ -32,14 +32,14 @@ struct SampleStyle {
   /// A factor on all numbers that are no indices, masks or sizes.
   double gain = 1;
   std::optional<Signs> signs;
-  /// With Both, the rows of a batch take turns.
+  /// With Both, the rows of a batch alternate.
   std::optional<Padding> padding;
   /// If not set, a float mask holds ones and zeros.
   std::optional<FloatMasks> floatMasks;
   /// Bit i turns on the graph's i-th input that is a switch.
   std::optional<uint64_t> switches;
   /// Values to scatter over an input. One with few elements takes the first ones.
-  std::map<std::string, std::vector<double>> planted;
+  std::map<std::string, std::vector<double>> injected;
 };
 
 /// The shapes of the inputs that `given` lacks.

@@ -8,7 +8,7 @@
 #include "io/onnx/model_file.h"
 #include "runtime/backend/runner.h"
 
-/// The first steps of every flow that runs a model.
+/// The first steps of every use case that runs a model.
 namespace onnxfold {
 
 /// Loads the model and infers its facts.

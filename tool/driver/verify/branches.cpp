@@ -14,33 +14,33 @@ std::string oneOf(const Strings& goals) {
 
 }  // namespace
 
-std::optional<std::pair<Steering, Steering>> steerInto(const Graph& branch, Contestant& first) {
-  std::pair<Steering, Steering> steerings;
+std::optional<std::pair<RunOverrides, RunOverrides>> overridesToEnter(const Graph& branch, ComparedModel& first) {
+  std::pair<RunOverrides, RunOverrides> overrides;
   for (const Graph* graph = &branch; graph->owner() != nullptr; graph = graph->owner()->graph()) {
     if (!graph->owner()->is(Op::If) || first.coverage().isReached(*graph)) continue;
-    const Node* twin = first.twinOf(*graph->owner());
-    if (twin == nullptr) return std::nullopt;
-    steerings.first.flipped.insert(graph->owner());
-    steerings.second.flipped.insert(twin);
+    const Node* counterpart = first.counterpartOf(*graph->owner());
+    if (counterpart == nullptr) return std::nullopt;
+    overrides.first.flipped.insert(graph->owner());
+    overrides.second.flipped.insert(counterpart);
   }
-  return steerings;
+  return overrides;
 }
 
 std::string reportUnreached(Comparison& comparison, VerifyResult& result) {
   Strings missed, forced, ownThresholds, sharedThresholds, moved;
   std::string unlike;
   bool isBlind = false;
-  for (Contestant* side : {&comparison.first(), &comparison.second()}) {
+  for (ComparedModel* side : {&comparison.first(), &comparison.second()}) {
     isBlind = isBlind || (side->observed() == nullptr && !side->coverage().empty());
     for (const Coverage::Goal* goal :
          side->observed() != nullptr ? side->coverage().openGoals() : std::vector<Coverage::Goal*>()) {
       if (goal->branch == nullptr) {
         if (goal->isData && goal->count == 1)
-          (goal->hasTwin ? sharedThresholds : ownThresholds).push_back(describe(*goal));
+          (goal->hasCounterpart ? sharedThresholds : ownThresholds).push_back(describe(*goal));
         continue;
       }
       (goal->isForced ? forced : missed).push_back(describe(*goal));
-      if (unlike.empty() && !goal->isForced && side->twinOf(*goal->node) == nullptr)
+      if (unlike.empty() && !goal->isForced && side->counterpartOf(*goal->node) == nullptr)
         unlike = cat("no sample took ", missed.back(), ", which only one of the models has");
     }
   }

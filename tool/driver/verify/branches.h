@@ -5,8 +5,8 @@
 /// What becomes of the branches and thresholds that no sample reaches.
 namespace onnxfold {
 
-/// How to make the first model take a branch, and the second one its twin. Nothing if that has none.
-std::optional<std::pair<Steering, Steering>> steerInto(const Graph& branch, Contestant& first);
+/// How to make the first model take a branch, and the second one its counterpart. Nothing if that has none.
+std::optional<std::pair<RunOverrides, RunOverrides>> overridesToEnter(const Graph& branch, ComparedModel& first);
 
 /// Adds them to the result's caveats and notes. Gives one at which the models are known to be unlike, or nothing.
 std::string reportUnreached(Comparison& comparison, VerifyResult& result);

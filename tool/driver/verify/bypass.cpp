@@ -29,9 +29,9 @@ bool takeSameInputs(const Node& a, const Node& b) {
 }
 
 /// The second model's nodes that cannot run, each of which stands for one of the first model's.
-class Twins {
+class Counterparts {
  public:
-  explicit Twins(const std::vector<Node*>& nodes) {
+  explicit Counterparts(const std::vector<Node*>& nodes) {
     for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
       for (std::string& key : keysOf(**node)) byKey_[std::move(key)].push_back(*node);
     }
@@ -116,25 +116,27 @@ std::optional<Bypass> bypassUnsupported(const Model& first, const Model& second,
   const std::vector<Node*> candidates = unsupportedNodes(bypass.second, schemas);
   const std::vector<Node*> nodes = unsupportedNodes(bypass.first, schemas);
   if (candidates.size() != nodes.size()) unsupported(obstacle);
-  Twins twins(candidates);
+  Counterparts counterparts(candidates);
   for (size_t index = 0; index < nodes.size(); ++index) {
     Node& node = *nodes[index];
-    Node* twin = twins.take(node);
-    if (twin == nullptr) unsupported(obstacle);
-    if (twin->attributes() != node.attributes())
+    Node* counterpart = counterparts.take(node);
+    if (counterpart == nullptr) unsupported(obstacle);
+    if (counterpart->attributes() != node.attributes())
       bypass.difference = cat("the attributes of ", node.describe(), " differ");
     const std::string name = printable(cat(node.domain(), node.domain().empty() ? "" : ".", node.type()));
     if (std::find(bypass.operators.begin(), bypass.operators.end(), name) == bypass.operators.end())
       bypass.operators.push_back(name);
-    if (!takeSameInputs(node, *twin)) bypass.difference = cat("the inputs that ", node.describe(), " is given differ");
+    if (!takeSameInputs(node, *counterpart))
+      bypass.difference = cat("the inputs that ", node.describe(), " is given differ");
     if (!bypass.difference.empty()) return bypass;
     std::vector<std::optional<Facts>> forms(node.outputCount());
     for (size_t i = 0; i < forms.size(); ++i) forms[i] = ownForm(node.output(i), node.inputIf(0));
     const std::string tag = cat(node.describe(), " #", index);
     // Outputs are compared by position, so both models must gain the same ones.
-    const bool showsInputs = node.graph() == bypass.first.graph.get() && twin->graph() == bypass.second.graph.get();
+    const bool showsInputs =
+        node.graph() == bypass.first.graph.get() && counterpart->graph() == bypass.second.graph.get();
     standIn(bypass.first, node, tag, forms, showsInputs);
-    standIn(bypass.second, *twin, tag, forms, showsInputs);
+    standIn(bypass.second, *counterpart, tag, forms, showsInputs);
     try {
       if (index < kMaxInferences || index + 1 == nodes.size()) inferFacts(bypass.first, schemas);
     } catch (const Error&) {

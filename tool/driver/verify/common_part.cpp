@@ -79,9 +79,9 @@ Strings pinLike(Graph& graph, const Graph& other) {
   const ValuesByName values = valuesByName(other);
   Strings pinned;
   for (Value* input : graph.inputs()) {
-    const auto twin = values.find(input->name());
-    if (twin == values.end() || !input->shape() || twin->second->rank() != input->rank()) continue;
-    const Dims declared = declaredDims(*input), theirs = declaredDims(*twin->second);
+    const auto counterpart = values.find(input->name());
+    if (counterpart == values.end() || !input->shape() || counterpart->second->rank() != input->rank()) continue;
+    const Dims declared = declaredDims(*input), theirs = declaredDims(*counterpart->second);
     Dims dims = declared;
     for (size_t axis = 0; axis < std::min(dims.size(), theirs.size()); ++axis) {
       if (!dims[axis].isConstant() && theirs[axis].isConstant())

@@ -16,11 +16,11 @@ constexpr double kUnmistakableError = 1e-2;
 /// What one sample showed.
 struct Comparison::Findings {
   const SharedTensors* shared;
-  /// Of the free runs, or after a close look those of the regions.
+  /// Of the free runs, or those of the regions where they were compared.
   Differences differences;
   /// Of the free runs.
   std::vector<TensorDifference> outputs;
-  bool isClose = false;
+  bool isByRegion = false;
 };
 
 Comparison::Comparison(const Subject& first, const Subject& second, size_t ownOutputs, const VerifyOptions& options,
@@ -34,7 +34,7 @@ Comparison::Comparison(const Subject& first, const Subject& second, size_t ownOu
   for (const Value* output : first.model.graph->outputs()) result.outputs.push_back({output->name()});
 }
 
-const std::vector<Datum>& Comparison::runFirst(const Sample& sample, Steering steering) {
+const std::vector<Datum>& Comparison::runFirst(const Sample& sample, RunOverrides overrides) {
   if (!shared_) {
     const bool seesInside = options_.runtime.backend != BackendKind::OnnxRuntime;
     shared_ = findSharedTensors(first_.model(), second_.model(), sample.feed, seesInside ? kUsualInnerBytes : 0);
@@ -42,12 +42,12 @@ const std::vector<Datum>& Comparison::runFirst(const Sample& sample, Steering st
     second_.watch(shared_->side(&SharedTensor::second));
     result_.device = first_.device();
   }
-  steering_ = std::move(steering);
+  overrides_ = std::move(overrides);
   inner_.clear();
   outputs_.clear();
   first_.coverage().finishRun(false);
   second_.coverage().finishRun(false);
-  outputs_ = first_.run(sample.feed, steering_, [&](Slot slot, Datum& datum) { inner_[slot] = datum; });
+  outputs_ = first_.run(sample.feed, overrides_, [&](Slot slot, Datum& datum) { inner_[slot] = datum; });
   return outputs_;
 }
 
@@ -59,12 +59,12 @@ std::vector<const Node*> Comparison::movedThresholds() const {
   return nodes;
 }
 
-bool Comparison::agrees(const Sample& sample, const Steering& steering, uint64_t spareBytes) {
+bool Comparison::agrees(const Sample& sample, const RunOverrides& overrides, uint64_t spareBytes) {
   Findings findings{&*shared_};
   std::vector<Datum> actual;
   try {
     const MemoryCap cap(spareBytes);
-    actual = second_.run(sample.feed, steering, [&](Slot slot, Datum& datum) {
+    actual = second_.run(sample.feed, overrides, [&](Slot slot, Datum& datum) {
       const auto expected = inner_.extract(slot);
       if (expected.empty()) return;
       evidence_.addInner(*shared_->all[slot.first].second, expected.mapped());
@@ -81,13 +81,13 @@ bool Comparison::agrees(const Sample& sample, const Steering& steering, uint64_t
   findings.outputs = compareEachOutput(*shared_, outputs_, actual, options_);
   for (size_t i = 0; i < actual.size(); ++i) findings.differences.emplace_back(Slot(i, 0), findings.outputs[i]);
   const Differences free = findings.differences;
-  if (!differencesToExplain(*shared_, free, options_).empty()) lookClosely(sample, steering, actual, findings);
+  if (!differencesToExplain(*shared_, free, options_).empty()) compareByRegion(sample, overrides, actual, findings);
 
   for (size_t i = 0; i < actual.size(); ++i) result_.outputs[i].include(findings.outputs[i]);
   evidence_.addInnerMatches(*findings.shared, findings.differences);
-  if (const Differences guilty = differencesThatCount(*findings.shared, findings.differences, options_);
-      !guilty.empty()) {
-    blame(sample, findings.shared->all[guilty[0].first.first], guilty[0].second);
+  if (const Differences failing = differencesThatCount(*findings.shared, findings.differences, options_);
+      !failing.empty()) {
+    blame(sample, findings.shared->all[failing[0].first.first], failing[0].second);
     return false;
   }
   for (size_t i = 0; i < actual.size(); ++i) {
@@ -95,28 +95,28 @@ bool Comparison::agrees(const Sample& sample, const Steering& steering, uint64_t
     blame(sample, shared_->all[i], findings.outputs[i]);
     return false;
   }
-  accept(findings, free, steering.flipped.empty());
+  accept(findings, free, overrides.flipped.empty());
   return true;
 }
 
-void Comparison::lookClosely(const Sample& sample, const Steering& steering, const std::vector<Datum>& actual,
-                             Findings& findings) {
+void Comparison::compareByRegion(const Sample& sample, const RunOverrides& overrides, const std::vector<Datum>& actual,
+                                 Findings& findings) {
   try {
-    if (!closeLook_) closeLook_.emplace(first_.model(), second_.model(), options_, sample.feed);
-    Findings close{&closeLook_->shared(), closeLook_->compareRegions(sample.feed, steering_, steering),
-                   findings.outputs, true};
+    if (!byRegion_) byRegion_.emplace(first_.model(), second_.model(), options_, sample.feed);
+    Findings regions{&byRegion_->shared(), byRegion_->compareRegions(sample.feed, overrides_, overrides),
+                     findings.outputs, true};
     // Once a region is wrong, it does not matter how much of the outputs' error is rounding.
-    if (differencesThatCount(*close.shared, close.differences, options_).empty())
-      close.outputs = closeLook_->compareOutputs(outputs_, actual);
-    findings = std::move(close);
+    if (differencesThatCount(*regions.shared, regions.differences, options_).empty())
+      regions.outputs = byRegion_->compareOutputs(outputs_, actual);
+    findings = std::move(regions);
   } catch (const Error& error) {
-    const Differences guilty = differencesThatCount(*shared_, findings.differences, options_);
+    const Differences failing = differencesThatCount(*shared_, findings.differences, options_);
     const auto isUnmistakable = [&](const auto& entry) {
       return entry.second.maxRelError >= kUnmistakableError ||
              (shared_->isOutput(entry.first.first) && options_.toleranceOf(entry.second.name).isSet());
     };
-    if (guilty.empty() || std::ranges::any_of(guilty, isUnmistakable)) return;
-    unsupported(quote(guilty[0].second.name),
+    if (failing.empty() || std::ranges::any_of(failing, isUnmistakable)) return;
+    unsupported(quote(failing[0].second.name),
                 " differs slightly, and the rounding noise cannot be measured: ", error.what(),
                 "; --atol sets a tolerance");
   }
@@ -126,7 +126,7 @@ void Comparison::accept(const Findings& findings, const Differences& free, bool 
   first_.coverage().finishRun(isNatural);
   second_.coverage().finishRun(isNatural);
   for (size_t i = 0; i < outputs_.size(); ++i) {
-    if (isNatural && !(findings.isClose && closeLook_->isDrowned(i))) evidence_.addOutput(i, outputs_[i]);
+    if (isNatural && !(findings.isByRegion && byRegion_->isAllNoise(i))) evidence_.addOutput(i, outputs_[i]);
     const TensorDifference& output = findings.outputs[i];
     const double precision = isWhole(*shared_->all[i].first) ? 0 : leewayOf(*shared_, {i, 0}).precision;
     if (output.excess == 0 || (output.maxRelError <= precision && output.note.empty())) continue;

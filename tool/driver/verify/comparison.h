@@ -1,8 +1,8 @@
 #pragma once
 
-#include "tool/driver/verify/close_look.h"
-#include "tool/driver/verify/contestant.h"
+#include "tool/driver/verify/compared_model.h"
 #include "tool/driver/verify/evidence.h"
+#include "tool/driver/verify/region_comparison.h"
 
 namespace onnxfold {
 
@@ -13,13 +13,13 @@ class Comparison {
              VerifyResult& result);
 
   /// Gives the first model's outputs. Throws BadInput if it does not take the sample.
-  const std::vector<Datum>& runFirst(const Sample& sample, Steering steering = {});
+  const std::vector<Datum>& runFirst(const Sample& sample, RunOverrides overrides = {});
   /// Runs the second model on the sample that the first one ran last. False, with the result filled in, if it differs.
   /// It throws if that takes over `spareBytes` more memory.
-  bool agrees(const Sample& sample, const Steering& steering = {}, uint64_t spareBytes = UINT64_MAX);
+  bool agrees(const Sample& sample, const RunOverrides& overrides = {}, uint64_t spareBytes = UINT64_MAX);
 
-  Contestant& first() { return first_; }
-  Contestant& second() { return second_; }
+  ComparedModel& first() { return first_; }
+  ComparedModel& second() { return second_; }
   /// Those whose operands have matched so far.
   std::vector<const Node*> movedThresholds() const;
   const Evidence& evidence() const { return evidence_; }
@@ -27,21 +27,21 @@ class Comparison {
  private:
   struct Findings;
 
-  void lookClosely(const Sample& sample, const Steering& steering, const std::vector<Datum>& actual,
-                   Findings& findings);
+  void compareByRegion(const Sample& sample, const RunOverrides& overrides, const std::vector<Datum>& actual,
+                       Findings& findings);
   void accept(const Findings& findings, const Differences& free, bool isNatural);
   void blame(const Sample& sample, const SharedTensor& tensor, const TensorDifference& difference);
 
   const VerifyOptions& options_;
   VerifyResult& result_;
-  Contestant first_, second_;
+  ComparedModel first_, second_;
   Evidence evidence_;
   std::vector<const Node*> moved_;
-  /// Keeping every inner tensor costs more than running the model, so only a close look does that.
+  /// Keeping every inner tensor costs more than running the model, so only a comparison by region does that.
   std::optional<SharedTensors> shared_;
-  std::optional<CloseLook> closeLook_;
+  std::optional<RegionComparison> byRegion_;
   /// Of the first model's last run.
-  Steering steering_;
+  RunOverrides overrides_;
   std::vector<Datum> outputs_;
   Recording inner_;
 };

@@ -18,14 +18,14 @@ constexpr int64_t kSeveralBoxes = 8;
 }  // namespace
 
 Coverage::Coverage(const Model& model, const Model& other) {
-  addGraph(*model.graph, twinlessThresholds(model, other), dataValues(*model.graph));
+  addGraph(*model.graph, unmatchedThresholds(model, other), dataValues(*model.graph));
 }
 
-void Coverage::addGraph(const Graph& graph, const NodeSet& twinless, const ValueSet& data) {
+void Coverage::addGraph(const Graph& graph, const NodeSet& unmatched, const ValueSet& data) {
   for (const Node* node : graph.hasRefusedNode ? std::vector<Node*>() : graph.nodes()) {
     if (node->outputCount() == 0) continue;
     const bool isData = data.contains(node->is(Op::If) ? &node->input(0) : &node->output());
-    const Goal pattern{.node = node, .isData = isData, .hasTwin = !twinless.contains(node)};
+    const Goal pattern{.node = node, .isData = isData, .hasCounterpart = !unmatched.contains(node)};
     if (node->is(Op::If)) {
       const auto params = read<BranchParams>(*node);
       const std::optional<Ints> known = node->input(0).facts().ints();
@@ -35,11 +35,11 @@ void Coverage::addGraph(const Graph& graph, const NodeSet& twinless, const Value
           continue;
         byBranch_[branch] = goals_.size();
         goals_.emplace_back(pattern).branch = branch;
-        addGraph(*branch, twinless, data);
+        addGraph(*branch, unmatched, data);
       }
       continue;
     }
-    for (const Graph* body : node->subgraphs()) addGraph(*body, twinless, data);
+    for (const Graph* body : node->subgraphs()) addGraph(*body, unmatched, data);
     if (isComparison(*node) && !node->output().facts().ints()) {
       if (isData || node->output().facts().staticShape()) addSides(*node, node->output(), 0.5, pattern);
     } else if (isData && selects(*node)) {
@@ -47,7 +47,7 @@ void Coverage::addGraph(const Graph& graph, const NodeSet& twinless, const Value
       Goal several = pattern;
       several.count = kSeveralBoxes * 3;
       if (node->is(Op::NonMaxSuppression)) addSides(*node, node->output(), -kInfinity, several);
-    } else if (isData && !pattern.hasTwin) {
+    } else if (isData && !pattern.hasCounterpart) {
       const Thresholds thresholds = thresholdsOf(*node);
       for (const double bound : thresholds.values) {
         if (thresholds.input) addSides(*node, node->input(*thresholds.input), bound, pattern);

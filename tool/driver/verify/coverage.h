@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tool/driver/verify/twins.h"
+#include "tool/driver/verify/counterparts.h"
 
 namespace onnxfold {
 
@@ -19,7 +19,7 @@ class Coverage {
     /// It hangs on data, and not just on shapes.
     bool isData = true;
     /// The other model has the same threshold.
-    bool hasTwin = false;
+    bool hasCounterpart = false;
     bool isReached = false;
     /// Whether a run came to the node, and whether one was made to take this branch.
     bool isVisited = false, isForced = false;
@@ -40,7 +40,7 @@ class Coverage {
   bool isReached(const Graph& branch) const;
 
  private:
-  void addGraph(const Graph& graph, const NodeSet& twinless, const ValueSet& data);
+  void addGraph(const Graph& graph, const NodeSet& unmatched, const ValueSet& data);
   void addSides(const Node& node, const Value& value, double bound, Goal pattern);
 
   std::vector<Goal> goals_;

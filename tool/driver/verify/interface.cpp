@@ -34,13 +34,13 @@ void compareSide(std::string_view side, const std::vector<Value*>& before, const
   const auto old = index(before), now = index(after);
   const size_t known = changes.size();
   for (const Value* value : before) {
-    const auto twin = now.find(value->name());
-    if (twin == now.end()) {
+    const auto counterpart = now.find(value->name());
+    if (counterpart == now.end()) {
       changes.push_back(cat(side, ' ', quote(value->name()), " is gone"));
       continue;
     }
     const Facts& a = declared(*value);
-    const Facts& b = declared(*twin->second);
+    const Facts& b = declared(*counterpart->second);
     // An output's dimension that has become known changes nothing for a caller.
     if (contradict(a, b) || (side == "input" && pinsDifferently(a, b))) {
       changes.push_back(cat(side, ' ', quote(value->name()), " was ", describe(a), " and is now ", describe(b)));

@@ -76,7 +76,7 @@ double Noise::largestMove() const {
   return largest;
 }
 
-bool Noise::drownsValue() const {
+bool Noise::dominatesValue() const {
   return std::ranges::any_of(items_, [](const Item& item) {
     return item.runs > 0 && kMargin * kMargin * item.moves[Channels::kWhole].squares > item.squares * item.runs;
   });

@@ -33,7 +33,7 @@ class Noise {
   const Item* item(size_t index) const { return index < items_.size() ? &items_[index] : nullptr; }
   double largestMove() const;
   /// Whether the noise would explain the loss of the whole value.
-  bool drownsValue() const;
+  bool dominatesValue() const;
 
  private:
   std::vector<Item> items_;

@@ -34,11 +34,11 @@ NoiseMeter::NoiseMeter(const Model& model, const RuntimeOptions& runtime, const 
       model_(model, onHost(runtime),
              {.watched = shared.side(&SharedTensor::first), .replaces = true, .jitter = &jitter_}) {}
 
-const Recording& NoiseMeter::start(const Feed& feed, const Steering& steering) {
+const Recording& NoiseMeter::start(const Feed& feed, const RunOverrides& overrides) {
   feed_ = &feed;
-  steering_ = &steering;
+  overrides_ = &overrides;
   expected_.clear();
-  model_.run(feed, steering, [&](Slot slot, Datum& datum) { expected_[slot] = datum; });
+  model_.run(feed, overrides, [&](Slot slot, Datum& datum) { expected_[slot] = datum; });
   return expected_;
 }
 
@@ -52,7 +52,7 @@ void NoiseMeter::measure(Reach reach, int run, Noises& noises) {
     datum = isRequantized(value) ? expected->second : jitter_.moved(value, expected->second, run);
   };
   try {
-    model_.run(*feed_, *steering_, visit, run);
+    model_.run(*feed_, *overrides_, visit, run);
   } catch (const Error& error) {
     // A size or an index has moved, and the model refuses it. Such a run only explains less.
     if (error.kind() != Error::Kind::BadInput) throw;
@@ -142,7 +142,7 @@ std::vector<TensorDifference> compareOutputs(const Model& model, const VerifyOpt
   const SharedTensors shared = findSharedTensors(model, model, feed, 0);
   std::vector<TensorDifference> differences = compareEachOutput(shared, expected, actual, options);
   if (std::ranges::all_of(differences, &TensorDifference::matches)) return differences;
-  const Steering asWritten;
+  const RunOverrides asWritten;
   try {
     NoiseMeter meter(model, options.runtime, shared);
     meter.start(feed, asWritten);

@@ -24,7 +24,7 @@ class NoiseMeter {
   NoiseMeter(const Model& model, const RuntimeOptions& runtime, const SharedTensors& shared);
 
   /// Runs the model undisturbed. The arguments must live while it measures.
-  const Recording& start(const Feed& feed, const Steering& steering);
+  const Recording& start(const Feed& feed, const RunOverrides& overrides);
   /// Calls `compare` with ever better measurements, for as long as it gives differences that more might explain.
   void explain(Reach reach, const std::function<Differences(const Noises&)>& compare);
   /// Compares outputs of the feed that it was started on, at the noise of the whole model.
@@ -38,13 +38,13 @@ class NoiseMeter {
   Jitter jitter_;
   ObservedModel model_;
   const Feed* feed_ = nullptr;
-  const Steering* steering_ = nullptr;
+  const RunOverrides* overrides_ = nullptr;
   Recording expected_;
 };
 
 /// What the types and the operators of a shared tensor allow, with its noise if that is among `noises`.
 Leeway leewayOf(const SharedTensors& shared, Slot slot, const NoiseMeter::Noises& noises = {});
-/// The options for a close look, which takes many small steps and so is best done on the CPU.
+/// The options for a comparison by region, which takes many small steps and so is best done on the CPU.
 RuntimeOptions onHost(RuntimeOptions runtime);
 
 /// These compare at the noise that is known. With `isRegion`, both models had the same tensors before this one.

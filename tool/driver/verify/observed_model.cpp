@@ -20,8 +20,9 @@ ObservedModel::ObservedModel(const Model& model, RuntimeOptions runtime, Setup s
   runner_ = makeRunner(model, runtime);
 }
 
-void ObservedModel::run(const Feed& feed, const Steering& steering, const Visit& visit, std::optional<int> jitterRun) {
-  steering_ = &steering;
+void ObservedModel::run(const Feed& feed, const RunOverrides& overrides, const Visit& visit,
+                        std::optional<int> jitterRun) {
+  overrides_ = &overrides;
   visit_ = &visit;
   jitterRun_ = jitterRun;
   visits_.assign(setup_.watched.size(), 0);
@@ -58,9 +59,9 @@ void ObservedModel::observe(const Value& value, Datum& datum) {
 }
 
 const Graph* ObservedModel::enter(const Graph& body) {
-  if (++trips_ > steering_->maxTrips) unsupported("its loops run far longer than on the first sample");
+  if (++trips_ > overrides_->maxTrips) unsupported("its loops run far longer than on the first sample");
   const Graph* taken = &body;
-  if (steering_->flipped.contains(body.owner())) {
+  if (overrides_->flipped.contains(body.owner())) {
     const auto params = read<BranchParams>(*body.owner());
     taken = &body == params.whenTrue ? params.whenFalse : params.whenTrue;
   }

@@ -15,7 +15,7 @@ using Slot = std::pair<size_t, int>;
 using Recording = std::map<Slot, Datum>;
 
 /// How to run a model other than as it is written.
-struct Steering {
+struct RunOverrides {
   /// These Ifs take the branch that their condition does not name.
   NodeSet flipped;
   /// Beyond so many runs of subgraphs it gives up.
@@ -40,7 +40,7 @@ class ObservedModel final : private Observer {
   ObservedModel(const Model& model, RuntimeOptions runtime, Setup setup);
 
   /// Shows `visit` each watched tensor, of a loop only in its first trips. With `jitterRun`, rounded numbers move.
-  void run(const Feed& feed, const Steering& steering, const Visit& visit, std::optional<int> jitterRun = {});
+  void run(const Feed& feed, const RunOverrides& overrides, const Visit& visit, std::optional<int> jitterRun = {});
 
   const Runner& runner() const { return *runner_; }
   /// Of the last run.
@@ -57,7 +57,7 @@ class ObservedModel final : private Observer {
   std::unordered_map<const Value*, size_t> indices_;
   std::unique_ptr<Runner> runner_;
 
-  const Steering* steering_ = nullptr;
+  const RunOverrides* overrides_ = nullptr;
   const Visit* visit_ = nullptr;
   std::optional<int> jitterRun_;
   std::vector<int> visits_;

@@ -89,14 +89,14 @@ VerifyStatus SampleSearch::run() {
   tryUsualSamples();
   budget_ = std::clamp(kBudgetBytes / retries_.footprint(), kMinTries, kMaxTries);
   for (const auto aim : {&SampleSearch::tryCacheStates, &SampleSearch::trySwitches, &SampleSearch::tryNamesApart,
-                         &SampleSearch::tryLandmarks, &SampleSearch::tryFloatMasks, &SampleSearch::tryLongSizes,
+                         &SampleSearch::tryBoundaryValues, &SampleSearch::tryFloatMasks, &SampleSearch::tryLongSizes,
                          &SampleSearch::tryOtherSizes, &SampleSearch::tryOtherValues}) {
     if (!differs_ && !base_.shapes.empty()) (this->*aim)();
   }
   return differs_ ? VerifyStatus::Failed : forceBranches();
 }
 
-bool SampleSearch::compareOn(const SampleStyle& style, bool isAimed, Steering first, Steering second) {
+bool SampleSearch::compareOn(const SampleStyle& style, bool isAimed, RunOverrides first, RunOverrides second) {
   if (differs_) return false;
   if (options_.progress) options_.progress("verifying", 0, 0);
   if (isAimed) first.maxTrips = second.maxTrips = 1000 + 4 * usualTrips_;
@@ -108,7 +108,7 @@ bool SampleSearch::compareOn(const SampleStyle& style, bool isAimed, Steering fi
     return observed != nullptr ? observed->runner().peakBytes() : 0;
   });
   // Numbers that make the first model overflow lie outside of what it is meant for.
-  const bool hasAimedValues = style.signs || style.floatMasks || !style.planted.empty() || !first.flipped.empty();
+  const bool hasAimedValues = style.signs || style.floatMasks || !style.injected.empty() || !first.flipped.empty();
   if (!sample || (hasAimedValues && !isFinite && usualIsFinite_)) return false;
   if (!isAimed) usualIsFinite_ = usualIsFinite_ && isFinite;
   if (!first.flipped.empty()) sample->label += ", with a branch forced";
@@ -119,7 +119,7 @@ bool SampleSearch::compareOn(const SampleStyle& style, bool isAimed, Steering fi
     return false;
   }
   result_.samples.push_back(sample->label);
-  for (const Contestant* side : {&comparison_.first(), &comparison_.second()}) {
+  for (const ComparedModel* side : {&comparison_.first(), &comparison_.second()}) {
     if (!isAimed && side->observed() != nullptr) usualTrips_ = std::max(usualTrips_, side->observed()->trips());
   }
   return true;
@@ -178,27 +178,27 @@ void SampleSearch::tryNamesApart() {
   }
 }
 
-void SampleSearch::tryLandmarks() {
-  std::map<std::string, std::vector<double>> landmarks;
+void SampleSearch::tryBoundaryValues() {
+  std::map<std::string, std::vector<double>> boundaryValues;
   for (const Graph* graph : {&graph_, static_cast<const Graph*>(comparison_.second().model().graph.get())}) {
     for (const Value* input : graph->inputs()) {
       if (!base_.shapes.contains(input->name()) || options_.inputs.ranges.contains(input->name())) continue;
-      std::ranges::copy(landmarksOf(*input), std::back_inserter(landmarks[input->name()]));
+      std::ranges::copy(boundaryValuesOf(*input), std::back_inserter(boundaryValues[input->name()]));
     }
   }
   size_t wanted = 0;
-  for (auto& [name, values] : landmarks) {
+  for (auto& [name, values] : boundaryValues) {
     std::ranges::sort(values);
     values.erase(std::unique(values.begin(), values.end()), values.end());
     const auto room = static_cast<size_t>(std::max<int64_t>(elementCount(base_.shapes[name]), 1));
     wanted = std::max(wanted, (values.size() + room - 1) / room);
   }
   SampleStyle style = base_;
-  style.planted = std::move(landmarks);
+  style.injected = std::move(boundaryValues);
   for (size_t i = 0; i < std::min(wanted, budget_); ++i) {
     ++style.draw;
     compareOn(style, true);
-    for (auto& [name, values] : style.planted) {
+    for (auto& [name, values] : style.injected) {
       if (!values.empty())
         std::ranges::rotate(values, values.begin() + elementCount(base_.shapes[name]) % std::ssize(values));
     }
@@ -220,7 +220,7 @@ void SampleSearch::tryFloatMasks() {
 
 void SampleSearch::tryLongSizes() {
   const Ints lengths =
-      isDynamic(graph_) ? twinlessLengths(comparison_.first().model(), comparison_.second().model()) : Ints();
+      isDynamic(graph_) ? unmatchedLengths(comparison_.first().model(), comparison_.second().model()) : Ints();
   for (size_t i = 0; i < std::min(lengths.size(), budget_); ++i) {
     const int64_t beyond = lengths[i] + 3;
     // Which of a decoder's lengths is the long one, and whether axis 0 is a batch, is not known.
@@ -234,7 +234,7 @@ void SampleSearch::tryLongSizes() {
 void SampleSearch::tryOtherSizes() {
   if (!isDynamic(graph_)) return;
   std::vector<InputShapes> tried;
-  for (Contestant* side : {&comparison_.first(), &comparison_.second()}) {
+  for (ComparedModel* side : {&comparison_.first(), &comparison_.second()}) {
     // A new branch may show new comparisons.
     for (size_t known = SIZE_MAX; known != tried.size();) {
       known = tried.size();
@@ -281,7 +281,7 @@ void SampleSearch::tryOtherValues() {
 }
 
 VerifyStatus SampleSearch::forceBranches() {
-  Contestant &first = comparison_.first(), &second = comparison_.second();
+  ComparedModel &first = comparison_.first(), &second = comparison_.second();
   std::unordered_set<const Graph*> tried;
   while (first.observed() != nullptr && second.observed() != nullptr && tried.size() < kMaxTries) {
     const std::vector<Coverage::Goal*> open = first.coverage().openGoals();
@@ -289,14 +289,14 @@ VerifyStatus SampleSearch::forceBranches() {
       return goal->branch != nullptr && !goal->isForced && tried.insert(goal->branch).second;
     });
     if (next == open.end()) break;
-    const auto steerings = steerInto(*(*next)->branch, first);
-    if (!steerings || !compareOn(base_, true, steerings->first, steerings->second)) continue;
+    const auto overrides = overridesToEnter(*(*next)->branch, first);
+    if (!overrides || !compareOn(base_, true, overrides->first, overrides->second)) continue;
     if (differs_ && options_.isOwnRewrite) return VerifyStatus::Failed;
     if (differs_) {
       result_.reason = cat("no sample took ", describe(**next), ", and when it is forced, ", result_.reason);
       return VerifyStatus::Unsupported;
     }
-    for (Contestant* side : {&first, &second}) {
+    for (ComparedModel* side : {&first, &second}) {
       for (Coverage::Goal* goal : side->coverage().openGoals())
         goal->isForced = goal->isForced || (goal->branch != nullptr && side->observed()->hasEntered(*goal->branch));
     }

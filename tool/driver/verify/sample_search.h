@@ -15,14 +15,14 @@ class SampleSearch {
 
  private:
   /// Compares the models on the sample, unless they differ already or the first one does not take it.
-  bool compareOn(const SampleStyle& style, bool isAimed, Steering first = {}, Steering second = {});
+  bool compareOn(const SampleStyle& style, bool isAimed, RunOverrides first = {}, RunOverrides second = {});
   bool hasOpenGoal(bool isData);
 
   void tryUsualSamples();
   void tryCacheStates();
   void trySwitches();
   void tryNamesApart();
-  void tryLandmarks();
+  void tryBoundaryValues();
   void tryFloatMasks();
   void tryLongSizes();
   void tryOtherSizes();

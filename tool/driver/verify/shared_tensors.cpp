@@ -64,9 +64,9 @@ std::string pathOf(const Value& value) {
 }
 
 /// Sibling subgraphs may use one name, and a rewrite may move a value from one graph to another.
-class TwinFinder {
+class CounterpartFinder {
  public:
-  TwinFinder(const Operands& first, const Operands& second) {
+  CounterpartFinder(const Operands& first, const Operands& second) {
     for (const Value* value : first) {
       ++uses_[value->name()].first;
       byName_.emplace(value->name(), value);
@@ -77,12 +77,13 @@ class TwinFinder {
     }
   }
 
-  const Value* twinOf(const Value& second) const {
+  const Value* counterpartOf(const Value& second) const {
     const auto byPath = isUnique(second) ? byPath_.end() : byPath_.find(pathOf(second));
-    const Value* twin = isUnique(second)          ? byName_.at(second.name())
-                        : byPath != byPath_.end() ? byPath->second
-                                                  : nullptr;
-    return twin != nullptr && isInner(*twin) && loopDepth(*twin) == loopDepth(second) ? twin : nullptr;
+    const Value* counterpart = isUnique(second)          ? byName_.at(second.name())
+                               : byPath != byPath_.end() ? byPath->second
+                                                         : nullptr;
+    return counterpart != nullptr && isInner(*counterpart) && loopDepth(*counterpart) == loopDepth(second) ? counterpart
+                                                                                                           : nullptr;
   }
 
  private:
@@ -95,7 +96,7 @@ class TwinFinder {
 
 std::vector<SharedTensor> chooseInner(const Model& first, const Model& second, const Feed& feed, double maxBytes) {
   const Operands values = computedValues(*second.graph);
-  const TwinFinder twins(computedValues(*first.graph), values);
+  const CounterpartFinder counterparts(computedValues(*first.graph), values);
   const std::optional<Model> sized = sizedFor(second, feed);
   Operands sizedValues = sized ? computedValues(*sized->graph) : values;
   // Known sizes can show that a Dropout is idle, and so change what counts as computed.
@@ -103,9 +104,9 @@ std::vector<SharedTensor> chooseInner(const Model& first, const Model& second, c
   std::vector<std::pair<SharedTensor, double>> all;
   double total = 0;
   for (size_t i = 0; i < values.size(); ++i) {
-    const Value* twin = isInner(*values[i]) ? twins.twinOf(*values[i]) : nullptr;
-    if (twin != nullptr)
-      total += all.emplace_back(SharedTensor{twin, values[i]}, estimatedBytes(*sizedValues[i])).second;
+    const Value* counterpart = isInner(*values[i]) ? counterparts.counterpartOf(*values[i]) : nullptr;
+    if (counterpart != nullptr)
+      total += all.emplace_back(SharedTensor{counterpart, values[i]}, estimatedBytes(*sizedValues[i])).second;
   }
   const double share =
       std::min({1.0, maxBytes / total, static_cast<double>(kMaxInnerTensors) / static_cast<double>(all.size())});

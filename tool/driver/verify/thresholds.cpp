@@ -67,17 +67,18 @@ bool keepsSomeValues(const Node& node, size_t index) {
   return passesValuesOn(node, index) || (picks && index == 0);
 }
 
-void addLandmarks(const Trail& trail, const Node& node, double threshold, bool isWhole,
-                  std::vector<double>& landmarks) {
+void addBoundaryValues(const Trail& trail, const Node& node, double threshold, bool isWhole,
+                       std::vector<double>& boundaryValues) {
   const double at = trail.toInput(threshold);
-  if (isWhole) return void(landmarks.insert(landmarks.end(), {std::round(at), std::round(at) + 1, std::round(at) - 1}));
+  if (isWhole)
+    return void(boundaryValues.insert(boundaryValues.end(), {std::round(at), std::round(at) + 1, std::round(at) - 1}));
   // Ordinary samples lie on both sides of a kink near 0.
   if (!isComparison(node) && std::abs(at) < 0.5) return;
   const double step = at != 0 ? std::abs(at) * kBeside : kBeside;
-  landmarks.insert(landmarks.end(), {at + step, at - step});
-  if (isComparison(node) && trail.isExact) landmarks.push_back(at);
+  boundaryValues.insert(boundaryValues.end(), {at + step, at - step});
+  if (isComparison(node) && trail.isExact) boundaryValues.push_back(at);
   // Just beyond a kink, its two sides differ only slightly.
-  if (!isComparison(node)) landmarks.push_back(2 * at);
+  if (!isComparison(node)) boundaryValues.push_back(2 * at);
 }
 
 }  // namespace
@@ -127,13 +128,13 @@ Thresholds thresholdsOf(const Node& node) {
   return thresholds;
 }
 
-std::vector<double> landmarksOf(const Value& input) {
+std::vector<double> boundaryValuesOf(const Value& input) {
   const ElementType type = input.type();
   const InputDomain domain = findInputDomain(input);
   if (!input.facts().isTensor() || !(isFloating(type) || isInteger(type)) || domain.isMask || domain.isLength ||
       domain.isPosition)
     return {};
-  std::vector<double> landmarks;
+  std::vector<double> boundaryValues;
   std::vector<Trail> trails = {{&input, [](double x) { return x; }, true}};
   for (size_t next = 0; next < std::min(trails.size(), kMaxValuesFollowed); ++next) {
     const Trail trail = trails[next];
@@ -141,7 +142,8 @@ std::vector<double> landmarksOf(const Value& input) {
       if (use.node == nullptr || use.node->outputCount() == 0) continue;
       const Node& node = *use.node;
       if (const Thresholds thresholds = thresholdsOf(node); thresholds.input == use.index) {
-        for (const double value : thresholds.values) addLandmarks(trail, node, value, isInteger(type), landmarks);
+        for (const double value : thresholds.values)
+          addBoundaryValues(trail, node, value, isInteger(type), boundaryValues);
       }
       if (keepsSomeValues(node, use.index)) {
         trails.push_back({&node.output(), trail.toInput, trail.isExact});
@@ -153,8 +155,8 @@ std::vector<double> landmarksOf(const Value& input) {
   }
   const double low = domain.tableSize ? 0 : lowestValue(type);
   const double high = domain.tableSize ? static_cast<double>(*domain.tableSize - 1) : highestValue(type);
-  std::erase_if(landmarks, [&](double value) { return !(value >= low && value <= high); });
-  return landmarks;
+  std::erase_if(boundaryValues, [&](double value) { return !(value >= low && value <= high); });
+  return boundaryValues;
 }
 
 }  // namespace onnxfold

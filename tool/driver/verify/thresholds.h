@@ -23,6 +23,6 @@ std::optional<double> constantAt(const Node& node, size_t index);
 Thresholds thresholdsOf(const Node& node);
 
 /// Numbers for a graph input that lie at or beside the thresholds which it meets through simple steps.
-std::vector<double> landmarksOf(const Value& input);
+std::vector<double> boundaryValuesOf(const Value& input);
 
 }  // namespace onnxfold

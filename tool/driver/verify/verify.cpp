@@ -21,11 +21,11 @@ constexpr int kUsualTokens = 3;
 constexpr int64_t kUsualPrompt = 7;
 
 /// Two models with one interface, all of whose nodes can run.
-class Trial {
+class Verifier {
  public:
   /// `samples` are the user's, if any.
-  Trial(const Subject& first, const Subject& second, size_t ownOutputs, std::vector<Sample> samples,
-        const VerifyOptions& options, VerifyResult& result)
+  Verifier(const Subject& first, const Subject& second, size_t ownOutputs, std::vector<Sample> samples,
+           const VerifyOptions& options, VerifyResult& result)
       : model_(first.model),
         samples_(std::move(samples)),
         options_(options),
@@ -123,7 +123,7 @@ void compareWithOneInterface(const Subject& first, const Subject& second, const 
   const size_t outputs = first.model.graph->outputs().size();
   const std::optional<Bypass> bypass =
       isExternal ? std::nullopt : bypassUnsupported(first.model, second.model, options.runtime.schemas);
-  if (!bypass) return Trial(first, second, outputs, std::move(samples), options, result).run();
+  if (!bypass) return Verifier(first, second, outputs, std::move(samples), options, result).run();
   result.bypassedOperators = bypass->operators;
   if (!bypass->difference.empty()) {
     result.status = VerifyStatus::Failed;
@@ -135,7 +135,7 @@ void compareWithOneInterface(const Subject& first, const Subject& second, const 
   result.isPartial = true;
   for (Sample& sample : samples)
     sample.feed = generateSample(bypass->first, options.inputs, 0, std::move(sample.feed)).feed;
-  Trial({bypass->first, ""}, {bypass->second, ""}, outputs, std::move(samples), options, result).run();
+  Verifier({bypass->first, ""}, {bypass->second, ""}, outputs, std::move(samples), options, result).run();
 }
 
 void compare(const LoadedModel& first, const LoadedModel& second, const VerifyOptions& options, VerifyResult& result) {

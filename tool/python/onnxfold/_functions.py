@@ -43,7 +43,7 @@ def verify(first: Model, second: Model, **options: Unpack[VerifyOptions]) -> Ver
 
 
 def bench(model: Model, other: Model | None = None, **options: Unpack[BenchOptions]) -> BenchResult:
-    """The latency of one model, or of two that take turns."""
+    """The latency of one model, or of two whose runs are interleaved."""
     with TemporaryDirectory(prefix="onnxfold-") as name:
         folder = Path(name)
         files = [model_file(model, folder / "model.onnx")]

@@ -1,4 +1,4 @@
-#include "tool/driver/verify/twins.h"
+#include "tool/driver/verify/counterparts.h"
 
 #include <algorithm>
 #include <cmath>
@@ -82,25 +82,26 @@ std::set<int64_t> lengthsOf(const Model& model) {
 
 }  // namespace
 
-std::unordered_map<const Node*, const Node*> twinIfs(const Model& model, const Model& other) {
+std::unordered_map<const Node*, const Node*> matchIfs(const Model& model, const Model& other) {
   std::vector<Node*> own = nodesWithResults(model), theirs = nodesWithResults(other);
   for (std::vector<Node*>* nodes : {&own, &theirs})
     std::erase_if(*nodes, [](const Node* node) { return !node->is(Op::If); });
-  std::unordered_map<const Node*, const Node*> twins;
+  std::unordered_map<const Node*, const Node*> counterparts;
   for (const auto nameOf : {+[](const Node& node) { return node.output().name(); },
                             +[](const Node& node) { return node.input(0).name(); }}) {
     std::unordered_map<std::string, std::vector<const Node*>> byName;
     for (const Node* node : theirs) byName[nameOf(*node)].push_back(node);
     for (const Node* node : own) {
-      if (const auto& namesakes = byName[nameOf(*node)]; namesakes.size() == 1) twins.emplace(node, namesakes[0]);
+      if (const auto& namesakes = byName[nameOf(*node)]; namesakes.size() == 1)
+        counterparts.emplace(node, namesakes[0]);
     }
   }
-  for (size_t i = 0; i < own.size() && own.size() == theirs.size(); ++i) twins.emplace(own[i], theirs[i]);
-  return twins;
+  for (size_t i = 0; i < own.size() && own.size() == theirs.size(); ++i) counterparts.emplace(own[i], theirs[i]);
+  return counterparts;
 }
 
-NodeSet twinlessThresholds(const Model& model, const Model& other) {
-  NodeSet twinless;
+NodeSet unmatchedThresholds(const Model& model, const Model& other) {
+  NodeSet unmatched;
   auto others = nodesWithThresholds(other);
   for (const auto& [key, nodes] : nodesWithThresholds(model)) {
     // Rewrites rename results, so equal numbers are good enough.
@@ -110,10 +111,10 @@ NodeSet twinlessThresholds(const Model& model, const Model& other) {
     std::unordered_set<std::string_view> names;
     for (const Node* node : others[key]) names.insert(node->output().name());
     for (const Node* node : nodes) {
-      if (!names.contains(node->output().name())) twinless.insert(node);
+      if (!names.contains(node->output().name())) unmatched.insert(node);
     }
   }
-  return twinless;
+  return unmatched;
 }
 
 std::vector<const Node*> movedThresholds(const Model& first, const Model& second) {
@@ -126,15 +127,15 @@ std::vector<const Node*> movedThresholds(const Model& first, const Model& second
   for (const Node* node : nodesWithResults(second)) {
     const std::vector<double> limits = limitsOf(*node);
     if (limits.empty() || byResult.count(node->output().name()) != 1) continue;
-    const Node& twin = *byResult.find(node->output().name())->second;
-    if (twin.op() != node->op() || operandNames(twin) != operandNames(*node)) continue;
-    const std::vector<double> theirs = limitsOf(twin);
+    const Node& counterpart = *byResult.find(node->output().name())->second;
+    if (counterpart.op() != node->op() || operandNames(counterpart) != operandNames(*node)) continue;
+    const std::vector<double> theirs = limitsOf(counterpart);
     if (theirs.size() == limits.size() && !std::ranges::equal(theirs, limits, isNear)) moved.push_back(node);
   }
   return moved;
 }
 
-Ints twinlessLengths(const Model& first, const Model& second) {
+Ints unmatchedLengths(const Model& first, const Model& second) {
   Ints lengths;
   std::ranges::set_symmetric_difference(lengthsOf(first), lengthsOf(second), std::back_inserter(lengths));
   return lengths;

@@ -1,4 +1,4 @@
-#include "tool/driver/verify/close_look.h"
+#include "tool/driver/verify/region_comparison.h"
 
 #include <algorithm>
 
@@ -53,26 +53,28 @@ Differences differencesToExplain(const SharedTensors& shared, const Differences&
   return open;
 }
 
-CloseLook::CloseLook(const Model& first, const Model& second, const VerifyOptions& options, const Feed& feed)
+RegionComparison::RegionComparison(const Model& first, const Model& second, const VerifyOptions& options,
+                                   const Feed& feed)
     : options_(options),
       shared_(findSharedTensors(first, second, feed, static_cast<double>(availableMemory()) / 16)),
       meter_(first, options.runtime, shared_),
       second_(second, onHost(options.runtime), {.watched = shared_.side(&SharedTensor::second), .replaces = true}) {}
 
-Differences CloseLook::compareRegions(const Feed& feed, const Steering& first, const Steering& second) {
+Differences RegionComparison::compareRegions(const Feed& feed, const RunOverrides& first, const RunOverrides& second) {
   const Recording& expected = meter_.start(feed, first);
   for (int widenings = 0;; ++widenings) {
     Differences all = compareRegionsOnce(feed, expected, second);
-    const Differences guilty = differencesThatCount(shared_, all, options_);
-    if (guilty.empty() || widenings == kMaxWidenings || !shared_.widenRegionOf(guilty[0].first.first)) return all;
+    const Differences failing = differencesThatCount(shared_, all, options_);
+    if (failing.empty() || widenings == kMaxWidenings || !shared_.widenRegionOf(failing[0].first.first)) return all;
   }
 }
 
-Differences CloseLook::compareRegionsOnce(const Feed& feed, const Recording& expected, const Steering& second) {
+Differences RegionComparison::compareRegionsOnce(const Feed& feed, const Recording& expected,
+                                                 const RunOverrides& second) {
   Differences all;
   meter_.explain(NoiseMeter::Reach::Region, [&](const NoiseMeter::Noises& noises) {
     all.clear();
-    isDrowned_.assign(shared_.outputCount, false);
+    isAllNoise_.assign(shared_.outputCount, false);
     second_.run(feed, second, [&](Slot slot, Datum& datum) {
       const auto wanted = expected.find(slot);
       if (wanted == expected.end()) return;
@@ -80,7 +82,8 @@ Differences CloseLook::compareRegionsOnce(const Feed& feed, const Recording& exp
           all.emplace_back(slot, compareShared(shared_, slot, wanted->second, datum, options_, noises, true)).second;
       if (!difference.matches) return;
       if (shared_.isOutput(slot.first) && difference.excess > 0 && noises.contains(slot))
-        isDrowned_[slot.first] = noises.at(slot).drownsValue() || datum.tensor.shape() != wanted->second.tensor.shape();
+        isAllNoise_[slot.first] =
+            noises.at(slot).dominatesValue() || datum.tensor.shape() != wanted->second.tensor.shape();
       if (shared_.all[slot.first].endsRegion) datum = wanted->second;
     });
     return differencesToExplain(shared_, all, options_);

@@ -3,7 +3,7 @@
 #include "core/infer/infer.h"
 #include "core/tensor/transform.h"
 #include "tests/verify/pairs.h"
-#include "tool/driver/bench/witness.h"
+#include "tool/driver/bench/output_check.h"
 #include "tool/driver/run/open_model.h"
 
 using namespace onnxfold;
@@ -22,7 +22,7 @@ TEST_CASE("the outputs of timed kernels are checked, Winograd's too") {
 
   const OutputCheck right = checkTimedOutputs(loaded, {}, feed, {output});
   CHECK(right.status == OutputCheck::Status::Passed);
-  CHECK(right.witness == "the reference kernels");
+  CHECK(right.reference == "the reference kernels");
   const Tensor wrong = scaled(output, Tensor::scalar(ElementType::Float, 1.01));
   CHECK(checkTimedOutputs(loaded, {}, feed, {wrong}).status == OutputCheck::Status::Failed);
 }

@@ -1,4 +1,4 @@
-#include "tool/driver/bench/witness.h"
+#include "tool/driver/bench/output_check.h"
 
 #include <algorithm>
 
@@ -32,11 +32,11 @@ OutputCheck checkTimedOutputs(const LoadedModel& loaded, const RuntimeOptions& t
   VerifyOptions options{
       .runtime = {.threads = timed.threads, .shortLived = true, .seed = timed.seed, .schemas = &onnxSchemas()}};
   try {
-    std::unique_ptr<Runner> witness = openRunner(loaded, options.runtime);
-    const bool usesReference = suitsReference(loaded.model, *witness, feed);
-    if (usesReference) witness = openRunner(loaded, {.backend = BackendKind::Reference, .seed = timed.seed});
-    const std::vector<Datum> expected = witness->run(feed);
-    witness.reset();
+    std::unique_ptr<Runner> runner = openRunner(loaded, options.runtime);
+    const bool usesReference = suitsReference(loaded.model, *runner, feed);
+    if (usesReference) runner = openRunner(loaded, {.backend = BackendKind::Reference, .seed = timed.seed});
+    const std::vector<Datum> expected = runner->run(feed);
+    runner.reset();
     OutputCheck check{OutputCheck::Status::Passed, usesReference ? "the reference kernels" : "the direct CPU kernels"};
     for (const TensorDifference& output : compareOutputs(loaded.model, options, feed, expected, outputs)) {
       check.maxRelError = std::max(check.maxRelError, output.maxRelError);
