@@ -29,7 +29,7 @@ TEST_CASE("no report and no output overwrites the model's weights") {
   CHECK(space.expect(2, "onnxfold check . --report w.json").says("holds the weights"));
   CHECK(space.read("w.json") == std::string(1024, '\0'));
   writeWithWeightsIn(space, "output_0.npy");
-  CHECK(space.expect(2, "onnxfold run m.onnxtxt --output-dir .").says("its weights lie in"));
+  CHECK(space.expect(2, "onnxfold run m.onnxtxt --output-dir .").says("holds the weights"));
   CHECK(space.read("output_0.npy") == std::string(1024, '\0'));
 }
 

@@ -73,21 +73,19 @@ class Witness {
     Testimony testimony;
     std::string previous, text;
     for (const auto& [target, name] : kTargets) {
-      // A dry run writes the result too, but does not wait for the disk.
-      OptimizeOptions options{
-          .input = path_, .rewrite = trial_.options, .verification = Verification::Skip, .dryRun = true};
+      OptimizeOptions options{.rewrite = trial_.options, .verification = Verification::Skip};
       options.rewrite.only.clear();
       if (target != trial_.options.target) options.rewrite.enable.clear();
       options.rewrite.target = target;
-      options.beforeCommit = [&](LoadedModel& /*original*/, LoadedModel& result) {
-        text = printModel(result.model);
-        // Targets often agree, and the last one is held to the least.
-        if (std::exchange(previous, text) != text)
-          compare(*open(result.model, result.path), options.rewrite.target, testimony);
-      };
       try {
         text.clear();
-        optimize(options);
+        const std::string bytes = optimize({path_}, options).serialized;
+        Model result = loadModel(ModelSource{"the result", bytes}).model;
+        text = printModel(result);
+        // Targets often agree, and the last one is held to the least.
+        if (std::exchange(previous, text) == text) continue;
+        const StagedModel staged(result, path_.parent_path() / "out.onnx", {});
+        compare(*open(result, staged.temporaryPath()), target, testimony);
       } catch (const Error& error) {
         testimony.failure = cat("for the target ", name, ": ", error.what(), '\n', text, "\nwas");
         break;

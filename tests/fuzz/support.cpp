@@ -8,7 +8,7 @@
 #include <fstream>
 
 #include "core/base/error.h"
-#include "io/onnx/load.h"
+#include "io/onnx/model_file.h"
 
 namespace onnxfold::fuzz {
 namespace {
@@ -57,7 +57,9 @@ fs::path scratchFile(const char* name, std::string_view contents) {
   return scratch.folder / name;
 }
 
-Model modelFrom(std::string_view bytes) { return bytes.starts_with('<') ? parseModel(bytes) : decodeModel(bytes); }
+Model modelFrom(std::string_view bytes) {
+  return bytes.starts_with('<') ? parseModel(bytes) : loadModel(ModelSource{"model", bytes}).model;
+}
 
 bool isSmall(const Model& model) {
   constexpr double kMaxElements = 50'000;

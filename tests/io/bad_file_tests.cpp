@@ -88,13 +88,13 @@ TEST_CASE("a file that is no model is named for what it is") {
 TEST_CASE("a producer's name is no signature") {
   const std::string model = modelWithWeight(tensorHead(ElementType::Float, {4}) + field(9, noise(16)));
   for (const char* producer : {"ORTModule", "TFL3 converter"})
-    CHECK(errorOf([&] { decodeModel(number(1, 8) + field(2, producer) + model); }) == "no error");
+    CHECK(errorOf([&] { modelFromBytes(number(1, 8) + field(2, producer) + model); }) == "no error");
 }
 
 TEST_CASE("a model that is cut off anywhere is refused") {
   const std::string whole = modelWithWeight(tensorHead(ElementType::Float, {4}) + field(9, noise(16)));
   for (size_t size = 1; size < whole.size(); ++size) {
-    CHECK_THAT(errorOf([&] { decodeModel(whole.substr(0, size)); }), ContainsSubstring("cut off"));
+    CHECK_THAT(errorOf([&] { modelFromBytes(whole.substr(0, size)); }), ContainsSubstring("cut off"));
   }
 }
 
@@ -114,7 +114,7 @@ TEST_CASE("sizes are checked before they are used") {
                  {weight(real, Shape(33, 1), field(9, noise(4))), 3, "rank"},
                  {weight(static_cast<ElementType>(999), {1}, ""), 2, "999"},
                  {nestedGraphs(65), 3, "nested deeper"}});
-  CHECK(allNodes(*decodeModel(nestedGraphs(64)).graph).size() == 64);
+  CHECK(allNodes(*modelFromBytes(nestedGraphs(64)).graph).size() == 64);
 }
 
 TEST_CASE("an invalid graph is refused") {

@@ -1,7 +1,6 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "io/onnx/load.h"
 #include "io/onnx/model_info.h"
 #include "tests/io/support.h"
 
@@ -58,14 +57,30 @@ std::string annotatedModel() {
 
 TEST_CASE("load then save gives the same bytes") { CHECK(loadedAndSaved(annotatedModel()) == annotatedModel()); }
 
-TEST_CASE("a model's information can be read and changed") {
-  Model model = decodeModel(annotatedModel());
-  ModelInfo info = readModelInfo(model);
-  CHECK(info == ModelInfo{"producer", "1.0", "org", "doc", 7, {{"key", "value"}}});
-  info.metadata.emplace_back("more", "text");
-  writeModelInfo(model, info);
-  CHECK(readModelInfo(model) == info);
-  CHECK_THAT(model.opaque, ContainsSubstring("from a later ONNX"));
+TEST_CASE("a model in memory loads and serializes to the same bytes") {
+  Model annotated = modelFromBytes(annotatedModel());
+  CHECK(serializeModel(annotated) == annotatedModel());
+
+  const std::string bytes = modelWithWeight(tensorHead(ElementType::Float, {5000}) + field(9, noise(20'000)));
+  LoadedModel loaded = loadModel(ModelSource{"model", bytes});
+  CHECK(serializeModel(loaded.model) == loadedAndSaved(bytes));
+  CHECK(loaded.file().empty());
+  // Its weights are not copied.
+  const auto* weight = reinterpret_cast<const char*>(weightOf(loaded.model).bytes().data());
+  CHECK((weight > bytes.data() && weight < bytes.data() + bytes.size()));
+}
+
+TEST_CASE("a model in memory has no external data") {
+  const Folder folder;
+  Model model = modelFromBytes(modelWithWeight(tensorHead(ElementType::Float, {5000}) + field(9, noise(20'000))));
+  saveModel(model, folder / "m.onnx", {.externalData = ExternalData::Always});
+  const std::string bytes = readFile(folder / "m.onnx");
+  CHECK_THAT(errorOf([&] { loadModel(ModelSource{folder / "m.onnx", bytes}); }),
+             ContainsSubstring("only a model in a file"));
+}
+
+TEST_CASE("a model's information can be read") {
+  CHECK(readModelInfo(modelFromBytes(annotatedModel())) == ModelInfo{"producer", "1.0", {{"key", "value"}}});
 }
 
 TEST_CASE("every element type keeps its bytes in each form") {
@@ -77,7 +92,7 @@ TEST_CASE("every element type keeps its bytes in each form") {
       std::string bytes = noise(storageBytes(element, count), type);
       // Text has no way to spell a NaN's payload.
       for (char& byte : bytes) byte &= element == ElementType::Bool ? 1 : 0xbf;
-      Model model = decodeModel(modelWithWeight(tensorHead(element, {count}) + field(9, bytes)));
+      Model model = modelFromBytes(modelWithWeight(tensorHead(element, {count}) + field(9, bytes)));
       saveModel(model, folder / "embedded.onnx");
       saveModel(model, folder / "external.onnx", {.externalData = ExternalData::Always});
       saveModel(model, folder / "text.onnxtxt");
@@ -92,7 +107,7 @@ TEST_CASE("every element type keeps its bytes in each form") {
 
 TEST_CASE("typed fields give the same tensor as raw data") {
   const auto read = [](ElementType type, const Shape& shape, const std::string& data) {
-    return bytesOf(weightOf(decodeModel(modelWithWeight(tensorHead(type, shape) + data))));
+    return bytesOf(weightOf(modelFromBytes(modelWithWeight(tensorHead(type, shape) + data))));
   };
   CHECK(read(ElementType::Int8, {2}, number(5, -2) + number(5, 3)) == "\xfe\x03");
   CHECK(read(ElementType::Float16, {1}, number(5, 0x3c01)) == "\x01\x3c");
@@ -111,7 +126,9 @@ TEST_CASE("a sparse initializer reads as a dense one") {
   const std::string values = tensorHead(ElementType::Int8, {2}) + field(8, "w") + field(9, "\5\6");
   const std::string sparse =
       field(1, values) + field(2, tensorHead(ElementType::Int64, {2, 2}) + field(9, bytesOf(indices))) + number(3, 2);
-  const auto load = [&](int64_t columns) { return decodeModel(modelAround(field(15, sparse + number(3, columns)))); };
+  const auto load = [&](int64_t columns) {
+    return modelFromBytes(modelAround(field(15, sparse + number(3, columns))));
+  };
   CHECK(weightOf(load(3)).toInts() == Ints{0, 5, 0, 0, 0, 6});
   CHECK_THAT(errorOf([&] { load(2); }), ContainsSubstring("index 2 lies outside"));
 }
@@ -141,7 +158,7 @@ F <f, n = 2> (a, b, c) => (d, e) {
 }
 
 TEST_CASE("abbreviated text leaves out large weights") {
-  const Model model = decodeModel(modelWithWeight(tensorHead(ElementType::Float, {100}) + field(9, noise(400))));
+  const Model model = modelFromBytes(modelWithWeight(tensorHead(ElementType::Float, {100}) + field(9, noise(400))));
   CHECK_THAT(printModel(model, true), ContainsSubstring("float[100] w = {...}"));
 }
 

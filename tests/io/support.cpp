@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <deque>
 
 #include "core/base/random.h"
 #include "io/onnx/wire.h"
@@ -78,6 +79,11 @@ std::string modelWithWeight(const std::string& tensor) {
 
 Model modelOf(const std::string& graph) {
   return parseModel(R"(<ir_version: 10, opset_import: ["" : 18, "local" : 1]>)" + graph);
+}
+
+Model modelFromBytes(std::string bytes) {
+  static std::deque<std::string> kept;
+  return loadModel(ModelSource{"model", kept.emplace_back(std::move(bytes))}).model;
 }
 
 std::string noise(size_t size, uint64_t seed) {

@@ -47,6 +47,8 @@ std::string modelWithWeight(const std::string& tensor);
 
 /// A model of opset 18 from the text of its graph.
 Model modelOf(const std::string& graph);
+/// Loads it from a copy of the bytes that stays for good, since weights point into them.
+Model modelFromBytes(std::string bytes);
 /// Seeded bytes.
 std::string noise(size_t size, uint64_t seed = 0);
 std::string bytesOf(const Tensor& tensor);

@@ -7,9 +7,7 @@ namespace {
 
 VerifyResult compareOnOnnxRuntime(const std::string& first, const std::string& second) {
   LoadedModel a = parse(first), b = parse(second);
-  // No file holds them.
-  a.path = b.path = "";
-  return verify(a, b, {.runtime = {.backend = BackendKind::OnnxRuntime, .threads = 1}});
+  return verifyLoaded(a, b, {.runtime = {.backend = BackendKind::OnnxRuntime, .threads = 1}});
 }
 
 }  // namespace

@@ -29,7 +29,7 @@ const std::string kDecoder =
 TEST_CASE("a decoder's mask and positions go on from its cache") {
   LoadedModel loaded = parse(kDecoder);
   inferFacts(loaded.model, nullptr);
-  const Feed feed = generateSample(loaded.model, {}, SampleStyle{.cachedTokens = 4, .newTokens = 2}).feed;
+  const Feed feed = SampleGenerator(loaded.model, {}).generate({.cachedTokens = 4, .newTokens = 2}).feed;
   CHECK(feed.at("attention_mask").tensor.shape() == Shape{1, 6});
   CHECK(feed.at("position_ids").tensor.toInts() == Ints{4, 5});
 

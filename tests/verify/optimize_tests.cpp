@@ -27,10 +27,9 @@ TEST_CASE("a rewrite that changes the result is found and left out, and the othe
       "y = Tanh(j) }");
   saveModel(model, folder / "in.onnx");
   const Pass careless{.name = "careless", .rules = {{"drop-abs", {Op::Abs}, dropAbs}}};
-  const OptimizeResult result =
-      optimize({.input = folder / "in.onnx",
-                .output = folder / "out.onnx",
-                .rewrite = {.only = {"careless", "remove-identities"}, .extraPasses = {&careless}}});
+  const OptimizeResult result = optimize(
+      {folder / "in.onnx"}, {.output = folder / "out.onnx",
+                             .rewrite = {.only = {"careless", "remove-identities"}, .extraPasses = {&careless}}});
   CHECK(result.verification.status == VerifyStatus::Passed);
   REQUIRE(result.rejected.size() == 1);
   CHECK(result.rejected[0].key == "drop-abs:b");

@@ -4,6 +4,7 @@
 #include "core/tensor/transform.h"
 #include "tests/verify/pairs.h"
 #include "tool/driver/bench/output_check.h"
+#include "tool/driver/run/generate.h"
 #include "tool/driver/run/open_model.h"
 
 using namespace onnxfold;
@@ -14,7 +15,7 @@ TEST_CASE("the outputs of timed kernels are checked, Winograd's too") {
       <float zero = {0}, float count = {9216}, float one = {1}, int64[4] shape = {32,32,3,3}> {
     r = Range(zero, count, one)  s = Sin(r)  w = Reshape(s, shape)  y = Conv<pads=[1,1,1,1]>(x, w) })");
   inferFacts(loaded.model, nullptr);
-  const Feed feed = generateSample(loaded.model, {}, 0).feed;
+  const Feed feed = SampleGenerator(loaded.model, {}).generate().feed;
   const auto runner = openRunner(loaded, {});
   REQUIRE(std::ranges::any_of(runner->profile(feed),
                               [](const StepProfile& step) { return step.kernel.starts_with("winograd"); }));

@@ -14,7 +14,7 @@ inline LoadedModel parse(const std::string& graph) {
 inline VerifyResult compareGraphs(const std::string& first, const std::string& second,
                                   const VerifyOptions& options = {}) {
   LoadedModel a = parse(first), b = parse(second);
-  return verify(a, b, options);
+  return verifyLoaded(a, b, options);
 }
 
 /// Two bodies under one signature.

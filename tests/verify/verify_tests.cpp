@@ -3,6 +3,7 @@
 
 #include "core/infer/infer.h"
 #include "tests/verify/pairs.h"
+#include "tool/driver/run/generate.h"
 
 using namespace onnxfold;
 using namespace onnxfold::test;
@@ -176,7 +177,7 @@ TEST_CASE("an overflow that float16 brings in shows") {
 TEST_CASE("a changed interface is reported") {
   LoadedModel a = parse("(float[N] x) => (float[N] y) { y = Neg(x) }"),
               b = parse("(float[2] x) => (float[2] z) { z = Neg(x) }");
-  const VerifyResult result = verify(a, b, {});
+  const VerifyResult result = verifyLoaded(a, b, {});
   CHECK(result.status == VerifyStatus::Failed);
   CHECK(result.interfaceChanges ==
         Strings{"input 'x' was float[N] and is now float[2]", "output 'y' is gone", "output 'z' is new"});
@@ -187,7 +188,7 @@ TEST_CASE("generated indices lie within their table, and masks hold zeros and on
       parse(R"((int64[B,T] ids, int64[B,T] attention_mask, float[5,2] table) => (float[?,2] y) <int64[1] flat = {-1}> {
       r = Reshape(ids, flat)  y = Gather(table, r) })");
   inferFacts(loaded.model, nullptr);
-  const Feed feed = generateSample(loaded.model, {.shapes = {{"ids", {3, 50}}}}, 0).feed;
+  const Feed feed = SampleGenerator(loaded.model, {.shapes = {{"ids", {3, 50}}}}).generate().feed;
   const Ints ids = feed.at("ids").tensor.toInts(), mask = feed.at("attention_mask").tensor.toInts();
   CHECK(*std::min_element(ids.begin(), ids.end()) == 0);
   CHECK(*std::max_element(ids.begin(), ids.end()) == 4);

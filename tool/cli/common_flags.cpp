@@ -98,10 +98,4 @@ Flag slowdownFlag(std::optional<double>& percent, std::string help) {
           [&percent](const std::string& text) { percent = parsePercent(text); }};
 }
 
-void completeOptions(InputOptions& inputs, RuntimeOptions& runtime, const std::filesystem::path& model) {
-  nameUnnamed(inputs.shapes, model);
-  nameUnnamed(inputs.ranges, model);
-  runtime.seed = inputs.seed;
-}
-
 }  // namespace onnxfold::tool

@@ -5,7 +5,7 @@
 #include "core/base/error.h"
 #include "core/base/file.h"
 #include "io/onnx/model_file.h"
-#include "io/onnx/neighbours.h"
+#include "io/onnx/overwrite_guard.h"
 #include "tool/driver/check/check.h"
 #include "tool/driver/report/json.h"
 
@@ -19,40 +19,29 @@ std::string render(const std::filesystem::path& file, const report::Document& do
   return file.extension() == ".xml" ? report::renderJUnit(document) : json();
 }
 
-/// Neither need exist yet.
-bool isSameFile(const std::filesystem::path& a, const std::filesystem::path& b) {
+/// `path` is a model or a folder of them. One that does not load is the command's own business to report.
+void addFiles(const std::filesystem::path& path, bool withData, std::vector<ModelFiles>& files) {
+  files.push_back({path});
+  if (!withData) return;
   std::error_code ignored;
-  if (std::filesystem::equivalent(a, b, ignored)) return true;
-  const auto resolved = [&](const std::filesystem::path& path) {
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
-  };
-  return !resolved(a).empty() && resolved(a) == resolved(b);
-}
-
-/// A model that does not load is the command's own business to report.
-bool holdsWeightsOf(const std::filesystem::path& file, const std::filesystem::path& model) {
-  std::error_code ignored;
-  if (!std::filesystem::exists(file, ignored)) return false;
-  if (std::filesystem::is_directory(model, ignored)) {
-    return std::ranges::any_of(modelsUnder(model), [&](const auto& each) { return holdsWeightsOf(file, each); });
-  }
-  try {
-    return std::ranges::any_of(loadModel(model).dataFiles,
-                               [&](const std::filesystem::path& data) { return isSameFile(file, data); });
-  } catch (const Error&) {
-    return false;
+  for (const std::filesystem::path& model :
+       std::filesystem::is_directory(path, ignored) ? modelsUnder(path) : std::set{path}) {
+    try {
+      files.push_back({model, loadModel(model).dataFiles});
+    } catch (const Error&) {
+      continue;
+    }
   }
 }
 
 void requireWritable(const std::filesystem::path& file, const std::vector<std::filesystem::path>& models) {
-  for (const std::filesystem::path& model : models) {
-    require(model.empty() || !isSameFile(file, model), printable(file.string()),
-            ": a report or trace there would overwrite the model ", printable(model.string()));
-    require(!holdsWeightsOf(file, model), printable(file.string()), ": it holds the weights of ",
-            printable(model.string()));
-  }
-  requireNoNeighboursWeights(file);
   std::error_code ignored;
+  std::vector<ModelFiles> inUse;
+  for (const std::filesystem::path& model : models) {
+    // A file that is not there holds no weights, so no model need be loaded for it.
+    if (!model.empty()) addFiles(model, std::filesystem::exists(file, ignored), inUse);
+  }
+  requireSafeToWrite(file, FileContents::Other, inUse);
   std::filesystem::create_directories(file.parent_path(), ignored);
   require(!std::filesystem::is_directory(file, ignored), printable(file.string()), ": it is a folder");
   const AtomicFile neverCommitted(file);

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <optional>
 
 #include "core/base/error.h"
+#include "tool/driver/run/lowercase.h"
 
 namespace onnxfold::tool {
 namespace {
@@ -67,8 +67,7 @@ uint64_t parseSize(std::string_view text) {
                                                                            {"tib", 0x1p40},
                                                                            {"tb", 1e12}}};
   const size_t digits = std::min(text.find_first_not_of("0123456789. "), text.size());
-  std::string unit(trimmed(text.substr(digits)));
-  for (char& letter : unit) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const std::string unit = lowercase(trimmed(text.substr(digits)));
   const std::optional<double> number = toNumber<double>(text.substr(0, digits));
   for (const auto& [name, bytes] : kUnits) {
     if (number && unit == name && *number * bytes < 0x1p63) return static_cast<uint64_t>(*number * bytes);

@@ -2,9 +2,9 @@
 onnxfold_library(run FOLDERS run PUBLIC onnxfold_runtime onnxfold_io)
 onnxfold_library(verify FOLDERS verify PUBLIC onnxfold_run)
 onnxfold_library(bench FOLDERS bench PUBLIC onnxfold_verify)
-onnxfold_library(optimize FOLDERS optimize PUBLIC onnxfold_verify onnxfold_passes)
-onnxfold_library(inspect FOLDERS inspect PUBLIC onnxfold_optimize onnxfold_bench)
-onnxfold_library(check FOLDERS check PUBLIC onnxfold_optimize onnxfold_bench)
+onnxfold_library(optimize FOLDERS optimize PUBLIC onnxfold_bench onnxfold_passes)
+onnxfold_library(inspect FOLDERS inspect PUBLIC onnxfold_optimize)
+onnxfold_library(check FOLDERS check PUBLIC onnxfold_optimize)
 onnxfold_library(report FOLDERS report PUBLIC onnxfold_core PRIVATE nlohmann_json::nlohmann_json pantor::inja)
 
 # Reports are never hot, and their templates take twice as long to compile at -O2.

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,17 +12,22 @@
 
 namespace onnxfold {
 
-/// A file that tensors point into.
+/// The bytes that tensors point into: a mapped file, or memory that the caller keeps.
 class WeightFile final : public ByteSource, public std::enable_shared_from_this<WeightFile> {
  public:
-  explicit WeightFile(const std::filesystem::path& path) : file_(path) {}
+  explicit WeightFile(const std::filesystem::path& path) : file_(std::in_place, path), text_(file_->text()) {}
+  explicit WeightFile(std::span<const std::byte> bytes)
+      : text_(reinterpret_cast<const char*>(bytes.data()), bytes.size()) {}
 
-  std::string_view text() const { return file_.text(); }
-  void release(std::span<const std::byte> range) const override { file_.release(range); }
+  std::string_view text() const { return text_; }
+  void release(std::span<const std::byte> range) const override {
+    if (file_) file_->release(range);
+  }
   Tensor tensor(ElementType type, Shape shape, std::string_view range) const;
 
  private:
-  MappedFile file_;
+  std::optional<MappedFile> file_;
+  std::string_view text_;
 };
 
 /// A TensorProto's external_data, as the file spells it. Offset and length may be empty.

@@ -110,4 +110,19 @@ void writeImage(const FileImage& image, AtomicFile& file, const Progress& progre
   file.writeAt(image.size() - tail.size(), tail);
 }
 
+std::string imageBytes(const FileImage& image) {
+  std::string bytes;
+  bytes.reserve(image.size());
+  size_t from = 0;
+  for (const FileImage::Insert& insert : image.inserts) {
+    bytes.append(image.bytes, from, insert.at - from);
+    insert.tensor.stream([&](std::span<const std::byte> piece) {
+      bytes.append(reinterpret_cast<const char*>(piece.data()), piece.size());
+    });
+    from = insert.at;
+  }
+  bytes.append(image.bytes, from);
+  return bytes;
+}
+
 }  // namespace onnxfold

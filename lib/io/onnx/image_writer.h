@@ -8,5 +8,7 @@ namespace onnxfold {
 
 /// Computing lazy tensors, writing and flushing overlap. `progress` is called on the caller's thread.
 void writeImage(const FileImage& image, AtomicFile& file, const Progress& progress);
+/// The same bytes in memory.
+std::string imageBytes(const FileImage& image);
 
 }  // namespace onnxfold

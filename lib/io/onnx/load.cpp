@@ -48,8 +48,10 @@ class Skeleton {
   std::vector<std::string_view> weights_;
 };
 
-LoadedModel load(const std::filesystem::path& path) {
-  const auto file = std::make_shared<WeightFile>(path);
+LoadedModel load(const ModelSource& source) {
+  const std::filesystem::path& path = source.path;
+  const auto file = source.bytes ? std::make_shared<WeightFile>(std::as_bytes(std::span(*source.bytes)))
+                                 : std::make_shared<WeightFile>(path);
   const std::string_view bytes = file->text();
   if (const auto verdict = nameForeignFile(bytes)) badInput(*verdict);
 
@@ -65,9 +67,10 @@ LoadedModel load(const std::filesystem::path& path) {
   DataFiles dataFiles(path);
   const WeightReader weights = [&](const DataReference& reference, ElementType type, Shape shape) {
     const auto range = skeleton ? skeleton->find(reference, type, shape) : std::nullopt;
+    require(range || !source.bytes, "it has external data, which only a model in a file may have");
     return range ? file->tensor(type, std::move(shape), *range) : dataFiles.read(reference, type, std::move(shape));
   };
-  LoadedModel loaded{.path = path};
+  LoadedModel loaded{.path = path, .matchesFile = !source.bytes};
   loaded.model = importModel(proto, weights, loaded.warnings);
   loaded.dataFiles = dataFiles.paths();
   loaded.bytes = bytes.size() + dataFiles.bytes();
@@ -80,8 +83,8 @@ bool namesTextModel(const std::filesystem::path& path) {
   return path.extension() == ".onnxtxt" || path.extension() == ".onnxtext";
 }
 
-LoadedModel loadModel(const std::filesystem::path& path) {
-  return namingFile(path, [&] { return load(path); });
+LoadedModel loadModel(const ModelSource& source) {
+  return namingFile(source.path, [&] { return load(source); });
 }
 
 std::optional<std::set<std::string>> readLocations(const std::filesystem::path& path) {
@@ -95,19 +98,6 @@ std::optional<std::set<std::string>> readLocations(const std::filesystem::path& 
   } catch (const Error&) {
     return std::nullopt;
   }
-}
-
-Model decodeModel(std::string_view bytes) {
-  if (const auto verdict = nameForeignFile(bytes)) badInput(*verdict);
-  onnx::ModelProto proto;
-  const Skeleton skeleton(bytes, proto, {});
-  const WeightReader weights = [&](const DataReference& reference, ElementType type, Shape shape) {
-    const std::optional<std::string_view> range = skeleton.find(reference, type, shape);
-    require(range.has_value(), "it has external data, which only a model in a file may have");
-    return Tensor::copyOf(type, std::move(shape), std::as_bytes(std::span(*range)));
-  };
-  std::vector<std::string> warnings;
-  return importModel(proto, weights, warnings);
 }
 
 }  // namespace onnxfold

@@ -13,7 +13,4 @@ bool namesTextModel(const std::filesystem::path& path);
 /// The locations of the external data that a file names, without loading it. Nothing if it is no model.
 std::optional<std::set<std::string>> readLocations(const std::filesystem::path& path);
 
-/// A binary model from memory, whose weights are copied. It may have no external data.
-Model decodeModel(std::string_view bytes);
-
 }  // namespace onnxfold

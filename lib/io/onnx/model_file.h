@@ -2,7 +2,9 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/base/progress.h"
@@ -10,7 +12,18 @@
 
 namespace onnxfold {
 
+/// A model's file, or the contents of such a file in memory.
+struct ModelSource {
+  /// For a model in memory, the name that messages give it.
+  std::filesystem::path path;
+  /// Weights point into them, so they must outlive all that is loaded. They can refer to no external data.
+  std::optional<std::string_view> bytes;
+};
+
 struct LoadedModel {
+  /// Empty if no file holds the model as it is.
+  std::filesystem::path file() const { return matchesFile ? path : std::filesystem::path(); }
+
   /// Sorted, with the facts of inputs and constants only: see `inferFacts`.
   Model model;
   std::filesystem::path path;
@@ -20,10 +33,13 @@ struct LoadedModel {
   uint64_t bytes = 0;
   /// What was odd but could be read, one sentence each.
   std::vector<std::string> warnings;
+  /// False for a model from memory, and for one that was edited since.
+  bool matchesFile = false;
 };
 
 /// Reads a binary model, or ONNX's text syntax. Weights are mapped, not copied. Errors name the file.
-LoadedModel loadModel(const std::filesystem::path& path);
+LoadedModel loadModel(const ModelSource& source);
+inline LoadedModel loadModel(const std::filesystem::path& path) { return loadModel(ModelSource{path}); }
 /// A model in ONNX's text syntax.
 Model parseModel(std::string_view text);
 /// ONNX's text syntax. With `abbreviate`, large weights are left out, and the text does not load again.
@@ -46,6 +62,8 @@ class StagedModel {
   StagedModel(Model& model, const std::filesystem::path& destination, const SaveOptions& options);
   ~StagedModel();
 
+  /// Where the model is until `commit`.
+  const std::filesystem::path& temporaryPath() const;
   /// The model as the written bytes have it.
   LoadedModel loadBack() const;
   /// Of the model and its data together.
@@ -61,6 +79,8 @@ class StagedModel {
 /// Stages and commits.
 std::vector<std::filesystem::path> saveModel(Model& model, const std::filesystem::path& destination,
                                              const SaveOptions& options = {});
+/// The bytes of a binary model without external data. Throws Unsupported above protobuf's limit of 2 GiB.
+std::string serializeModel(Model& model);
 /// The size that saving would give, without writing or computing any weight.
 uint64_t savedSize(Model& model);
 

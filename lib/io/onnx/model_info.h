@@ -10,8 +10,7 @@ namespace onnxfold {
 
 /// What a model says about itself. The IR carries it in `Model::opaque`.
 struct ModelInfo {
-  std::string producerName, producerVersion, domain, docString;
-  int64_t modelVersion = 0;
+  std::string producerName, producerVersion;
   /// Keys and values, in file order.
   std::vector<std::pair<std::string, std::string>> metadata;
 
@@ -19,7 +18,5 @@ struct ModelInfo {
 };
 
 ModelInfo readModelInfo(const Model& model);
-/// Leaves the model's other opaque fields as they are.
-void writeModelInfo(Model& model, const ModelInfo& info);
 
 }  // namespace onnxfold

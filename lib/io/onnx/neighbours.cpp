@@ -59,11 +59,4 @@ std::optional<fs::path> Neighbours::userOf(const fs::path& file) const {
   return std::nullopt;
 }
 
-void requireNoNeighboursWeights(const fs::path& file) {
-  std::error_code ignored;
-  if (!fs::exists(file, ignored)) return;
-  if (const std::optional<fs::path> user = Neighbours(file).userOf(file))
-    badInput(printable(file.string()), ": it holds the weights of ", printable(user->string()));
-}
-
 }  // namespace onnxfold

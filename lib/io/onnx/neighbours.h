@@ -31,7 +31,4 @@ class Neighbours {
   bool hasUnreadable_ = false;
 };
 
-/// Throws BadInput if the file is there, and a model beside it takes weights from it.
-void requireNoNeighboursWeights(const std::filesystem::path& file);
-
 }  // namespace onnxfold

@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include <algorithm>
 #include <climits>
 #include <numeric>
@@ -9,6 +7,7 @@
 #include "io/onnx/image_writer.h"
 #include "io/onnx/load.h"
 #include "io/onnx/neighbours.h"
+#include "io/onnx/overwrite_guard.h"
 #include "io/onnx/proto.h"
 
 namespace onnxfold {
@@ -30,6 +29,12 @@ struct Exported {
   std::string skeleton;
   std::vector<Tensor> weights;
 };
+
+void requireOneMessage(const FileImage& image) {
+  if (image.size() <= kLargestMessage) return;
+  unsupported("at ", formatBytes(image.size()),
+              " the model is over protobuf's limit of 2 GiB, so it needs external data");
+}
 
 /// The file that a path leads to; empty if there is none.
 fs::path target(const fs::path& path) {
@@ -65,17 +70,6 @@ fs::path chooseDataPath(const fs::path& destination, const LoadedModel* source) 
     const bool isOfSource = sourceStays && (isDataOf(source, path) || target(path) == target(source->path));
     if (!isOfSource && !neighbours.userOf(path) && !(neighbours.hasUnreadable() && isTaken(path))) return path;
   }
-}
-
-void requireNoWeightsAt(const fs::path& destination, const LoadedModel* source) {
-  require(!isDataOf(source, destination), "cannot be written: it holds the weights of the input model");
-  std::error_code ignored;
-  // The usual case is a model that is replaced, and then the folder need not be read.
-  if (!fs::is_regular_file(destination, ignored) ||
-      (access(destination.c_str(), R_OK) == 0 && readLocations(destination)))
-    return;
-  if (const std::optional<fs::path> user = Neighbours(destination).userOf(destination))
-    badInput("cannot be written: it holds the weights of ", printable(user->string()));
 }
 
 /// A model's data is looked for beside the path that it is opened by, which for a link is not beside its target.
@@ -130,10 +124,7 @@ struct StagedModel::State {
     // ONNX Runtime before 1.29 cannot load an attribute from external data, so those leave only if they must.
     std::vector<size_t> leaving = wantsData ? initializerStubs(exported->skeleton) : std::vector<size_t>();
     FileImage image = layOut(leaving);
-    if (image.size() > kLargestMessage && options.externalData == ExternalData::Never) {
-      unsupported("at ", formatBytes(image.size()),
-                  " the model is over protobuf's limit of 2 GiB, so it needs external data");
-    }
+    if (options.externalData == ExternalData::Never) requireOneMessage(image);
     if (image.size() > kLargestMessage) image = layOut(leaving = initializerStubs(exported->skeleton));
     if (image.size() > kLargestMessage) {
       leaving.resize(exported->weights.size());
@@ -229,7 +220,9 @@ struct StagedModel::State {
 
 StagedModel::StagedModel(Model& model, const fs::path& destination, const SaveOptions& options) {
   namingFile(destination, [&] {
-    requireNoWeightsAt(destination, options.source);
+    std::vector<ModelFiles> inUse;
+    if (options.source != nullptr) inUse.push_back({options.source->path, options.source->dataFiles});
+    requireSafeToWrite(destination, FileContents::Model, inUse);
     AtomicFile::removeAbandoned(destination);
     state_ = std::make_unique<State>(destination);
     if (namesTextModel(destination)) {
@@ -242,8 +235,10 @@ StagedModel::StagedModel(Model& model, const fs::path& destination, const SaveOp
 
 StagedModel::~StagedModel() = default;
 
+const fs::path& StagedModel::temporaryPath() const { return state_->model.temporaryPath(); }
+
 LoadedModel StagedModel::loadBack() const {
-  LoadedModel loaded = loadModel(state_->model.temporaryPath());
+  LoadedModel loaded = loadModel(temporaryPath());
   loaded.bytes = state_->bytes;
   return loaded;
 }
@@ -260,6 +255,13 @@ std::vector<fs::path> StagedModel::commit() {
 
 std::vector<fs::path> saveModel(Model& model, const fs::path& destination, const SaveOptions& options) {
   return StagedModel(model, destination, options).commit();
+}
+
+std::string serializeModel(Model& model) {
+  const Exported exported(model);
+  const FileImage image = embedWeights(exported.skeleton, exported.weights);
+  requireOneMessage(image);
+  return imageBytes(image);
 }
 
 uint64_t savedSize(Model& model) {

@@ -3,7 +3,7 @@
 #include "io/onnx/onnx_library.h"
 #include "runtime/session/session.h"
 #include "tests/fuzz/support.h"
-#include "tool/driver/run/inputs.h"
+#include "tool/driver/run/generate.h"
 
 using namespace onnxfold;
 
@@ -12,7 +12,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     Model model = fuzz::modelFrom(fuzz::asText(data, size));
     inferFacts(model, &onnxSchemas());
     if (!fuzz::isSmall(model)) return;
-    const Feed feed = generateSample(model, {}, 1).feed;
+    const Feed feed = SampleGenerator(model, {}).generate({.attempt = 1}).feed;
     for (const BackendKind backend : {BackendKind::Reference, BackendKind::Cpu}) {
       fuzz::accepts([&] {
         makeRunner(model, {.backend = backend, .threads = 1, .schemas = &onnxSchemas(), .maxLoopTrips = 50})->run(feed);

@@ -19,7 +19,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     rewrite(second.model, {.schemas = &onnxSchemas()});
     // That makes the models differ, so that noise is measured.
     if (hashText(fuzz::asText(data, size)) % 3 == 0) convertToFloat16(second.model, &onnxSchemas());
-    const VerifyResult result = verify(first, second, {.runtime = {.threads = 1, .maxLoopTrips = 50}});
+    const VerifyResult result = verifyLoaded(first, second, {.runtime = {.threads = 1, .maxLoopTrips = 50}});
     fuzz::expect(result.reason.find("internal error") == std::string::npos, result.reason);
   });
   return 0;

@@ -27,7 +27,6 @@ class Bench : public Command {
   }
 
   ExitStatus run(Console& console) override {
-    completeOptions(options_.inputs, options_.runtime, first_);
     if (options_.runtime.tune && options_.runtime.backend != BackendKind::OpenCl) {
       console.warn({"--tune does nothing without --backend opencl"});
     }
@@ -37,11 +36,10 @@ class Bench : public Command {
     if (second_.empty() && !reports_.any()) options_.alsoOnnxRuntime = false;
     options_.progress = console.progress();
 
-    LoadedModel first = loadModel(first_), second;
-    std::vector<LoadedModel*> models{&first};
-    if (!second_.empty()) models.push_back(&(second = loadModel(second_)));
-    for (const LoadedModel* model : models) console.warn(model->warnings);
+    std::vector<ModelSource> models{ModelSource{first_}};
+    if (!second_.empty()) models.push_back({second_});
     const BenchResult result = bench(models, options_);
+    console.warn(result.warnings);
     if (profile_ && result.measurements[0].models[0].steps.empty()) console.warn({"this runtime gave no profile"});
     reports_.deliver(console, report::describeBench(result, profile_), [&] { return report::toJson(result); }, &result);
     return result.overBudget || result.wrongModel() != nullptr ? kCheckFailed : kDone;

@@ -49,14 +49,15 @@ class Check : public Command {
   }
 
   ExitStatus run(Console& console) override {
-    require(!options_.paths.empty(), "name a model or a folder to check, or list `models` in onnxfold.toml");
-    options_.verify.runtime.seed = options_.verify.inputs.seed;
+    require(!models_.empty(), "name a model or a folder to check, or list `models` in onnxfold.toml");
     options_.bench.profile = reports_.wantsProfile();
     options_.progress = console.progress();
-    std::vector<std::filesystem::path> models = options_.paths;
-    models.push_back(options_.gates.baseline);
-    reports_.prepare(models);
-    const CheckResult result = check(options_);
+    std::vector<std::filesystem::path> paths;
+    paths.reserve(models_.size() + 1);
+    for (const ModelSource& model : models_) paths.push_back(model.path);
+    paths.push_back(options_.gates.baseline.path);
+    reports_.prepare(paths);
+    const CheckResult result = check(models_, options_);
     const report::Document document = report::describeCheck(result);
     reports_.deliver(console, document, [&] { return report::toJson(result); });
     if (isUnderGitHubActions()) {
@@ -73,7 +74,7 @@ class Check : public Command {
     const auto readEarlier = [](const std::string&) {};
     return {"Files",
             {{"MODEL", "", "models, or folders to search for .onnx and .onnxtxt files",
-              [this](const std::string& path) { options_.paths.emplace_back(path); }, Flag::kRepeatable | Flag::kPath},
+              [this](const std::string& path) { models_.push_back({path}); }, Flag::kRepeatable | Flag::kPath},
              {"--config", "FILE", "take settings from this file (default: onnxfold.toml, if it is there)", readEarlier,
               Flag::kPath},
              {"--no-config", "", "ignore onnxfold.toml", readEarlier},
@@ -82,25 +83,26 @@ class Check : public Command {
 
   FlagGroup gateFlags() {
     Gates& gates = options_.gates;
-    return {
-        "Gates",
-        {listFlag("--allow-ops", "no operators but these", gates.allowedOps),
-         listFlag("--deny-ops", "none of these operators", gates.deniedOps),
-         listFlag("--allow-domains", "no operators from domains but these, such as ai.onnx", gates.allowedDomains),
-         integerFlag("--min-opset", "the lowest ai.onnx opset", gates.minOpset, 1),
-         integerFlag("--max-opset", "the highest ai.onnx opset", gates.maxOpset, 1),
-         {"--max-size", "SIZE", "the largest model with its data files, such as 100MB",
-          [&gates](const std::string& size) { gates.maxBytes = parseSize(size); }},
-         integerFlag("--max-nodes", "the most nodes", gates.maxNodes, 0),
-         switchFlag("--static-shapes", "no dynamic dimension in an input or output", gates.staticShapes),
-         switchFlag("--optimized", "nothing left to optimize", gates.optimized),
-         targetFlag(gates.target, "the target that --optimized holds the model to (default standard)"),
-         pathFlag("--baseline", "PATH",
-                  "the same interface and outputs as this model, or as its namesake in this folder", gates.baseline),
-         strictInterfaceFlag(options_.verify),
-         slowdownFlag(gates.maxSlowdown, "latency not significantly more than this above the baseline's")}};
+    return {"Gates",
+            {listFlag("--allow-ops", "no operators but these", gates.allowedOps),
+             listFlag("--deny-ops", "none of these operators", gates.deniedOps),
+             listFlag("--allow-domains", "no operators from domains but these, such as ai.onnx", gates.allowedDomains),
+             integerFlag("--min-opset", "the lowest ai.onnx opset", gates.minOpset, 1),
+             integerFlag("--max-opset", "the highest ai.onnx opset", gates.maxOpset, 1),
+             {"--max-size", "SIZE", "the largest model with its data files, such as 100MB",
+              [&gates](const std::string& size) { gates.maxBytes = parseSize(size); }},
+             integerFlag("--max-nodes", "the most nodes", gates.maxNodes, 0),
+             switchFlag("--static-shapes", "no dynamic dimension in an input or output", gates.staticShapes),
+             switchFlag("--optimized", "nothing left to optimize", gates.optimized),
+             targetFlag(gates.target, "the target that --optimized holds the model to (default standard)"),
+             pathFlag("--baseline", "PATH",
+                      "the same interface and outputs as this model, or as its namesake in this folder",
+                      gates.baseline.path),
+             strictInterfaceFlag(options_.verify),
+             slowdownFlag(gates.maxSlowdown, "latency not significantly more than this above the baseline's")}};
   }
 
+  std::vector<ModelSource> models_;
   CheckOptions options_;
   ReportFiles reports_;
 };

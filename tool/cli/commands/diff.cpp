@@ -18,10 +18,8 @@ class Diff : public Command {
 
   ExitStatus run(Console& console) override {
     if (const Progress progress = console.progress()) progress("comparing", 0, 0);
-    const LoadedModel first = loadModel(first_), second = loadModel(second_);
-    console.warn(first.warnings);
-    console.warn(second.warnings);
-    const DiffResult result = diffModels(first, second);
+    const DiffResult result = diffModels({first_}, {second_});
+    console.warn(result.warnings);
     console.show(report::describeDiff(result), [&] { return report::toJson(result); });
     return exitCode_ && !result.isSame() ? kCheckFailed : kDone;
   }

@@ -14,7 +14,7 @@ class Inspect : public Command {
  public:
   FlagGroups flags() override {
     return {{"Arguments",
-             {pathFlag("MODEL", "", "the model to describe", options_.model, Flag::kRequired),
+             {pathFlag("MODEL", "", "the model to describe", model_.path, Flag::kRequired),
               switchFlag("--text", "print the graph in ONNX's text syntax, without large weights", options_.text),
               shapeFlag("--test-shape", "dimensions at which to count FLOPs (default: those that run would use)",
                         options_.shapes)}}};
@@ -22,8 +22,7 @@ class Inspect : public Command {
 
   ExitStatus run(Console& console) override {
     if (const Progress progress = console.progress()) progress("inspecting", 0, 0);
-    nameUnnamed(options_.shapes, options_.model);
-    const InspectResult result = inspect(options_);
+    const InspectResult result = inspect(model_, options_);
     console.warn(result.warnings);
     if (!result.text || console.isJson()) {
       console.show(report::describeInspect(result), [&] { return report::toJson(result); });
@@ -36,6 +35,7 @@ class Inspect : public Command {
   }
 
  private:
+  ModelSource model_;
   InspectOptions options_;
 };
 

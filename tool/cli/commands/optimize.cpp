@@ -33,19 +33,17 @@ class Optimize : public Command {
 
   ExitStatus run(Console& console) override {
     complete(console);
-    reports_.prepare({options_.input, options_.output});
-    OptimizeResult result = optimize(options_);
-    if (!benchProblem_.empty()) result.hints.push_back("latency was not measured: " + benchProblem_);
+    reports_.prepare({input_.path, options_.output});
+    const OptimizeResult result = optimize(input_, options_);
     for (const std::string& hint : result.hints) console.note(hint);
     const VerifyResult& verification = result.verification;
     if (console.isJson() && verification.status == VerifyStatus::Unsupported) {
       console.warn({"the result is unverified: " + verification.reason});
     }
     try {
-      const BenchResult* latency = latency_ ? &*latency_ : nullptr;
       reports_.deliver(
-          console, report::describeOptimize(result, latency, explain_), [&] { return report::toJson(result, latency); },
-          latency);
+          console, report::describeOptimize(result, explain_), [&] { return report::toJson(result); },
+          result.latency ? &*result.latency : nullptr);
     } catch (const Error& error) {
       // Any status but 0 promises that OUT is as it was.
       if (result.files.empty()) throw;
@@ -58,7 +56,7 @@ class Optimize : public Command {
   FlagGroup fileFlags() {
     return {
         "Files",
-        {pathFlag("IN", "", "the model: .onnx, or .onnxtxt for ONNX's text syntax", options_.input, Flag::kRequired),
+        {pathFlag("IN", "", "the model: .onnx, or .onnxtxt for ONNX's text syntax", input_.path, Flag::kRequired),
          pathFlag("-o,--output", "OUT", "the model to write; it may be IN", options_.output),
          enumFlag(
              "--external-data", {"auto", "always", "never"},
@@ -127,39 +125,17 @@ class Optimize : public Command {
     require(!noVerify_ || !requireVerify_, "--no-verify and --require-verify exclude each other");
     if (noVerify_) options_.verification = Verification::Skip;
     if (requireVerify_) options_.verification = Verification::Require;
-    nameUnnamed(options_.surgery.inputShapes, options_.input);
-    completeOptions(options_.verify.inputs, options_.verify.runtime, options_.input);
     options_.rewrite.explain = explain_ || reports_.any();
-    options_.progress = options_.rewrite.progress = options_.verify.progress = benchOptions_.progress =
-        console.progress();
-    if (bench_)
-      options_.beforeCommit = [this](LoadedModel& original, LoadedModel& result) { measure(original, result); };
-  }
-
-  void measure(LoadedModel& original, LoadedModel& result) {
-    benchOptions_.inputs = options_.verify.inputs;
-    benchOptions_.runtime = options_.verify.runtime;
+    options_.progress = console.progress();
     benchOptions_.profile = reports_.wantsProfile();
-    try {
-      latency_ = bench({&original, &result}, benchOptions_);
-    } catch (const Error& error) {
-      if (error.kind() != Error::Kind::Unsupported) throw;
-      benchProblem_ = error.what();
-      return;
-    }
-    // The result still has its temporary name.
-    for (Measurement& measurement : latency_->measurements) {
-      measurement.models[0].path = "before";
-      measurement.models[1].path = "after";
-    }
+    if (bench_) options_.bench = benchOptions_;
   }
 
+  ModelSource input_;
   OptimizeOptions options_;
   BenchOptions benchOptions_;
   ReportFiles reports_;
   bool noVerify_ = false, requireVerify_ = false, explain_ = false, bench_ = false;
-  std::optional<BenchResult> latency_;
-  std::string benchProblem_;
 };
 
 }  // namespace

@@ -12,7 +12,7 @@ class Run : public Command {
  public:
   FlagGroups flags() override {
     return {{"Files",
-             {pathFlag("MODEL", "", "the model to run", options_.model, Flag::kRequired),
+             {pathFlag("MODEL", "", "the model to run", model_.path, Flag::kRequired),
               pathFlag("--output-dir", "DIR",
                        "write output_0.npy, output_1.npy, ... here; with several samples, under sample_N",
                        options_.outputFolder),
@@ -23,15 +23,15 @@ class Run : public Command {
   }
 
   ExitStatus run(Console& console) override {
-    completeOptions(options_.inputs, options_.runtime, options_.model);
     if (const Progress progress = console.progress()) progress("running", 0, 0);
-    const RunResult result = runModel(options_);
+    const RunResult result = runModel(model_, options_);
     console.warn(result.warnings);
     console.show(report::describeRun(result), [&] { return report::toJson(result); });
     return kDone;
   }
 
  private:
+  ModelSource model_;
   RunOptions options_;
 };
 

@@ -28,13 +28,10 @@ class Verify : public Command {
   }
 
   ExitStatus run(Console& console) override {
-    completeOptions(options_.inputs, options_.runtime, first_);
     reports_.prepare({first_, second_});
-    LoadedModel first = loadModel(first_), second = loadModel(second_);
-    console.warn(first.warnings);
-    console.warn(second.warnings);
     options_.progress = console.progress();
-    const VerifyResult result = verify(first, second, options_);
+    const VerifyResult result = verify({first_}, {second_}, options_);
+    console.warn(result.warnings);
     const report::Document document = report::describeVerify(result, first_, second_);
     reports_.deliver(console, document, [&] { return report::toJson(result); });
     if (result.status == VerifyStatus::Passed) return kDone;

@@ -11,6 +11,7 @@
 #include "tool/driver/bench/interleave.h"
 #include "tool/driver/bench/machine.h"
 #include "tool/driver/bench/output_check.h"
+#include "tool/driver/run/generate.h"
 #include "tool/driver/run/open_model.h"
 
 namespace onnxfold {
@@ -56,8 +57,8 @@ std::vector<Subject> makeSubjects(const std::vector<LoadedModel*>& models, const
       continue;
     }
     const Feed shared = fittingInputs(loaded->model, sample);
-    Sample own =
-        namingFile(loaded->path, [&] { return generateSample(loaded->model, {.seed = inputs.seed}, 0, shared); });
+    Sample own = namingFile(loaded->path,
+                            [&] { return SampleGenerator(loaded->model, {.seed = inputs.seed}).generate({}, shared); });
     if (own.feed.size() > shared.size()) {
       result.notes.push_back(
           cat("The models take different inputs. The sample of ", loaded->path.string(), " is (", own.label, ")."));
@@ -126,9 +127,10 @@ Measurement measure(const std::vector<Subject>& subjects, const RuntimeOptions& 
   std::vector<std::function<double()>> timedRuns;
   for (const Subject& subject : subjects) {
     if (options.progress) options.progress(runtime.tune ? "tuning" : "preparing", 0, 0);
+    const RunnerFactory factory(subject.loaded->model, subject.loaded->file(), runtime);
     const Stopwatch watch;
     namingFile(subject.loaded->path, [&] {
-      runners.push_back(openRunner(*subject.loaded, runtime));
+      runners.push_back(factory.make());
       runners.back()->run(subject.sample.feed);
     });
     ModelTiming& timing = measurement.models.emplace_back();
@@ -183,8 +185,18 @@ void addOnnxRuntime(const std::vector<Subject>& subjects, RuntimeOptions runtime
 
 }  // namespace
 
-BenchResult bench(const std::vector<LoadedModel*>& models, const BenchOptions& options) {
-  require(models.size() == 1 || models.size() == 2, "bench takes one model or two");
+BenchResult bench(const std::vector<ModelSource>& sources, BenchOptions options) {
+  require(sources.size() == 1 || sources.size() == 2, "bench takes one model or two");
+  LoadedModel first = loadModel(sources[0]), second;
+  nameOnlyInput(options.inputs, first);
+  std::vector<LoadedModel*> models{&first};
+  if (sources.size() == 2) models.push_back(&(second = loadModel(sources[1])));
+  BenchResult result = benchLoaded(models, options);
+  result.warnings = warningsOf({&first, &second});
+  return result;
+}
+
+BenchResult benchLoaded(const std::vector<LoadedModel*>& models, const BenchOptions& options) {
   require(!options.maxSlowdown || models.size() == 2, "--max-slowdown needs two models");
   require(options.runs.value_or(1) >= 1, "--runs must be at least 1");
   require(!options.maxSlowdown || options.runs.value_or(6) >= 6, "--max-slowdown needs at least 6 runs");
@@ -194,6 +206,7 @@ BenchResult bench(const std::vector<LoadedModel*>& models, const BenchOptions& o
   result.cpu = cpuName();
   const std::vector<Subject> subjects = makeSubjects(models, options.inputs, result);
   RuntimeOptions runtime = options.runtime;
+  runtime.seed = options.inputs.seed;
   runtime.shortLived = false;
   runtime.onnxRuntimeOptimizes = true;
   result.measurements.push_back(measure(subjects, runtime, options));

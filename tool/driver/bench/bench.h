@@ -24,7 +24,9 @@ struct BenchOptions {
   Progress progress;
 };
 
-/// Times one model, or two interleaved. It infers their facts.
-BenchResult bench(const std::vector<LoadedModel*>& models, const BenchOptions& options);
+/// Times one model, or two with their runs interleaved.
+BenchResult bench(const std::vector<ModelSource>& sources, BenchOptions options);
+/// The same as a step of another use case, which has named the inputs. It infers their facts.
+BenchResult benchLoaded(const std::vector<LoadedModel*>& models, const BenchOptions& options);
 
 }  // namespace onnxfold

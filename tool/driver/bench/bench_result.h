@@ -69,6 +69,8 @@ struct BenchResult {
   /// The budget in percent, and whether the first measurement is significantly above it.
   std::optional<double> maxSlowdown;
   bool overBudget = false;
+  /// From loading the models.
+  std::vector<std::string> warnings;
 };
 
 }  // namespace onnxfold

@@ -38,12 +38,12 @@ constexpr std::array<CheckEntry, 14> kChecks = {{
     {"nodes", checkNodeCount, Needs::Nothing, [](const Gates& g) { return g.maxNodes.has_value(); }},
     {"static-shapes", checkStaticShapes, Needs::Nothing, [](const Gates& g) { return g.staticShapes; }},
     {"optimized", checkOptimized, Needs::ValidModel, [](const Gates& g) { return g.optimized; }},
-    {"baseline", checkBaseline, Needs::ValidModel, [](const Gates& g) { return !g.baseline.empty(); }},
+    {"baseline", checkBaseline, Needs::ValidModel, [](const Gates& g) { return !g.baseline.path.empty(); }},
     {"latency", checkLatency, Needs::RunnableModel, [](const Gates& g) { return g.maxSlowdown.has_value(); }},
 }};
 
 struct Candidate {
-  fs::path path;
+  ModelSource source;
   /// From the folder that was named; the file's name if it was named itself.
   fs::path relative;
 };
@@ -54,14 +54,19 @@ void requireExists(const fs::path& path) {
   badInput(printable(path.string()), ": cannot be read: ", failure.message());
 }
 
-std::vector<Candidate> findModels(const std::vector<fs::path>& paths) {
+std::vector<Candidate> findModels(const std::vector<ModelSource>& sources) {
   std::vector<Candidate> models;
   std::set<fs::path> seen;
   const auto add = [&](const fs::path& path, fs::path relative) {
     const fs::path shown = path.string().starts_with("./") ? path.lexically_relative(".") : path;
-    if (seen.insert(shown).second) models.push_back({shown, std::move(relative)});
+    if (seen.insert(shown).second) models.push_back({{shown}, std::move(relative)});
   };
-  for (const fs::path& path : paths) {
+  for (const ModelSource& source : sources) {
+    const fs::path& path = source.path;
+    if (source.bytes) {
+      models.push_back({source, path});
+      continue;
+    }
     requireExists(path);
     if (!fs::is_directory(path)) {
       add(path, path.filename());
@@ -86,23 +91,19 @@ fs::path fromWorkingFolder(const fs::path& path) {
   return {};
 }
 
-fs::path baselineOf(const Candidate& model, const fs::path& baseline) {
-  if (baseline.empty() || !fs::is_directory(baseline)) return baseline;
+ModelSource baselineOf(const Candidate& model, const ModelSource& given) {
+  if (given.bytes || given.path.empty() || !fs::is_directory(given.path)) return given;
   // The folder may be another checkout of the whole repository.
-  const fs::path inside = fromWorkingFolder(model.path), namesake = baseline / model.relative;
-  return !inside.empty() && (fs::exists(baseline / inside) || !fs::exists(namesake)) ? baseline / inside : namesake;
+  const fs::path inside = fromWorkingFolder(model.source.path), namesake = given.path / model.relative;
+  return {!inside.empty() && (fs::exists(given.path / inside) || !fs::exists(namesake)) ? given.path / inside
+                                                                                        : namesake};
 }
 
-void requireSomeBaseline(const std::vector<Candidate>& models, const fs::path& baseline) {
-  if (baseline.empty() || models.empty()) return;
-  const auto hasOne = [&](const Candidate& model) { return fs::exists(baselineOf(model, baseline)); };
+void requireSomeBaseline(const std::vector<Candidate>& models, const ModelSource& baseline) {
+  if (baseline.path.empty() || models.empty()) return;
+  const auto hasOne = [&](const Candidate& model) { return isPresent(baselineOf(model, baseline)); };
   require(std::any_of(models.begin(), models.end(), hasOne), "--baseline: no model has a baseline; there is no ",
-          printable(baselineOf(models[0], baseline).string()));
-}
-
-void nameOnlyInput(InputOptions& inputs, const LoadedModel& loaded) {
-  if (auto unnamed = inputs.shapes.extract("")) inputs.shapes[onlyInput(loaded)] = std::move(unnamed.mapped());
-  if (auto unnamed = inputs.ranges.extract("")) inputs.ranges[onlyInput(loaded)] = unnamed.mapped();
+          printable(baselineOf(models[0], baseline).path.string()));
 }
 
 CheckStatus statusOf(const Error& error) {
@@ -143,33 +144,35 @@ CheckOutcome runCheck(const CheckEntry& entry, CheckSubject& subject, const std:
 }
 
 ModelChecks checkModel(const Candidate& model, const CheckOptions& options, bool isOneOfMany, KnownNames& names) {
-  ModelChecks result{model.path.string(), {{"load"}}};
+  ModelChecks result{model.source.path.string(), {{"load"}}};
   CheckSubject subject{options, {}, options.verify, baselineOf(model, options.gates.baseline)};
   try {
-    subject.loaded = loadModel(model.path);
+    subject.loaded = loadModel(model.source);
   } catch (const Error& error) {
     result.checks[0].status = statusOf(error);
     const char* remedy = error.kind() == Error::Kind::BadInput
                              ? "fetch or export the model again, and keep its data files beside it"
                              : "the file may well be valid: check it with another tool";
-    result.checks[0].problems.push_back(problemFrom(error, model.path, remedy));
+    result.checks[0].problems.push_back(problemFrom(error, model.source.path, remedy));
     names.addUnreadable();
     return result;
   }
   result.warnings = subject.loaded.warnings;
-  if (!subject.baselinePath.empty() && !fs::exists(subject.baselinePath)) {
+  if (!subject.baseline.path.empty() && !isPresent(subject.baseline)) {
     result.warnings.push_back(
-        cat("not compared with a baseline: there is no ", printable(subject.baselinePath.string())));
+        cat("not compared with a baseline: there is no ", printable(subject.baseline.path.string())));
   }
   names.add(subject.loaded.model);
   subject.verify.runtime.shortLived = true;
+  subject.verify.runtime.seed = options.verify.inputs.seed;
   try {
     nameOnlyInput(subject.verify.inputs, subject.loaded);
   } catch (const Error& error) {
     if (!isOneOfMany) throw;
-    result.checks.push_back({"inputs",
-                             CheckStatus::Failed,
-                             {problemFrom(error, model.path, "name the input in --test-shape and --input-range")}});
+    result.checks.push_back(
+        {"inputs",
+         CheckStatus::Failed,
+         {problemFrom(error, model.source.path, "name the input in --test-shape and --input-range")}});
   }
   keepOwnSettings(subject.verify, *subject.loaded.model.graph);
   for (const CheckEntry& entry : kChecks) {
@@ -187,7 +190,7 @@ void validate(const CheckOptions& options) {
             join(names, ", "), didYouMean(name, names));
   }
   const Gates& gates = options.gates;
-  require(!gates.maxSlowdown || !gates.baseline.empty(), "--max-slowdown needs --baseline");
+  require(!gates.maxSlowdown || !gates.baseline.path.empty(), "--max-slowdown needs --baseline");
   require(!gates.maxSlowdown || options.bench.runs.value_or(6) >= 6, "--max-slowdown needs at least 6 runs");
   require(gates.minOpset.value_or(0) <= gates.maxOpset.value_or(INT32_MAX), "--min-opset is above --max-opset");
   if (!options.verify.runtime.isa.empty()) {
@@ -199,7 +202,7 @@ void validate(const CheckOptions& options) {
     const std::string name = inputNameOf(input);
     requireExists(name.empty() ? input : input.substr(name.size() + 1));
   }
-  if (!gates.baseline.empty()) requireExists(gates.baseline);
+  if (!gates.baseline.bytes && !gates.baseline.path.empty()) requireExists(gates.baseline.path);
   if (!options.verify.inputs.testData.empty()) requireExists(options.verify.inputs.testData);
 }
 
@@ -229,6 +232,8 @@ std::set<fs::path> modelsUnder(const fs::path& folder) {
   return found;
 }
 
+bool isPresent(const ModelSource& source) { return source.bytes || fs::exists(source.path); }
+
 Problem problemFrom(const Error& error, const fs::path& model, std::string remedy) {
   const bool elsewhere = !error.file().empty() && error.file() != model.string();
   return {error.node(), elsewhere ? cat(error.file(), ": ", error.cause()) : error.cause(), std::move(remedy)};
@@ -242,15 +247,16 @@ std::vector<std::string> skippableChecks() {
   return names;
 }
 
-CheckResult check(const CheckOptions& options) {
+CheckResult check(const std::vector<ModelSource>& sources, const CheckOptions& options) {
   validate(options);
-  const std::vector<Candidate> models = findModels(options.paths);
+  const std::vector<Candidate> models = findModels(sources);
   requireSomeBaseline(models, options.gates.baseline);
   CheckResult result;
   KnownNames names;
   for (const Candidate& model : models) {
     if (options.progress)
-      options.progress("checking " + model.path.string(), result.models.size(), models.size() > 1 ? models.size() : 0);
+      options.progress("checking " + model.source.path.string(), result.models.size(),
+                       models.size() > 1 ? models.size() : 0);
     result.models.push_back(checkModel(model, options, models.size() > 1, names));
   }
   for (std::string& warning : names.review(options)) {

@@ -20,19 +20,17 @@ struct Gates {
   /// Nothing is left to optimize for `target`.
   bool optimized = false;
   Target target = Target::Standard;
-  /// A model, or a folder with one under each checked model's name.
-  std::filesystem::path baseline;
+  /// A model, or a folder with one under each checked model's name. None if its path is empty.
+  ModelSource baseline;
   /// In percent above the baseline's latency.
   std::optional<double> maxSlowdown;
 };
 
 struct CheckOptions {
-  /// Models, or folders to search for them.
-  std::vector<std::filesystem::path> paths;
   /// Some of `skippableChecks`.
   std::vector<std::string> skip;
   Gates gates;
-  /// Inputs, runtime and tolerances of every run. A shape or range under the name "" is that of the only input.
+  /// Inputs, runtime and tolerances of every run.
   VerifyOptions verify;
   /// Names in settings that also serve models which are not checked now, so that no model need have them.
   std::set<std::string> sharedNames;
@@ -48,7 +46,8 @@ std::vector<std::string> skippableChecks();
 /// The .onnx and .onnxtxt files in a folder and below it, without hidden ones.
 std::set<std::filesystem::path> modelsUnder(const std::filesystem::path& folder);
 
-/// A model's faults are part of the result. It throws BadInput only for a wrong call, such as a path that is not there.
-CheckResult check(const CheckOptions& options);
+/// A source may also be a folder to search for models. A model's faults are part of the result.
+/// It throws BadInput only for a wrong call, such as a path that is not there.
+CheckResult check(const std::vector<ModelSource>& sources, const CheckOptions& options);
 
 }  // namespace onnxfold

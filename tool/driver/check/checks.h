@@ -11,8 +11,8 @@ struct CheckSubject {
   LoadedModel loaded;
   /// The options' own, with inputs that fit this model.
   VerifyOptions verify;
-  /// Empty if there is no baseline.
-  std::filesystem::path baselinePath;
+  /// Its path is empty if there is no baseline.
+  ModelSource baseline;
   std::optional<BenchResult> latency;
 };
 
@@ -36,6 +36,8 @@ void checkRun(CheckSubject& subject, CheckOutcome& outcome);
 void checkBaseline(CheckSubject& subject, CheckOutcome& outcome);
 void checkLatency(CheckSubject& subject, CheckOutcome& outcome);
 
+/// Whether the model is in memory, or its file is there.
+bool isPresent(const ModelSource& source);
 /// An error in loading or running a model, without the model's own path.
 Problem problemFrom(const Error& error, const std::filesystem::path& model, std::string remedy);
 

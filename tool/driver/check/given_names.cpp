@@ -64,6 +64,7 @@ void keepOwnSettings(VerifyOptions& options, const Graph& graph) {
   const auto isNoInput = [&](const auto& entry) { return !has(graph.inputs(), entry.first); };
   std::erase_if(options.inputs.shapes, isNoInput);
   std::erase_if(options.inputs.ranges, isNoInput);
+  std::erase_if(options.inputs.tensors, isNoInput);
   std::erase_if(options.inputs.files, [&](const std::string& argument) {
     const std::string name = inputNameOf(argument);
     return !name.empty() && !has(graph.inputs(), name);
@@ -91,6 +92,7 @@ std::vector<std::string> KnownNames::review(const CheckOptions& options) const {
   const InputOptions& inputs = options.verify.inputs;
   for (const auto& entry : inputs.shapes) requireAmong(inputs_, "input", entry.first);
   for (const auto& entry : inputs.ranges) requireAmong(inputs_, "input", entry.first);
+  for (const auto& entry : inputs.tensors) requireAmong(inputs_, "input", entry.first);
   for (const std::string& argument : inputs.files) requireAmong(inputs_, "input", inputNameOf(argument));
   for (const auto& entry : options.verify.toleranceByOutput) requireAmong(outputs_, "output", entry.first);
   for (const std::string& name : options.gates.deniedOps) {

@@ -68,7 +68,8 @@ std::vector<Problem> findNaNs(const CheckSubject& subject, const Sample& sample,
 
 /// A model need not take every size and value, so it passes on the first generated sample that it does take.
 void runGenerated(const CheckSubject& subject, Runner& runner, CheckOutcome& outcome) {
-  Retries retries(subject.loaded.model, subject.verify.inputs);
+  const SampleGenerator generator(subject.loaded.model, subject.verify.inputs);
+  Retries retries(generator);
   // Sizes that the user asked for are not ours to change.
   const int attempts = subject.verify.inputs.shapes.empty() ? kAttempts : 1;
   for (int attempt = 0; attempt < attempts; ++attempt) {
@@ -89,9 +90,9 @@ void runGenerated(const CheckSubject& subject, Runner& runner, CheckOutcome& out
 
 /// A model that is new has nothing to be compared with.
 bool skipWithoutBaseline(const CheckSubject& subject, CheckOutcome& outcome) {
-  if (std::filesystem::exists(subject.baselinePath)) return false;
+  if (isPresent(subject.baseline)) return false;
   outcome.status = CheckStatus::Skipped;
-  outcome.detail = cat("there is no ", subject.baselinePath.string());
+  outcome.detail = cat("there is no ", subject.baseline.path.string());
   return true;
 }
 
@@ -120,12 +121,12 @@ void checkRun(CheckSubject& subject, CheckOutcome& outcome) {
 
 void checkBaseline(CheckSubject& subject, CheckOutcome& outcome) {
   if (skipWithoutBaseline(subject, outcome)) return;
-  LoadedModel baseline = loadModel(subject.baselinePath);
+  LoadedModel baseline = loadModel(subject.baseline);
   VerifyOptions options = subject.verify;
   options.keepsOutputs = true;
-  const VerifyResult result = verify(baseline, subject.loaded, options);
-  outcome.detail = result.caveats.empty() ? "the same interface and outputs as " + subject.baselinePath.string()
-                                          : cat("no fault found beside ", subject.baselinePath.string(), ", but ",
+  const VerifyResult result = verifyLoaded(baseline, subject.loaded, options);
+  outcome.detail = result.caveats.empty() ? "the same interface and outputs as " + subject.baseline.path.string()
+                                          : cat("no fault found beside ", subject.baseline.path.string(), ", but ",
                                                 join(result.caveats, "; "));
   if (result.status == VerifyStatus::Passed) return;
   if (result.status != VerifyStatus::Failed) unsupported("it cannot be compared with the baseline: ", result.reason);
@@ -144,12 +145,12 @@ void checkBaseline(CheckSubject& subject, CheckOutcome& outcome) {
 
 void checkLatency(CheckSubject& subject, CheckOutcome& outcome) {
   if (skipWithoutBaseline(subject, outcome)) return;
-  LoadedModel baseline = loadModel(subject.baselinePath);
+  LoadedModel baseline = loadModel(subject.baseline);
   BenchOptions options = subject.options.bench;
   options.inputs = subject.verify.inputs;
   options.runtime = subject.verify.runtime;
   options.maxSlowdown = subject.options.gates.maxSlowdown;
-  const BenchResult& result = subject.latency.emplace(bench({&baseline, &subject.loaded}, options));
+  const BenchResult& result = subject.latency.emplace(benchLoaded({&baseline, &subject.loaded}, options));
   const double change = 100 / result.measurements[0].speedup->ratio - 100;
   outcome.detail = cat(rounded(std::abs(change)), change > 0 ? "% above" : "% below", " the baseline's on ",
                        result.measurements[0].backend, "; the budget is ", *options.maxSlowdown, "% above");

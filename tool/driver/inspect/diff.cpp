@@ -7,6 +7,7 @@
 
 #include "tool/driver/optimize/optimize.h"
 #include "tool/driver/run/model_contents.h"
+#include "tool/driver/run/open_model.h"
 #include "tool/driver/run/scan_elements.h"
 #include "tool/driver/verify/interface.h"
 
@@ -186,7 +187,8 @@ std::vector<std::string> diffVersions(const Model& first, const Model& second) {
 
 }  // namespace
 
-DiffResult diffModels(const LoadedModel& first, const LoadedModel& second) {
+DiffResult diffModels(const ModelSource& earlier, const ModelSource& later) {
+  const LoadedModel first = loadModel(earlier), second = loadModel(later);
   return {first.path.string(),
           second.path.string(),
           countModel(first.model, first.bytes),
@@ -194,7 +196,8 @@ DiffResult diffModels(const LoadedModel& first, const LoadedModel& second) {
           diffVersions(first.model, second.model),
           interfaceChanges(first.model, second.model),
           diffNodes(first.model, second.model),
-          diffWeights(first.model, second.model)};
+          diffWeights(first.model, second.model),
+          warningsOf({&first, &second})};
 }
 
 }  // namespace onnxfold

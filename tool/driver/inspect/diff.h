@@ -6,6 +6,6 @@
 namespace onnxfold {
 
 /// Nodes are paired by their first output's name, or else their own; weights by name, or else by contents.
-DiffResult diffModels(const LoadedModel& first, const LoadedModel& second);
+DiffResult diffModels(const ModelSource& earlier, const ModelSource& later);
 
 }  // namespace onnxfold

@@ -7,6 +7,7 @@
 #include "io/onnx/model_info.h"
 #include "io/onnx/onnx_library.h"
 #include "tool/driver/optimize/optimize.h"
+#include "tool/driver/run/generate.h"
 #include "tool/driver/run/model_contents.h"
 #include "tool/driver/run/open_model.h"
 
@@ -31,7 +32,7 @@ std::string pinInputs(Model& model, const std::map<std::string, Shape>& shapes) 
   if (shapes.empty() && std::none_of(inputs.begin(), inputs.end(), isDynamic)) return "";
   InputOptions options;
   options.shapes = shapes;
-  const std::map<std::string, Shape> chosen = generatedShapes(model, options);
+  const std::map<std::string, Shape> chosen = SampleGenerator(model, options).chooseShapes();
   SurgeryOptions surgery;
   std::vector<std::string> pinned;
   for (const Value* input : inputs) {
@@ -76,11 +77,12 @@ void addOperators(Model& model, const InspectOptions& options, InspectResult& re
 
 }  // namespace
 
-InspectResult inspect(const InspectOptions& options) {
-  LoadedModel loaded = loadModel(options.model);
+InspectResult inspect(const ModelSource& source, InspectOptions options) {
+  LoadedModel loaded = loadModel(source);
+  nameOnlyInput(options.shapes, loaded);
   Model& model = loaded.model;
   const ModelInfo info = readModelInfo(model);
-  InspectResult result{options.model.string(), model.irVersion, info.producerName, info.metadata};
+  InspectResult result{source.path.string(), model.irVersion, info.producerName, info.metadata};
   if (!info.producerVersion.empty()) result.producer += " " + info.producerVersion;
   for (const OpsetImport& opset : model.opsets) result.opsets.emplace_back(domainLabel(opset.domain), opset.version);
   result.inputs = describePorts(model.graph->inputs());
@@ -93,7 +95,7 @@ InspectResult inspect(const InspectOptions& options) {
   }
   for (const std::filesystem::path& file : loaded.dataFiles) result.dataFiles.push_back(file.string());
   result.warnings = loaded.warnings;
-  namingFile(options.model, [&] {
+  namingFile(source.path, [&] {
     if (options.text) result.text = printModel(model, true);
     addOperators(model, options, result);
   });

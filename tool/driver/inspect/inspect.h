@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <map>
 
 #include "io/onnx/model_file.h"
@@ -9,13 +8,12 @@
 namespace onnxfold {
 
 struct InspectOptions {
-  std::filesystem::path model;
-  /// The dimensions at which FLOPs are counted, by input name.
+  /// The dimensions at which FLOPs are counted, by input name. The name "" stands for the only input.
   std::map<std::string, Shape> shapes;
   bool text = false;
 };
 
 /// It describes any model that loads: shapes that do not fit together give a warning.
-InspectResult inspect(const InspectOptions& options);
+InspectResult inspect(const ModelSource& source, InspectOptions options);
 
 }  // namespace onnxfold

@@ -60,6 +60,8 @@ struct DiffResult {
   /// One sentence each: IR version and opsets; inputs and outputs.
   std::vector<std::string> header, interface;
   std::vector<Change> nodes, weights;
+  /// From loading the models.
+  std::vector<std::string> warnings;
 };
 
 struct PassSummary {

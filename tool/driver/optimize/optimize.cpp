@@ -8,11 +8,14 @@
 #include "passes/engine/rewrite.h"
 #include "tool/driver/optimize/bisect.h"
 #include "tool/driver/optimize/negative_sizes.h"
+#include "tool/driver/run/open_model.h"
 
 namespace onnxfold {
 namespace {
 
 constexpr size_t kMaxRejections = 16;
+/// What messages call a result that has no file.
+constexpr const char* kResultName = "the result";
 
 std::filesystem::path scratchDestination() { return std::filesystem::temp_directory_path() / "onnxfold-dry-run.onnx"; }
 
@@ -48,18 +51,19 @@ void requireVerified(const VerifyResult& verification) {
 
 class Optimization {
  public:
-  explicit Optimization(const OptimizeOptions& options)
+  Optimization(LoadedModel original, const OptimizeOptions& options)
       : options_(options),
         rewriting_(options.rewrite),
         verifying_(options.verify),
-        original_(loadModel(options.input)) {
+        isFromFile_(original.matchesFile),
+        original_(std::move(original)) {
     rewriting_.schemas = &onnxSchemas();
     if (!rewriting_.progress) rewriting_.progress = options.progress;
     if (!verifying_.progress) verifying_.progress = options.progress;
     // In float16 an inner tensor may underflow or saturate without harm.
     verifying_.namesKeepContents = !options.toFloat16 && !options.opset;
     verifying_.isOwnRewrite = verifying_.keepsInterface = true;
-    result_.input = options.input.string();
+    result_.input = original_.path.string();
     result_.output = options.output.string();
     result_.before = countModel(original_.model, original_.bytes);
     result_.hints = original_.warnings;
@@ -68,15 +72,14 @@ class Optimization {
   OptimizeResult run() {
     if (options_.progress) options_.progress("preparing", 0, 0);
     prepareOriginal();
-    const bool verifies = options_.verification != Verification::Skip;
-    Model start = verifies || options_.beforeCommit ? original_.model.clone() : std::move(original_.model);
+    Model start = runsResult() ? original_.model.clone() : std::move(original_.model);
     if (options_.opset && *options_.opset != start.opset()) start = convertOpset(start, *options_.opset);
     if (std::string hint = hintOnDefaults(start); !hint.empty()) result_.hints.push_back(std::move(hint));
     if (const std::string conflict = findOpsetConflict(start); !conflict.empty()) {
       result_.hints.push_back(conflict + ", so no function is inlined");
       rewriting_.skip.emplace_back("inline-functions");
     }
-    if (!verifies) {
+    if (!verifies()) {
       finish(rewritten(std::move(start)));
       return std::move(result_);
     }
@@ -90,18 +93,15 @@ class Optimization {
   }
 
  private:
-  bool usesOnnxRuntime() const { return verifying_.runtime.backend == BackendKind::OnnxRuntime; }
+  bool verifies() const { return options_.verification != Verification::Skip; }
+  bool runsResult() const { return verifies() || options_.bench; }
 
   /// What the user asks to be cut or pinned belongs to both sides of the comparison.
   void prepareOriginal() {
     if (!asksForSurgery(options_.surgery)) return;
     applySurgery(original_.model, options_.surgery, rewriting_.schemas);
-    if (!usesOnnxRuntime() && !options_.beforeCommit) return;
-    stagedOriginal_.emplace(original_.model, scratchDestination(), SaveOptions());
-    cutOriginal_ = stagedOriginal_->loadBack();
+    original_.matchesFile = false;
   }
-
-  LoadedModel& baseline() { return cutOriginal_ ? *cutOriginal_ : original_; }
 
   Model rewritten(Model model) {
     const NegativeSizes negativeSizes(model);
@@ -113,13 +113,13 @@ class Optimization {
 
   VerifyResult judge(LoadedModel& candidate, bool withProgress) {
     const std::vector<OnnxFinding> findings = checkWithOnnx(candidate.model, false);
-    if (!findings.empty() && checkWithOnnx(baseline().model, false).empty()) {
+    if (!findings.empty() && checkWithOnnx(original_.model, false).empty()) {
       return {.status = VerifyStatus::Failed, .reason = "ONNX's checker rejects the result: " + findings[0].message};
     }
     VerifyOptions options = verifying_;
     if (!withProgress) options.progress = nullptr;
     try {
-      return verify(baseline(), candidate, options);
+      return verifyLoaded(original_, candidate, options);
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::BadInput || error.file() != candidate.path.string()) throw;
       return {.status = VerifyStatus::Failed,
@@ -128,58 +128,90 @@ class Optimization {
   }
 
   std::string faultOf(Model model) {
-    std::optional<StagedModel> staged;
-    if (usesOnnxRuntime()) staged.emplace(model, scratchDestination(), SaveOptions());
-    LoadedModel candidate = staged ? staged->loadBack() : LoadedModel{std::move(model), "the result"};
+    LoadedModel candidate{std::move(model), kResultName};
     const VerifyResult verdict = judge(candidate, false);
     return verdict.status == VerifyStatus::Failed ? verdict.reason : "";
   }
 
-  /// Writes the model unless it fails verification.
-  bool finish(Model model) {
-    if (std::string hint = hintOnRefusedNodes(model); !hint.empty() && std::ranges::count(result_.hints, hint) == 0)
-      result_.hints.push_back(std::move(hint));
-    const bool verifies = options_.verification != Verification::Skip;
-    if (options_.dryRun && !verifies && !options_.beforeCommit) {
-      result_.after = countModel(model, savedSize(model));
-      return true;
+  void measureLatency(LoadedModel& candidate) {
+    BenchOptions options = *options_.bench;
+    options.inputs = verifying_.inputs;
+    options.runtime = verifying_.runtime;
+    options.progress = options_.progress;
+    try {
+      result_.latency = benchLoaded({&original_, &candidate}, options);
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::Unsupported) throw;
+      result_.hints.push_back(cat("latency was not measured: ", error.what()));
+      return;
     }
+    // The result still has its temporary name.
+    for (Measurement& measurement : result_.latency->measurements) {
+      measurement.models[0].path = "before";
+      measurement.models[1].path = "after";
+    }
+  }
+
+  /// Verifies and times the result as it was read back from its bytes. False if it fails verification.
+  bool accepts(LoadedModel candidate) {
+    if (verifies()) result_.verification = judge(candidate, true);
+    if (result_.verification.status == VerifyStatus::Failed) return false;
+    if (options_.verification == Verification::Require) requireVerified(result_.verification);
+    if (options_.bench) measureLatency(candidate);
+    return true;
+  }
+
+  bool finishInMemory(Model& model) {
+    std::string bytes = serializeModel(model);
+    result_.after = countModel(model, bytes.size());
+    if (runsResult() && !accepts(loadModel(ModelSource{kResultName, bytes}))) return false;
+    if (!options_.dryRun) result_.serialized = std::move(bytes);
+    return true;
+  }
+
+  bool finishInFile(Model& model) {
     StagedModel staged(model, options_.dryRun ? scratchDestination() : options_.output,
-                       {options_.externalData, &original_, options_.progress});
+                       {options_.externalData, isFromFile_ ? &original_ : nullptr, options_.progress});
     result_.after = countModel(model, staged.bytes());
-    if (verifies || options_.beforeCommit) {
-      LoadedModel written = staged.loadBack();
-      if (verifies) result_.verification = judge(written, true);
-      if (result_.verification.status == VerifyStatus::Failed) return false;
-      if (options_.verification == Verification::Require) requireVerified(result_.verification);
-      if (options_.beforeCommit) options_.beforeCommit(baseline(), written);
-    }
+    if (runsResult() && !accepts(staged.loadBack())) return false;
     if (options_.dryRun) return true;
     for (const std::filesystem::path& file : staged.commit()) result_.files.push_back(file.string());
     return true;
   }
 
+  /// Delivers the model unless it fails verification.
+  bool finish(Model model) {
+    if (std::string hint = hintOnRefusedNodes(model); !hint.empty() && std::ranges::count(result_.hints, hint) == 0)
+      result_.hints.push_back(std::move(hint));
+    if (options_.dryRun && !runsResult()) {
+      result_.after = countModel(model, savedSize(model));
+      return true;
+    }
+    // A model from a file may be larger than the memory, so its dry run goes through a temporary file.
+    const bool staysInMemory = options_.dryRun ? !isFromFile_ : options_.output.empty();
+    return staysInMemory ? finishInMemory(model) : finishInFile(model);
+  }
+
   const OptimizeOptions& options_;
   RewriteOptions rewriting_;
   VerifyOptions verifying_;
+  bool isFromFile_;
   LoadedModel original_;
-  std::optional<StagedModel> stagedOriginal_;
-  std::optional<LoadedModel> cutOriginal_;
   OptimizeResult result_;
 };
 
 }  // namespace
 
-OptimizeResult optimize(const OptimizeOptions& options) {
+OptimizeResult optimize(const ModelSource& source, OptimizeOptions options) {
+  require(options.externalData != ExternalData::Always || !options.output.empty() || options.dryRun,
+          "a result in memory cannot have external data");
   const Stopwatch watch;
-  try {
-    OptimizeResult result = Optimization(options).run();
-    result.ms = watch.ms();
-    return result;
-  } catch (Error& error) {
-    error.inFile(options.input.string());
-    throw;
-  }
+  LoadedModel original = loadModel(source);
+  nameOnlyInput(options.surgery.inputShapes, original);
+  nameOnlyInput(options.verify.inputs, original);
+  OptimizeResult result = namingFile(source.path, [&] { return Optimization(std::move(original), options).run(); });
+  result.ms = watch.ms();
+  return result;
 }
 
 ModelCounts countModel(const Model& model, uint64_t bytes) {

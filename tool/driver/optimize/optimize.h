@@ -1,11 +1,11 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 #include <optional>
 
 #include "passes/engine/options.h"
 #include "passes/surgery/surgery.h"
+#include "tool/driver/bench/bench.h"
 #include "tool/driver/optimize/optimize_result.h"
 #include "tool/driver/verify/verify.h"
 
@@ -14,8 +14,8 @@ namespace onnxfold {
 enum class Verification { WherePossible, Skip, Require };
 
 struct OptimizeOptions {
-  /// `output` may be empty for a dry run.
-  std::filesystem::path input, output;
+  /// If empty, the result is given in memory.
+  std::filesystem::path output;
   SurgeryOptions surgery;
   std::optional<int> opset;
   bool toFloat16 = false;
@@ -24,14 +24,14 @@ struct OptimizeOptions {
   VerifyOptions verify;
   ExternalData externalData = ExternalData::Auto;
   bool dryRun = false;
-  /// Called with the original and with the result as written, just before that is committed: for --bench.
-  std::function<void(LoadedModel& original, LoadedModel& result)> beforeCommit;
+  /// Time the original and the result before that is written, with the inputs and the runtime of `verify`.
+  std::optional<BenchOptions> bench;
   Progress progress;
 };
 
 /// Loads, rewrites, verifies and writes. If verification fails for good, it writes nothing and the result says so.
 /// With Verification::Require it throws Unsupported where verifying cannot be done.
-OptimizeResult optimize(const OptimizeOptions& options);
+OptimizeResult optimize(const ModelSource& source, OptimizeOptions options);
 
 ModelCounts countModel(const Model& model, uint64_t bytes);
 

@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "passes/engine/journal.h"
+#include "tool/driver/bench/bench_result.h"
 #include "tool/driver/verify/verify_result.h"
 
 namespace onnxfold {
@@ -29,9 +31,13 @@ struct OptimizeResult {
   ModelCounts before, after;
   /// Empty after a dry run or a failed verification.
   std::vector<std::string> files;
+  /// The model, where it was asked for in memory. Empty in the same cases.
+  std::string serialized;
   Journal journal;
   VerifyResult verification;
   std::vector<RejectedRewrite> rejected;
+  /// Before and after, where that was asked for and could be done.
+  std::optional<BenchResult> latency;
   /// Warnings from loading, and advice such as to try --freeze-initializers.
   std::vector<std::string> hints;
   double ms = 0;

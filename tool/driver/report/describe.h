@@ -10,8 +10,8 @@
 /// Each use case's result as a document.
 namespace onnxfold::report {
 
-/// `latency` may be null. With `explain`, the terminal too shows each rewrite and near miss.
-Document describeOptimize(const OptimizeResult& result, const BenchResult* latency, bool explain);
+/// With `explain`, the terminal too shows each rewrite and near miss.
+Document describeOptimize(const OptimizeResult& result, bool explain);
 Document describeVerify(const VerifyResult& result, const std::string& first, const std::string& second);
 /// With `profile`, the terminal too shows each step.
 Document describeBench(const BenchResult& result, bool profile);

@@ -99,7 +99,7 @@ void addCounts(Document& document, const ModelCounts& before, const ModelCounts&
       {"size", formatBytes(before.bytes), formatBytes(after.bytes), change(before.bytes, after.bytes, true)});
 }
 
-Document describeOptimize(const OptimizeResult& result, const BenchResult* latency, bool explain) {
+Document describeOptimize(const OptimizeResult& result, bool explain) {
   Document document{"onnxfold optimize " + result.input, verificationVerdict(result.verification)};
   const bool failed = result.verification.status == VerifyStatus::Failed;
   const Text outcome = document.verdict;
@@ -109,7 +109,7 @@ Document describeOptimize(const OptimizeResult& result, const BenchResult* laten
   addCounts(document, result.before, result.after);
   addRejected(document, result.rejected);
   addVerificationCase(document, result.verification, result.input, TestCase::Outcome::Skipped);
-  if (latency) {
+  if (const std::optional<BenchResult>& latency = result.latency) {
     TestCase test{result.input, "latency"};
     for (const Text& finding : latencyFindings(*latency))
       test.messages.push_back(document.findings.emplace_back(finding).text);

@@ -205,14 +205,14 @@ Json openClDevice(const OpenClDeviceSummary& device) {
 
 }  // namespace
 
-std::string toJson(const OptimizeResult& result, const BenchResult* latency) {
+std::string toJson(const OptimizeResult& result) {
   Object json;
   json("input", result.input)("output", result.output)("before", counts(result.before))("after", counts(result.after));
   json("files", result.files)("passes", each(result.journal.passes, passCount));
   json("verification", verification(result.verification))("rejected", each(result.rejected, rejected));
   json("rewrites", each(result.journal.rewrites, rewriteRecord));
   json("near_misses", each(result.journal.nearMisses, nearMiss));
-  if (latency) json("bench", latencyJson(*latency));
+  if (result.latency) json("bench", latencyJson(*result.latency));
   return json("hints", result.hints)("ms", result.ms).print();
 }
 

@@ -11,8 +11,7 @@
 /// Each use case's result as one JSON document, in ASCII. A number that is not finite is null.
 namespace onnxfold::report {
 
-/// `latency` may be null.
-std::string toJson(const OptimizeResult& result, const BenchResult* latency);
+std::string toJson(const OptimizeResult& result);
 std::string toJson(const VerifyResult& result);
 std::string toJson(const BenchResult& result);
 std::string toJson(const CheckResult& result);

@@ -10,7 +10,6 @@
 #include "core/sym/analysis.h"
 #include "core/tensor/convert.h"
 #include "tool/driver/run/input_domain.h"
-#include "tool/driver/run/kv_cache.h"
 
 namespace onnxfold {
 namespace {
@@ -73,8 +72,8 @@ Drawer additiveMask(const Shape& shape, Padding padding) {
 
 class Filler {
  public:
-  Filler(const Graph& graph, const InputOptions& options, const SampleStyle& style, const InputShapes& shapes,
-         const Feed& given)
+  Filler(const Graph& graph, const KvCache& cache, const InputOptions& options, const SampleStyle& style,
+         const InputShapes& shapes, const Feed& given)
       : options_(options),
         style_(style),
         attempt_(style.attempt),
@@ -84,7 +83,6 @@ class Filler {
         padding_(style.padding.value_or(!given.empty()      ? Padding::None
                                         : attempt_ % 2 == 0 ? Padding::Right
                                                             : Padding::Both)) {
-    const KvCache cache = findKvCache(graph);
     for (const Value* input : graph.inputs()) {
       const auto datum = given.find(input->name());
       const auto chosen = shapes.find(input->name());
@@ -253,10 +251,10 @@ std::string labelOf(const Feed& feed, const SampleStyle& style) {
 
 }  // namespace
 
-Sample generateSample(const Model& model, const InputOptions& options, const SampleStyle& style, Feed given) {
-  const InputShapes shapes = chooseShapes(*model.graph, options, style, given);
-  Filler filler(*model.graph, options, style, shapes, given);
-  for (const Value* input : model.graph->inputs()) {
+Sample SampleGenerator::generate(const SampleStyle& style, Feed given) const {
+  const InputShapes shapes = chooseShapes(style, given);
+  Filler filler(*model_.graph, cache_, options_, style, shapes, given);
+  for (const Value* input : model_.graph->inputs()) {
     const auto shape = shapes.find(input->name());
     if (shape == shapes.end()) continue;
     const ValueKind kind = input->facts().kind;
@@ -269,10 +267,6 @@ Sample generateSample(const Model& model, const InputOptions& options, const Sam
   }
   std::string label = labelOf(given, style);
   return {std::move(label), std::move(given), !shapes.empty()};
-}
-
-Sample generateSample(const Model& model, const InputOptions& options, int attempt, Feed given) {
-  return generateSample(model, options, SampleStyle{.attempt = attempt}, std::move(given));
 }
 
 }  // namespace onnxfold

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "tool/driver/run/inputs.h"
+#include "tool/driver/run/kv_cache.h"
 
 namespace onnxfold {
 
@@ -42,9 +43,25 @@ struct SampleStyle {
   std::map<std::string, std::vector<double>> injected;
 };
 
-/// The shapes of the inputs that `given` lacks.
-InputShapes chooseShapes(const Graph& graph, const InputOptions& options, const SampleStyle& style, const Feed& given);
-Sample generateSample(const Model& model, const InputOptions& options, const SampleStyle& style, Feed given = {});
+/// Generates inputs for one model, which needs its facts. Both arguments must outlive it.
+class SampleGenerator {
+ public:
+  SampleGenerator(const Model& model, const InputOptions& options)
+      : model_(model), options_(options), cache_(findKvCache(*model.graph)) {}
+
+  /// The shapes of the inputs that `given` lacks.
+  InputShapes chooseShapes(const SampleStyle& style = {}, const Feed& given = {}) const;
+  /// Inputs that the graph accepts. Those in `given` are kept.
+  Sample generate(const SampleStyle& style = {}, Feed given = {}) const;
+
+  const Model& model() const { return model_; }
+  const KvCache& cache() const { return cache_; }
+
+ private:
+  const Model& model_;
+  const InputOptions& options_;
+  KvCache cache_;
+};
 
 /// Whether an output's size depends on the data, as that of speech does.
 bool growsWithData(const Graph& graph);

@@ -7,7 +7,6 @@
 #include "core/sym/analysis.h"
 #include "tool/driver/run/generate.h"
 #include "tool/driver/run/input_domain.h"
-#include "tool/driver/run/kv_cache.h"
 
 namespace onnxfold {
 namespace {
@@ -32,12 +31,12 @@ constexpr std::array<Sizes, kAttempts> kSizes = {{
 
 class ShapeChooser {
  public:
-  ShapeChooser(const Graph& graph, const InputOptions& options, const SampleStyle& style)
+  ShapeChooser(const Graph& graph, const KvCache& cache, const InputOptions& options, const SampleStyle& style)
       : graph_(graph),
         options_(options),
         style_(style),
         sizes_(kSizes[style.attempt % kAttempts]),
-        cache_(findKvCache(graph)),
+        cache_(cache),
         fewTokens_(cache_.empty() && expandsTokens(graph)) {}
 
   InputShapes choose(const Feed& given) {
@@ -147,7 +146,7 @@ class ShapeChooser {
   const InputOptions& options_;
   const SampleStyle& style_;
   Sizes sizes_;
-  KvCache cache_;
+  const KvCache& cache_;
   bool fewTokens_;
   std::unordered_map<Dim, int64_t> bound_;
   int64_t named_ = 0;
@@ -195,20 +194,17 @@ bool expandsTokens(const Graph& graph) {
   return std::ranges::any_of(graph.inputs(), holdsTokens) && growsWithData(graph);
 }
 
-InputShapes chooseShapes(const Graph& graph, const InputOptions& options, const SampleStyle& style, const Feed& given) {
+InputShapes SampleGenerator::chooseShapes(const SampleStyle& style, const Feed& given) const {
   if (!style.shapes.empty()) return style.shapes;
-  requireKnownInputs(options.shapes, graph);
-  requireKnownInputs(options.ranges, graph);
+  const Graph& graph = *model_.graph;
+  requireKnownInputs(options_.shapes, graph);
+  requireKnownInputs(options_.ranges, graph);
   requireKnownInputs(given, graph);
   for (const Value* input : graph.inputs()) {
-    if (const auto shape = options.shapes.find(input->name()); shape != options.shapes.end())
+    if (const auto shape = options_.shapes.find(input->name()); shape != options_.shapes.end())
       requireFittingShape(*input, shape->second);
   }
-  return ShapeChooser(graph, options, style).choose(given);
-}
-
-std::map<std::string, Shape> generatedShapes(const Model& model, const InputOptions& options) {
-  return chooseShapes(*model.graph, options, {}, {});
+  return ShapeChooser(graph, cache_, options_, style).choose(given);
 }
 
 }  // namespace onnxfold

@@ -5,6 +5,7 @@
 
 #include "core/ops/op_info.h"
 #include "core/ops/tensor_params.h"
+#include "tool/driver/run/lowercase.h"
 
 namespace onnxfold {
 namespace {
@@ -67,11 +68,6 @@ bool passesValuesOn(const Node& node, size_t index) {
 
 Dims declaredDims(const Value& input) {
   return (input.declaration != nullptr ? input.declaration->facts : input.facts()).shape.value_or(Dims());
-}
-
-std::string lowercase(std::string text) {
-  for (char& letter : text) letter = static_cast<char>(std::tolower(letter & 0xff));
-  return text;
 }
 
 bool mentions(const std::string& name, std::string_view word) {

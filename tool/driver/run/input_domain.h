@@ -27,7 +27,6 @@ bool passesValuesOn(const Node& node, size_t index);
 /// The dimensions as the file names them; empty if it gives no rank.
 Dims declaredDims(const Value& input);
 
-std::string lowercase(std::string text);
 /// Whether `word`, which is in lower case, occurs in the name.
 bool mentions(const std::string& name, std::string_view word);
 

@@ -7,7 +7,9 @@
 #include "io/data/data_file.h"
 #include "io/naming_file.h"
 #include "runtime/reference/numerics.h"
+#include "tool/driver/run/generate.h"
 #include "tool/driver/run/input_domain.h"
+#include "tool/driver/run/lowercase.h"
 #include "tool/driver/run/scan_elements.h"
 
 namespace onnxfold {
@@ -62,6 +64,11 @@ class SampleReader {
       error.inFile(path.string());
       throw;
     }
+  }
+
+  void readTensors(const std::map<std::string, Tensor>& tensors, Given& sample) const {
+    for (const auto& [name, tensor] : tensors) put(inputFor(name, false), tensor, sample.feed);
+    if (!tensors.empty()) sample.label = "the given tensors";
   }
 
   Feed readTestData(const fs::path& folder) const {
@@ -198,6 +205,7 @@ std::vector<Sample> makeSamples(const Model& model, const InputOptions& options)
   const SampleReader reader(*model.graph);
   std::vector<Given> samples;
   Given shared;
+  reader.readTensors(options.tensors, shared);
   if (!options.testData.empty()) samples.push_back({options.testData.string(), reader.readTestData(options.testData)});
   for (const std::string& argument : options.files) {
     const auto [name, path] = reader.splitArgument(argument);
@@ -218,12 +226,13 @@ std::vector<Sample> makeSamples(const Model& model, const InputOptions& options)
     return !shared.feed.empty() && !sample.feed.contains(shared.feed.begin()->first);
   });
   if (samples.empty() || (!shared.feed.empty() && !onlyFolders)) samples.push_back(shared);
+  const SampleGenerator generator(model, options);
   std::vector<Sample> complete;
   for (Given& given : samples) {
     given.feed.insert(shared.feed.begin(), shared.feed.end());
     given.strays.insert(given.strays.end(), shared.strays.begin(), shared.strays.end());
     reader.requireNoMisspelling(given);
-    complete.push_back(generateSample(model, options, 0, std::move(given.feed)));
+    complete.push_back(generator.generate({}, std::move(given.feed)));
     if (!given.label.empty()) complete.back().label = printable(given.label);
   }
   return complete;

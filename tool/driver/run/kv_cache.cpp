@@ -9,6 +9,7 @@
 #include "core/tensor/convert.h"
 #include "core/tensor/transform.h"
 #include "tool/driver/run/input_domain.h"
+#include "tool/driver/run/lowercase.h"
 
 namespace onnxfold {
 namespace {

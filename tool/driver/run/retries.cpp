@@ -20,7 +20,7 @@ uint64_t restingBytes(const Model& model) {
 }  // namespace
 
 uint64_t Retries::spareBytes() const {
-  return footprint_ > 0 ? kSpareBytes + 4 * footprint_ : kBlindBytes + 4 * restingBytes(model_);
+  return footprint_ > 0 ? kSpareBytes + 4 * footprint_ : kBlindBytes + 4 * restingBytes(generator_.model());
 }
 
 std::optional<Sample> Retries::offer(const SampleStyle& style, const std::function<uint64_t(const Sample&)>& run) {
@@ -29,10 +29,10 @@ std::optional<Sample> Retries::offer(const SampleStyle& style, const std::functi
   if (!isFirst) cap.emplace(spareBytes());
   Sample sample;
   try {
-    sample = generateSample(model_, options_, style);
+    sample = generator_.generate(style);
     const uint64_t peak = run(sample);
     if (footprint_ == 0) {
-      footprint_ = std::max(peak, restingBytes(model_)) + 1;
+      footprint_ = std::max(peak, restingBytes(generator_.model())) + 1;
       for (const auto& [name, datum] : sample.feed) footprint_ += datum.isTensor() ? datum.tensor.byteSize() : 0;
     }
     return sample;

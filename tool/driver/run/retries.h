@@ -11,7 +11,7 @@ namespace onnxfold {
 /// asked for their sizes.
 class Retries {
  public:
-  Retries(const Model& model, const InputOptions& options) : model_(model), options_(options) {}
+  explicit Retries(const SampleGenerator& generator) : generator_(generator) {}
 
   /// The sample, unless generating it or `run` threw. `run` gives the runner's `peakBytes`.
   /// What no other sample can mend, such as a missing operator, is thrown on from the first.
@@ -25,8 +25,7 @@ class Retries {
   const std::optional<Error>& refusal() const { return refusal_; }
 
  private:
-  const Model& model_;
-  const InputOptions& options_;
+  const SampleGenerator& generator_;
   size_t offered_ = 0;
   uint64_t footprint_ = 0;
   std::optional<Error> refusal_;

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/infer/infer.h"
 #include "io/data/data_file.h"
-#include "io/onnx/neighbours.h"
+#include "io/onnx/onnx_library.h"
+#include "io/onnx/overwrite_guard.h"
 #include "tool/driver/run/open_model.h"
 #include "tool/driver/run/scan_elements.h"
 
@@ -35,22 +37,12 @@ bool fitsNpy(const Datum& datum) {
   return datum.isTensor() && datum.tensor.type() < ElementType::BFloat16;
 }
 
-void requireSpared(const LoadedModel& loaded, const std::filesystem::path& output) {
-  std::error_code missing;
-  const std::filesystem::path file = std::filesystem::canonical(output, missing);
-  if (missing) return;
-  require(std::ranges::count(loaded.dataFiles, file) == 0, "its weights lie in ", printable(output.string()),
-          ", where an output would go");
-  require(file != std::filesystem::canonical(loaded.path, missing), "an output would overwrite it");
-  requireNoNeighboursWeights(output);
-}
-
 void writeOutputs(const LoadedModel& loaded, const std::vector<Datum>& data, const std::filesystem::path& folder,
                   OutputFormat format, std::vector<OutputSummary>& summaries) {
   const bool npy = format == OutputFormat::Npy;
   const auto fileOf = [&](size_t index) { return folder / cat("output_", index, npy ? ".npy" : ".pb"); };
   for (size_t i = 0; i < summaries.size(); ++i) {
-    requireSpared(loaded, fileOf(i));
+    requireSafeToWrite(fileOf(i), FileContents::Other, {{loaded.file(), loaded.dataFiles}});
     if (npy && !fitsNpy(data[i])) {
       unsupported("a .npy file cannot hold the output ", quote(summaries[i].name), " (", summaries[i].type,
                   "); use --output-format pb");
@@ -70,17 +62,26 @@ void writeOutputs(const LoadedModel& loaded, const std::vector<Datum>& data, con
   }
 }
 
+void requireAllGiven(const Graph& graph, const InputOptions& inputs) {
+  for (const Value* input : graph.inputs()) {
+    require(input->initializer() != nullptr || inputs.tensors.contains(input->name()), "the input ",
+            quote(input->name()), " is not given");
+  }
+}
+
 RunResult runLoaded(const LoadedModel& loaded, const RunOptions& options) {
   const Graph& graph = *loaded.model.graph;
   const std::vector<Sample> samples = makeSamples(loaded.model, options.inputs);
+  if (!options.generatesInputs) requireAllGiven(graph, options.inputs);
   RuntimeOptions runtime = options.runtime;
+  runtime.seed = options.inputs.seed;
   runtime.shortLived = true;
   const std::unique_ptr<Runner> runner = openRunner(loaded, runtime);
 
   RunResult result;
   for (const Sample& sample : samples) {
     const Stopwatch watch;
-    const std::vector<Datum> data = runner->run(sample.feed);
+    std::vector<Datum> data = runner->run(sample.feed);
     SampleOutputs outputs{sample.label, {}, watch.ms()};
     for (size_t i = 0; i < graph.outputs().size(); ++i) {
       outputs.outputs.push_back(summarize(graph.outputs()[i]->name(), data.at(i)));
@@ -89,6 +90,7 @@ RunResult runLoaded(const LoadedModel& loaded, const RunOptions& options) {
       if (samples.size() > 1) folder /= cat("sample_", result.samples.size());
       writeOutputs(loaded, data, folder, options.format, outputs.outputs);
     }
+    if (options.returnsOutputs) outputs.data = std::move(data);
     result.samples.push_back(std::move(outputs));
   }
   result.model = loaded.path.string();
@@ -119,9 +121,13 @@ ValueKind declaredKind(const Value& output) {
   return declared ? output.declaration->facts.kind : output.facts().kind;
 }
 
-RunResult runModel(const RunOptions& options) {
-  const LoadedModel loaded = openModel(options.model);
-  return namingFile(options.model, [&] { return runLoaded(loaded, options); });
+RunResult runModel(const ModelSource& source, RunOptions options) {
+  LoadedModel loaded = loadModel(source);
+  nameOnlyInput(options.inputs, loaded);
+  return namingFile(source.path, [&] {
+    inferFacts(loaded.model, &onnxSchemas());
+    return runLoaded(loaded, options);
+  });
 }
 
 }  // namespace onnxfold

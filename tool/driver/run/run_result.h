@@ -25,6 +25,8 @@ struct SampleOutputs {
   std::vector<OutputSummary> outputs;
   /// The first sample's time includes planning.
   double ms = 0;
+  /// In the order of `outputs`. Empty unless they were asked for.
+  std::vector<Datum> data;
 };
 
 struct RunResult {

@@ -5,7 +5,6 @@
 
 #include "core/sym/analysis.h"
 #include "tool/driver/run/input_domain.h"
-#include "tool/driver/run/kv_cache.h"
 #include "tool/driver/verify/thresholds.h"
 
 namespace onnxfold {
@@ -69,8 +68,7 @@ Ints sizesOfOtherSigns(const Dim& expression, const Dim& symbol, int64_t usual) 
 
 }  // namespace
 
-std::vector<InputShapes> withNamesApart(const Graph& graph, const InputShapes& shapes) {
-  const KvCache cache = findKvCache(graph);
+std::vector<InputShapes> withNamesApart(const Graph& graph, const KvCache& cache, const InputShapes& shapes) {
   std::map<std::string, std::vector<Axis>> byName;
   for (const Axis& axis : dynamicAxes(graph, shapes)) {
     const auto name = declaredDim(axis).symbolName();

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "io/onnx/model_file.h"
-#include "runtime/backend/runner.h"
+#include "tool/driver/run/open_model.h"
 
 namespace onnxfold {
 
@@ -10,16 +9,14 @@ namespace onnxfold {
 class ExternalModel {
  public:
   /// `path` is empty if no file holds the model.
-  ExternalModel(const Model& model, const std::string& path, RuntimeOptions runtime);
+  ExternalModel(const Model& model, const std::string& path, const RuntimeOptions& runtime);
 
   std::vector<Datum> run(const Feed& feed);
   std::string device() const { return runner_->device(); }
 
  private:
-  const Model& model_;
-  RuntimeOptions runtime_;
+  RunnerFactory factory_;
   bool isRandom_ = false;
-  std::unique_ptr<StagedModel> staged_;
   std::unique_ptr<Runner> runner_;
 };
 

@@ -91,9 +91,7 @@ Jitter::Jitter(const Graph& graph, const std::vector<ElementType>& outputTypes) 
       const auto found = steps_.find(&(*node)->output(i));
       if (found == steps_.end()) continue;
       const double step = found->second;
-      for (const Operands& values : {(*node)->inputs(), (*node)->captures()}) {
-        for (const Value* value : values) lower(value, step);
-      }
+      for (const Value* value : (*node)->allInputs()) lower(value, step);
     }
   }
 }

@@ -6,7 +6,6 @@
 
 #include "core/base/checked.h"
 #include "tool/driver/run/input_domain.h"
-#include "tool/driver/run/kv_cache.h"
 #include "tool/driver/run/model_contents.h"
 #include "tool/driver/verify/aimed_sizes.h"
 #include "tool/driver/verify/branches.h"
@@ -78,12 +77,14 @@ size_t usualSamplesWanted(const Graph& graph) {
 
 }  // namespace
 
-SampleSearch::SampleSearch(Comparison& comparison, const VerifyOptions& options, VerifyResult& result)
+SampleSearch::SampleSearch(Comparison& comparison, const SampleGenerator& generator, const VerifyOptions& options,
+                           VerifyResult& result)
     : comparison_(comparison),
+      generator_(generator),
       options_(options),
       result_(result),
       graph_(*comparison.first().model().graph),
-      retries_(comparison.first().model(), options.inputs) {}
+      retries_(generator) {}
 
 VerifyStatus SampleSearch::run() {
   tryUsualSamples();
@@ -137,7 +138,7 @@ void SampleSearch::tryUsualSamples() {
     SampleStyle style{.attempt = nextAttempt_};
     // The second sample is the smaller one, and its sizes differ from each other.
     if (!compareOn(style, false) || result_.samples.size() > (isDynamic(graph_) && nextAttempt_ == 1 ? 2 : 1)) continue;
-    style.shapes = chooseShapes(graph_, options_.inputs, style, {});
+    style.shapes = generator_.chooseShapes(style);
     base_ = std::move(style);
   }
   if (result_.samples.empty())
@@ -148,7 +149,7 @@ void SampleSearch::tryUsualSamples() {
 }
 
 void SampleSearch::tryCacheStates() {
-  if (findKvCache(graph_).empty()) return;
+  if (generator_.cache().empty()) return;
   const bool hasSwitch = std::ranges::any_of(graph_.inputs(), isSwitch);
   for (const int64_t cached : {0, 3}) {
     for (const uint64_t switches : hasSwitch ? std::vector{~uint64_t{0}, uint64_t{0}} : std::vector{uint64_t{0}}) {
@@ -173,7 +174,7 @@ void SampleSearch::trySwitches() {
 
 void SampleSearch::tryNamesApart() {
   size_t accepted = 0;
-  for (InputShapes& shapes : withNamesApart(graph_, base_.shapes)) {
+  for (InputShapes& shapes : withNamesApart(graph_, generator_.cache(), base_.shapes)) {
     if (accepted < budget_ && compareOn({.attempt = base_.attempt, .shapes = std::move(shapes)}, true)) ++accepted;
   }
 }
@@ -225,8 +226,8 @@ void SampleSearch::tryLongSizes() {
     const int64_t beyond = lengths[i] + 3;
     // Which of a decoder's lengths is the long one, and whether axis 0 is a batch, is not known.
     compareOn({.attempt = 3, .length = beyond}, true);
-    compareOn(findKvCache(graph_).empty() ? SampleStyle{.attempt = 6, .batch = beyond}
-                                          : SampleStyle{.attempt = 1, .cachedTokens = beyond},
+    compareOn(generator_.cache().empty() ? SampleStyle{.attempt = 6, .batch = beyond}
+                                         : SampleStyle{.attempt = 1, .cachedTokens = beyond},
               true);
   }
 }
@@ -259,7 +260,7 @@ void SampleSearch::tryOtherSizes() {
 void SampleSearch::tryOtherValues() {
   const bool firstIsHalf = computesInHalf(comparison_.first().model());
   const bool isHalf = firstIsHalf || computesInHalf(comparison_.second().model());
-  const bool hasSwitch = std::ranges::any_of(graph_.inputs(), isSwitch) && findKvCache(graph_).empty();
+  const bool hasSwitch = std::ranges::any_of(graph_.inputs(), isSwitch) && generator_.cache().empty();
   const bool hasMoved = !comparison_.movedThresholds().empty();
   // Further gains help only where a few numbers decide, or a narrow gap is to be hit.
   const size_t tries =

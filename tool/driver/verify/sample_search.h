@@ -8,7 +8,8 @@ namespace onnxfold {
 /// Compares two models on generated samples: usual ones first, then ones aimed at what those did not reach.
 class SampleSearch {
  public:
-  SampleSearch(Comparison& comparison, const VerifyOptions& options, VerifyResult& result);
+  SampleSearch(Comparison& comparison, const SampleGenerator& generator, const VerifyOptions& options,
+               VerifyResult& result);
 
   /// Unsupported, with a reason, where the models differ only in a branch that no input took.
   VerifyStatus run();
@@ -30,6 +31,7 @@ class SampleSearch {
   VerifyStatus forceBranches();
 
   Comparison& comparison_;
+  const SampleGenerator& generator_;
   const VerifyOptions& options_;
   VerifyResult& result_;
   const Graph& graph_;

@@ -30,14 +30,15 @@ class Verifier {
         samples_(std::move(samples)),
         options_(options),
         result_(result),
-        cache_(findKvCache(*first.model.graph)),
+        generator_(first.model, options.inputs),
+        cache_(generator_.cache()),
         comparison_(first, second, ownOutputs, options, result) {}
 
   void run() {
     require(options_.generatedTokens.value_or(0) == 0 || cache_.canGenerate(),
             "--generate needs token ids, logits and a KV cache: inputs named past... that outputs named present... "
             "continue");
-    result_.status = samples_.empty() ? SampleSearch(comparison_, options_, result_).run() : compareGiven();
+    result_.status = samples_.empty() ? SampleSearch(comparison_, generator_, options_, result_).run() : compareGiven();
     // The tokens of a model that differs, such as a quantized one, are of interest too.
     const bool isAsked = options_.generatedTokens.has_value();
     if (cache_.canGenerate() && options_.generatedTokens != 0 && (isAsked || passes())) generate(isAsked);
@@ -66,7 +67,7 @@ class Verifier {
     if (options_.progress) options_.progress("decoding", 0, 0);
     std::vector<Sample> prompts = samples_;
     const SampleStyle style{.cachedTokens = 0, .newTokens = kUsualPrompt, .padding = SampleStyle::Padding::Left};
-    if (prompts.empty()) prompts.push_back(generateSample(model_, options_.inputs, style));
+    if (prompts.empty()) prompts.push_back(generator_.generate(style));
     if (!isAsked) prompts.resize(1);
     for (const Sample& prompt : prompts) {
       try {
@@ -99,7 +100,8 @@ class Verifier {
   std::vector<Sample> samples_;
   const VerifyOptions& options_;
   VerifyResult& result_;
-  KvCache cache_;
+  SampleGenerator generator_;
+  const KvCache& cache_;
   Comparison comparison_;
 };
 
@@ -133,15 +135,15 @@ void compareWithOneInterface(const Subject& first, const Subject& second, const 
   result.caveats.push_back(cat(join(bypass->operators, ", "), " cannot run here and ",
                                bypass->operators.size() == 1 ? "was" : "were", " bypassed"));
   result.isPartial = true;
-  for (Sample& sample : samples)
-    sample.feed = generateSample(bypass->first, options.inputs, 0, std::move(sample.feed)).feed;
+  const SampleGenerator generator(bypass->first, options.inputs);
+  for (Sample& sample : samples) sample.feed = generator.generate({}, std::move(sample.feed)).feed;
   Verifier({bypass->first, ""}, {bypass->second, ""}, outputs, std::move(samples), options, result).run();
 }
 
 void compare(const LoadedModel& first, const LoadedModel& second, const VerifyOptions& options, VerifyResult& result) {
   Strings changes = interfaceChanges(first.model, second.model);
   if (changes.empty())
-    return compareWithOneInterface({first.model, first.path}, {second.model, second.path}, options, result);
+    return compareWithOneInterface({first.model, first.file()}, {second.model, second.file()}, options, result);
   const auto part =
       options.keepsInterface ? std::nullopt : findCommonPart(first.model, second.model, options.runtime.schemas);
   if (part && !(options.keepsOutputs && part->onlyLacksOutputs)) {
@@ -161,7 +163,16 @@ Tolerance VerifyOptions::toleranceOf(const std::string& output) const {
   return {own->second.rtol ? own->second.rtol : tolerance.rtol, own->second.atol ? own->second.atol : tolerance.atol};
 }
 
-VerifyResult verify(LoadedModel& first, LoadedModel& second, const VerifyOptions& options) {
+VerifyResult verify(const ModelSource& first, const ModelSource& second, VerifyOptions options) {
+  LoadedModel expected = loadModel(first);
+  nameOnlyInput(options.inputs, expected);
+  LoadedModel actual = loadModel(second);
+  VerifyResult result = verifyLoaded(expected, actual, options);
+  result.warnings = warningsOf({&expected, &actual});
+  return result;
+}
+
+VerifyResult verifyLoaded(LoadedModel& first, LoadedModel& second, const VerifyOptions& options) {
   const Stopwatch watch;
   if (options.progress) options.progress("verifying", 0, 0);
   VerifyOptions complete = options;

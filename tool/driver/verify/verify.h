@@ -30,7 +30,9 @@ struct VerifyOptions {
   Progress progress;
 };
 
-/// Runs both models as they are written and compares them. It infers their facts, and changes nothing else.
-VerifyResult verify(LoadedModel& first, LoadedModel& second, const VerifyOptions& options);
+/// Runs both models as they are written and compares them.
+VerifyResult verify(const ModelSource& first, const ModelSource& second, VerifyOptions options);
+/// The same as a step of another use case, which has named the inputs. It infers their facts, and changes nothing else.
+VerifyResult verifyLoaded(LoadedModel& first, LoadedModel& second, const VerifyOptions& options);
 
 }  // namespace onnxfold

@@ -72,6 +72,8 @@ struct VerifyResult {
   std::vector<std::string> notes;
   std::string backend, device;
   double ms = 0;
+  /// From loading the models.
+  std::vector<std::string> warnings;
 };
 
 }  // namespace onnxfold
