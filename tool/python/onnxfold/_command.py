@@ -4,6 +4,7 @@ import importlib.util
 import json
 import os
 import subprocess
+from pathlib import Path
 from typing import Any
 
 PROGRAM = os.path.join(os.path.dirname(__file__), "_bundle", "bin", "onnxfold")
@@ -30,8 +31,11 @@ def environment() -> dict[str, str]:
     return variables
 
 
-def run(command: str, flags: list[str], files: list[str]) -> dict[str, Any]:
-    """The command's JSON. A check that fails is a result, not an error."""
+def run(command: str, flags: list[str], files: list[str], scratch: Path) -> dict[str, Any]:
+    """The command's JSON. A check that fails is a result, not an error.
+
+    `scratch` holds what the caller gave in memory. It will be gone, so its path is taken out of names and messages.
+    """
     words = [PROGRAM, command, "--json", "-q", *flags, "--", *files]
     pipe = subprocess.PIPE
     with subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=environment()) as process:
@@ -41,6 +45,7 @@ def run(command: str, flags: list[str], files: list[str]) -> dict[str, Any]:
             process.terminate()  # Unlike a kill, this lets it remove its temporary files.
             process.wait()
             raise
+    output = output.replace(json.dumps(os.path.join(scratch, ""))[1:-1].encode(), b"")
     try:
         data: dict[str, Any] = json.loads(output)
     except ValueError:

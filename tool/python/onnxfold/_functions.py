@@ -27,7 +27,7 @@ def optimize(model: Model, output: PathLike | None = None, **options: Unpack[Opt
         flags = [*to_flags(options, OptimizeOptions, folder), f"--output={os.fspath(target)}"]
         if output is None:
             flags.append("--external-data=never")
-        data = run("optimize", flags, [model_file(model, folder / "model.onnx")])
+        data = run("optimize", flags, [model_file(model, folder / "model.onnx")], folder)
         if data["verification"]["status"] == "failed":
             raise VerificationError(Verification.from_json(data["verification"]))
         in_memory = output is None and data["files"]
@@ -39,7 +39,7 @@ def verify(first: Model, second: Model, **options: Unpack[VerifyOptions]) -> Ver
     with TemporaryDirectory(prefix="onnxfold-") as name:
         folder = Path(name)
         files = [model_file(first, folder / "first.onnx"), model_file(second, folder / "second.onnx")]
-        return Verification.from_json(run("verify", to_flags(options, VerifyOptions, folder), files))
+        return Verification.from_json(run("verify", to_flags(options, VerifyOptions, folder), files, folder))
 
 
 def bench(model: Model, other: Model | None = None, **options: Unpack[BenchOptions]) -> BenchResult:
@@ -49,4 +49,4 @@ def bench(model: Model, other: Model | None = None, **options: Unpack[BenchOptio
         files = [model_file(model, folder / "model.onnx")]
         if other is not None:
             files.append(model_file(other, folder / "other.onnx"))
-        return BenchResult.from_json(run("bench", to_flags(options, BenchOptions, folder), files))
+        return BenchResult.from_json(run("bench", to_flags(options, BenchOptions, folder), files, folder))
