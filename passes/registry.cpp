@@ -1,17 +1,24 @@
 #include "passes/registry.h"
 
-#include "passes/algebra/algebra.h"
-#include "passes/control/control.h"
-#include "passes/fold/fold.h"
 #include "passes/fuse/fuse.h"
 #include "passes/layout/layout.h"
-#include "passes/ort/ort.h"
 #include "passes/pad/pad.h"
-#include "passes/quant/quant.h"
-#include "passes/shape/shape.h"
-#include "passes/weights/weights.h"
+#include "passes/quantize/quantize.h"
+#include "passes/simplify/simplify.h"
 
 namespace onnxfold {
+
+const std::vector<Stage>& allStages() {
+  using enum Phase;
+  static const std::vector<Stage> stages = {
+      // Simplify and fuse. Their measure is the nodes, then the Transposes, then the distance from a normal form.
+      {{Simplify, Layout}},
+      {{Simplify, Layout, Fuse, Target}},
+      // Quantize. Its measure is the nodes that still compute in float, so it may add conversions.
+      {.phases = {Quantize}, .isExact = false},
+  };
+  return stages;
+}
 
 const std::vector<Pass>& allPasses() {
   static const std::vector<Pass> passes = {
@@ -42,36 +49,36 @@ const std::vector<Pass>& allPasses() {
       dropBroadcastsPass(),
       simplifyIndexingPass(),
       removeSequencesPass(),
-      fuseUpsamplingPass(),
+      fuse::fuseUpsamplingPass(),
 
       // Layout.
       pushTransposesPass(),
 
       // Fuse.
-      ortTransformerPass(),
-      ortEmbeddingPass(),
-      ortSkipNormPass(),
-      fuseActivationsPass(),
-      fuseLeakyReluPass(),
-      fusePReluPass(),
-      fuseSoftplusPass(),
-      fuseSwishPass(),
-      fuseNormsPass(),
-      fuseGroupNormPass(),
-      fuseReductionsPass(),
-      fuseBlocksPass(),
-      fuseAttentionPass(),
-      fuseRotaryPass(),
-      fuseLpNormPass(),
-      fuseCellsPass(),
-      mergeScalesPass(),
-      mergeSiblingsPass(),
-      mergeSiblingConvsPass(),
+      fuse::ortTransformerPass(),
+      fuse::ortEmbeddingPass(),
+      fuse::ortSkipNormPass(),
+      fuse::fuseActivationsPass(),
+      fuse::fuseLeakyReluPass(),
+      fuse::fusePReluPass(),
+      fuse::fuseSoftplusPass(),
+      fuse::fuseSwishPass(),
+      fuse::fuseNormsPass(),
+      fuse::fuseGroupNormPass(),
+      fuse::fuseReductionsPass(),
+      fuse::fuseBlocksPass(),
+      fuse::fuseAttentionPass(),
+      fuse::fuseRotaryPass(),
+      fuse::fuseLpNormPass(),
+      fuse::fuseCellsPass(),
+      fuse::mergeScalesPass(),
+      fuse::mergeSiblingsPass(),
+      fuse::mergeSiblingConvsPass(),
 
       // Target.
-      ortIntegerGroupsPass(),
-      ortBlockWeightsPass(),
-      ortLayersPass(),
+      fuse::ortIntegerGroupsPass(),
+      fuse::ortBlockWeightsPass(),
+      fuse::ortLayersPass(),
       explicitPadsPass(),
       mergeHeadsPass(),
       mergeRowMovesPass(),
@@ -79,6 +86,8 @@ const std::vector<Pass>& allPasses() {
       narrowBroadcastsPass(),
       rebuildSizesPass(),
       mergeWeightsPass(),
+      // Quantize.
+      float16Pass(),
   };
   return passes;
 }

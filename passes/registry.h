@@ -2,10 +2,11 @@
 
 #include <vector>
 
-#include "passes/engine/pass.h"
+#include "passes/engine/engine.h"
 
 namespace onnxfold {
 
+const std::vector<Stage>& allStages();
 /// The one list of passes. Within a phase, rules are tried in this order.
 const std::vector<Pass>& allPasses();
 

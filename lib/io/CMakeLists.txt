@@ -1,1 +1,2 @@
-onnxfold_library(io PUBLIC onnxfold_core PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf-lite miniz::miniz)
+onnxfold_library(io PUBLIC onnxfold_core tomlplusplus::tomlplusplus
+                 PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf-lite miniz::miniz)

@@ -3,16 +3,6 @@
 #include <unordered_map>
 
 namespace onnxfold {
-namespace {
-
-Operands everythingRead(const Node& node) {
-  Operands values = node.inputs();
-  for (const Value* captured : node.captures()) values.push_back(captured);
-  std::erase(values, nullptr);
-  return values;
-}
-
-}  // namespace
 
 std::vector<const Value*> Change::orphans(const std::unordered_set<const Value*>& mockOutputs) const {
   std::unordered_map<const Value*, int64_t> gained;
@@ -20,7 +10,7 @@ std::vector<const Value*> Change::orphans(const std::unordered_set<const Value*>
     return std::ssize(value.uses()) - (mockOutputs.contains(&value) ? 1 : 0) + gained[&value];
   };
   for (const Node* node : added) {
-    for (const Value* value : everythingRead(*node)) ++gained[value];
+    for (const Value* value : node->allInputs()) ++gained[value];
   }
   Operands suspects, unused;
   for (const Rewire& rewire : rewires) {
@@ -40,7 +30,7 @@ std::vector<const Value*> Change::orphans(const std::unordered_set<const Value*>
     bool needed = node == nullptr;
     for (size_t i = 0; !needed && i < node->outputCount(); ++i) needed = usesLeft(node->output(i)) > 0;
     if (needed || !dying.insert(node).second) continue;
-    for (const Value* read : everythingRead(*node)) {
+    for (const Value* read : node->allInputs()) {
       --gained[read];
       suspects.push_back(read);
     }

@@ -5,12 +5,12 @@
 
 #include "core/infer/infer.h"
 #include "core/ops/op_info.h"
-#include "passes/match/quantization.h"
+#include "core/ops/quantization.h"
 
 namespace onnxfold {
 namespace {
 
-/// A node with very many inputs would be inferred once for each; the next sweep does it once.
+/// A node with very many inputs would be inferred once for each; the next iteration does it once.
 bool isCheapToRefresh(const Node* node) { return node != nullptr && node->inputCount() <= 64; }
 
 /// Rules see a const graph; this class is what owns it.
@@ -19,7 +19,7 @@ T& edit(const T& part) {
   return const_cast<T&>(part);
 }
 
-bool isDequantized(const Value* value) { return value != nullptr && match::isDequantize(value->producer()); }
+bool isDequantized(const Value* value) { return value != nullptr && isDequantize(value->producer()); }
 
 /// A runtime turns DequantizeLinear, operator, QuantizeLinear into one integer kernel only while they are adjacent.
 bool breaksQuantizedGroup(const Change::Rewire& rewire) {
@@ -27,7 +27,7 @@ bool breaksQuantizedGroup(const Change::Rewire& rewire) {
   const Node* before = rewire.old->producer();
   const Node* after = rewire.now->producer();
   if (reader == nullptr || before == nullptr || after == nullptr || !Change::isNew(*rewire.now)) return false;
-  if (!match::isQuantize(reader)) return false;
+  if (!isQuantize(reader)) return false;
   return isDequantized(before->inputIf(0)) && !isDequantized(rewire.now) && !isDequantized(after->inputIf(0));
 }
 
@@ -52,6 +52,20 @@ bool misusesSixBits(const Node& node) {
   for (size_t i = 0; i < node.outputCount(); ++i) values.push_back(&node.output(i));
   const auto hasSixBits = [](const Value* value) { return value != nullptr && bitWidth(value->type()) == 6; };
   return std::ranges::any_of(values, hasSixBits) && std::ranges::count(kTakers, node.op()) == 0;
+}
+
+/// A node that the target does not accept may only take the place of one like it, or be copied out of a body.
+std::string newViolation(const Limits& limits, const Node& node, const Change& change) {
+  const std::vector<Limits::Violation> found = limits.violations(node);
+  if (found.empty() || change.root->hasSubgraphs() || change.root->is(Op::Unknown)) return "";
+  std::set<std::string> old;
+  for (const Value* orphan : change.orphans()) {
+    if (orphan->producer() == nullptr) continue;
+    for (const Limits::Violation& violation : limits.violations(*orphan->producer())) old.insert(violation.message);
+  }
+  const auto fresh =
+      std::ranges::find_if(found, [&](const Limits::Violation& each) { return !old.contains(each.message); });
+  return fresh != found.end() ? "for the target, " + fresh->message : "";
 }
 
 const Node& addConstantNode(Patch& patch, const Tensor& value) {
@@ -79,7 +93,7 @@ Committer::Committer(Model& model, const RewriteOptions& options, Worklist& touc
 
 void Committer::survey() {
   growth_.recount();
-  jumpInputs_.scan(model_);
+  discontinuityInputs_.scan(model_);
 }
 
 bool Committer::isDead(const Node& node, bool wasReplaced) const {
@@ -96,8 +110,8 @@ const Value* Committer::carrierOfOutput(Patch& patch, const Value& old, const Va
   const Node* producer = old.producer();
   if (now.constant() != nullptr) {
     if (old.constant() != nullptr) return nullptr;
-    if (patch.opset() >= 9 || isFloating(now.type())) return &addConstantNode(patch, *now.constant()).output();
-    // Below opset 9 a Constant node holds only floats.
+    if (opsetHas(patch, Op::Constant, Feature::AllTypes) || isFloating(now.type()))
+      return &addConstantNode(patch, *now.constant()).output();
     const bool isCopy = producer != nullptr && producer->is(Op::Identity) && producer->constantInput(0) != nullptr;
     return isCopy ? nullptr : &patch.add(Op::Identity, {&now});
   }
@@ -107,8 +121,9 @@ const Value* Committer::carrierOfOutput(Patch& patch, const Value& old, const Va
       taken.insert(&now).second)
     return &now;
   const bool gainsNothing = producer == nullptr || (producer->is(Op::Identity) && producer->inputIf(0) == &now);
-  const int needed = now.facts().isTensor() ? 1 : now.facts().kind == ValueKind::Sequence ? 14 : 16;
-  return gainsNothing || patch.opset() < needed ? nullptr : &patch.add(Op::Identity, {&now});
+  const Feature needed = now.facts().kind == ValueKind::Sequence ? Feature::Sequences : Feature::Optionals;
+  const bool passesIt = now.facts().isTensor() || opsetHas(patch, Op::Identity, needed);
+  return gainsNothing || !passesIt ? nullptr : &patch.add(Op::Identity, {&now});
 }
 
 std::optional<Change> Committer::resolve(Patch& patch) const {
@@ -155,7 +170,7 @@ std::optional<Change> Committer::resolve(Patch& patch) const {
   return change;
 }
 
-std::string Committer::objection(const Patch& patch, const Change& change) {
+std::string Committer::objection(const Patch& patch, const Change& change, bool limitsGrowth) {
   Operands rounded = patch.rounded_;
   for (const Change::Rewire& rewire : change.rewires) {
     if (contradict(rewire.old->facts(), rewire.now->facts())) {
@@ -164,15 +179,16 @@ std::string Committer::objection(const Patch& patch, const Change& change) {
     if (breaksQuantizedGroup(rewire)) return "it would break a Quantize/DequantizeLinear group";
     if (patch.changesRounding_) rounded.push_back(rewire.old);
   }
-  if (std::ranges::any_of(rounded, [&](const Value* value) { return jumpInputs_.contains(*value); }))
+  if (std::ranges::any_of(rounded, [&](const Value* value) { return discontinuityInputs_.contains(*value); }))
     return "another rounding could change a Floor, a Cast or a comparison after it";
   for (const Node* node : change.added) {
     if (misusesSixBits(*node)) return cat(node->type(), " takes no 6-bit floats");
-    if (patch.allows(node->op()) || presentOps_[static_cast<size_t>(node->op())]) continue;
-    return cat("the opset or the target does not have ", node->type());
+    const bool isKnownToFit = presentOps_[static_cast<size_t>(node->op())] && node->opset() >= firstOpset(node->op());
+    if (!isKnownToFit && !patch.allows(node->op())) return patch.refusalOf(node->op());
+    if (std::string reason = newViolation(options_.target.accepts, *node, change); !reason.empty()) return reason;
   }
   if (const Value* kept = pins_.brokenBy(change)) return cat(quote(kept->name()), " is to be kept");
-  return growth_.take(change) ? "" : "the new constants together would be over the limit on growth";
+  return !limitsGrowth || growth_.take(change) ? "" : "the new constants together would be over the limit on growth";
 }
 
 void Committer::attach(Patch& patch, Change& change) {
@@ -181,7 +197,8 @@ void Committer::attach(Patch& patch, Change& change) {
   for (auto& constant : patch.constants_) {
     if (nextConstant == change.constants.end() || *nextConstant != constant.get()) continue;
     // Below IR 4 an initializer is listed as an input, and a subgraph's inputs are fixed.
-    (model_.irVersion < 4 ? *model_.graph : graph).add(std::move(constant));
+    const bool isGlobal = model_.irVersion < 4 || std::ranges::count(patch.globals_, constant.get()) > 0;
+    (isGlobal ? *model_.graph : graph).add(std::move(constant));
     ++nextConstant;
   }
   auto nextNode = change.added.begin();
@@ -228,12 +245,10 @@ void Committer::removeDead(std::vector<const Node*> suspects, Change& change) {
     const Node* node = suspects.back();
     suspects.pop_back();
     if (node == nullptr || !isDead(*node, node == change.root)) continue;
-    Operands read = node->inputs();
-    for (const Value* captured : node->captures()) read.push_back(captured);
+    const Operands read = node->allInputs();
     node->graph()->remove(edit(*node));
     change.removed.push_back(node);
     for (const Value* value : read) {
-      if (value == nullptr) continue;
       touched_.push(value->producer());
       if (value->uses().size() == 1) touched_.push(value->uses()[0].node);
       if (!value->isUsed()) suspects.push_back(value->producer());
@@ -279,9 +294,9 @@ void Committer::commit(Patch& patch, Change& change) {
     rewire(change.rewires[i], isHeir[i], stale);
     suspects.push_back(change.rewires[i].old->producer());
   }
-  for (const Node* node : change.added) jumpInputs_.add(*node, model_);
+  for (const Node* node : change.added) discontinuityInputs_.add(*node, model_);
   for (const Change::Rewire& each : change.rewires) {
-    if (jumpInputs_.contains(*each.old)) jumpInputs_.add(*each.now);
+    if (discontinuityInputs_.contains(*each.old)) discontinuityInputs_.add(*each.now);
   }
   removeDead(std::move(suspects), change);
   namer_.name(change, heirs);

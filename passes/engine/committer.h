@@ -3,12 +3,12 @@
 #include <optional>
 #include <string>
 
+#include "passes/engine/discontinuities.h"
 #include "passes/engine/growth.h"
 #include "passes/engine/namer.h"
 #include "passes/engine/patch.h"
 #include "passes/engine/pins.h"
 #include "passes/engine/worklist.h"
-#include "passes/match/jumps.h"
 
 namespace onnxfold {
 
@@ -23,7 +23,7 @@ class Committer {
   /// What the patch comes to; nothing if it would change nothing.
   std::optional<Change> resolve(Patch& patch) const;
   /// Why the change must not be made; empty if it may, and then it must be.
-  std::string objection(const Patch& patch, const Change& change);
+  std::string objection(const Patch& patch, const Change& change, bool limitsGrowth);
   void commit(Patch& patch, Change& change);
   void removeUnusedConstants();
 
@@ -42,7 +42,7 @@ class Committer {
   Namer namer_;
   Pins pins_;
   GrowthBudget growth_;
-  match::JumpInputs jumpInputs_;
+  DiscontinuityInputs discontinuityInputs_;
   /// A rule may rebuild an operator that the model has, whatever the target.
   std::vector<bool> presentOps_;
 };

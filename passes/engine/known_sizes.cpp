@@ -20,10 +20,7 @@ std::vector<const Node*> nodesThatRun(const Graph& graph) {
   for (auto node = all.rbegin(); node != all.rend(); ++node) {
     if (!needed.contains(*node)) continue;
     nodes.push_back(*node);
-    for (size_t i = 0; i < (*node)->inputCount(); ++i) {
-      if ((*node)->hasInput(i)) needed.insert((*node)->input(i).producer());
-    }
-    for (const Value* captured : (*node)->captures()) needed.insert(captured->producer());
+    for (const Value* input : (*node)->allInputs()) needed.insert(input->producer());
   }
   std::reverse(nodes.begin(), nodes.end());
   return nodes;

@@ -97,7 +97,8 @@ void Namer::nameValues(Node& node, const Node* source, const std::string& stem,
   for (size_t i = 0; i < node.inputCount(); ++i) {
     if (node.constantInput(i) == nullptr || unnamed.erase(&node.input(i)) == 0) continue;
     const bool hasModel = source != nullptr && source->constantInput(i) != nullptr;
-    const std::string wish = hasModel ? source->input(i).name() : cat(node.label(), "_input", i);
+    std::string wish = node.input(i).name();
+    if (wish.empty()) wish = hasModel ? source->input(i).name() : cat(node.label(), "_input", i);
     node.input(i).setName(values_.unique(wish.empty() ? stem : shortened(wish)));
   }
 }

@@ -7,23 +7,15 @@
 #include <vector>
 
 #include "core/base/progress.h"
+#include "passes/targets/target.h"
 
 namespace onnxfold {
 
 class Schemas;
 struct Pass;
 
-enum class Target {
-  /// Adds only ai.onnx operators.
-  Standard,
-  /// May add com.microsoft ones.
-  OnnxRuntime,
-  /// Adds no fused operator and no auto_pad.
-  Conservative,
-};
-
 struct RewriteOptions {
-  Target target = Target::Standard;
+  Target target = Target::builtIn().front();
   /// Only these passes, if any are named; more passes, which are off by default; passes to leave out.
   std::vector<std::string> only, enable, skip;
   /// Passes of the caller's own. They run after the built-in ones of their phase.

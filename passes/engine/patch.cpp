@@ -12,19 +12,22 @@ Patch::~Patch() {
   while (!nodes_.empty()) nodes_.pop_back();
 }
 
-bool Patch::allows(Op op) const {
-  if (op == Op::Unknown) return false;
-  if (!isStandardDomain(opDomain(op))) return target() == Target::OnnxRuntime && opset() > 0;
-  return opset() >= firstOpset(op) && opset() <= kNewestOpset;
+std::string Patch::refusalOf(Op op) const {
+  if (op == Op::Unknown || opset() == 0 || opset() > kNewestOpset) return "the opset is not known";
+  if (isStandardDomain(opDomain(op)))
+    return opset() < firstOpset(op) ? cat(opType(op), " needs --opset ", firstOpset(op)) : "";
+  return target().prefers(Form::ContribOps) ? "" : cat("the target does not take ", opType(op));
 }
 
 bool Patch::isNeverZero(const Dim& size) const { return sizes_.isNeverZero(size); }
 
 bool Patch::mayRequireNonZero(const Dim& size) const {
-  return target() == Target::OnnxRuntime ? sizes_.isZeroOnlyForEmptyInputs(size) : isNeverZero(size);
+  return target().prefers(Form::NonemptyInputs) ? sizes_.isZeroOnlyForEmptyInputs(size) : isNeverZero(size);
 }
 
 const Value& Patch::constant(Tensor value) { return *constants_.emplace_back(Graph::createConstant(std::move(value))); }
+
+const Value& Patch::globalConstant(Tensor value) { return *globals_.emplace_back(&constant(std::move(value))); }
 
 void Patch::rewire(const Value& old, const Value& now) { rewires_.emplace_back(&old, &now); }
 

@@ -39,12 +39,13 @@ class Patch final : public NodeFactory {
 
   const Model& model() const { return model_; }
   const RewriteOptions& options() const { return options_; }
-  Target target() const { return options_.target; }
-  /// Whether the opset has the operator and the target takes its domain.
-  bool allows(Op op) const;
+  const Target& target() const { return options_.target; }
+  /// Why the opset or the target rules an operator out; empty if neither does. The engine checks this too.
+  std::string refusalOf(Op op) const;
+  bool allows(Op op) const { return refusalOf(op).empty(); }
   /// Whether the size is above 0 wherever the model runs.
   bool isNeverZero(const Dim& size) const;
-  /// Whether an operator that refuses a size of 0 may get this one. Only one target gives up empty inputs for that.
+  /// Whether an operator that refuses a size of 0 may get this one. A target may give up empty inputs for that.
   bool mayRequireNonZero(const Dim& size) const;
 
   /// Says that the new values are the old ones only up to rounding. The engine refuses that where a digit matters.
@@ -53,10 +54,14 @@ class Patch final : public NodeFactory {
   void changesRoundingOf(const Value& old) { rounded_.push_back(&old); }
 
   const Value& constant(Tensor value) override;
+  /// One that goes into the main graph, so that later patches may read it in any subgraph.
+  const Value& globalConstant(Tensor value);
+  /// For a new value. The engine makes the name unique.
+  void suggestName(const Value& value, std::string name) { const_cast<Value&>(value).setName(std::move(name)); }
 
   /// `now` has the contents of `old`, a node's output in the root's graph, and takes over its uses.
   void rewire(const Value& old, const Value& now);
-  Outcome done() const { return {Outcome::Kind::Patched, nullptr, {}}; }
+  static Outcome done() { return {Outcome::Kind::Patched, nullptr, {}}; }
 
   /// Each of these rewires and is done. This one takes the node's first output.
   Outcome replace(const Node& old, const Value& now);
@@ -79,7 +84,7 @@ class Patch final : public NodeFactory {
   const RewriteOptions& options_;
   const KnownSizes& sizes_;
   bool changesRounding_ = false;
-  Operands rounded_;
+  Operands rounded_, globals_;
   std::vector<std::unique_ptr<Value>> constants_;
   std::vector<std::unique_ptr<Node>> nodes_;
   std::vector<std::pair<const Value*, const Value*>> rewires_;

@@ -49,4 +49,15 @@ const Value* Pins::brokenBy(const Change& change) const {
   return nullptr;
 }
 
+bool isNamedIn(const std::set<std::string>& keep, const Node& node) {
+  for (size_t i = 0; i < node.outputCount(); ++i) {
+    if (keep.contains(node.output(i).name())) return true;
+  }
+  return keep.contains(node.name);
+}
+
+bool isNamedIn(const std::set<std::string>& keep, const Value& value) {
+  return keep.contains(value.name()) || (value.producer() != nullptr && keep.contains(value.producer()->name));
+}
+
 }  // namespace onnxfold

@@ -29,4 +29,8 @@ class Pins {
   std::unordered_set<const Value*> values_, listed_;
 };
 
+/// Whether --keep names the node or one of its outputs; the value or its producer.
+bool isNamedIn(const std::set<std::string>& keep, const Node& node);
+bool isNamedIn(const std::set<std::string>& keep, const Value& value);
+
 }  // namespace onnxfold

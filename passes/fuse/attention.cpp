@@ -1,70 +1,14 @@
-#include <algorithm>
 #include <cmath>
 
-#include "core/sym/analysis.h"
-#include "passes/fuse/fuse.h"
 #include "passes/fuse/patterns.h"
 #include "passes/match/permutation.h"
-#include "passes/match/quantization.h"
 
-namespace onnxfold {
-namespace fuse {
+namespace onnxfold::fuse {
 namespace {
-
-using namespace match;
-
-Ints headsFirst() { return {0, 2, 1, 3}; }
-
-/// Takes the product of queries and keys, with the scales before and after it.
-bool takeScores(const Value& scores, Attention& attention) {
-  const Scaled product = withoutScalings(scores);
-  const Node* matMul = soleProducer(*product.value, Op::MatMul);
-  if (matMul == nullptr || readsDequantized(*matMul)) return false;
-  const Scaled query = withoutScalings(matMul->input(0)), key = withoutScalings(matMul->input(1));
-  attention.query = query.value;
-  attention.transposedKey = key.value;
-  attention.scale = product.factor * query.factor * key.factor;
-  return true;
-}
-
-/// Whether the mask leaves the scores' shape as it is. The product with the values sees to that along the keys.
-bool fitsScores(const Value& mask, const Value& scores, const Value& values) {
-  if (broadcastsInto(mask, scores)) return true;
-  if (mask.rank() < 1 || mask.rank() > scores.rank() || scores.facts().dim(-1) != values.facts().dim(-2)) return false;
-  return std::equal(mask.shape()->rbegin() + 1, mask.shape()->rend(), scores.shape()->rbegin() + 1,
-                    [](const Dim& own, const Dim& wanted) { return own == 1 || broadcast(own, wanted) == wanted; });
-}
-
-bool takeMaskedScores(const Value& masked, Attention& attention) {
-  if (const Node* add = soleProducer(masked, Op::Add); add != nullptr && hasTrait(*add, kElementwise)) {
-    for (const size_t side : {0, 1}) {
-      attention.mask = &add->input(1 - side);
-      if (fitsScores(*attention.mask, add->input(side), *attention.value) && takeScores(add->input(side), attention))
-        return true;
-    }
-    return false;
-  }
-  if (const Node* where = soleProducer(masked, Op::Where)) {
-    attention.mask = &where->input(0);
-    return scalarOf(where->input(2)) == -INFINITY && broadcastsInto(where->input(2), where->input(1)) &&
-           fitsScores(*attention.mask, where->input(1), *attention.value) && takeScores(where->input(1), attention);
-  }
-  return takeScores(masked, attention);
-}
-
-/// The operators broadcast neither batch nor heads.
-bool hasMatchingShapes(const Attention& attention) {
-  if (attention.query->rank() != 4 || attention.transposedKey->rank() != 4 || attention.value->rank() != 4)
-    return false;
-  const Dims &query = *attention.query->shape(), &key = *attention.transposedKey->shape();
-  const Dims& value = *attention.value->shape();
-  return query[0] == key[0] && query[0] == value[0] && query[1] == key[1] && query[1] == value[1] &&
-         (attention.mask == nullptr || attention.mask->rank() > 0);
-}
 
 /// ONNX Runtime's Attention refuses an empty batch, no queries and no keys. Keys may come from a cache, so a lack of
 /// them is not given up with the empty inputs.
-bool hasElements(const Attention& attention, const Patch& patch) {
+bool hasElements(const AttentionInputs& attention, const Patch& patch) {
   const Dims& query = *attention.query->shape();
   const Dim& keys = (*attention.transposedKey->shape())[3];
   return std::ranges::all_of(query, [&](const Dim& size) { return patch.mayRequireNonZero(size); }) &&
@@ -113,25 +57,23 @@ const Value& addSoftmaxMask(Patch& patch, const Value& given) {
   return patch.add(Op::Add, {mask, &patch.add(Op::Sub, {&highest, &highest})});
 }
 
-Outcome fuseAttention(const Node& root, Patch& patch) {
-  std::optional<Attention> attention = matchAttention(root);
-  if (!attention) return noMatch();
-  if (!patch.allows(Op::Attention)) return miss(root, "it ends an Attention, which needs --opset 23");
-  if (!hasElements(*attention, patch))
+Outcome fuseAttention(AttentionInputs attention, const Node& root, Patch& patch) {
+  if (!patch.allows(Op::Attention)) return miss(root, patch.refusalOf(Op::Attention));
+  if (!hasElements(attention, patch))
     return miss(root, "it ends an Attention, which ONNX Runtime refuses for an empty batch or sequence");
-  if (const Value* mask = attention->mask; mask != nullptr && patch.target() != Target::OnnxRuntime &&
-                                           mask->type() == ElementType::Float && !hidesOnlyByInfinity(*mask) &&
-                                           mayHideWholeRow(*mask, kHiddenForTract))
+  if (const Value* mask = attention.mask; mask != nullptr && patch.target().has(Fault::AttentionMaskedRows) &&
+                                          mask->type() == ElementType::Float && !hidesOnlyByInfinity(*mask) &&
+                                          mayHideWholeRow(*mask, kHiddenForTract))
     return miss(root, "it ends an Attention, which in tract gives zeros where a mask hides all keys");
-  if (attention->mask != nullptr && mayHideWholeRow(*attention->mask, hidingNumber(attention->mask->type()))) {
+  if (attention.mask != nullptr && mayHideWholeRow(*attention.mask, hidingNumber(attention.mask->type()))) {
     if (root.output().type() != ElementType::Float)
       return miss(root, "it ends an Attention, which in float16 gives other results where a mask hides all keys");
-    attention->mask = &addSoftmaxMask(patch, *attention->mask);
+    attention.mask = &addSoftmaxMask(patch, *attention.mask);
   }
-  const Value& key = addMergedTranspose(patch, *attention->transposedKey, matrixPerm(4));
-  const Value* mask = attention->mask != nullptr ? &addFullMask(patch, *attention, 2) : nullptr;
-  const AttentionParams params{.scale = static_cast<float>(attention->scale)};
-  return patch.replace(root, patch.add(Op::Attention, {attention->query, &key, attention->value, mask}, params));
+  const Value& key = addMergedTranspose(patch, *attention.transposedKey, matrixPerm(4));
+  const Value* mask = attention.mask != nullptr ? &addFullMask(patch, attention, 2) : nullptr;
+  const AttentionParams params{.scale = static_cast<float>(attention.scale)};
+  return patch.replace(root, patch.add(Op::Attention, {attention.query, &key, attention.value, mask}, params));
 }
 
 /// An Attention on heads with no cache, or nothing.
@@ -190,72 +132,17 @@ Outcome takeHeadSplits(const Node& node, Patch& patch) {
   return patch.replace(*merger, patch.add(Op::Attention, inputs, *params));
 }
 
-/// Whether [batch, length, heads, size] is `merged` with its last axis split.
-bool splitsLastAxis(const Value& split, const Value& merged) {
-  if (split.rank() != 4) return false;
-  const Dims& shape = *split.shape();
-  return shape[2].isConstant() && merged.shape() == Dims{shape[0], shape[1], shape[2] * shape[3]};
-}
-
-const Value* mergedHeads(const Value& heads) {
-  if (permOf(heads.producer()) != headsFirst()) return nullptr;
-  const Node* reshape = heads.producer()->input(0).producerIf(Op::Reshape);
-  return reshape != nullptr && splitsLastAxis(reshape->output(), reshape->input(0)) ? &reshape->input(0) : nullptr;
-}
-
 }  // namespace
-
-std::optional<Attention> matchAttention(const Node& root) {
-  const Node* softmax = root.is(Op::MatMul) ? soleProducer(root.input(0), Op::Softmax) : nullptr;
-  if (softmax == nullptr || softmax->output().rank() != 4 || read<SoftmaxParams>(*softmax).axis != 3) return {};
-  Attention attention{.value = &root.input(1)};
-  if (!takeMaskedScores(softmax->input(0), attention) || !hasMatchingShapes(attention)) return {};
-  // Runtimes take the scale's root, and read 0 as "the default".
-  const bool hasPlainScale = attention.scale > 0 && std::isnormal(static_cast<float>(attention.scale));
-  return hasPlainScale && isFloatOrHalf(root.output().type()) ? std::optional(attention) : std::nullopt;
-}
-
-const Value* addMergedHeads(Patch& patch, const Value& heads) {
-  const Node* split = heads.producerIf(Op::Split);
-  if (split == nullptr) return mergedHeads(heads);
-  const Value* all = mergedHeads(split->input(0));
-  std::optional<SplitParams> params = tryRead<SplitParams>(*split);
-  if (all == nullptr || !params || params->axis != 1 || !toNumbers(params->sizes) || !lastSize(heads)) return nullptr;
-  params->axis = 2;
-  for (Dim& size : params->sizes) size = size * *lastSize(heads);
-  return &patch.addNode(Op::Split, {all}, *params).output(heads.outputIndex());
-}
-
-const Node* headMerger(const Value& heads) {
-  if (permOf(heads.soleUser()) != headsFirst()) return nullptr;
-  const Node* reshape = heads.soleUser()->output().soleUserIf(Op::Reshape);
-  return reshape != nullptr && splitsLastAxis(reshape->input(0), reshape->output()) ? reshape : nullptr;
-}
-
-const Value& addFullMask(Patch& patch, const Attention& attention, int64_t rank) {
-  const Value* mask = attention.mask;
-  const auto spread = [&](int64_t axis, const Value& heads) {
-    if (mask->rank() >= rank && mask->facts().dim(axis) == heads.facts().dim(2)) return;
-    // The heads are about to go, so their length is read from what they were cut from.
-    const Value* merged = mergedHeads(heads);
-    mask = &addExpand(patch, *mask, rank, rank + axis, merged != nullptr ? *merged : heads, merged != nullptr ? 1 : 2);
-  };
-  if (mask->facts().dim(-1) != attention.transposedKey->facts().dim(3)) spread(-1, *attention.value);
-  spread(-2, *attention.query);
-  return *mask;
-}
-
-}  // namespace fuse
 
 Pass fuseAttentionPass() {
   return {.name = "fuse-attention",
-          .description = "Finds Attention, with its scale, mask, shared key heads and the splitting into heads.",
+          .description = "Finds Attention, with its scale, mask, grouped-query heads and the splitting into heads.",
           .phase = Phase::Fuse,
-          .targets = kForFusingTargets,
+          .needs = Form::FusedOps,
           .changesRounding = true,
-          .rules = {{"attention", {Op::MatMul}, fuse::fuseAttention},
-                    {"shared-key-heads", {Op::Attention}, fuse::shareKeyHeads},
-                    {"head-splits", {Op::Attention}, fuse::takeHeadSplits}}};
+          .rules = {attentionRule("attention", fuseAttention),
+                    {"shared-key-heads", {Op::Attention}, shareKeyHeads},
+                    {"head-splits", {Op::Attention}, takeHeadSplits}}};
 }
 
-}  // namespace onnxfold
+}  // namespace onnxfold::fuse

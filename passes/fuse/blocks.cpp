@@ -1,11 +1,8 @@
 #include "passes/fuse/fuse.h"
 #include "passes/match/rearrangement.h"
 
-namespace onnxfold {
-namespace fuse {
+namespace onnxfold::fuse {
 namespace {
-
-using namespace match;
 
 /// The number by which `large` exceeds `small` in both spatial axes, while it has that many fewer channels.
 std::optional<int64_t> blockSize(const Dims& large, const Dims& small) {
@@ -29,7 +26,6 @@ Outcome fuseChain(std::span<const Node* const> chain, Patch& patch) {
   for (const bool channelsFirst : {false, true}) {
     Rearrangement wanted(before);
     if (!block || !wanted.depthToSpace(before, *block, channelsFirst) || Rearrangement::of(chain) != wanted) continue;
-    if (channelsFirst && patch.opset() < 11) return miss(*chain.back(), "it ends a DepthToSpace that needs --opset 11");
     return patch.replace(*chain.back(), patch.add(Op::DepthToSpace, {&source}, BlockParams{*block, channelsFirst}));
   }
   return noMatch();
@@ -45,14 +41,13 @@ Outcome fuseBlocks(const Node& root, Patch& patch) {
 }
 
 }  // namespace
-}  // namespace fuse
 
 Pass fuseBlocksPass() {
   return {.name = "fuse-blocks",
           .description = "Finds SpaceToDepth and DepthToSpace in chains of Reshapes and Transposes.",
           .phase = Phase::Fuse,
-          .targets = kForFusingTargets,
-          .rules = {{"blocks", {Op::Reshape, Op::Transpose}, fuse::fuseBlocks}}};
+          .needs = Form::FusedOps,
+          .rules = {{"blocks", {Op::Reshape, Op::Transpose}, fuseBlocks}}};
 }
 
-}  // namespace onnxfold
+}  // namespace onnxfold::fuse

@@ -3,13 +3,10 @@
 
 #include "core/tensor/transform.h"
 #include "passes/fuse/fuse.h"
-#include "passes/shape/pieces.h"
+#include "passes/match/pieces.h"
 
-namespace onnxfold {
-namespace fuse {
+namespace onnxfold::fuse {
 namespace {
-
-using namespace match;
 
 /// bias + the sum of input * weight', for matrices with one row per item of the batch.
 struct Projection {
@@ -46,8 +43,8 @@ bool addProduct(Projection& sum, const Node& node, const Columns& columns) {
 }
 
 bool addColumns(Projection& sum, const Value& value, const Columns& columns, int depth = 0) {
-  constexpr int kDeepest = 6;
-  if (lastSize(value) != columns.width || value.rank() > 2 || depth == kDeepest) return false;
+  constexpr int kMaxDepth = 6;
+  if (lastSize(value) != columns.width || value.rank() > 2 || depth == kMaxDepth) return false;
   if (const Tensor* bias = value.constant()) {
     if (bias->size() != columns.width) return false;
     for (int64_t i = 0; i < columns.count; ++i) sum.bias[i] += bias->doubleAt(columns.start + i);
@@ -75,20 +72,6 @@ std::optional<Projection> projectionOf(const Value& value, int64_t width, const 
   return sum.terms.size() == 1 || sum.terms[0].input != sum.terms[1].input ? std::optional(sum) : std::nullopt;
 }
 
-/// The input of the Sigmoid that gives one operand of a Mul, and the other operand.
-struct Gated {
-  const Value *gate, *operand;
-};
-
-std::vector<Gated> gatedReadings(const Node* mul) {
-  std::vector<Gated> readings;
-  for (size_t side = 0; mul != nullptr && side < 2; ++side) {
-    const Node* sigmoid = mul->input(side).producerIf(Op::Sigmoid);
-    if (sigmoid != nullptr) readings.push_back({&sigmoid->input(0), &mul->input(1 - side)});
-  }
-  return readings;
-}
-
 /// The gates in the operator's order. `stateBias` goes with the state in the last gate.
 struct Cell {
   const Value *input = nullptr, *state = nullptr, *memory = nullptr;
@@ -100,6 +83,7 @@ struct Cell {
 const Node* addCell(Patch& patch, Op op, const Cell& cell, const Value& result) {
   if (cell.state->shape() != result.shape() || cell.input->facts().dim(0) != result.facts().dim(0)) return nullptr;
   if (cell.memory != nullptr && cell.memory->shape() != result.shape()) return nullptr;
+  requireFeature(patch.opset(), op, Feature::PlainOutputs);
   // ONNX Runtime's recurrent layers crash on an empty batch.
   if (!patch.mayRequireNonZero(result.facts().dim(0).value_or(0))) return nullptr;
   const auto stacked = [&](const Value* input) {
@@ -126,112 +110,69 @@ const Node* addCell(Patch& patch, Op op, const Cell& cell, const Value& result) 
 
 const Value& addSqueeze(Patch& patch, const Value& state) { return patch.add(Op::Squeeze, {&state}, AxesParams{{0}}); }
 
-bool mayBeState(const Value& value, const Patch& patch) {
-  return value.rank() == 2 && value.type() == ElementType::Float && lastSize(value) > 0 && patch.opset() >= 7;
+bool mayBeState(const Value& value) {
+  return value.rank() == 2 && value.type() == ElementType::Float && lastSize(value) > 0;
 }
 
-/// `gates` are the values that go into the activations: input, output, forget and candidate.
-Outcome replaceByLstm(const Node& root, const Value& newMemory, const Value& memory, const Operands& gates,
-                      Patch& patch) {
-  const int64_t width = *lastSize(root.output());
-  const std::optional<Projection> first = projectionOf(*gates[0], width);
-  if (!first || newMemory.graph() != root.graph() || newMemory.shape() != root.output().shape()) return noMatch();
-  Cell cell{first->terms[0].input, first->terms[1].input, &memory, {}, {}};
-  if (lastSize(*cell.state) != width) std::swap(cell.input, cell.state);
-  for (const Value* value : gates) {
-    std::optional<Projection> gate = projectionOf(*value, width, {cell.input, cell.state});
-    if (!gate) return noMatch();
-    cell.gates.push_back(*std::move(gate));
-  }
-  const Node* lstm = addCell(patch, Op::LSTM, cell, root.output());
-  if (lstm == nullptr) return noMatch();
-  patch.rewire(newMemory, addSqueeze(patch, lstm->output(2)));
-  return patch.replace(root, addSqueeze(patch, lstm->output(1)));
+Pattern gate(const Pattern& of) { return Sigmoid(of).shared(); }
+
+Rule lstmCell() {
+  const Pattern input, output, forget, candidate, memory;
+  const Pattern newMemory = Add(Mul(gate(forget), memory), Mul(gate(input), Tanh(candidate))).shared();
+  return fusion(
+      "lstm-cell", Mul(gate(output), Tanh(newMemory)).where(mayBeState), [=](const Match& match, Patch& patch) {
+        const Value& result = match.root().output();
+        const int64_t width = *lastSize(result);
+        const std::optional<Projection> first = projectionOf(match[input], width);
+        if (!first || match[newMemory].graph() != result.graph() || match[newMemory].shape() != result.shape())
+          return noMatch();
+        Cell cell{first->terms[0].input, first->terms[1].input, &match[memory], {}, {}};
+        if (lastSize(*cell.state) != width) std::swap(cell.input, cell.state);
+        for (const Pattern& each : {input, output, forget, candidate}) {
+          std::optional<Projection> projection = projectionOf(match[each], width, {cell.input, cell.state});
+          if (!projection) return noMatch();
+          cell.gates.push_back(*std::move(projection));
+        }
+        const Node* lstm = addCell(patch, Op::LSTM, cell, result);
+        if (lstm == nullptr) return noMatch();
+        patch.rewire(match[newMemory], addSqueeze(patch, lstm->output(2)));
+        return patch.replace(match.root(), addSqueeze(patch, lstm->output(1)));
+      });
 }
 
-/// Sigmoid(o) * Tanh(Sigmoid(f) * memory + Sigmoid(i) * Tanh(g)).
-Outcome fuseLstm(const Node& root, Patch& patch) {
-  if (!mayBeState(root.output(), patch)) return noMatch();
-  for (const Gated& output : gatedReadings(&root)) {
-    const Node* tanh = soleProducer(*output.operand, Op::Tanh);
-    const Node* add = tanh != nullptr ? tanh->input(0).producerIf(Op::Add) : nullptr;
-    for (size_t side = 0; add != nullptr && side < 2; ++side) {
-      const std::vector<Gated> kept = gatedReadings(soleProducer(add->input(side), Op::Mul));
-      const std::vector<Gated> fresh = gatedReadings(soleProducer(add->input(1 - side), Op::Mul));
-      const Node* candidate = fresh.empty() ? nullptr : soleProducer(*fresh[0].operand, Op::Tanh);
-      if (kept.empty() || candidate == nullptr) continue;
-      const Operands gates = {fresh[0].gate, output.gate, kept[0].gate, &candidate->input(0)};
-      Outcome outcome = replaceByLstm(root, add->output(), *kept[0].operand, gates, patch);
-      if (outcome.patched()) return outcome;
-    }
-  }
-  return noMatch();
-}
-
-/// The candidate is Tanh(projected input + Sigmoid(r) * projected state).
-Outcome replaceByGru(const Node& root, const Value& update, const Value& state, const Value& candidate, Patch& patch) {
-  const int64_t width = *lastSize(root.output());
-  const Node* tanh = candidate.producerIf(Op::Tanh);
-  const Node* sum = tanh != nullptr ? soleProducer(tanh->input(0), Op::Add) : nullptr;
-  std::optional<Projection> updateGate = sum != nullptr ? projectionOf(update, width) : std::nullopt;
-  if (!updateGate || updateGate->weightOf(&state) == nullptr) return noMatch();
-  const Value* input = updateGate->terms[updateGate->terms[0].input == &state ? 1 : 0].input;
-  for (const size_t side : {0, 1}) {
-    for (const Gated& reset : gatedReadings(soleProducer(sum->input(side), Op::Mul))) {
-      const auto resetGate = projectionOf(*reset.gate, width, {input, &state});
-      const auto ofState = projectionOf(*reset.operand, width, {&state});
-      auto ofBoth = projectionOf(sum->input(1 - side), width, {input});
-      if (!resetGate || !ofState || !ofBoth) continue;
-      ofBoth->terms.push_back(ofState->terms[0]);
-      const Cell cell{input, &state, nullptr, {*updateGate, *resetGate, *ofBoth}, ofState->bias};
-      const Node* gru = addCell(patch, Op::GRU, cell, root.output());
-      return gru != nullptr ? patch.replace(root, addSqueeze(patch, gru->output(1))) : noMatch();
-    }
-  }
-  return noMatch();
-}
-
-/// The other operand, if the value is a product with 1 - Sigmoid(gate).
-const Value* timesComplement(const Value& value, const Value& gate) {
-  const Node* mul = soleProducer(value, Op::Mul);
-  for (size_t side = 0; mul != nullptr && side < 2; ++side) {
-    const Node* sub = soleProducer(mul->input(side), Op::Sub);
-    const Node* sigmoid = sub != nullptr ? sub->input(1).producerIf(Op::Sigmoid) : nullptr;
-    if (sigmoid != nullptr && &sigmoid->input(0) == &gate && scalarOf(sub->input(0)) == 1.0)
-      return &mul->input(1 - side);
-  }
-  return nullptr;
-}
-
-/// z * state + (1 - z) * candidate, or z * (state - candidate) + candidate, where z is a Sigmoid.
-Outcome fuseGru(const Node& root, Patch& patch) {
-  if (!mayBeState(root.output(), patch)) return noMatch();
-  for (const size_t side : {0, 1}) {
-    const Value& rest = root.input(1 - side);
-    for (const Gated& update : gatedReadings(soleProducer(root.input(side), Op::Mul))) {
-      const Node* sub = soleProducer(*update.operand, Op::Sub);
-      if (sub != nullptr && &sub->input(1) == &rest)
-        return replaceByGru(root, *update.gate, sub->input(0), rest, patch);
-      if (const Value* candidate = timesComplement(rest, *update.gate)) {
-        return replaceByGru(root, *update.gate, *update.operand, *candidate, patch);
-      }
-    }
-  }
-  return noMatch();
+Rule gruCell() {
+  const Pattern update, reset, state, fromInput, fromState;
+  const Pattern candidate = Tanh(Add(Mul(gate(reset), fromState), fromInput)).shared();
+  const Pattern pattern = Add(Mul(gate(update), Sub(state, candidate)), candidate) |
+                          Add(Mul(gate(update), state), Mul(Sub(1, gate(update)), candidate));
+  return fusion("gru-cell", pattern.where(mayBeState), [=](const Match& match, Patch& patch) {
+    const int64_t width = *lastSize(match.root().output());
+    const Value* old = &match[state];
+    const std::optional<Projection> updateGate = projectionOf(match[update], width);
+    if (!updateGate || updateGate->weightOf(old) == nullptr) return noMatch();
+    const Value* input = updateGate->terms[updateGate->terms[0].input == old ? 1 : 0].input;
+    const auto resetGate = projectionOf(match[reset], width, {input, old});
+    const auto ofState = projectionOf(match[fromState], width, {old});
+    auto ofBoth = projectionOf(match[fromInput], width, {input});
+    if (!resetGate || !ofState || !ofBoth) return noMatch();
+    ofBoth->terms.push_back(ofState->terms[0]);
+    const Cell cell{input, old, nullptr, {*updateGate, *resetGate, *ofBoth}, ofState->bias};
+    const Node* gru = addCell(patch, Op::GRU, cell, match.root().output());
+    return gru != nullptr ? patch.replace(match.root(), addSqueeze(patch, gru->output(1))) : noMatch();
+  });
 }
 
 }  // namespace
-}  // namespace fuse
 
 Pass fuseCellsPass() {
   return {
       .name = "fuse-cells",
       .description = "Makes an LSTM or GRU node of each step that is written out; it copies the weights for each step.",
       .phase = Phase::Fuse,
-      .targets = kForFusingTargets,
+      .needs = Form::FusedOps,
       .byDefault = false,
       .changesRounding = true,
-      .rules = {{"lstm-cell", {Op::Mul}, fuse::fuseLstm}, {"gru-cell", {Op::Add}, fuse::fuseGru}}};
+      .rules = {lstmCell(), gruCell()}};
 }
 
-}  // namespace onnxfold
+}  // namespace onnxfold::fuse

@@ -1,11 +1,13 @@
 #pragma once
 
-#include "passes/engine/pass.h"
+#include "passes/match/arithmetic.h"
 
-namespace onnxfold {
+namespace onnxfold::fuse {
 
-/// The conservative target takes no fused operator.
-inline constexpr unsigned kForFusingTargets = kForStandard | kForOnnxRuntime;
+using namespace match;
+using namespace pattern;
+// Here these are the types, not the operators.
+using onnxfold::Range, onnxfold::Shape;
 
 Pass fuseActivationsPass();
 Pass fuseLeakyReluPass();
@@ -21,5 +23,17 @@ Pass fuseRotaryPass();
 Pass fuseUpsamplingPass();
 Pass fuseLpNormPass();
 Pass fuseCellsPass();
+Pass mergeSiblingsPass();
+Pass mergeSiblingConvsPass();
+/// It follows the fusions, whose patterns end in the scales that it takes away.
+Pass mergeScalesPass();
 
-}  // namespace onnxfold
+/// ONNX Runtime's contrib operators. Its CPU provider has no half-precision kernels for them.
+Pass ortLayersPass();
+Pass ortTransformerPass();
+Pass ortSkipNormPass();
+Pass ortEmbeddingPass();
+Pass ortIntegerGroupsPass();
+Pass ortBlockWeightsPass();
+
+}  // namespace onnxfold::fuse

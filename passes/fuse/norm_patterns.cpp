@@ -5,141 +5,68 @@
 namespace onnxfold::fuse {
 namespace {
 
-using namespace match;
-
-struct Mean {
-  const Value* input = nullptr;
+/// Empty unless the node is a mean that keeps its axes.
+Ints axesOfMean(const Node& node) {
   Ints axes;
+  for (int64_t axis = 2; node.is(Op::GlobalAveragePool) && axis < node.input(0).rank(); ++axis) axes.push_back(axis);
+  const auto params = node.is(Op::ReduceMean) ? tryRead<ReduceParams>(node) : std::nullopt;
+  return params && params->keepDims ? params->axes : axes;
+}
+
+Pattern mean(const Pattern& of) {
+  return call({Op::ReduceMean, Op::GlobalAveragePool}, {of}).where([](const Value& value) {
+    return !axesOfMean(*value.producer()).empty();
+  });
+}
+Pattern square(const Pattern& of) { return Mul(of, of) | Pow(of, 2); }
+Pattern root(const Pattern& of) { return Sqrt(of) | Pow(of, 0.5); }
+Pattern inverse(const Pattern& of) { return Reciprocal(of) | Pow(of, -1) | Div(1, of); }
+
+struct NormPattern {
+  Pattern centered() const { return Sub(x, mean(x)); }
+  /// Also gives the factor, one over the standard deviation, into which the scale may be mixed.
+  std::pair<Pattern, Pattern> normalized(const Pattern& data, const Pattern& variance) const {
+    const Pattern radicand = Add(variance, epsilon) | variance;
+    const Pattern rsqrt = Pow(radicand, -0.5) | inverse(root(radicand)), factor = Mul(rsqrt, scale) | rsqrt;
+    return {Div(data, root(radicand)) | Mul(data, factor), factor};
+  }
+  Pattern layerNorm() const {
+    const auto [plain, factor] =
+        normalized(centered(), Sub(mean(square(x)), square(mean(x))) | mean(square(centered())));
+    // TensorFlow's form.
+    const Pattern offset = Mul(Neg(mean(x)), factor);
+    return plain | Add(Mul(factor, x), Sub(bias, Mul(mean(x), factor)) | Add(offset, bias) | offset);
+  }
+
+  std::optional<Normalization> read(const Match& match) const {
+    Normalization norm{&match[x],
+                       {},
+                       static_cast<float>(match.number(epsilon)),
+                       match.find(rms) == nullptr,
+                       match.find(scale),
+                       match.find(bias),
+                       &match.root(),
+                       match.owns(match[x])};
+    for (const Node* node : match.nodes()) {
+      const Ints axes = axesOfMean(*node);
+      if (norm.axes.empty()) norm.axes = axes;
+      if (!axes.empty() && axes != norm.axes) return std::nullopt;
+    }
+    const auto fits = [&](const Value* parameter) {
+      return parameter == nullptr || broadcastsInto(*parameter, *norm.input);
+    };
+    return norm.input->shape() && fits(norm.scale) && fits(norm.bias) ? std::optional(norm) : std::nullopt;
+  }
+
+  Pattern x = floats(), scale, bias, epsilon = Pattern::number([](double number, ElementType) { return number >= 0; });
+  Pattern rms = normalized(x, mean(square(x))).first, any = layerNorm() | rms;
 };
 
-std::optional<Mean> meanOf(const Value& value) {
-  const Node* node = value.producer();
-  if (node == nullptr || !node->hasInput(0) || !node->input(0).rank()) return std::nullopt;
-  Mean mean{&node->input(0)};
-  if (node->is(Op::GlobalAveragePool)) {
-    for (int64_t axis = 2; axis < *mean.input->rank(); ++axis) mean.axes.push_back(axis);
-  } else if (const auto params = node->is(Op::ReduceMean) ? tryRead<ReduceParams>(*node) : std::nullopt) {
-    if (params->keepDims) mean.axes = params->axes;
-  }
-  return mean.axes.empty() ? std::nullopt : std::optional(mean);
-}
-
-const Node* binaryProducer(const Value* value, Op op) {
-  const Node* node = value != nullptr ? value->producerIf(op) : nullptr;
-  return node != nullptr && hasTrait(*node, kElementwise) ? node : nullptr;
-}
-
-/// What the value is this power of, or null.
-const Value* baseOf(const Value* value, double exponent) {
-  const Node* node = value != nullptr ? value->producer() : nullptr;
-  if (node == nullptr) return nullptr;
-  if (exponent == 2 && node->is(Op::Mul) && &node->input(0) == &node->input(1)) return &node->input(0);
-  if ((exponent == 0.5 && node->is(Op::Sqrt)) || (exponent == -1 && node->is(Op::Reciprocal))) return &node->input(0);
-  if (const std::optional<ScalarOperation> operation = scalarOperation(*node)) {
-    if (node->is(Op::Pow) && !operation->numberFirst && operation->number == exponent) return operation->operand;
-    if (node->is(Op::Div) && operation->numberFirst && operation->number == 1 && exponent == -1)
-      return operation->operand;
-  }
-  return exponent == -0.5 ? baseOf(baseOf(value, -1), 0.5) : nullptr;
-}
-
-bool isMeanOf(const Value* value, const Normalization& norm) {
-  const std::optional<Mean> mean = value != nullptr ? meanOf(*value) : std::nullopt;
-  return mean && mean->input == norm.input && mean->axes == norm.axes;
-}
-
-/// Whether the value is the input minus its mean.
-bool isCentered(const Value& value, const Normalization& norm) {
-  const Node* sub = binaryProducer(&value, Op::Sub);
-  return sub != nullptr && &sub->input(0) == norm.input && isMeanOf(&sub->input(1), norm);
-}
-
-/// The mean of the squares of something, or else that minus the square of its mean.
-std::optional<Normalization> fromVariance(const Value& variance) {
-  const Node* difference = binaryProducer(&variance, Op::Sub);
-  const std::optional<Mean> mean = meanOf(difference != nullptr ? difference->input(0) : variance);
-  const Value* base = mean ? baseOf(mean->input, 2) : nullptr;
-  if (base == nullptr) return std::nullopt;
-  Normalization norm{base, mean->axes};
-  if (difference != nullptr)
-    return isMeanOf(baseOf(&difference->input(1), 2), norm) ? std::optional(norm) : std::nullopt;
-  if (const Node* sub = binaryProducer(base, Op::Sub)) {
-    Normalization centered{&sub->input(0), mean->axes};
-    if (isCentered(*base, centered)) return centered;
-  }
-  norm.centered = false;
-  return norm;
-}
-
-/// From the variance plus epsilon.
-std::optional<Normalization> fromRadicand(const Value* radicand) {
-  if (radicand == nullptr) return std::nullopt;
-  const Node* add = radicand->producerIf(Op::Add);
-  const std::optional<ScalarOperation> epsilon = add != nullptr ? scalarOperation(*add) : std::nullopt;
-  if (epsilon && epsilon->number < 0) return std::nullopt;
-  std::optional<Normalization> norm = fromVariance(epsilon ? *epsilon->operand : *radicand);
-  if (norm && epsilon) norm->epsilon = static_cast<float>(epsilon->number);
-  return norm;
-}
-
-/// From one over the standard deviation, into which the scale may be mixed.
-std::optional<Normalization> fromFactor(const Value& factor) {
-  const Node* mul = binaryProducer(&factor, Op::Mul);
-  if (mul == nullptr) return fromRadicand(baseOf(&factor, -0.5));
-  for (const size_t side : {0, 1}) {
-    std::optional<Normalization> norm = fromRadicand(baseOf(&mul->input(side), -0.5));
-    if (!norm || !broadcastsInto(mul->input(1 - side), *norm->input)) continue;
-    norm->scale = &mul->input(1 - side);
-    return norm;
-  }
-  return std::nullopt;
-}
-
-std::optional<Normalization> ifItNormalizes(const Value& data, std::optional<Normalization> norm) {
-  const bool fits = norm && (norm->centered ? isCentered(data, *norm) : &data == norm->input);
-  return fits ? std::move(norm) : std::nullopt;
-}
-
-/// bias - mean * factor, or -mean * factor + bias. It notes the bias.
-bool isOffset(const Value& value, const Value& factor, Normalization& norm) {
-  const auto cofactor = [&](const Value& product) -> const Value* {
-    const Node* mul = binaryProducer(&product, Op::Mul);
-    const bool hasFactor = mul != nullptr && (&mul->input(0) == &factor || &mul->input(1) == &factor);
-    return hasFactor ? &otherInput(*mul, factor) : nullptr;
-  };
-  const auto isNegatedProduct = [&](const Value& product) {
-    const Node* neg = cofactor(product) != nullptr ? cofactor(product)->producerIf(Op::Neg) : nullptr;
-    return neg != nullptr && isMeanOf(&neg->input(0), norm);
-  };
-  if (const Node* sub = binaryProducer(&value, Op::Sub); sub != nullptr && isMeanOf(cofactor(sub->input(1)), norm)) {
-    norm.bias = &sub->input(0);
-  } else if (const Node* add = binaryProducer(&value, Op::Add)) {
-    if (isNegatedProduct(add->input(0))) norm.bias = &add->input(1);
-    if (isNegatedProduct(add->input(1))) norm.bias = &add->input(0);
-  }
-  return norm.bias != nullptr ? broadcastsInto(*norm.bias, *norm.input) : isNegatedProduct(value);
-}
-
-/// TensorFlow's form: x * factor + (bias - mean * factor).
-std::optional<Normalization> fromSum(const Value& product, const Value& offset) {
-  const Node* mul = binaryProducer(&product, Op::Mul);
-  for (size_t side = 0; mul != nullptr && side < 2; ++side) {
-    std::optional<Normalization> norm = fromFactor(mul->input(side));
-    if (norm && norm->centered && norm->input == &mul->input(1 - side) && isOffset(offset, mul->input(side), *norm)) {
-      return norm;
-    }
-  }
-  return std::nullopt;
-}
-
-std::optional<Normalization> fromRoot(const Node& root) {
-  if (root.is(Op::Div)) return ifItNormalizes(root.input(0), fromRadicand(baseOf(&root.input(1), 0.5)));
-  for (const size_t side : {0, 1}) {
-    const Value &first = root.input(side), &second = root.input(1 - side);
-    auto norm = root.is(Op::Mul) ? ifItNormalizes(first, fromFactor(second)) : fromSum(first, second);
-    if (norm) return norm;
-  }
-  return std::nullopt;
+std::optional<Normalization> readNode(const Node& node) {
+  const std::optional<NormParams> params = tryRead<NormParams>(node);
+  if (!params || !node.input(0).rank() || node.usesOutput(1) || node.usesOutput(2)) return std::nullopt;
+  return Normalization{&node.input(0), {params->axis},  params->epsilon, node.is(Op::LayerNormalization),
+                       &node.input(1), node.inputIf(2), &node,           node.input(0).uses().size() == 1};
 }
 
 /// The sizes of the normalized axes, if they are the last ones.
@@ -160,15 +87,24 @@ bool fitsAsParameter(const Value& parameter, const Normalization& norm) {
 
 }  // namespace
 
-std::optional<Normalization> matchNormalization(const Node& root) {
-  const bool isArithmetic = root.is(Op::Div) || root.is(Op::Mul) || root.is(Op::Add);
-  if (!isArithmetic || !hasTrait(root, kElementwise) || !isFloatOrHalf(root.output().type())) return std::nullopt;
-  std::optional<Normalization> norm = fromRoot(root);
-  const auto reads = norm ? ownsInnerValues(root, {norm->input, norm->scale, norm->bias}) : std::nullopt;
-  if (!reads || !norm->input->shape() || norm->input->type() != root.output().type()) return std::nullopt;
-  norm->last = &root;
-  norm->reads = *reads;
-  return norm;
+Rule normRule(std::string_view name, const std::function<Outcome(Normalization, Patch&)>& rewrite, bool takesNodes) {
+  const NormPattern written;
+  const Pattern node = call({Op::LayerNormalization, Op::RMSNormalization}, {});
+  return fusion(name, takesNodes ? node | written.any : written.any, [=](const Match& match, Patch& patch) {
+    const std::optional<Normalization> norm =
+        match.find(node) != nullptr ? readNode(match.root()) : written.read(match);
+    return norm ? rewrite(*norm, patch) : noMatch();
+  });
+}
+
+bool endsNormOfLastAxis(const Node& node) {
+  static const NormPattern written;
+  return Match::each(written.any, node, false,
+                     [](const Match& match) {
+                       const std::optional<Normalization> norm = written.read(match);
+                       return norm && norm->axes.back() == *norm->input->rank() - 1 ? Patch::done() : noMatch();
+                     })
+      .patched();
 }
 
 void takeScaleAndBias(Normalization& norm) {
@@ -180,6 +116,7 @@ void takeScaleAndBias(Normalization& norm) {
     parameter = &other;
     norm.last = user;
   };
+  if (!hasTrait(*norm.last, kElementwise)) return;
   take(Op::Mul, norm.scale);
   if (norm.centered) take(Op::Add, norm.bias);
 }

@@ -1,72 +1,80 @@
 #include "passes/fuse/fuse.h"
-#include "passes/fuse/patterns.h"
-#include "passes/match/quantization.h"
 
-namespace onnxfold {
-namespace fuse {
+namespace onnxfold::fuse {
 namespace {
 
-using namespace match;
-
-/// The axis, if the value is this reduction of `source` over one axis, which it keeps.
-std::optional<int64_t> reducedAxis(const Value& value, Op op, const Value& source) {
-  const Node* node = value.producerIf(op);
-  const auto params = node != nullptr && &node->input(0) == &source ? tryRead<ReduceParams>(*node) : std::nullopt;
-  return params && params->keepDims && params->axes.size() == 1 ? std::optional(params->axes[0]) : std::nullopt;
-}
-
-Outcome replaceBySoftmax(const Node& root, Patch& patch, Op op, const Node& exp, const Value& sum) {
-  const std::optional<int64_t> axis = reducedAxis(sum, Op::ReduceSum, exp.output());
-  if (!axis || !hasTrait(root, kElementwise) || !root.output().rank()) return noMatch();
-  const Value* x = &exp.input(0);
-  const Node* shift = x->producerIf(Op::Sub);
-  if (shift != nullptr && reducedAxis(shift->input(1), Op::ReduceMax, shift->input(0)) == axis &&
-      ownsInnerValues(root, {&shift->input(0)})) {
-    x = &shift->input(0);
+/// The one axis that all reductions in the match go over and keep.
+std::optional<int64_t> commonAxis(const Match& match) {
+  std::optional<int64_t> axis;
+  for (const Node* node : match.nodes()) {
+    if (!hasTrait(*node, kReduction)) continue;
+    const std::optional<ReduceParams> params = tryRead<ReduceParams>(*node);
+    if (!params || !params->keepDims || params->axes.size() != 1 || axis.value_or(params->axes[0]) != params->axes[0])
+      return std::nullopt;
+    axis = params->axes[0];
   }
-  if (!ownsInnerValues(root, {x}) || (!isFloatOrHalf(x->type()) && x->type() != ElementType::Double)) return noMatch();
-  if (patch.opset() < 13 && *axis != *root.output().rank() - 1) {
-    return miss(root, cat("it ends a ", opType(op), " on an inner axis, which needs --opset 13"));
-  }
-  return patch.replace(root, patch.add(op, {x}, SoftmaxParams{*axis}));
+  return axis;
 }
 
-Outcome fuseSoftmax(const Node& div, Patch& patch) {
-  const Node* exp = div.input(0).producerIf(Op::Exp);
-  return exp != nullptr ? replaceBySoftmax(div, patch, Op::Softmax, *exp, div.input(1)) : noMatch();
-}
-
-Outcome fuseLogSoftmax(const Node& sub, Patch& patch) {
-  const Node* log = sub.input(1).producerIf(Op::Log);
-  const Node* sum = log != nullptr ? log->input(0).producerIf(Op::ReduceSum) : nullptr;
-  const Node* exp = sum != nullptr ? sum->input(0).producerIf(Op::Exp) : nullptr;
-  if (exp == nullptr || &exp->input(0) != &sub.input(0)) return noMatch();
-  return replaceBySoftmax(sub, patch, Op::LogSoftmax, *exp, sum->output());
+Rule softmaxRule(std::string_view name, Op op) {
+  const Pattern x, shifted = Sub(x, ReduceMax(x)) | x, exp = Exp(shifted);
+  const Pattern pattern = op == Op::Softmax ? Div(exp, ReduceSum(exp)) : Sub(shifted, Log(ReduceSum(exp)));
+  return fusion(name, pattern, [=](const Match& match, Patch& patch) {
+    const std::optional<int64_t> axis = commonAxis(match);
+    if (!axis || !match[x].rank() || (!isFloatOrHalf(match[x].type()) && match[x].type() != ElementType::Double))
+      return noMatch();
+    return patch.replace(match.root(), patch.add(op, {&match[x]}, SoftmaxParams{*axis}));
+  });
 }
 
 /// The end of most image classifiers.
-Outcome fuseFlattenedPool(const Node& flatten, Patch& patch) {
-  const Node* pool = soleProducer(flatten.input(0), Op::GlobalAveragePool);
-  if (pool == nullptr || readsDequantized(*pool) || pool->input(0).rank() < 3) return noMatch();
-  const Dims& shape = *pool->input(0).shape();
-  if (flatten.output().shape() != Dims{shape[0], shape[1]}) return noMatch();
-  ReduceParams params{.keepDims = false};
-  for (int64_t axis = 2; axis < std::ssize(shape); ++axis) params.axes.push_back(axis);
-  return patch.replace(flatten, patch.add(Op::ReduceMean, {&pool->input(0)}, params));
+Rule flattenedPool() {
+  const Pattern x, pool = GlobalAveragePool(x);
+  return fusion("flattened-pool", call({Op::Flatten, Op::Reshape, Op::Squeeze}, {pool}),
+                [=](const Match& match, Patch& patch) {
+                  if (readsDequantized(match.node(pool)) || match[x].rank() < 3) return noMatch();
+                  const Dims& shape = *match[x].shape();
+                  if (match.root().output().shape() != Dims{shape[0], shape[1]}) return noMatch();
+                  ReduceParams params{.keepDims = false};
+                  for (int64_t axis = 2; axis < std::ssize(shape); ++axis) params.axes.push_back(axis);
+                  return patch.replace(match.root(), patch.add(Op::ReduceMean, {&match[x]}, params));
+                });
+}
+
+Rule lpNorm() {
+  const Pattern x, l2 = ReduceL2(x) | Sqrt(ReduceSumSquare(x) | ReduceSum(Polynomial(x, 0, 1)));
+  const Pattern norm = l2 | ReduceL1(x) | ReduceSum(Abs(x));
+  const Pattern guarded = Clip(norm) | call({Op::Max, Op::Add}, {norm, Pattern()});
+  return fusion("lp-normalization", Div(x, guarded | norm), [=](const Match& match, Patch& patch) {
+    const std::optional<int64_t> axis = commonAxis(match);
+    if (!axis || match[x].type() != ElementType::Float) return noMatch();
+    if (match.find(guarded) != nullptr)
+      return miss(match.root(), "LpNormalization has no epsilon, so it would differ for short vectors");
+    NodeDraft draft = patch.draft(Op::LpNormalization, {&match[x]});
+    draft.attributes.setInt("axis", *axis).setInt("p", match.find(l2) != nullptr ? 2 : 1);
+    return patch.replace(match.root(), patch.addNode(std::move(draft)));
+  });
 }
 
 }  // namespace
-}  // namespace fuse
 
 Pass fuseReductionsPass() {
   return {.name = "fuse-reductions",
           .description = "Finds Softmax and LogSoftmax where they are written out, and a flattened global average.",
           .phase = Phase::Fuse,
-          .targets = kForFusingTargets,
+          .needs = Form::FusedOps,
           .changesRounding = true,
-          .rules = {{"softmax", {Op::Div}, fuse::fuseSoftmax},
-                    {"log-softmax", {Op::Sub}, fuse::fuseLogSoftmax},
-                    {"flattened-pool", {Op::Flatten, Op::Reshape, Op::Squeeze}, fuse::fuseFlattenedPool}}};
+          .rules = {softmaxRule("softmax", Op::Softmax), softmaxRule("log-softmax", Op::LogSoftmax), flattenedPool()}};
 }
 
-}  // namespace onnxfold
+Pass fuseLpNormPass() {
+  return {.name = "fuse-lp-norm",
+          .description = "Finds LpNormalization, which gives 0 for a vector of zeros where the division gave NaN.",
+          .phase = Phase::Fuse,
+          .needs = Form::FusedOps,
+          .byDefault = false,
+          .changesRounding = true,
+          .rules = {lpNorm()}};
+}
+
+}  // namespace onnxfold::fuse

@@ -1,18 +1,14 @@
 #include <algorithm>
 
 #include "passes/fuse/fuse.h"
-#include "passes/fuse/patterns.h"
 #include "passes/match/repetition.h"
 
-namespace onnxfold {
-namespace fuse {
+namespace onnxfold::fuse {
 namespace {
-
-using namespace match;
 
 /// Whether the value is the front (0) or back (1) half of the last axis of `x`, which has rank 4.
 /// If `interleaved`, these are its even and its odd elements.
-bool isHalfOf(const Value& value, const Value& x, int64_t which, bool interleaved = false) {
+bool isHalfOf(const Value& value, const Value& x, int64_t which, bool interleaved) {
   const Node* node = value.producer();
   const int64_t half = *lastSize(x) / 2;
   if (node == nullptr || node->inputIf(0) != &x || lastSize(value) != half) return false;
@@ -24,29 +20,6 @@ bool isHalfOf(const Value& value, const Value& x, int64_t which, bool interleave
            if (axis.axis != 3) return span.step == 1 && span.count == size;
            return interleaved ? span.step == 2 && span.start == which : span.step == 1 && span.start == which * half;
          });
-}
-
-const Value& beforeReshaping(const Value* value) {
-  const Node* node = value->producer();
-  return node != nullptr && hasTrait(*node, kReshaping) ? node->input(0) : *value;
-}
-
-/// Each pair (a, b) of neighbours as (-b, a): the two are stacked on a new last axis, which is then merged.
-bool isPairRotationOf(const Value& value, const Value& x) {
-  const Node* concat = value.shape() == x.shape() ? soleProducer(beforeReshaping(&value), Op::Concat) : nullptr;
-  if (concat == nullptr || concat->inputCount() != 2) return false;
-  if (lastSize(concat->input(0)) != 1 || lastSize(concat->output()) != 2) return false;
-  const Node* neg = beforeReshaping(&concat->input(0)).producerIf(Op::Neg);
-  return neg != nullptr && isHalfOf(beforeReshaping(&neg->input(0)), x, 1, true) &&
-         isHalfOf(beforeReshaping(&concat->input(1)), x, 0, true);
-}
-
-/// Concat(-back, front).
-bool isRotationOf(const Value& value, const Value& x) {
-  const Node* concat = soleProducer(value, Op::Concat);
-  if (concat == nullptr || concat->inputCount() != 2 || read<AxisParams>(*concat).axis != 3) return false;
-  const Node* neg = concat->input(0).producerIf(Op::Neg);
-  return neg != nullptr && isHalfOf(neg->input(0), x, 1) && isHalfOf(concat->input(1), x, 0);
 }
 
 const Value* addConstantHalf(Patch& patch, const Tensor& table, bool interleaved) {
@@ -67,10 +40,10 @@ const Value* addConstantHalf(Patch& patch, const Tensor& table, bool interleaved
 
 /// The half that a table's last axis holds twice, with the same rows in any shape; or null.
 const Value* addHalf(Patch& patch, const Value& table, bool interleaved, int depth = 0) {
-  constexpr int kDeepest = 6;
+  constexpr int kMaxDepth = 6;
   if (table.constant() != nullptr) return addConstantHalf(patch, *table.constant(), interleaved);
   const Node* node = table.producer();
-  if (node == nullptr || depth == kDeepest || !table.rank()) return nullptr;
+  if (node == nullptr || depth == kMaxDepth || !table.rank()) return nullptr;
   if (const std::optional<Repetition> pairs = interleaved ? Repetition::endingAt(*node) : std::nullopt) {
     Ints factors(*table.rank(), 1);
     factors.back() = 2;
@@ -108,44 +81,49 @@ const Value* addTable(Patch& patch, const Value& table, const Value& x, bool int
   return wanted[0] == shape[0] ? half : &addExpand(patch, *half, 3, 0, x, 0);
 }
 
-/// x * cos + rotated(x) * sin.
-Outcome fuseProducts(const Node& root, const Node& direct, const Node& rotated, Patch& patch) {
-  for (const Value* x : direct.inputs()) {
-    if (x->rank() != 4 || lastSize(*x).value_or(0) < 2 || *lastSize(*x) % 2 != 0 || !isFloatOrHalf(x->type())) continue;
-    for (const Value* rotation : rotated.inputs()) {
-      const bool interleaved = isPairRotationOf(*rotation, *x);
-      if (!interleaved && !isRotationOf(*rotation, *x)) continue;
-      if (!patch.allows(Op::RotaryEmbedding)) return miss(root, "it ends a RotaryEmbedding, which needs --opset 23");
-      const Value* cos = addTable(patch, otherInput(direct, *x), *x, interleaved);
-      const Value* sin = addTable(patch, otherInput(rotated, *rotation), *x, interleaved);
-      if (cos == nullptr || sin == nullptr)
-        return miss(root, "its tables are not known to hold one half twice for all heads");
-      const bool isStored = otherInput(direct, *x).constant() || otherInput(rotated, *rotation).constant();
-      if (isStored && patch.target() != Target::OnnxRuntime)
-        return miss(root, "it ends a RotaryEmbedding, which OpenCV refuses with constant tables");
-      return patch.replace(root, patch.add(Op::RotaryEmbedding, {x, cos, sin}, RotaryParams{interleaved}));
-    }
-  }
-  return noMatch();
-}
+Pattern maybeReshaped(const Pattern& inner) { return call(opsWith(kReshaping), {inner}).shared() | inner; }
 
-Outcome fuseRotary(const Node& add, Patch& patch) {
-  const Node *first = soleProducer(add.input(0), Op::Mul), *second = soleProducer(add.input(1), Op::Mul);
-  if (first == nullptr || second == nullptr) return noMatch();
-  const Outcome outcome = fuseProducts(add, *first, *second, patch);
-  return outcome.kind != Outcome::Kind::NoMatch ? outcome : fuseProducts(add, *second, *first, patch);
+/// RoPE: x * cos + rotated(x) * sin.
+Rule rotaryEmbedding() {
+  const Pattern input =
+      floats().where([](const Value& x) { return x.rank() == 4 && lastSize(x) >= 2 && *lastSize(x) % 2 == 0; });
+  const Pattern first, second, cosines, sines;
+  const Pattern halves = Concat(Neg(second).shared(), first);
+  // Each pair (a, b) of neighbours as (-b, a): the two are stacked on a new last axis, which is then merged.
+  const Pattern pairs =
+      Concat(maybeReshaped(Neg(maybeReshaped(second)).shared()), maybeReshaped(first)).where([](const Value& stack) {
+        return lastSize(stack.producer()->input(0)) == 1 && lastSize(stack) == 2;
+      });
+  const Pattern rotated = maybeReshaped(pairs) | halves;
+  return fusion(
+      "rotary-embedding", Add(Mul(input, cosines), Mul(rotated, sines)), [=](const Match& match, Patch& patch) {
+        const Node& root = match.root();
+        const Value& x = match[input];
+        const bool interleaved = match.find(pairs) != nullptr;
+        if (interleaved ? match[rotated].shape() != x.shape()
+                        : tryRead<AxisParams>(match.node(halves)).value_or(AxisParams()).axis != 3)
+          return noMatch();
+        if (!isHalfOf(match[first], x, 0, interleaved) || !isHalfOf(match[second], x, 1, interleaved)) return noMatch();
+        if (!patch.allows(Op::RotaryEmbedding)) return miss(root, patch.refusalOf(Op::RotaryEmbedding));
+        const Value *cos = addTable(patch, match[cosines], x, interleaved),
+                    *sin = addTable(patch, match[sines], x, interleaved);
+        if (cos == nullptr || sin == nullptr)
+          return miss(root, "its tables are not known to hold one half twice for all heads");
+        if ((match[cosines].constant() || match[sines].constant()) && patch.target().has(Fault::RopeConstantTables))
+          return miss(root, "it ends a RotaryEmbedding, which OpenCV refuses with constant tables");
+        return patch.replace(root, patch.add(Op::RotaryEmbedding, {&x, cos, sin}, RotaryParams{interleaved}));
+      });
 }
 
 }  // namespace
-}  // namespace fuse
 
 Pass fuseRotaryPass() {
   return {.name = "fuse-rotary",
-          .description = "Finds RotaryEmbedding in its rotate-half and its interleaved form.",
+          .description = "Finds RotaryEmbedding (RoPE) in its rotate-half and its interleaved form.",
           .phase = Phase::Fuse,
-          .targets = kForFusingTargets,
+          .needs = Form::FusedOps,
           .changesRounding = true,
-          .rules = {{"rotary-embedding", {Op::Add}, fuse::fuseRotary}}};
+          .rules = {rotaryEmbedding()}};
 }
 
-}  // namespace onnxfold
+}  // namespace onnxfold::fuse

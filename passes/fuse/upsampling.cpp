@@ -3,11 +3,8 @@
 #include "passes/match/permutation.h"
 #include "passes/match/repetition.h"
 
-namespace onnxfold {
-namespace fuse {
+namespace onnxfold::fuse {
 namespace {
-
-using namespace match;
 
 /// Whether the value comes from this Transpose through a few elementwise nodes, so that an opposite one will cancel.
 bool comesFromTranspose(const Value* value, const Ints& perm) {
@@ -30,7 +27,7 @@ Outcome fuseUpsampling(const Node& reshape, Patch& patch) {
   if (factors[0] != 1 || factors[2] == 1 || (factors[1] == 1) == (factors[3] == 1)) return noMatch();
   const Ints channelsLast = {0, 2, 3, 1};
   if (factors[3] == 1 && !comesFromTranspose(repetition->source, channelsLast)) {
-    return miss(reshape, "with the channels last, a Resize would be slower in ONNX Runtime");
+    return miss(reshape, "in NHWC, a Resize would be slower in ONNX Runtime");
   }
   ResizeParams params{.coordinates = ResizeParams::Coordinates::Asymmetric, .rounding = ResizeParams::Rounding::Floor};
   for (const int64_t factor : factors) {
@@ -38,7 +35,7 @@ Outcome fuseUpsampling(const Node& reshape, Patch& patch) {
     if (factor > kLargestFactor || (factor != 1 && !scalesExactly(size, factor, *repetition->source))) return noMatch();
     params.scales.push_back(static_cast<float>(factor));
   }
-  if (patch.opset() < 11) return miss(reshape, "it ends a Resize, which needs --opset 11");
+  requireFeature(patch.opset(), Op::Resize, Feature::CoordinateModes);
   if (factors[1] == 1) return patch.replace(reshape, patch.add(Op::Resize, {repetition->source}, params));
   params.scales = permuted(params.scales, inverse(channelsLast));
   const Value& planes = addMergedTranspose(patch, *repetition->source, inverse(channelsLast));
@@ -47,14 +44,13 @@ Outcome fuseUpsampling(const Node& reshape, Patch& patch) {
 }
 
 }  // namespace
-}  // namespace fuse
 
 Pass fuseUpsamplingPass() {
   // It comes before the layout phase, which can push a Transpose through a Resize but not through its pieces.
   return {.name = "fuse-upsampling",
           .description = "Makes a nearest Resize of the nodes that repeat each pixel of an image.",
-          .targets = kForFusingTargets,
-          .rules = {{"nearest-upsampling", {Op::Reshape}, fuse::fuseUpsampling}}};
+          .needs = Form::FusedOps,
+          .rules = {{"nearest-upsampling", {Op::Reshape}, fuseUpsampling}}};
 }
 
-}  // namespace onnxfold
+}  // namespace onnxfold::fuse

@@ -29,7 +29,8 @@ std::optional<Heads> headsOf(const Value& part) {
 Outcome splitAfterHeads(const Node& split, Patch& patch) {
   const Ints headsFirst = {0, 2, 1, 3};
   const std::optional<SplitParams> params = tryRead<SplitParams>(split);
-  if (!params || params->axis != 2 || split.outputCount() < 2 || patch.opset() < 5) return noMatch();
+  if (!params || params->axis != 2 || split.outputCount() < 2 || !opsetHas(patch, Op::Reshape, Feature::ComputedParams))
+    return noMatch();
   std::vector<Heads> parts;
   SplitParams byHeads{1};
   int64_t total = 0;

@@ -1,32 +1,27 @@
 #include <algorithm>
 #include <numeric>
 
+#include "passes/engine/pins.h"
 #include "passes/layout/layout.h"
 #include "passes/layout/region.h"
 #include "passes/layout/transposes.h"
 
-/// The nodes that could be turned fall into connected groups. Each group is weighed for a few perms, whole and
-/// in part, so a sweep takes time linear in the graph.
+/// The nodes that Transposes can sink through fall into connected groups. Each group is weighed for a few perms, whole
+/// and in part, so an iteration takes time linear in the graph.
 namespace onnxfold {
 namespace layout {
 namespace {
 
 using namespace match;
-using Members = std::vector<const Turnable*>;
+using Members = std::vector<const Transposable*>;
 
-bool isKept(const Node& node, const std::set<std::string>& keep) {
-  for (size_t i = 0; i < node.outputCount(); ++i) {
-    if (keep.contains(node.output(i).name())) return true;
-  }
-  return keep.contains(node.name);
-}
-
-std::vector<Turnable> turnableNodes(const std::vector<Node*>& nodes, const RewriteOptions& options) {
-  std::vector<Turnable> result;
+std::vector<Transposable> transposableNodes(const std::vector<Node*>& nodes, const RewriteOptions& options) {
+  std::vector<Transposable> result;
   for (const Node* node : nodes) {
     try {
-      std::optional<Turnable> turnable = isKept(*node, options.keep) ? std::nullopt : Turnable::of(*node);
-      if (turnable) result.push_back(*std::move(turnable));
+      std::optional<Transposable> transposable =
+          isNamedIn(options.keep, *node) ? std::nullopt : Transposable::of(*node);
+      if (transposable) result.push_back(*std::move(transposable));
     } catch (const Error&) {
       continue;  // An invalid node, in a branch that is never taken.
     }
@@ -35,7 +30,7 @@ std::vector<Turnable> turnableNodes(const std::vector<Node*>& nodes, const Rewri
 }
 
 /// Two nodes are in one group if they write or read the same value. Groups and members keep the graph's order.
-std::vector<Members> connectedGroups(const std::vector<Turnable>& nodes) {
+std::vector<Members> connectedGroups(const std::vector<Transposable>& nodes) {
   std::vector<size_t> parent(nodes.size());
   std::iota(parent.begin(), parent.end(), 0);
   const auto find = [&](size_t at) {
@@ -48,9 +43,9 @@ std::vector<Members> connectedGroups(const std::vector<Turnable>& nodes) {
     parent[std::max(a, b)] = std::min(a, b);
   };
   for (size_t index = 0; index < nodes.size(); ++index) {
-    const Turnable& member = nodes[index];
+    const Transposable& member = nodes[index];
     for (const size_t input : member.dataInputs) touch(index, member.node->input(input));
-    if (!member.droppedAxes.empty()) continue;
+    if (!member.axes.dropped.empty()) continue;
     for (size_t i = 0; i < member.node->outputCount(); ++i) touch(index, member.node->output(i));
   }
   std::vector<Members> groups(nodes.size());
@@ -66,7 +61,7 @@ std::vector<Ints> promisingPerms(const Members& group) {
   const auto note = [&](const Ints& perm) {
     if (perms.size() < kMaxPerms && std::find(perms.begin(), perms.end(), perm) == perms.end()) perms.push_back(perm);
   };
-  for (const Turnable* member : group) {
+  for (const Transposable* member : group) {
     for (const size_t index : member->dataInputs) {
       if (const std::optional<Ints> perm = permOf(member->node->input(index).producer())) note(inverse(*perm));
     }
@@ -84,7 +79,7 @@ Members fedByTransposes(const Members& group, const Ints& perm) {
   const Ints cancelled = inverse(perm);
   Members result;
   std::unordered_set<const Node*> taken;
-  for (const Turnable* member : group) {
+  for (const Transposable* member : group) {
     const auto isFed = [&](size_t index) {
       const Node* producer = member->node->input(index).producer();
       return taken.contains(producer) || permOf(producer) == cancelled;
@@ -115,11 +110,12 @@ Members leadingToTransposes(const Members& group, const Ints& perm) {
   return result;
 }
 
-Outcome turnBestRegion(const Members& group, Patch& patch) {
+Outcome transposeBestRegion(const Members& group, Patch& patch) {
   std::optional<Region> best;
   for (const Ints& perm : promisingPerms(group)) {
     Members whole = group;
-    std::erase_if(whole, [&](const Turnable* member) { return member->node->isRemoved() || !member->allows(perm); });
+    std::erase_if(whole,
+                  [&](const Transposable* member) { return member->node->isRemoved() || !member->allows(perm); });
     const Members fed = fedByTransposes(whole, perm);
     for (const Members& members : {leadingToTransposes(fed, perm), fed, leadingToTransposes(whole, perm), whole}) {
       if (members.empty()) continue;
@@ -127,13 +123,13 @@ Outcome turnBestRegion(const Members& group, Patch& patch) {
       if (region.cost() < (best ? best->cost() : 0)) best = std::move(region);
     }
   }
-  return best ? best->turn(patch) : noMatch();
+  return best ? best->transpose(patch) : noMatch();
 }
 
 Outcome transposeAsReshape(const Node& transpose, Patch& patch) {
   const std::optional<Ints> perm = permOf(&transpose);
   const std::optional<Ints> target = perm ? asReshape(transpose.input(0), *perm) : std::nullopt;
-  if (!target || patch.opset() < 5) return noMatch();
+  if (!target || !opsetHas(patch, Op::Reshape, Feature::ComputedParams)) return noMatch();
   return patch.replace(transpose, addReshape(patch, transpose.input(0), *target));
 }
 
@@ -141,14 +137,14 @@ void pushTransposes(const Graph& graph, Rewriter& rewriter) {
   const std::vector<Node*> nodes = graph.nodes();
   const auto isTranspose = [](const Node* node) { return node->is(Op::Transpose); };
   if (graph.owner() == nullptr && std::none_of(nodes.begin(), nodes.end(), isTranspose)) return;
-  const std::vector<Turnable> turnable = turnableNodes(nodes, rewriter.options());
-  bool turned = false;
-  for (const Members& group : connectedGroups(turnable)) {
-    turned |= rewriter.attempt("turn-region", *group.front()->node,
-                               [&](Patch& patch) { return turnBestRegion(group, patch); });
+  const std::vector<Transposable> transposable = transposableNodes(nodes, rewriter.options());
+  bool changed = false;
+  for (const Members& group : connectedGroups(transposable)) {
+    changed |= rewriter.attempt("turn-region", *group.front()->node,
+                                [&](Patch& patch) { return transposeBestRegion(group, patch); });
   }
   // A Reshape hides from its partner that it was a Transpose, so this waits until no more cancel.
-  if (turned) return;
+  if (changed) return;
   for (const Node* node : nodes) {
     if (!isTranspose(node)) continue;
     rewriter.attempt("transpose-as-reshape", *node, [&](Patch& patch) { return transposeAsReshape(*node, patch); });
@@ -160,9 +156,9 @@ void pushTransposes(const Graph& graph, Rewriter& rewriter) {
 
 Pass pushTransposesPass() {
   return {.name = "push-transposes",
-          .description = "Pushes Transposes through the operators between them until they cancel or land in a weight.",
+          .description = "Sinks Transposes, such as between NHWC and NCHW, until they cancel or land in a weight.",
           .phase = Phase::Layout,
-          .sweep = layout::pushTransposes};
+          .graphRule = layout::pushTransposes};
 }
 
 }  // namespace onnxfold

@@ -1,7 +1,6 @@
 #include "passes/layout/region.h"
 
 #include "passes/layout/transposes.h"
-#include "passes/match/quantization.h"
 
 namespace onnxfold::layout {
 namespace {
@@ -18,7 +17,9 @@ bool isInsideQuantizedGroup(const Node* producer, const Node* reader) {
 /// The target of a Reshape that can stand for the Transpose and then merges with the one before it.
 std::optional<Ints> joinsReshape(const Value& value, const Ints& perm) {
   const Node* producer = value.producer();
-  if (producer == nullptr || !hasTrait(*producer, kReshaping) || producer->opset() < 5) return std::nullopt;
+  if (producer == nullptr || !hasTrait(*producer, kReshaping) ||
+      !opsetHas(*producer, Op::Reshape, Feature::ComputedParams))
+    return std::nullopt;
   return asReshape(value, perm);
 }
 
@@ -29,11 +30,12 @@ std::optional<Ints> permOfReader(const Value& value, const Use& use) {
 
 }  // namespace
 
-Region::Region(std::vector<const Turnable*> members, Ints perm) : members_(std::move(members)), perm_(std::move(perm)) {
-  for (const Turnable* member : members_) nodes_.insert(member->node);
+Region::Region(std::vector<const Transposable*> members, Ints perm)
+    : members_(std::move(members)), perm_(std::move(perm)) {
+  for (const Transposable* member : members_) nodes_.insert(member->node);
   Operands entries;
   std::unordered_map<const Value*, std::pair<size_t, const Node*>> readers;
-  for (const Turnable* member : members_) {
+  for (const Transposable* member : members_) {
     for (const size_t index : member->dataInputs) {
       const Value& input = member->node->input(index);
       if (contains(input.producer())) continue;
@@ -43,7 +45,7 @@ Region::Region(std::vector<const Turnable*> members, Ints perm) : members_(std::
     }
   }
   for (const Value* value : entries) cost_ += costOfEntry(*value, readers[value].first, *readers[value].second);
-  for (const Turnable* member : members_) {
+  for (const Transposable* member : members_) {
     const Ints outputPerm = member->outputPerm(perm_);
     for (size_t i = 0; i < member->node->outputCount(); ++i) cost_ += costOfExit(member->node->output(i), outputPerm);
   }
@@ -74,7 +76,7 @@ int64_t Region::costOfExit(const Value& value, const Ints& perm) {
       needsTranspose = true;
     }
   }
-  // Counted once only: should the weight not take it after all, turning back must not look like a gain.
+  // Counted once only: should the weight not take it after all, transposing back must not look like a gain.
   if (needsTranspose && !endsInWeight_ && denseLayerAfter(value, perm) != nullptr) {
     endsInWeight_ = true;
     return 0;
@@ -82,46 +84,46 @@ int64_t Region::costOfExit(const Value& value, const Ints& perm) {
   return (needsTranspose ? 1 : 0) - cancelled;
 }
 
-const Value& Region::enter(Patch& patch, const Value& value, const ValueMap& turned) const {
+const Value& Region::enter(Patch& patch, const Value& value, const ValueMap& transposed) const {
   if (innerTransposes_.contains(value.producer())) {
     const Ints perm = permuted(permuted(inverse(perm_), *permOf(value.producer())), perm_);
-    return addTranspose(patch, *turned.at(&value.producer()->input(0)), perm);
+    return addTranspose(patch, *transposed.at(&value.producer()->input(0)), perm);
   }
   if (const std::optional<Ints> target = joinsReshape(value, perm_)) return addReshape(patch, value, *target);
   return addMergedTranspose(patch, value, perm_);
 }
 
-void Region::leave(Patch& patch, const Value& value, const Value& turned, const Ints& perm) const {
+void Region::leave(Patch& patch, const Value& value, const Value& transposed, const Ints& perm) const {
   const Ints back = inverse(perm);
   bool hasOtherReaders = false;
   for (const Use& use : value.uses()) {
     if (contains(use.node)) continue;
     if (const std::optional<Ints> next = permOfReader(value, use)) {
-      patch.rewire(use.node->output(), addTranspose(patch, turned, permuted(back, *next)));
+      patch.rewire(use.node->output(), addTranspose(patch, transposed, permuted(back, *next)));
     } else {
       hasOtherReaders = true;
     }
   }
-  if (hasOtherReaders) patch.rewire(value, addTranspose(patch, turned, back));
+  if (hasOtherReaders) patch.rewire(value, addTranspose(patch, transposed, back));
 }
 
-Outcome Region::turn(Patch& patch) const {
-  ValueMap turned;
-  for (const Turnable* member : members_) {
+Outcome Region::transpose(Patch& patch) const {
+  ValueMap transposed;
+  for (const Transposable* member : members_) {
     const Node& node = *member->node;
     Operands inputs = node.inputs();
     // A member's result of one element may also be read as a plain number.
     for (const Value*& input : inputs) {
-      if (input != nullptr && contains(input->producer())) input = turned.at(input);
+      if (input != nullptr && contains(input->producer())) input = transposed.at(input);
     }
     for (const size_t index : member->dataInputs) {
       const Value& input = node.input(index);
-      if (!turned.contains(&input)) turned[&input] = &enter(patch, input, turned);
-      inputs[index] = turned[&input];
+      if (!transposed.contains(&input)) transposed[&input] = &enter(patch, input, transposed);
+      inputs[index] = transposed[&input];
     }
-    const Node& result = member->addTurned(patch, std::move(inputs), perm_);
+    const Node& result = member->addTransposed(patch, std::move(inputs), perm_);
     for (size_t i = 0; i < node.outputCount(); ++i) {
-      turned[&node.output(i)] = &result.output(i);
+      transposed[&node.output(i)] = &result.output(i);
       leave(patch, node.output(i), result.output(i), member->outputPerm(perm_));
     }
   }

@@ -64,7 +64,9 @@ Outcome mergeRowMoves(const Node& root, Patch& patch) {
   }
   // Without a Gather, runtimes can do it all with strides.
   const auto isGather = [](const Node* node) { return node->is(Op::Gather); };
-  if (chain.size() < 3 || std::none_of(chain.begin(), chain.end(), isGather) || patch.opset() < 5) return noMatch();
+  if (chain.size() < 3 || std::none_of(chain.begin(), chain.end(), isGather) ||
+      !opsetHas(patch, Op::Reshape, Feature::ComputedParams))
+    return noMatch();
   const Value& source = chain.front()->input(0);
   const int64_t rows = elementCount(rowsOf(source));
   Tensor numbers = Tensor::of(rowsOf(source), identityPerm(rows));

@@ -34,8 +34,8 @@ Outcome hoistAboveUnsqueeze(const Node& transpose, Patch& patch) {
   if (std::ranges::max(params->axes) >= std::ssize(*perm)) return noMatch();
   Ints axes = permuted(inverse(*perm), params->axes);
   std::sort(axes.begin(), axes.end());
-  const Value& turned = addTranspose(patch, unsqueeze->input(0), withoutAxes(*perm, params->axes));
-  return patch.replace(transpose, patch.add(Op::Unsqueeze, {&turned}, AxesParams{axes}));
+  const Value& moved = addTranspose(patch, unsqueeze->input(0), withoutAxes(*perm, params->axes));
+  return patch.replace(transpose, patch.add(Op::Unsqueeze, {&moved}, AxesParams{axes}));
 }
 
 /// A Transpose that is only measured need not move any data.
@@ -57,7 +57,8 @@ Outcome cancelAcrossReshapes(const Node& last, Patch& patch) {
     const std::optional<Rearrangement> moves = Rearrangement::of(std::span(chain).subspan(first));
     if (!moves || *moves != Rearrangement(*source.shape())) continue;
     const std::optional<Ints> target = reshapeTarget(*last.output().shape(), *source.shape());
-    if (target && patch.opset() >= 5) return patch.replace(last, addReshape(patch, source, *target));
+    if (target && opsetHas(patch, Op::Reshape, Feature::ComputedParams))
+      return patch.replace(last, addReshape(patch, source, *target));
   }
   return noMatch();
 }

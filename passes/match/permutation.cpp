@@ -1,23 +1,8 @@
 #include "passes/match/permutation.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace onnxfold::match {
-
-Ints identityPerm(int64_t rank) {
-  Ints perm(rank);
-  std::iota(perm.begin(), perm.end(), 0);
-  return perm;
-}
-
-bool isIdentity(const Ints& perm) { return std::is_sorted(perm.begin(), perm.end()); }
-
-Ints inverse(const Ints& perm) {
-  Ints result(perm.size());
-  for (size_t axis = 0; axis < perm.size(); ++axis) result[perm[axis]] = static_cast<int64_t>(axis);
-  return result;
-}
 
 Ints matrixPerm(int64_t rank) {
   Ints perm = identityPerm(rank);

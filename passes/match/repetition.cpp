@@ -10,7 +10,7 @@ Dim sizeAfter(const Dims& shape, size_t axis) {
 }
 
 /// Whether the node makes copies of its first input, which is a reshaped value that nothing else reads.
-bool spreadsReshaped(const Node& node) {
+bool copiesReshaped(const Node& node) {
   if (!node.is(Op::Expand) && !node.is(Op::Tile) && !node.is(Op::Concat)) return false;
   const Value& input = node.input(0);
   const Operands copies = node.is(Op::Concat) ? node.inputs() : Operands{&input};
@@ -20,8 +20,8 @@ bool spreadsReshaped(const Node& node) {
 }
 
 /// Grows `shape` toward `goal` as the node does, if that repeats whole entries of its axes.
-bool follow(const Node& spread, Dims& shape, const Dims& goal) {
-  const Dims &before = *spread.input(0).shape(), &after = *spread.output().shape();
+bool follow(const Node& copy, Dims& shape, const Dims& goal) {
+  const Dims &before = *copy.input(0).shape(), &after = *copy.output().shape();
   for (size_t copied = before.size(); copied-- > 0;) {
     if (provablyEqual(before[copied], after[copied])) continue;
     if (before[copied] != 1 || after[copied].constant().value_or(0) < 2) return false;
@@ -34,11 +34,12 @@ bool follow(const Node& spread, Dims& shape, const Dims& goal) {
   return true;
 }
 
-std::optional<Repetition> repetitionOf(const Value& source, const std::vector<const Node*>& spreads, const Dims& goal) {
+std::optional<Repetition> repetitionOf(const Value& source, const std::vector<const Node*>& broadcasts,
+                                       const Dims& goal) {
   if (source.rank() != std::ssize(goal)) return std::nullopt;
   Dims shape = *source.shape();
-  const auto fits = [&](const Node* spread) { return follow(*spread, shape, goal); };
-  if (!std::all_of(spreads.rbegin(), spreads.rend(), fits) || shape != goal) return std::nullopt;
+  const auto fits = [&](const Node* copy) { return follow(*copy, shape, goal); };
+  if (!std::all_of(broadcasts.rbegin(), broadcasts.rend(), fits) || shape != goal) return std::nullopt;
   Repetition result{&source, {}};
   for (size_t axis = 0; axis < goal.size(); ++axis) {
     const Dim& size = (*source.shape())[axis];
@@ -53,18 +54,18 @@ std::optional<Repetition> repetitionOf(const Value& source, const std::vector<co
 }  // namespace
 
 std::optional<Repetition> Repetition::endingAt(const Node& reshape) {
-  constexpr size_t kMaxSpreads = 2;
+  constexpr size_t kMaxBroadcasts = 2;
   if (!hasTrait(reshape, kReshaping) || !reshape.output().shape()) return std::nullopt;
   std::optional<Repetition> longest;
-  std::vector<const Node*> spreads;
-  for (const Value* at = &reshape.input(0); spreads.size() < kMaxSpreads;) {
+  std::vector<const Node*> broadcasts;
+  for (const Value* at = &reshape.input(0); broadcasts.size() < kMaxBroadcasts;) {
     while (at->soleUser() != nullptr && at->producer() != nullptr && hasTrait(*at->producer(), kReshaping)) {
       at = &at->producer()->input(0);
     }
-    if (at->soleUser() == nullptr || at->producer() == nullptr || !spreadsReshaped(*at->producer())) break;
-    spreads.push_back(at->producer());
-    at = &spreads.back()->input(0).producer()->input(0);
-    if (auto found = repetitionOf(*at, spreads, *reshape.output().shape())) longest = std::move(found);
+    if (at->soleUser() == nullptr || at->producer() == nullptr || !copiesReshaped(*at->producer())) break;
+    broadcasts.push_back(at->producer());
+    at = &broadcasts.back()->input(0).producer()->input(0);
+    if (auto found = repetitionOf(*at, broadcasts, *reshape.output().shape())) longest = std::move(found);
   }
   return longest;
 }

@@ -25,28 +25,8 @@ std::vector<const Node*> fewUsers(const Value& value) {
 
 const Value& otherInput(const Node& node, const Value& known) { return node.input(&node.input(0) == &known ? 1 : 0); }
 
-std::optional<double> scalarOf(const Value& value) {
-  const Tensor* constant = value.constant();
-  if (constant == nullptr || constant->size() != 1) return std::nullopt;
-  const ElementType type = constant->type();
-  if (!isFloating(type) && !isInteger(type) && type != ElementType::Bool) return std::nullopt;
-  return constant->doubleAt(0);
-}
-
 bool isAbout(double number, double wanted, ElementType type) {
   return std::abs(number - wanted) <= std::max(epsilon(type), 5e-6) * std::abs(wanted);
-}
-
-std::optional<ScalarOperation> scalarOperation(const Node& node) {
-  if (node.inputCount() != 2 || !hasTrait(node, kElementwise)) return std::nullopt;
-  for (const size_t side : {1, 0}) {
-    const Value& operand = node.input(1 - side);
-    const std::optional<double> number = scalarOf(node.input(side));
-    if (number && node.input(side).constant()->rank() <= operand.rank().value_or(0)) {
-      return ScalarOperation{&operand, *number, side == 0};
-    }
-  }
-  return std::nullopt;
 }
 
 std::optional<ScalarOperation> scaling(const Node& node) {
@@ -57,9 +37,9 @@ std::optional<ScalarOperation> scaling(const Node& node) {
   return std::isnormal(operation->number) ? operation : std::nullopt;
 }
 
-Scaled withoutScalings(const Value& value) {
+ScaledValue withoutScalings(const Value& value) {
   constexpr int kMaxScalings = 4;
-  Scaled result{&value};
+  ScaledValue result{&value};
   for (int i = 0; i < kMaxScalings && result.value->producer() != nullptr && result.value->soleUser() != nullptr; ++i) {
     const std::optional<ScalarOperation> step = scaling(*result.value->producer());
     if (!step) break;
@@ -113,6 +93,20 @@ const Value* addFilled(Patch& patch, ElementType type, const Dims& dims, double 
 
 const Value& addReshape(Patch& patch, const Value& value, const Ints& target) {
   return patch.add(Op::Reshape, {&value}, ReshapeParams{target});
+}
+
+const Value& addExpand(Patch& patch, const Value& value, size_t rank, size_t axis, const Value& like,
+                       int64_t likeAxis) {
+  if (const std::optional<int64_t> size = (*like.shape())[likeAxis].constant()) {
+    Ints shape(rank, 1);
+    shape[axis] = *size;
+    return patch.add(Op::Expand, {&value, &patch.list(shape)});
+  }
+  Operands parts;
+  if (axis > 0) parts.push_back(&patch.list(Ints(axis, 1)));
+  parts.push_back(&patch.add(Op::Gather, {&patch.add(Op::Shape, {&like}), &patch.list({likeAxis})}, AxisParams{0}));
+  if (axis + 1 < rank) parts.push_back(&patch.list(Ints(rank - axis - 1, 1)));
+  return patch.add(Op::Expand, {&value, &patch.add(Op::Concat, parts, AxisParams{0})});
 }
 
 const Node& rebuild(Patch& patch, const Node& like, const Operands& inputs) {

@@ -4,6 +4,8 @@
 
 #include "core/ops/nn_params.h"
 #include "core/ops/op_info.h"
+#include "core/ops/quantization.h"
+#include "core/ops/scalars.h"
 #include "core/ops/tensor_params.h"
 #include "passes/engine/pass.h"
 
@@ -17,27 +19,17 @@ std::vector<const Node*> fewUsers(const Value& value);
 /// The input of a binary node that is not `known`.
 const Value& otherInput(const Node& node, const Value& known);
 
-/// The only element of a constant of a real type.
-std::optional<double> scalarOf(const Value& value);
 /// Whether a number is `wanted`, as closely as the type and an exporter's six digits spell it.
 bool isAbout(double number, double wanted, ElementType type);
-
-/// The operands of a binary node of which one is a single constant number that does not raise the rank.
-struct ScalarOperation {
-  const Value* operand = nullptr;
-  double number = 0;
-  bool numberFirst = false;
-};
-std::optional<ScalarOperation> scalarOperation(const Node& node);
 
 /// A Mul by one number, or a Div by it: `number` is the factor.
 std::optional<ScalarOperation> scaling(const Node& node);
 /// What is left of a value without the scalings that exist only for it.
-struct Scaled {
+struct ScaledValue {
   const Value* value = nullptr;
   double factor = 1;
 };
-Scaled withoutScalings(const Value& value);
+ScaledValue withoutScalings(const Value& value);
 
 /// Whether a shape provably broadcasts to `target` without enlarging it.
 bool broadcastsInto(const Value& value, const Value& target);
@@ -55,6 +47,8 @@ const Value* addFilled(Patch& patch, ElementType type, const Dims& dims, double 
 /// A Reshape target for `shape`, in which a dynamic size is copied from `input` or is the one -1.
 std::optional<Ints> reshapeTarget(const Dims& shape, const Dims& input);
 const Value& addReshape(Patch& patch, const Value& value, const Ints& target);
+/// `value` with this rank, and repeated along `axis` as often as `like` is long on `likeAxis`.
+const Value& addExpand(Patch& patch, const Value& value, size_t rank, size_t axis, const Value& like, int64_t likeAxis);
 /// `like` with the same attributes on other inputs, with all of its outputs rewired.
 const Node& rebuild(Patch& patch, const Node& like, const Operands& inputs);
 

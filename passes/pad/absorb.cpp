@@ -48,12 +48,12 @@ bool followsSameRule(const Window& window, const Margins& margins, AutoPad mode)
   return true;
 }
 
-Refusal switchToAutoPad(Window& window, const Margins& margins, Target target) {
+Refusal switchToAutoPad(Window& window, const Margins& margins, const Target& target) {
   for (const AutoPad mode : {AutoPad::SameUpper, AutoPad::SameLower}) {
     if (!followsSameRule(window, margins, mode)) continue;
     if (window.hasPads() || isSame(window.autoPad)) return "has padding of its own, to which SAME cannot be added";
     if (!sameIsPortable(window)) return "cannot take auto_pad with its dilation, stride or ceil_mode: runtimes differ";
-    if (target == Target::Conservative) return "would need auto_pad, which the conservative target does not write";
+    if (target.prefers(Form::ExplicitPads)) return "would need auto_pad, which the target does not take";
     window.autoPad = mode;
     return {};
   }
@@ -82,11 +82,10 @@ void addMargins(Window& window, const Margins& margins) {
 }
 
 const Value* zeroPointOf(const Node& node) {
-  const bool quantized = node.is(Op::ConvInteger) || node.is(Op::QLinearConv) || node.is(Op::QLinearAveragePool);
-  return quantized ? node.inputIf(2) : nullptr;
+  return node.inputIf(opInfo(node.op()).inputs.zeroPoint.value_or(SIZE_MAX));
 }
 
-Refusal intoConv(const Margins& margins, ConvParams& params, Target target) {
+Refusal intoConv(const Margins& margins, ConvParams& params, const Target& target) {
   if (!margins.isConstant()) return switchToAutoPad(params.window, margins, target);
   if (Refusal refusal = resolveAutoPad(params.window, margins); !refusal.empty()) return refusal;
   addMargins(params.window, margins);
@@ -161,15 +160,16 @@ Refusal requireSameWindows(const Window& window, const Margins& margins) {
 }
 
 /// The Pad's zeros count in the divisor, so from now on all padding must.
-Refusal requireSameDivisor(const Node& pool, const PoolParams& params, const Margins& margins, Target target) {
+Refusal requireSameDivisor(const Node& pool, const PoolParams& params, const Margins& margins, const Target& target) {
   const Window& window = params.window;
   if (!params.countIncludePad) {
-    if (pool.is(Op::AveragePool) && pool.opset() < 7) return "has no count_include_pad before opset 7";
+    if (!opsetHas(pool, Feature::CountIncludePad)) return "has no count_include_pad before opset 7";
     if (window.hasPads()) return "leaves its own padding out of the divisor, in which the Pad's zeros count";
   }
-  // The part of a last window that hangs over the end then counts too: in OpenVINO, and before opset 19 in ONNX
-  // Runtime.
-  const bool keepsDivisor = target == Target::OnnxRuntime && (params.countIncludePad || pool.opset() >= 19);
+  // The part of a last window that hangs over the end then counts too: in OpenVINO, and in ONNX Runtime's
+  // kernel for the opsets without dilations.
+  const bool keepsDivisor = !target.has(Fault::PoolOverhang) &&
+                            (params.countIncludePad || opsetHas(pool, Op::AveragePool, Feature::Dilations));
   if (!window.ceilMode || keepsDivisor) return {};
   for (size_t axis = 0; axis < window.rank(); ++axis) {
     const std::optional<int64_t> size =
@@ -181,7 +181,7 @@ Refusal requireSameDivisor(const Node& pool, const PoolParams& params, const Mar
   return {};
 }
 
-Refusal widenPool(PadMode mode, const Margins& margins, const Node& pool, PoolParams& params, Target target) {
+Refusal widenPool(PadMode mode, const Margins& margins, const Node& pool, PoolParams& params, const Target& target) {
   Refusal refusal = resolveAutoPad(params.window, margins);
   if (refusal.empty() && mode != PadMode::Constant) refusal = requireCopiesInWindow(mode, params.window, margins);
   if (refusal.empty()) refusal = requireSameWindows(params.window, margins);
@@ -192,7 +192,7 @@ Refusal widenPool(PadMode mode, const Margins& margins, const Node& pool, PoolPa
   return refusal;
 }
 
-Refusal intoPool(PadMode mode, const Margins& margins, const Node& pool, PoolParams& params, Target target) {
+Refusal intoPool(PadMode mode, const Margins& margins, const Node& pool, PoolParams& params, const Target& target) {
   if (pool.usesOutput(1)) return "gives indices, which count positions in the padded tensor";
   const bool averages = !pool.is(Op::MaxPool) && !pool.is(Op::LpPool);
   if (!margins.isConstant() && mode != PadMode::Constant) return "cannot take amounts that are computed at run time";
@@ -210,7 +210,7 @@ Refusal intoGlobalPool(const Margins& margins, const Node& pool, Absorption& res
   }
   if (!pool.is(Op::GlobalAveragePool)) return {};
   if (!margins.isConstant() || !toNumbers(margins.inner)) return "divides by a size that is not known";
-  if (pool.opset() < 7) return "has no count_include_pad before opset 7";
+  if (!opsetHas(pool, Op::AveragePool, Feature::CountIncludePad)) return "has no count_include_pad before opset 7";
   Ints kernel;
   for (size_t axis = 0; axis < margins.inner.size(); ++axis) {
     const std::optional<int64_t> size = margins.padded(axis).constant();
@@ -233,17 +233,10 @@ Refusal changeParams(const Node& node, const Margins& margins, Absorption& resul
   return refusal;
 }
 
-bool isGlobalPool(const Node& node) {
-  return node.is(Op::GlobalMaxPool) || node.is(Op::GlobalLpPool) || node.is(Op::GlobalAveragePool);
-}
-
-bool isPool(const Node& node) {
-  return node.is(Op::MaxPool) || node.is(Op::AveragePool) || node.is(Op::LpPool) || node.is(Op::QLinearAveragePool);
-}
-
 /// ONNX Runtime convolves an image that is nothing but padding, but refuses an empty one in the other windows.
 Refusal requireElements(const Margins& margins, const Node& consumer, const Patch& patch) {
-  const bool takesEmpty = !isPool(consumer) && !isGlobalPool(consumer) && !consumer.is(Op::ConvTranspose);
+  const bool takesEmpty =
+      !hasTrait(consumer, kPool) && !hasTrait(consumer, kGlobalPool) && !consumer.is(Op::ConvTranspose);
   for (size_t axis = 0; axis < margins.inner.size(); ++axis) {
     const Dim& size = margins.inner[axis];
     if (size == 0) return "would have an empty input, with nothing but padding";
@@ -253,9 +246,10 @@ Refusal requireElements(const Margins& margins, const Node& consumer, const Patc
   return {};
 }
 
-Refusal plan(const Border& border, const Margins& margins, const Node& consumer, Target target, Absorption& result) {
-  if (isGlobalPool(consumer)) return intoGlobalPool(margins, consumer, result);
-  if (isPool(consumer)) {
+Refusal plan(const Border& border, const Margins& margins, const Node& consumer, const Target& target,
+             Absorption& result) {
+  if (hasTrait(consumer, kGlobalPool)) return intoGlobalPool(margins, consumer, result);
+  if (hasTrait(consumer, kPool)) {
     return changeParams<PoolParams>(consumer, margins, result, [&](PoolParams& params) {
       return intoPool(border.mode, margins, consumer, params, target);
     });
@@ -271,8 +265,8 @@ Refusal plan(const Border& border, const Margins& margins, const Node& consumer,
 }  // namespace
 
 bool isWindowed(const Node& node) {
-  return node.is(Op::Conv) || node.is(Op::ConvInteger) || node.is(Op::QLinearConv) || node.is(Op::FusedConv) ||
-         node.is(Op::ConvTranspose) || isPool(node) || isGlobalPool(node);
+  return hasTrait(node, kConvolution) || node.is(Op::ConvTranspose) || hasTrait(node, kPool) ||
+         hasTrait(node, kGlobalPool);
 }
 
 Refusal absorb(const Border& border, const Node& consumer, const Patch& patch, Absorption& result) {

@@ -44,7 +44,7 @@ void carryThroughCast(Border& border, ElementType from, ElementType to) {
 }
 
 void carryThroughQuantize(Border& border, const Node& node, std::optional<int64_t> axis) {
-  if (const std::optional<Quantization> quantization = Quantization::of(node)) {
+  if (const std::optional<Quantization> quantization = Quantization::perTensor(node)) {
     return setFill(border, border.fill ? quantization->quantize(*border.fill) : std::nullopt, true);
   }
   if (border.fill != 0.0) return setFill(border, std::nullopt, false);
@@ -55,7 +55,7 @@ void carryThroughQuantize(Border& border, const Node& node, std::optional<int64_
 }
 
 void carryThroughDequantize(Border& border, const Node& node, std::optional<int64_t> axis) {
-  const std::optional<Quantization> quantization = Quantization::of(node);
+  const std::optional<Quantization> quantization = Quantization::perTensor(node);
   if (quantization && border.fill) return setFill(border, quantization->dequantize(*border.fill), true);
   const bool isZero = (border.fill || border.sourceAxis == axis) && border.isFilledWith(node.inputIf(2));
   setFill(border, isZero ? std::optional(0.0) : std::nullopt, quantization.has_value());

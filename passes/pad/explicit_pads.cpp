@@ -29,7 +29,7 @@ Pass explicitPadsPass() {
   return {.name = "explicit-pads",
           .description = "Replaces auto_pad by pads where the amounts are known, for importers that lack it.",
           .phase = Phase::Target,
-          .targets = kForConservative,
+          .needs = Form::ExplicitPads,
           .rules = {{"conv-pads", {Op::Conv, Op::ConvInteger, Op::QLinearConv}, padding::spellOutPads<ConvParams>},
                     {"pool-pads", {Op::MaxPool, Op::AveragePool}, padding::spellOutPads<PoolParams>}}};
 }

@@ -18,11 +18,6 @@ struct Step {
   std::optional<Absorption> absorption;
 };
 
-bool isKept(const Node& node, const Patch& patch) {
-  const std::set<std::string>& keep = patch.options().keep;
-  return !keep.empty() && (keep.contains(node.label()) || (node.name.empty() && keep.contains(node.output().name())));
-}
-
 /// Plans to take the border away from one reader of `padded`. A node in between is rebuilt only if all of its
 /// readers follow, since it would otherwise be there twice.
 Refusal planUse(const Value& padded, const Use& use, Border border, const Patch& patch, int depth,
@@ -34,7 +29,7 @@ Refusal planUse(const Value& padded, const Use& use, Border border, const Patch&
   if (node.graph() != padded.graph()) return about("reads it from inside a subgraph");
   if (!isWindowed(node) && !isPassable(node)) return about("has no padding of its own");
   if (use.index != 0) return about("does not read it as its data");
-  if (isKept(node, patch)) return about("is kept");
+  if (patch.options().keep.contains(node.label())) return about("is kept");
   if (isWindowed(node)) {
     Absorption absorption;
     if (const Refusal refusal = absorb(border, node, patch, absorption); !refusal.empty()) return about(refusal);
@@ -150,8 +145,9 @@ Outcome mergePads(const Node& outer, Patch& patch) {
 /// Below opset 22 ONNX's inference counts a last window that starts in the padding, which no kernel computes.
 /// ONNX Runtime then refuses the model, as soon as other rewrites let it see the sizes.
 Outcome spellOutCeilMode(const Node& pool, Patch& patch) {
-  std::optional<PoolParams> params =
-      pool.opset() < 22 && pool.outputCount() == 1 ? tryRead<PoolParams>(pool) : std::nullopt;
+  std::optional<PoolParams> params = !opsetHas(pool, Feature::CeilModeDropsPadding) && pool.outputCount() == 1
+                                         ? tryRead<PoolParams>(pool)
+                                         : std::nullopt;
   if (!params || !params->window.ceilMode || params->window.autoPad != AutoPad::NotSet) return noMatch();
   Window& window = params->window;
   Ints overhangs;

@@ -6,7 +6,6 @@
 
 #include "core/infer/infer.h"
 #include "core/ir/names.h"
-#include "passes/surgery/prune.h"
 
 namespace onnxfold {
 namespace {
@@ -178,6 +177,22 @@ Facts interfaceFacts(const Value& value) {
   return facts;
 }
 
+/// The graph must be sorted.
+void removeUnused(Graph& graph) {
+  const std::vector<Node*> nodes = allNodes(graph);
+  for (auto at = nodes.rbegin(); at != nodes.rend(); ++at) {
+    Node& node = **at;
+    bool isUsed = false;
+    for (size_t i = 0; i < node.outputCount(); ++i) isUsed = isUsed || node.usesOutput(i);
+    if (!isUsed) node.graph()->remove(node);
+  }
+  for (Graph* each : allGraphs(graph)) {
+    for (Value* constant : each->initializers()) {
+      if (!constant->isUsed() && !constant->isGraphInput()) each->removeInitializer(*constant);
+    }
+  }
+}
+
 void cut(Graph& graph, const SurgeryOptions& options) {
   const std::vector<Value*> values = valuesOf(graph);
   Operands outputs;
@@ -196,7 +211,7 @@ void cut(Graph& graph, const SurgeryOptions& options) {
     if (!value.isGraphInput() && done.insert(name).second)
       Graph::replaceUses(value, graph.addInput(name, interfaceFacts(value)));
   }
-  removeUnused(graph, [](const Node&) { return true; });
+  removeUnused(graph);
   for (Value* input : std::vector(graph.inputs())) {
     if (!input->isUsed() && !wanted.contains(input->name())) graph.removeInput(*input);
   }

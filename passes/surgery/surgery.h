@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -23,9 +22,5 @@ struct SurgeryOptions {
 
 /// Throws BadInput for a name that does not exist or a shape that does not fit. Leaves the model sorted.
 void applySurgery(Model& model, const SurgeryOptions& options, const Schemas* schemas);
-
-/// Computes in float16 wherever it holds the numbers. Inputs, outputs, and the nodes and tensors in `keep` keep their
-/// types.
-void convertToFloat16(Model& model, const Schemas* schemas, const std::set<std::string>& keep = {});
 
 }  // namespace onnxfold

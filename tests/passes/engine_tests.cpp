@@ -1,7 +1,7 @@
 #include <catch2/catch_test_macros.hpp>
 
 #include "io/onnx/model_file.h"
-#include "passes/engine/rewrite.h"
+#include "passes/rewrite.h"
 #include "tests/passes/text_case.h"
 
 namespace onnxfold::test {
@@ -40,6 +40,32 @@ TEST_CASE("the subgraph of an unknown operator keeps the names of its inputs and
   const Graph& step = *written.graph->nodes()[0]->subgraphs()[0];
   CHECK(step.inputs()[0]->name() == "ids");
   CHECK(step.outputs()[0]->name() == "scores");
+}
+
+TEST_CASE("float16 is a stage whose rewrites are recorded, and can be denied") {
+  const TextCase test{.before = "g (float[2] x) => (float[2] y) { a = Tanh(x)  y = Sigmoid(a) }"};
+  RewriteOptions options = test.options();
+  CHECK(isExact(options));
+  options.enable = {"float16"};
+  options.denied = {"float16:y"};
+  CHECK_FALSE(isExact(options));
+  Model model = test.original();
+  const Journal journal = rewrite(model, options);
+  REQUIRE(journal.rewrites.size() == 1);
+  CHECK(journal.rewrites[0].key == "float16:a");
+  CHECK(model.graph->outputs()[0]->producerIf(Op::Sigmoid) != nullptr);
+}
+
+TEST_CASE("branches share the float16 copy of a weight") {
+  TextCase test{.before = R"(g (bool c, float[8,8] x, float[8,8] w) => (float[8,8] y) {
+    y = If(c) <then_branch = t () => (float[8,8] a) { a = MatMul(x, w) }, else_branch = e () => (float[8,8] b) { b = Add(x, w) }>
+  })"};
+  test.headers = {{"weights", {"w"}}, {"passes", {"float16"}}};
+  Model model = test.original();
+  CHECK(rewrite(model, test.options()).rewriteCount == 2);
+  REQUIRE(model.graph->initializers().size() == 1);
+  CHECK(model.graph->initializers()[0]->type() == ElementType::Float16);
+  CHECK(model.graph->initializers()[0]->uses().size() == 2);
 }
 
 }  // namespace onnxfold::test

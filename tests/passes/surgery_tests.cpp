@@ -3,6 +3,7 @@
 
 #include "io/onnx/model_file.h"
 #include "io/onnx/onnx_library.h"
+#include "passes/rewrite.h"
 #include "passes/surgery/surgery.h"
 #include "runtime/session/session.h"
 #include "tests/passes/text_case.h"
@@ -40,7 +41,7 @@ std::string typesAfterHalving(const std::string& text, const std::set<std::strin
   const TextCase test{.before = text};
   const Model original = test.original();
   Model model = test.original();
-  convertToFloat16(model, &onnxSchemas(), keep);
+  rewrite(model, {.only = {"float16"}, .keep = keep, .schemas = &onnxSchemas()});
   const Model result = reloaded(model);
   const RuntimeOptions options{.backend = BackendKind::Reference, .threads = 1};
   for (const Feed& feed : test.feeds(original)) {

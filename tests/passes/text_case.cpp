@@ -138,10 +138,8 @@ std::string TextCase::header(const std::string& key, const std::string& fallback
 Strings TextCase::words(const std::string& key) const { return splitAtAny(header(key), " ,"); }
 
 RewriteOptions TextCase::options() const {
-  static const std::map<std::string, Target> kTargets = {
-      {"standard", Target::Standard}, {"onnxruntime", Target::OnnxRuntime}, {"conservative", Target::Conservative}};
   RewriteOptions result;
-  result.target = kTargets.at(header("target", "standard"));
+  result.target = Target::named(header("target", "standard"));
   result.only = words("passes");
   result.enable = words("enable");
   result.skip = words("skip");
@@ -196,10 +194,6 @@ std::vector<TextCase> readCases(const std::filesystem::path& file) {
     } else if (!line.starts_with('#')) {
       (inAfter ? cases.back().after : cases.back().before) += line + "\n";
     }
-  }
-  const std::filesystem::path afterFile = std::filesystem::path(file).replace_extension(".after.onnxtxt");
-  for (const std::string& line : readLines(afterFile)) {
-    if (!line.starts_with('#')) cases.front().after += line + "\n";
   }
   if (cases.size() > 1 && cases.front().before.find('{') == std::string::npos) cases.erase(cases.begin());
   return cases;

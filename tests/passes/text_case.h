@@ -6,7 +6,7 @@
 ///
 ///   # passes: fold-pad, constants    only these passes; without it, all that are on by default
 ///   # enable: NAME                   more passes, which are off by default; `skip` and `keep` are lists too
-///   # target: onnxruntime            or standard, or conservative
+///   # target: onnxruntime            another built-in one, or a profile's path
 ///   # opset: 13                      for a model without a <ir_version: …> header; 18 if not given
 ///   # weights: w b                   inputs that become constants with seeded values
 ///   # shapes: x=1,3,7,7 | x=2,3,8,9  sizes of dynamic inputs; each alternative is run. Others get 2, 3, 4, … by name
@@ -16,7 +16,7 @@
 ///   # miss: not 0                    a near miss has this text in its reason; repeatable
 ///   # ops: Conv Relu Relu            the result has exactly these operators, in any order, subgraphs included
 ///
-/// The expected graph stands in NAME.after.onnxtxt, or below a `# after:` line. It is a whole model, or only the
+/// The expected graph stands below a `# after:` line. It is a whole model, or only the
 /// `<initializers> { nodes }` of one, which borrows the test's signature. It is compared up to names and order; only
 /// the attributes that it spells are compared, and the input `_` stands for any constant. A test with neither an
 /// expected graph nor `ops` must come out with no rewrite.

@@ -3,7 +3,7 @@
 
 #include "io/onnx/model_file.h"
 #include "io/onnx/onnx_library.h"
-#include "passes/engine/rewrite.h"
+#include "passes/rewrite.h"
 #include "runtime/session/session.h"
 #include "tests/passes/text_case.h"
 
@@ -108,7 +108,7 @@ std::string failureOf(const TextCase& test) {
 
 void runFolder(const fs::path& folder) {
   for (const fs::path& file : sortedEntries(folder)) {
-    if (file.extension() != ".onnxtxt" || file.stem().extension() == ".after") continue;
+    if (file.extension() != ".onnxtxt") continue;
     for (const TextCase& test : readCases(file)) {
       const std::string failure = failureOf(test);
       INFO(failure);

@@ -167,16 +167,17 @@ void addContainerOps(OpTable& table) {
   const auto add = [&](std::initializer_list<Op> ops, ShapeRule rule) { table.add(ops, {rule, 0, noFlops}); };
   add({Op::SequenceEmpty}, inferSequenceEmpty);
   add({Op::SequenceConstruct, Op::SequenceInsert}, inferSequenceGrowth);
-  add({Op::SequenceAt, Op::SequenceErase}, inferSequenceItem);
+  add({Op::SequenceErase}, inferSequenceItem);
+  table.add(Op::SequenceAt, {inferSequenceItem, kExact, noFlops});
   add({Op::SequenceLength}, inferSequenceLength);
   add({Op::SplitToSequence}, inferSplitToSequence);
   add({Op::ConcatFromSequence}, inferConcatFromSequence);
   add({Op::Optional}, inferOptional);
   add({Op::OptionalGetElement}, inferOptionalElement);
   add({Op::OptionalHasElement}, inferOptionalTest);
-  table.add(Op::If, {inferIf, kSeveralOutputs, noFlops});
-  table.add(Op::Loop, {inferLoop, kSeveralOutputs, noFlops});
-  table.add(Op::Scan, {inferScan, kSeveralOutputs, noFlops});
+  table.add(Op::If, {inferIf, kSeveralOutputs | kExact | kPlainArithmetic, noFlops});
+  table.add(Op::Loop, {inferLoop, kSeveralOutputs | kExact, noFlops});
+  table.add(Op::Scan, {inferScan, kSeveralOutputs | kExact, noFlops});
 }
 
 }  // namespace onnxfold

@@ -135,25 +135,56 @@ std::optional<Dims> broadcastInputs(const OpView& view, std::initializer_list<si
 
 void addElementwiseOps(OpTable& table) {
   using enum Op;
-  table.add({Abs,     Acos, Acosh,  Asin, Asinh,    Atan,      Atanh,       BitwiseNot, Ceil,  Celu,  Cos,
-             Cosh,    Elu,  Erf,    Exp,  Floor,    Gelu,      HardSigmoid, HardSwish,  IsInf, IsNaN, LeakyRelu,
-             Log,     Mish, MsGelu, Neg,  Not,      QuickGelu, Reciprocal,  Relu,       Round, Selu,  Shrink,
-             Sigmoid, Sign, Sin,    Sinh, Softplus, Softsign,  Sqrt,        Swish,      Tan,   Tanh,  ThresholdedRelu},
-            {inferUnary, kElementwise});
-  table.add({Expm1, Log1p}, {inferUnary, kElementwise});
-  table.add(Clip, {inferClip, kElementwise});
-  table.add(Cast, {inferCast, kElementwise, noFlops});
+  using enum Feature;
+  const auto unary = [&](std::initializer_list<Op> ops, uint32_t traits) {
+    table.add(ops, {inferUnary, kElementwise | traits});
+  };
+  unary({BitwiseNot, Celu, Expm1, IsInf, IsNaN, Log1p, MsGelu, Not, QuickGelu, Reciprocal}, 0);
+  unary({HardSigmoid, HardSwish, Softsign, Swish}, kFloat16Safe);
+  unary({Abs}, kExact | kFloat16Safe);
+  unary({Neg, Relu}, kExact | kPlainArithmetic | kFloat16Safe);
+  unary({Ceil, Floor, Round}, kExact | kDiscontinuous);
+  unary({Shrink, Sign, ThresholdedRelu}, kDiscontinuous);
+  unary({Acos, Acosh, Asin, Asinh, Atan, Atanh, Cosh, Sinh, Tan}, kTranscendental);
+  unary({Cos, Elu, Erf, Gelu, Mish, Selu, Sin, Softplus, Tanh}, kTranscendental | kFloat16Safe);
+  unary({Exp}, kTranscendental | kWidensRange);
+  unary({Log}, kTranscendental | kNarrowsRange);
+  unary({Sqrt}, kNarrowsRange);
+  table.add(LeakyRelu, {inferUnary, kElementwise | kFloat16Safe}).integerForm = QLinearLeakyRelu;
+  table.add(Sigmoid, {inferUnary, kElementwise | kTranscendental | kFloat16Safe}).integerForm = QLinearSigmoid;
+  table.add(Clip, {inferClip, kElementwise | kExact | kPlainArithmetic | kFloat16Safe}).history = {{12, AllTypes}};
+  table.add(Cast, {inferCast, kElementwise | kPlainArithmetic, noFlops});
   table.add(CastLike, {inferCast, 0, noFlops});
-  table.add({Add, Mul, BitwiseAnd, BitwiseOr, BitwiseXor}, {inferArithmetic, kElementwise | kCommutative});
-  table.add({Sub, Div, Mod, BitShift}, {inferArithmetic, kElementwise});
-  table.add(Pow, {inferPow, kElementwise});
-  table.add({And, Or, Xor, Equal}, {inferComparison, kElementwise | kCommutative});
-  table.add({Less, LessOrEqual, Greater, GreaterOrEqual}, {inferComparison, kElementwise});
-  table.add(PRelu, {inferPRelu, kElementwise});
-  table.add({Min, Max, Sum, Mean}, {inferVariadic, kElementwise | kCommutative});
-  table.add(Where, {inferWhere, kElementwise});
-  table.add(Identity, {inferIdentity, kElementwise | kReshaping | kMovesData, noFlops});
-  table.add(Dropout, {inferDropout, kRandom | kSeveralOutputs, noFlops});
+
+  const auto binary = [&](Op op, ShapeRule rule, uint32_t traits, std::optional<double> neutral = {}) -> OpInfo& {
+    return table.add(op, {.infer = rule,
+                          .traits = kElementwise | kBroadcasts | traits,
+                          .history = {{std::max(firstOpset(op), rule == inferVariadic ? 8 : 7), NumpyBroadcast}},
+                          .neutral = neutral});
+  };
+  constexpr uint32_t kArithmetic = kPlainArithmetic | kFloat16Safe;
+  binary(Add, inferArithmetic, kArithmetic | kCommutative, 0).integerForm = QLinearAdd;
+  binary(Mul, inferArithmetic, kArithmetic | kCommutative, 1).integerForm = QLinearMul;
+  binary(Sub, inferArithmetic, kArithmetic, 0);
+  binary(Div, inferArithmetic, kArithmetic, 1);
+  binary(Mod, inferArithmetic, kDiscontinuous);
+  binary(Pow, inferPow, kWidensRange, 1);
+  binary(BitShift, inferArithmetic, 0, 0);
+  binary(BitwiseAnd, inferArithmetic, kCommutative);
+  for (const Op op : {BitwiseOr, BitwiseXor}) binary(op, inferArithmetic, kCommutative, 0);
+  binary(And, inferComparison, kCommutative, 1);
+  for (const Op op : {Or, Xor}) binary(op, inferComparison, kCommutative, 0);
+  binary(Equal, inferComparison, kComparison | kCommutative);
+  for (const Op op : {Less, LessOrEqual, Greater, GreaterOrEqual}) binary(op, inferComparison, kComparison);
+  for (const Op op : {Min, Max}) binary(op, inferVariadic, kArithmetic | kCommutative | kExact);
+  binary(Sum, inferVariadic, kArithmetic | kCommutative, 0);
+  binary(Mean, inferVariadic, kCommutative | kFloat16Safe);
+  table.add(PRelu, {inferPRelu, kElementwise | kFloat16Safe}).history = {{7, NumpyBroadcast}};
+  table.add(Where, {inferWhere, kElementwise | kBroadcasts | kExact | kArithmetic});
+
+  table.add(Identity, {inferIdentity, kElementwise | kReshaping | kMovesData | kFloat16Safe, noFlops}).history = {
+      {14, Sequences}, {16, Optionals}};
+  table.add(Dropout, {inferDropout, kRandom | kSeveralOutputs | kExact, noFlops});
 }
 
 }  // namespace onnxfold

@@ -3,6 +3,7 @@
 #include <array>
 #include <initializer_list>
 
+#include "core/ops/axis_use.h"
 #include "core/ops/op_info.h"
 
 namespace onnxfold {
@@ -10,7 +11,8 @@ namespace onnxfold {
 /// The entries of all operators. Each family of operators adds its own, and op_info.cpp calls each family once.
 class OpTable {
  public:
-  void add(Op op, const OpInfo& info) { entries_[static_cast<size_t>(op)] = info; }
+  /// Gives the entry, for its rarer fields.
+  OpInfo& add(Op op, const OpInfo& info) { return entries_[static_cast<size_t>(op)] = info; }
   void add(std::initializer_list<Op> ops, const OpInfo& info) {
     for (const Op op : ops) add(op, info);
   }

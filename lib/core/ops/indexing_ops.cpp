@@ -97,12 +97,15 @@ void inferNonZero(const OpView& view, std::span<Facts> outputs) {
 }  // namespace
 
 void addIndexingOps(OpTable& table) {
-  table.add(Op::Gather, {inferGather, kMovesData, noFlops});
-  table.add(Op::GatherElements, {inferGatherElements, kMovesData, noFlops});
-  table.add(Op::GatherND, {inferGatherND, kMovesData, noFlops});
-  table.add({Op::Scatter, Op::ScatterElements, Op::ScatterND}, {inferScatter, 0, noFlops});
-  table.add(Op::TopK, {inferTopK, kMovesData | kSeveralOutputs, flopsPerInput});
-  table.add(Op::NonZero, {inferNonZero, 0, noFlops});
+  using enum Op;
+  table.add(Gather, {inferGather, kMovesData | kFloat16Safe, noFlops, gatherAxes});
+  table.add(GatherElements, {inferGatherElements, kMovesData | kFloat16Safe, noFlops});
+  table.add(GatherND, {inferGatherND, kMovesData | kFloat16Safe, noFlops});
+  table.add(Scatter, {inferScatter, 0, noFlops});
+  table.add({ScatterElements, ScatterND}, {inferScatter, kFloat16Safe, noFlops});
+  table.add(TopK, {inferTopK, kMovesData | kSeveralOutputs | kBreaksTies, flopsPerInput});
+  table.add(NonZero, {inferNonZero, kDiscontinuous, noFlops});
+  table.add(Unique, {.traits = kDiscontinuous});
 }
 
 }  // namespace onnxfold

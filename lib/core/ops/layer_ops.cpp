@@ -113,17 +113,22 @@ void inferDequantize(const OpView& view, std::span<Facts> outputs) {
 }
 
 void addLayerOps(OpTable& table) {
-  table.add(Op::BatchNormalization, {inferBatchNorm, kSeveralOutputs, flopsPerElement<2>});
-  table.add({Op::InstanceNormalization, Op::GroupNormalization}, {inferChannelNorm, 0, flopsPerElement<7>});
-  table.add(Op::LayerNormalization, {inferLayerNorm, kSeveralOutputs, flopsPerElement<7>});
-  table.add(Op::RMSNormalization, {inferLayerNorm, 0, flopsPerElement<4>});
-  table.add(Op::MeanVarianceNormalization, {likeFirstInput, 0, flopsPerElement<5>});
-  table.add(Op::LpNormalization, {inferLpNorm, 0, flopsPerElement<3>});
-  table.add(Op::LRN, {inferLrn, 0, flopsPerElement<5>});
-  table.add(Op::RotaryEmbedding, {inferRotary, 0, flopsPerElement<3>});
-  table.add(Op::QuantizeLinear, {inferQuantize});
-  table.add(Op::DequantizeLinear, {inferDequantize});
-  table.add(Op::DynamicQuantizeLinear, {inferDynamicQuantize, kSeveralOutputs, flopsPerElement<3>});
+  using enum Op;
+  using enum Feature;
+  constexpr uint32_t kNorm = kComposite | kFloat16Safe | kNarrowsRange;
+  table.add(BatchNormalization, {inferBatchNorm, kSeveralOutputs | kFloat16Safe, flopsPerElement<2>}).history = {
+      {9, PerChannel}};
+  table.add(InstanceNormalization, {inferChannelNorm, kNorm, flopsPerElement<7>});
+  table.add(GroupNormalization, {inferChannelNorm, kNorm, flopsPerElement<7>}).history = {{21, PerChannel}};
+  table.add(LayerNormalization, {inferLayerNorm, kNorm | kSeveralOutputs, flopsPerElement<7>});
+  table.add(RMSNormalization, {inferLayerNorm, kNorm, flopsPerElement<4>});
+  table.add(MeanVarianceNormalization, {likeFirstInput, 0, flopsPerElement<5>});
+  table.add(LpNormalization, {inferLpNorm, 0, flopsPerElement<3>});
+  table.add(LRN, {inferLrn, kFloat16Safe, flopsPerElement<5>});
+  table.add(RotaryEmbedding, {inferRotary, kFloat16Safe, flopsPerElement<3>});
+  table.add(QuantizeLinear, {inferQuantize, kQuantizes | kBreaksTies, nullptr, quantizerAxes, {{13, PerChannel}}});
+  table.add(DequantizeLinear, {inferDequantize, kDequantizes, nullptr, quantizerAxes, {{13, PerChannel}}});
+  table.add(DynamicQuantizeLinear, {inferDynamicQuantize, kSeveralOutputs | kBreaksTies, flopsPerElement<3>});
 }
 
 }  // namespace onnxfold

@@ -194,11 +194,20 @@ double recurrentFlops(const OpView& view, std::span<const Facts> /*outputs*/) {
 }
 
 void addMatrixOps(OpTable& table) {
-  table.add({Op::MatMul, Op::MatMulInteger, Op::QLinearMatMul}, {inferMatMul, 0, matrixFlops});
-  table.add({Op::Gemm, Op::FusedGemm}, {inferGemm, 0, matrixFlops});
-  table.add(Op::Einsum, {inferEinsum, 0, einsumFlops});
-  table.add(Op::Attention, {inferAttention, kSeveralOutputs, attentionFlops});
-  table.add({Op::RNN, Op::GRU, Op::LSTM}, {inferRecurrent, kSeveralOutputs, recurrentFlops});
+  using enum Op;
+  using enum Feature;
+  constexpr uint32_t kLayer = kDotProduct | kFloat16Safe | kNarrowsRange;
+  table.add(MatMul, {inferMatMul, kLayer, matrixFlops}).integerForm = QLinearMatMul;
+  table.add(MatMulInteger, {inferMatMul, 0, matrixFlops}).inputs = {.zeroPoint = 2};
+  table.add(QLinearMatMul, {inferMatMul, kRequantizes, matrixFlops}).inputs = {.weight = 3, .zeroPoint = 2};
+  table.add(Gemm, {inferGemm, kLayer, matrixFlops, nullptr, {{7, NumpyBroadcast}, {11, OptionalBias}}}).integerForm =
+      QGemm;
+  table.add(FusedGemm, {inferGemm, kDotProduct, matrixFlops});
+  table.add(Einsum, {inferEinsum, kDotProduct | kFloat16Safe, einsumFlops});
+  table.add(Attention, {inferAttention, kSeveralOutputs | kComposite | kFloat16Safe | kNarrowsRange, attentionFlops});
+  table.add(
+      {RNN, GRU, LSTM},
+      {inferRecurrent, kSeveralOutputs | kComposite | kFloat16Safe, recurrentFlops, nullptr, {{7, PlainOutputs}}});
 }
 
 }  // namespace onnxfold

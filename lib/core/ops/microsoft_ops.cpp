@@ -148,25 +148,26 @@ double multiHeadAttentionFlops(const OpView& view, std::span<const Facts> output
 
 void addMicrosoftOps(OpTable& table) {
   using enum Op;
-  table.add(FusedConv, {inferConv, 0, convFlops});
-  table.add(FusedMatMul, {inferFusedMatMul, 0, matrixFlops});
+  table.add(FusedConv, {inferConv, kConvolution | kDotProduct, convFlops});
+  table.add(FusedMatMul, {inferFusedMatMul, kDotProduct, matrixFlops});
   table.add({BiasGelu, FastGelu}, {inferBiasGelu});
   table.add({SkipLayerNormalization, SkipSimplifiedLayerNormalization},
             {inferSkipNorm, kSeveralOutputs, flopsPerElement<8>});
   table.add(EmbedLayerNormalization, {inferEmbedLayerNorm, kSeveralOutputs, flopsPerElement<9>});
   table.add({MsAttention, QAttention}, {inferProjectingAttention, kSeveralOutputs, projectingAttentionFlops});
-  table.add(MultiHeadAttention, {inferMultiHeadAttention, kSeveralOutputs, multiHeadAttentionFlops});
+  table.add(MultiHeadAttention,
+            {inferMultiHeadAttention, kSeveralOutputs | kComposite | kNarrowsRange, multiHeadAttentionFlops});
 
-  table.add(MsQuantizeLinear, {inferQuantize});
-  table.add(MsDequantizeLinear, {inferDequantize});
-  table.add({QLinearAdd, QLinearMul}, {inferQLinearBinary});
-  table.add({QLinearLeakyRelu, QLinearSigmoid}, {likeFirstInput});
-  table.add(QLinearWhere, {inferQLinearWhere});
-  table.add(QLinearConcat, {inferQLinearConcat, 0, noFlops});
-  table.add(QLinearSoftmax, {inferQLinearSoftmax, 0, flopsPerElement<5>});
-  table.add(QLinearAveragePool, {inferPool, 0, poolFlops});
-  table.add(QLinearGlobalAveragePool, {inferGlobalPool, 0, flopsPerInput});
-  table.add(QGemm, {inferQGemm, 0, matrixFlops});
+  table.add(MsQuantizeLinear, {inferQuantize, kQuantizes | kBreaksTies, nullptr, quantizerAxes});
+  table.add(MsDequantizeLinear, {inferDequantize, kDequantizes, nullptr, quantizerAxes});
+  table.add({QLinearAdd, QLinearMul}, {inferQLinearBinary, kRequantizes, nullptr, alignedInputs<0, 3>});
+  table.add({QLinearLeakyRelu, QLinearSigmoid}, {likeFirstInput, kRequantizes, nullptr, alignedInputs<0>});
+  table.add(QLinearWhere, {inferQLinearWhere, kRequantizes});
+  table.add(QLinearConcat, {inferQLinearConcat, kRequantizes, noFlops, concatAxes});
+  table.add(QLinearSoftmax, {inferQLinearSoftmax, kRequantizes, flopsPerElement<5>});
+  table.add(QLinearAveragePool, {inferPool, kPool | kRequantizes, poolFlops}).inputs = {.zeroPoint = 2};
+  table.add(QLinearGlobalAveragePool, {inferGlobalPool, kRequantizes, flopsPerInput});
+  table.add(QGemm, {inferQGemm, kRequantizes, matrixFlops}).inputs = {.weight = 3, .bias = 6, .zeroPoint = 2};
   table.add({DynamicQuantizeMatMul, MatMulIntegerToFloat}, {inferScaledMatMul, 0, matrixFlops});
   table.add(MatMulNBits, {inferMatMulNBits, 0, matrixFlops});
   table.add(DynamicQuantizeLSTM, {inferRecurrent, kSeveralOutputs, recurrentFlops});

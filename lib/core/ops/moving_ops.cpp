@@ -254,16 +254,21 @@ std::optional<Dims> concatenatedShape(const OpView& view, size_t first, size_t s
 }
 
 void addMovingOps(OpTable& table) {
-  table.add(Op::Transpose, {inferTranspose, kMovesData, noFlops});
-  table.add(Op::Concat, {inferConcat, 0, noFlops});
-  table.add(Op::Split, {inferSplit, kMovesData | kSeveralOutputs, noFlops});
-  table.add(Op::Slice, {inferSlice, kMovesData, noFlops});
-  table.add(Op::Expand, {inferExpand, kMovesData, noFlops});
-  table.add(Op::Tile, {inferTile, kMovesData, noFlops});
-  table.add(Op::Pad, {inferPad, 0, noFlops});
-  table.add({Op::DepthToSpace, Op::SpaceToDepth}, {inferBlocks, kMovesData, noFlops});
-  table.add({Op::Resize, Op::Upsample}, {inferResize});
-  table.add(Op::Trilu, {inferTrilu, 0, noFlops});
+  using enum Op;
+  using enum Feature;
+  constexpr uint32_t kMove = kMovesData | kFloat16Safe, kMerge = kExact | kPlainArithmetic | kFloat16Safe;
+  table.add(Transpose, {inferTranspose, kMove, noFlops});
+  table.add(Concat, {inferConcat, kMerge, noFlops, concatAxes}).integerForm = QLinearConcat;
+  table.add(Split, {inferSplit, kMove | kSeveralOutputs, noFlops, splitAxes, {{13, ComputedParams}}});
+  table.add(Slice, {inferSlice, kMove, noFlops, sliceAxes, {{10, ComputedParams}}});
+  table.add(Expand, {inferExpand, kMove, noFlops});
+  table.add(Tile, {inferTile, kMove, noFlops, tileAxes, {{6, ComputedParams}}});
+  table.add(Pad, {inferPad, kMerge, noFlops, padAxes, {{11, ComputedParams}, {19, WrapMode}}});
+  table.add(DepthToSpace, {inferBlocks, kMove, noFlops}).history = {{11, CrdMode}};
+  table.add(SpaceToDepth, {inferBlocks, kMove, noFlops}).history = {{28, CrdMode}};
+  table.add(Resize, {inferResize, kFloat16Safe, nullptr, resizeAxes, {{11, CoordinateModes}, {18, Antialias}}});
+  table.add(Upsample, {inferResize, kFloat16Safe});
+  table.add(Trilu, {inferTrilu, kMerge, noFlops});
 }
 
 }  // namespace onnxfold

@@ -39,7 +39,7 @@ void writeType(NodeDraft& draft, std::string_view name, ElementType type,
 }
 
 void writeConvolution(NodeDraft& draft, const Window& window, int64_t group, bool listsKernel) {
-  const size_t weight = draft.op == Op::QLinearConv ? 3 : 1;
+  const size_t weight = opInfo(draft.op).inputs.weight;
   const bool implied =
       weight < draft.inputs.size() && draft.inputs[weight] && !kernelOf(draft.inputs[weight]->facts()).empty();
   if (listsKernel || !implied) draft.attributes.setInts("kernel_shape", window.kernel);
@@ -63,7 +63,7 @@ bool anyAbove(const Ints& values, int64_t floor) {
 }  // namespace
 
 std::optional<ConvParams> ConvParams::read(const OpView& view) {
-  const size_t weight = view.op() == Op::QLinearConv ? 3 : 1;
+  const size_t weight = opInfo(view.op()).inputs.weight;
   requireMinimumRank(view, weight, 3);
   const int64_t group = readGroup(view);
   auto window = readWindow(view, kernelOf(view.input(weight)));
@@ -146,9 +146,9 @@ void PoolParams::write(NodeDraft& draft) const {
   writeFlag(draft, "channels_last", channelsLast);
   if (isGlobalPool(draft.op)) return;
   if (draft.op != Op::QLinearAveragePool) {
-    if (window.ceilMode) requireOpset(draft, isLp ? 18 : 10, "ceil_mode");
-    if (anyAbove(window.dilations, 1)) requireOpset(draft, draft.op == Op::MaxPool ? 10 : isLp ? 18 : 19, "dilations");
-    if (countIncludePad && draft.op == Op::AveragePool) requireOpset(draft, 7, "count_include_pad");
+    if (window.ceilMode) requireFeature(draft, Feature::CeilMode);
+    if (anyAbove(window.dilations, 1)) requireFeature(draft, Feature::Dilations);
+    if (countIncludePad) requireFeature(draft, Feature::CountIncludePad);
   }
   draft.attributes.setInts("kernel_shape", window.kernel);
   writeWindow(draft, window);
@@ -175,7 +175,7 @@ void GemmParams::write(NodeDraft& draft) const {
   writeFlag(draft, "transB", transB);
   if (draft.op == Op::FusedGemm) writeFusedActivation(draft, activation);
   if (draft.op != Op::Gemm) return;
-  if (draft.inputs.size() < 3 || !draft.inputs[2]) requireOpset(draft, 11, "an optional bias");
+  if (draft.inputs.size() < 3 || !draft.inputs[2]) requireFeature(draft, Feature::OptionalBias);
   if (draft.opset < 7) draft.attributes.setInt("broadcast", 1);
 }
 
@@ -239,7 +239,8 @@ void SoftmaxParams::write(NodeDraft& draft) const {
   const bool last = isLastAxis(draft, axis);
   if (draft.op == Op::QLinearSoftmax) {
     draft.attributes.setInt("opset", coversTrailingAxes ? 11 : 13);
-  } else if (!last && coversTrailingAxes != (draft.opset < 13)) {
+  } else if (!last && coversTrailingAxes != (draft.opset < firstOpset(draft.op, Feature::SingleAxis))) {
+    requireFeature(draft, Feature::SingleAxis);
     unsupported(opType(draft.op), " of opset ", draft.opset, " covers other axes");
   }
   if (!last || draft.opset < 13) draft.attributes.setInt("axis", axis);
@@ -271,7 +272,7 @@ std::optional<QuantizeParams> QuantizeParams::read(const OpView& view) {
 }
 
 void QuantizeParams::write(NodeDraft& draft) const {
-  if (axis && opDomain(draft.op) != kMicrosoftDomain) requireOpset(draft, 13, "axis");
+  if (axis) requireFeature(draft, Feature::PerChannel);
   if (axis) draft.attributes.setInt("axis", *axis);
   writeInt(draft, "block_size", blockSize);
   writeType(draft, "output_dtype", outputType);

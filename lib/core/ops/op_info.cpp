@@ -23,6 +23,32 @@ bool broadcastsInTheOldWay(const Node& node) {
   return node.opset() < 7 && (node.is(Op::PRelu) || node.attributes().getFlag("broadcast", false));
 }
 
+std::string_view nameOf(Feature feature) {
+  switch (feature) {
+    case Feature::AllTypes: return "this element type";
+    case Feature::AllowZero: return "allowzero";
+    case Feature::Antialias: return "antialias";
+    case Feature::AxisRange: return "start and end";
+    case Feature::CeilMode:
+    case Feature::CeilModeDropsPadding: return "ceil_mode";
+    case Feature::ComputedParams: return "these parameters";
+    case Feature::CoordinateModes: return "a coordinate_transformation_mode";
+    case Feature::CountIncludePad: return "count_include_pad";
+    case Feature::CrdMode: return "mode CRD";
+    case Feature::Dilations: return "dilations";
+    case Feature::NumpyBroadcast: return "broadcasting";
+    case Feature::OptionalBias: return "no bias";
+    case Feature::Optionals: return "an optional";
+    case Feature::PerChannel: return "parameters per channel";
+    case Feature::PlainOutputs: return "these outputs";
+    case Feature::SelectLast: return "select_last_index";
+    case Feature::Sequences: return "a sequence";
+    case Feature::SingleAxis: return "one inner axis";
+    case Feature::WrapMode: return "mode wrap";
+  }
+  return "";
+}
+
 }  // namespace
 
 const OpInfo& opInfo(Op op) {
@@ -30,10 +56,29 @@ const OpInfo& opInfo(Op op) {
   return table[op];
 }
 
+std::vector<Op> opsWith(Trait trait) {
+  std::vector<Op> ops;
+  for (size_t i = 0; i < static_cast<size_t>(Op::Count); ++i) {
+    if ((opInfo(static_cast<Op>(i)).traits & trait) != 0) ops.push_back(static_cast<Op>(i));
+  }
+  return ops;
+}
+
+int firstOpset(Op op, Feature feature) {
+  const std::vector<OpInfo::Revision>& history = opInfo(op).history;
+  const auto found = std::ranges::find(history, feature, &OpInfo::Revision::feature);
+  return found != history.end() ? found->opset : firstOpset(op);
+}
+
+void requireFeature(int opset, Op op, Feature feature) {
+  const int first = firstOpset(op, feature);
+  if (opset < first) unsupported(opType(op), " with ", nameOf(feature), " needs --opset ", first);
+}
+
 bool hasTrait(const Node& node, Trait trait) {
   if ((opInfo(node.op()).traits & trait) == 0) return false;
   if (node.is(Op::Identity)) return node.input(0).facts().isTensor();
-  if (node.is(Op::Dropout)) {
+  if (node.is(Op::Dropout) && trait == kRandom) {
     const auto params = tryRead<DropoutParams>(node);
     return !params || !params->isIdle();
   }

@@ -31,13 +31,9 @@ bool hasOutputFrom(const Node& node, size_t first) {
   return false;
 }
 
-void requireOpset(const NodeDraft& draft, int first, std::string_view feature) {
-  if (draft.opset < first) unsupported(opType(draft.op), " has ", feature, " only from opset ", first, " on");
-}
-
-void writeList(NodeDraft& draft, std::string_view name, int inputSince, const Ints& values) {
+void writeList(NodeDraft& draft, std::string_view name, const Ints& values) {
   draft.inputs.resize(1);
-  if (draft.opset < inputSince) {
+  if (draft.opset < firstOpset(draft.op, Feature::ComputedParams)) {
     draft.attributes.setInts(name, values);
   } else {
     draft.setConstant(1, Tensor::list(values));

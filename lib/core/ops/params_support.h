@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "core/ops/nn_params.h"
+#include "core/ops/op_info.h"
 
 /// What the `read` and `write` functions share.
 namespace onnxfold {
@@ -18,11 +19,8 @@ size_t readChoice(const OpView& view, std::string_view attribute, std::span<cons
 /// Whether the node has an output from this one on that is named or used.
 bool hasOutputFrom(const Node& node, size_t first);
 
-/// Throws Unsupported unless the draft's opset is `first` or later.
-void requireOpset(const NodeDraft& draft, int first, std::string_view feature);
-
-/// Writes a list as the attribute `name` below opset `inputSince`, and as input 1 from then on.
-void writeList(NodeDraft& draft, std::string_view name, int inputSince, const Ints& values);
+/// Writes a list as the attribute `name` in old opsets, and as input 1 in later ones.
+void writeList(NodeDraft& draft, std::string_view name, const Ints& values);
 
 /// Sets an attribute, unless the value is its default.
 void writeInt(NodeDraft& draft, std::string_view name, int64_t value, int64_t fallback = 0);

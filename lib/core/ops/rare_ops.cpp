@@ -92,7 +92,7 @@ void addRareOps(OpTable& table) {
   table.add(BitCast, {inferBitCast});
   table.add(DequantizePacked, {inferPacked});
   table.add(EyeLike, {inferEyeLike});
-  table.add(OneHot, {inferOneHot});
+  table.add(OneHot, {inferOneHot, kDiscontinuous});
   table.add(Compress, {inferCompress, kMovesData});
   table.add(ReverseSequence, {likeFirstInput, kMovesData});
   table.add(TensorScatter, {likeFirstInput});

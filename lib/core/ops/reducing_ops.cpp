@@ -88,13 +88,21 @@ void inferSoftmax(const OpView& view, std::span<Facts> outputs) {
 
 void addReducingOps(OpTable& table) {
   using enum Op;
-  table.add({ReduceL1, ReduceL2, ReduceLogSum, ReduceLogSumExp, ReduceMax, ReduceMean, ReduceMin, ReduceProd, ReduceSum,
-             ReduceSumSquare},
-            {inferReduce, 0, flopsPerInput});
-  table.add({ArgMax, ArgMin}, {inferArg, 0, flopsPerInput});
+  using enum Feature;
+  const auto reduction = [&](std::initializer_list<Op> ops, uint32_t traits) {
+    table.add(ops, {inferReduce, kReduction | traits, flopsPerInput, reductionAxes, {{18, ComputedParams}}});
+  };
+  reduction({ReduceL1, ReduceL2, ReduceLogSum, ReduceLogSumExp, ReduceProd}, 0);
+  reduction({ReduceMax, ReduceMin}, kExact | kFloat16Safe);
+  reduction({ReduceMean}, kPlainArithmetic | kFloat16Safe);
+  reduction({ReduceSumSquare}, kWidensRange);
+  table.add(ReduceSum,
+            {inferReduce, kReduction | kPlainArithmetic, flopsPerInput, reductionAxes, {{13, ComputedParams}}});
+  table.add({ArgMax, ArgMin}, {inferArg, kBreaksTies | kFloat16Safe, flopsPerInput, argAxes, {{12, SelectLast}}});
   table.add({CumSum, CumProd}, {inferCumulative});
-  table.add({Softmax, LogSoftmax}, {inferSoftmax, 0, flopsPerElement<5>});
-  table.add(Hardmax, {inferSoftmax});
+  table.add({Softmax, LogSoftmax},
+            {inferSoftmax, kComposite | kFloat16Safe, flopsPerElement<5>, softmaxAxes, {{13, SingleAxis}}});
+  table.add(Hardmax, {inferSoftmax, kBreaksTies, nullptr, softmaxAxes, {{13, SingleAxis}}});
 }
 
 }  // namespace onnxfold

@@ -123,15 +123,15 @@ std::optional<PadParams> PadParams::read(const OpView& view) {
 }
 
 void PadParams::write(NodeDraft& draft) const {
-  if (mode == PadMode::Wrap) requireOpset(draft, 19, "mode wrap");
+  if (mode == PadMode::Wrap) requireFeature(draft, Feature::WrapMode);
   if (mode != PadMode::Constant) draft.attributes.setString("mode", kPadModes[static_cast<size_t>(mode)]);
   Dims amounts = begin;
   amounts.insert(amounts.end(), end.begin(), end.end());
   const Value* computed = !value && draft.inputs.size() > 2 ? draft.inputs[2] : nullptr;
-  writeList(draft, padsAttribute(draft.opset), 11, constantsOrThrow(amounts, "the Pad's amounts"));
+  writeList(draft, padsAttribute(draft.opset), constantsOrThrow(amounts, "the Pad's amounts"));
   if (mode != PadMode::Constant) return;
   if (computed) {
-    requireOpset(draft, 11, "a computed value");
+    requireFeature(draft, Feature::ComputedParams);
     draft.inputs = {draft.inputs[0], nullptr, computed};
   } else if (value && !isDefaultFill(value)) {
     if (draft.opset < 11) draft.attributes.setFloat("value", static_cast<float>(value.doubleAt(0)));
@@ -177,8 +177,8 @@ void SliceParams::write(NodeDraft& draft) const {
     steps.push_back(axis.step);
   }
   const bool stepped = std::any_of(steps.begin(), steps.end(), [](int64_t step) { return step != 1; });
-  if (stepped) requireOpset(draft, 10, "steps");
-  writeList(draft, "starts", 10, constantsOrThrow(starts, "the Slice's starts"));
+  if (stepped) requireFeature(draft, Feature::ComputedParams);
+  writeList(draft, "starts", constantsOrThrow(starts, "the Slice's starts"));
   const Ints last = constantsOrThrow(ends, "the Slice's ends");
   if (draft.opset < 10) {
     draft.attributes.setInts("ends", last).setInts("axes", which);
@@ -215,7 +215,7 @@ std::optional<SplitParams> SplitParams::read(const OpView& view) {
 void SplitParams::write(NodeDraft& draft) const {
   // OpenCV takes a missing axis for 1.
   draft.attributes.setInt("axis", axis);
-  writeList(draft, "split", 13, constantsOrThrow(sizes, "the Split's sizes"));
+  writeList(draft, "split", constantsOrThrow(sizes, "the Split's sizes"));
   draft.outputs = sizes.size();
 }
 

@@ -223,15 +223,17 @@ void inferRange(const OpView& view, std::span<Facts> outputs) {
 }  // namespace
 
 void addReshapingOps(OpTable& table) {
-  constexpr uint32_t kTraits = kReshaping | kMovesData;
-  table.add(Op::Reshape, {inferReshape, kTraits, noFlops});
-  table.add(Op::Flatten, {inferFlatten, kTraits, noFlops});
-  table.add({Op::Squeeze, Op::Unsqueeze}, {inferSqueezing, kTraits, noFlops});
-  table.add(Op::Shape, {inferShape, 0, noFlops});
-  table.add(Op::Size, {inferSize, 0, noFlops});
-  table.add(Op::Constant, {inferConstant, 0, noFlops});
-  table.add(Op::ConstantOfShape, {inferConstantOfShape, 0, noFlops});
-  table.add(Op::Range, {inferRange, 0, noFlops});
+  using enum Op;
+  using enum Feature;
+  constexpr uint32_t kTraits = kReshaping | kMovesData | kFloat16Safe;
+  table.add(Reshape, {inferReshape, kTraits, noFlops}).history = {{5, ComputedParams}, {14, AllowZero}};
+  table.add(Flatten, {inferFlatten, kTraits, noFlops}).history = {{9, AllTypes}};
+  table.add({Squeeze, Unsqueeze}, {inferSqueezing, kTraits, noFlops, nullptr, {{13, ComputedParams}}});
+  table.add(Shape, {inferShape, kFloat16Safe, noFlops}).history = {{15, AxisRange}};
+  table.add(Size, {inferSize, kFloat16Safe, noFlops});
+  table.add(Constant, {inferConstant, 0, noFlops}).history = {{9, AllTypes}};
+  table.add(ConstantOfShape, {inferConstantOfShape, kExact, noFlops});
+  table.add(Range, {inferRange, kDiscontinuous, noFlops});
 }
 
 }  // namespace onnxfold

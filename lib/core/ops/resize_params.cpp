@@ -177,7 +177,7 @@ void ResizeParams::write(NodeDraft& draft) const {
   if (rounding != Rounding::PreferFloor && mode == Mode::Nearest) {
     draft.attributes.setString("nearest_mode", kRoundings[static_cast<size_t>(rounding)]);
   }
-  if (antialias) requireOpset(draft, 18, "antialias");
+  if (antialias) requireFeature(draft, Feature::Antialias);
   writeFloat(draft, "cubic_coeff_a", cubicCoefficient, -0.75F);
   writeFloat(draft, "extrapolation_value", extrapolation, 0);
   writeFlag(draft, "exclude_outside", excludeOutside);

@@ -3,23 +3,17 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <numeric>
 
 #include "core/ops/params_support.h"
+#include "core/ops/permutation.h"
 #include "core/ops/rule_support.h"
 
 namespace onnxfold {
 namespace {
 
-Ints allAxes(int64_t rank) {
-  Ints axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
-/// A list that is an attribute below opset `inputSince`, and input 1 from then on. Empty if it is missing.
-std::optional<Ints> readList(const OpView& view, std::string_view name, int inputSince) {
-  if (view.opset() < inputSince) return view.attributes().getInts(name);
+/// A list that is an attribute in old opsets, and input 1 in later ones. Empty if it is missing.
+std::optional<Ints> readList(const OpView& view, std::string_view name) {
+  if (!opsetHas(view.node(), Feature::ComputedParams)) return view.attributes().getInts(name);
   return view.has(1) ? view.input(1).ints() : Ints{};
 }
 
@@ -56,8 +50,6 @@ std::optional<int64_t> concatRank(const OpView& view) {
   }
   return std::nullopt;
 }
-
-int reduceAxesInputSince(Op op) { return op == Op::ReduceSum ? 13 : 18; }
 
 /// Below opset 6, Cast names its type as TensorProto does: "FLOAT".
 std::string upperCaseName(ElementType type) {
@@ -99,7 +91,7 @@ void AxisParams::write(NodeDraft& draft) const {
 }
 
 std::optional<AxesParams> AxesParams::read(const OpView& view) {
-  auto axes = readList(view, "axes", 13);
+  auto axes = readList(view, "axes");
   if (!axes) return std::nullopt;
   const size_t count = axes->size();
   auto rank = view.input(0).rank();
@@ -115,7 +107,7 @@ std::optional<AxesParams> AxesParams::read(const OpView& view) {
 
 void AxesParams::write(NodeDraft& draft) const {
   if (!axes.empty()) {
-    writeList(draft, "axes", 13, axes);
+    writeList(draft, "axes", axes);
     return;
   }
   // An empty list would squeeze every axis of size 1.
@@ -124,12 +116,12 @@ void AxesParams::write(NodeDraft& draft) const {
 }
 
 std::optional<ReduceParams> ReduceParams::read(const OpView& view) {
-  auto axes = readList(view, "axes", reduceAxesInputSince(view.op()));
+  auto axes = readList(view, "axes");
   if (!axes) return std::nullopt;
   const auto rank = view.input(0).rank();
   if (axes->empty() && !view.attributes().getFlag("noop_with_empty_axes", false)) {
     if (!rank) return std::nullopt;
-    axes = allAxes(*rank);
+    axes = identityPerm(*rank);
   }
   axes = axisSet(*std::move(axes), rank);
   if (!axes) return std::nullopt;
@@ -140,9 +132,9 @@ void ReduceParams::write(NodeDraft& draft) const {
   writeFlag(draft, "keepdims", keepDims, true);
   draft.inputs.resize(1);
   if (!axes.empty()) {
-    writeList(draft, "axes", reduceAxesInputSince(draft.op), axes);
+    writeList(draft, "axes", axes);
   } else if (draft.inputs[0]->rank() != 0) {
-    requireOpset(draft, reduceAxesInputSince(draft.op), "noop_with_empty_axes");
+    requireFeature(draft, Feature::ComputedParams);
     draft.attributes.setInt("noop_with_empty_axes", 1);
   }
 }
@@ -155,7 +147,7 @@ std::optional<ArgParams> ArgParams::read(const OpView& view) {
 }
 
 void ArgParams::write(NodeDraft& draft) const {
-  if (selectLast) requireOpset(draft, 12, "select_last_index");
+  if (selectLast) requireFeature(draft, Feature::SelectLast);
   writeInt(draft, "axis", axis);
   writeFlag(draft, "keepdims", keepDims, true);
   writeFlag(draft, "select_last_index", selectLast);
@@ -166,13 +158,13 @@ std::optional<TransposeParams> TransposeParams::read(const OpView& view) {
   Ints perm = view.attributes().getInts("perm");
   if (perm.empty()) {
     if (!rank) return std::nullopt;
-    const Ints axes = allAxes(*rank);
+    const Ints axes = identityPerm(*rank);
     return TransposeParams{{axes.rbegin(), axes.rend()}};
   }
   const int64_t count = rank.value_or(std::ssize(perm));
   Ints sorted = perm;
   std::sort(sorted.begin(), sorted.end());
-  require(sorted == allAxes(count), "perm is ", perm, ", which is no permutation of ", count, " axes");
+  require(sorted == identityPerm(count), "perm is ", perm, ", which is no permutation of ", count, " axes");
   return TransposeParams{std::move(perm)};
 }
 
@@ -189,9 +181,9 @@ std::optional<ReshapeParams> ReshapeParams::read(const OpView& view) {
 bool ReshapeParams::allowsZero(const OpView& view) { return view.attributes().getFlag("allowzero", false); }
 
 void ReshapeParams::write(NodeDraft& draft) const {
-  writeList(draft, "shape", 5, target);
+  writeList(draft, "shape", target);
   if (!allowZero || std::find(target.begin(), target.end(), 0) == target.end()) return;
-  requireOpset(draft, 14, "allowzero");
+  requireFeature(draft, Feature::AllowZero);
   draft.attributes.setInt("allowzero", 1);
 }
 
@@ -227,7 +219,7 @@ std::optional<ShapeParams> ShapeParams::read(const OpView& view) {
 
 void ShapeParams::write(NodeDraft& draft) const {
   const bool toTheEnd = draft.inputs.at(0)->rank() == end;
-  if (start != 0 || !toTheEnd) requireOpset(draft, 15, "start and end");
+  if (start != 0 || !toTheEnd) requireFeature(draft, Feature::AxisRange);
   writeInt(draft, "start", start);
   if (!toTheEnd) draft.attributes.setInt("end", end);
 }
@@ -236,14 +228,14 @@ std::optional<BlockParams> BlockParams::read(const OpView& view) {
   constexpr std::array<std::string_view, 2> kModes = {"DCR", "CRD"};
   const int64_t size = view.attributes().getInt("blocksize");
   require(size >= 1 && size < (int64_t{1} << 31), "blocksize is ", size, ", but must lie between 1 and 2^31");
-  const bool hasMode = view.op() == Op::DepthToSpace || view.opset() >= 28;
+  const bool hasMode = view.op() == Op::DepthToSpace || opsetHas(view.node(), Feature::CrdMode);
   return BlockParams{size, hasMode && readChoice(view, "mode", kModes) == 1};
 }
 
 void BlockParams::write(NodeDraft& draft) const {
   draft.attributes.setInt("blocksize", blockSize);
   if (!channelsFirst) return;
-  requireOpset(draft, draft.op == Op::SpaceToDepth ? 28 : 11, "mode CRD");
+  requireFeature(draft, Feature::CrdMode);
   draft.attributes.setString("mode", "CRD");
 }
 

@@ -10,7 +10,7 @@
 namespace onnxfold {
 namespace {
 
-size_t weightInput(const OpView& view) { return view.op() == Op::QLinearConv ? 3 : 1; }
+size_t weightInput(const OpView& view) { return opInfo(view.op()).inputs.weight; }
 
 /// Replaces the spatial sizes, which start at axis `first`, by the window's output sizes.
 void slide(const Window& window, Dims& shape, size_t first, int64_t leastSize) {
@@ -59,7 +59,7 @@ std::optional<Dims> convShape(const OpView& view) {
   Dims shape = shapeOfRank(view, 0, rank);
   const Dims weight = shapeOfRank(view, weightInput(view), rank);
   checkChannels(view, shape[1], weight[1] * params->group, weight[0], params->group);
-  shape[1] = view.op() == Op::ConvInteger ? weight[0] : withBias(view, view.op() == Op::QLinearConv ? 8 : 2, weight[0]);
+  shape[1] = view.op() == Op::ConvInteger ? weight[0] : withBias(view, opInfo(view.op()).inputs.bias, weight[0]);
   slide(params->window, shape, 2, 1);
   return shape;
 }
@@ -166,11 +166,23 @@ double poolFlops(const OpView& view, std::span<const Facts> outputs) {
 }
 
 void addWindowOps(OpTable& table) {
-  table.add({Op::Conv, Op::ConvInteger, Op::QLinearConv}, {inferConv, 0, convFlops});
-  table.add(Op::ConvTranspose, {inferConvTranspose, 0, convTransposeFlops});
-  table.add(Op::MaxPool, {inferPool, kSeveralOutputs, poolFlops});
-  table.add({Op::AveragePool, Op::LpPool}, {inferPool, 0, poolFlops});
-  table.add({Op::GlobalMaxPool, Op::GlobalAveragePool, Op::GlobalLpPool}, {inferGlobalPool, 0, flopsPerInput});
+  using enum Op;
+  using enum Feature;
+  constexpr uint32_t kLayer = kDotProduct | kFloat16Safe | kNarrowsRange;
+  table.add(Conv, {inferConv, kConvolution | kLayer, convFlops}).integerForm = QLinearConv;
+  table.add(ConvInteger, {inferConv, kConvolution, convFlops}).inputs = {.zeroPoint = 2};
+  table.add(QLinearConv, {inferConv, kConvolution | kRequantizes, convFlops}).inputs = {
+      .weight = 3, .bias = 8, .zeroPoint = 2};
+  table.add(ConvTranspose, {inferConvTranspose, kLayer, convTransposeFlops});
+  table.add(MaxPool, {inferPool, kPool | kSeveralOutputs | kExact | kPlainArithmetic | kFloat16Safe, poolFlops})
+      .history = {{10, CeilMode}, {10, Dilations}, {12, AllTypes}, {22, CeilModeDropsPadding}};
+  table.add(AveragePool, {inferPool, kPool | kPlainArithmetic | kFloat16Safe, poolFlops}).history = {
+      {7, CountIncludePad}, {10, CeilMode}, {19, Dilations}, {22, CeilModeDropsPadding}};
+  table.add(LpPool, {inferPool, kPool, poolFlops}).history = {{18, CeilMode}, {18, Dilations}};
+  table.add(GlobalMaxPool, {inferGlobalPool, kGlobalPool | kExact | kFloat16Safe, flopsPerInput});
+  table.add(GlobalAveragePool, {inferGlobalPool, kGlobalPool | kFloat16Safe, flopsPerInput}).integerForm =
+      QLinearGlobalAveragePool;
+  table.add(GlobalLpPool, {inferGlobalPool, kGlobalPool, flopsPerInput});
 }
 
 }  // namespace onnxfold

@@ -134,7 +134,7 @@ Tensor Tensor::ofInts(ElementType type, Shape shape, std::span<const int64_t> va
 
 Tensor Tensor::filled(ElementType type, Shape shape, double value) {
   const int64_t count = elementCount(shape);
-  return derived(type, std::move(shape), {}, [=](std::span<const Tensor>, std::span<std::byte> out) {
+  return lazy(type, std::move(shape), {}, [=](std::span<const Tensor>, std::span<std::byte> out) {
     std::array<double, 64> block{};
     block.fill(value);
     for (int64_t first = 0; first < count; first += block.size()) {

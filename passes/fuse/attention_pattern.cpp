@@ -1,0 +1,131 @@
+#include <cmath>
+
+#include "core/ops/math_params.h"
+#include "core/sym/analysis.h"
+#include "passes/fuse/patterns.h"
+#include "passes/match/permutation.h"
+
+namespace onnxfold::fuse {
+namespace {
+
+Ints headsFirst() { return {0, 2, 1, 3}; }
+
+/// Whether [batch, length, heads, size] is `merged` with its last axis split.
+bool splitsLastAxis(const Value& split, const Value& merged) {
+  if (split.rank() != 4) return false;
+  const Dims& shape = *split.shape();
+  return shape[2].isConstant() && merged.shape() == Dims{shape[0], shape[1], shape[2] * shape[3]};
+}
+
+const Value* mergedHeads(const Value& heads) {
+  if (permOf(heads.producer()) != headsFirst()) return nullptr;
+  const Node* reshape = heads.producer()->input(0).producerIf(Op::Reshape);
+  return reshape != nullptr && splitsLastAxis(reshape->output(), reshape->input(0)) ? &reshape->input(0) : nullptr;
+}
+
+/// Whether the mask leaves the scores' shape as it is. The product with the values sees to that along the keys.
+bool fitsScores(const Value& mask, const Value& scores, const Value& values) {
+  if (broadcastsInto(mask, scores)) return true;
+  if (mask.rank() < 1 || mask.rank() > scores.rank() || scores.facts().dim(-1) != values.facts().dim(-2)) return false;
+  return std::equal(mask.shape()->rbegin() + 1, mask.shape()->rend(), scores.shape()->rbegin() + 1,
+                    [](const Dim& own, const Dim& wanted) { return own == 1 || broadcast(own, wanted) == wanted; });
+}
+
+/// Whether the value comes from such a node through a few elementwise nodes, moves and conversions.
+bool comesFrom(const Value& value, const std::function<bool(const Node&)>& isSource, int steps = 6) {
+  const Node* node = value.producer();
+  if (node == nullptr || steps == 0) return false;
+  if (isSource(*node)) return true;
+  const bool passesOn =
+      hasTrait(*node, kElementwise) || hasTrait(*node, kMovesData) || isQuantize(node) || isDequantize(node);
+  return passesOn && std::ranges::any_of(node->allInputs(),
+                                         [&](const Value* input) { return comesFrom(*input, isSource, steps - 1); });
+}
+
+bool looksLikeWeights(const Value& value) {
+  const auto isScores = [](const Node& node) {
+    return hasTrait(node, kDotProduct) && node.constantInput(1) == nullptr;
+  };
+  return comesFrom(value, [&](const Node& node) { return node.is(Op::Softmax) && comesFrom(node.input(0), isScores); });
+}
+
+/// Why no operator takes it; empty if one may.
+std::string refusalOf(const AttentionInputs& attention, const Node& softmax, const Value& scores) {
+  if (attention.query->rank() != 4 || attention.transposedKey->rank() != 4 || attention.value->rank() != 4)
+    return "its inputs are not known to be [batch, heads, length, size]";
+  if (softmax.output().rank() != 4 || read<SoftmaxParams>(softmax).axis != 3)
+    return "its Softmax does not run along the keys";
+  for (const int64_t axis : {0, 1}) {
+    const std::optional<Dim> size = attention.query->facts().dim(axis);
+    if (attention.transposedKey->facts().dim(axis) != size || attention.value->facts().dim(axis) != size)
+      return cat("queries, keys and values are not known to have the same ",
+                 axis == 0 ? "batch size" : "number of heads");
+  }
+  if (attention.mask != nullptr &&
+      (attention.mask->rank() < 1 || !fitsScores(*attention.mask, scores, *attention.value)))
+    return "its mask is not known to broadcast to the scores";
+  // Runtimes take the scale's root, and read 0 as "the default".
+  if (attention.scale <= 0 || !std::isnormal(static_cast<float>(attention.scale))) return "its scale is not positive";
+  return isFloatOrHalf(scores.type()) ? "" : cat("it computes in ", typeName(scores.type()));
+}
+
+}  // namespace
+
+Rule attentionRule(std::string_view name, const std::function<Outcome(AttentionInputs, const Node&, Patch&)>& rewrite) {
+  const Pattern query, key, value, mask;
+  const Pattern scale = Pattern::number(), queryScale = Pattern::number(), keyScale = Pattern::number();
+  const Pattern product = call({Op::MatMul, Op::FusedMatMul}, {Scaled(query, queryScale), Scaled(key, keyScale)});
+  const Pattern scores = Scaled(product, scale);
+  const Pattern softmax = Softmax(Add(scores, mask) | Where(mask, scores, -INFINITY) | scores);
+  const Pattern pattern =
+      call({Op::MatMul, Op::FusedMatMul, Op::Einsum}, {softmax.explained("attention", looksLikeWeights), value});
+  return fusion(name, pattern, [=](const Match& match, Patch& patch) {
+    const auto refuse = [&](std::string_view reason) {
+      return miss(match.root(), cat("it ends attention, but ", reason));
+    };
+    const Node& first = match.node(product);
+    const auto params = first.is(Op::FusedMatMul) ? read<FusedMatMulParams>(first) : FusedMatMulParams();
+    if (!match.root().is(Op::MatMul) || params.transA || params.transBatchA || params.transBatchB || !match[key].rank())
+      return refuse("its products are no plain MatMuls");
+    if (readsDequantized(first)) return refuse("it belongs to a Q/DQ group");
+    const AttentionInputs attention{
+        &match[query],
+        params.transB ? &addMergedTranspose(patch, match[key], matrixPerm(*match[key].rank())) : &match[key],
+        &match[value], match.find(mask),
+        match.number(scale) * match.number(queryScale) * match.number(keyScale) * params.alpha};
+    const std::string reason = refusalOf(attention, match.node(softmax), match[scores]);
+    return reason.empty() ? rewrite(attention, match.root(), patch) : refuse(reason);
+  });
+}
+
+const Value* addMergedHeads(Patch& patch, const Value& heads) {
+  const Node* split = heads.producerIf(Op::Split);
+  if (split == nullptr) return mergedHeads(heads);
+  const Value* all = mergedHeads(split->input(0));
+  std::optional<SplitParams> params = tryRead<SplitParams>(*split);
+  if (all == nullptr || !params || params->axis != 1 || !toNumbers(params->sizes) || !lastSize(heads)) return nullptr;
+  params->axis = 2;
+  for (Dim& size : params->sizes) size = size * *lastSize(heads);
+  return &patch.addNode(Op::Split, {all}, *params).output(heads.outputIndex());
+}
+
+const Node* headMerger(const Value& heads) {
+  if (permOf(heads.soleUser()) != headsFirst()) return nullptr;
+  const Node* reshape = heads.soleUser()->output().soleUserIf(Op::Reshape);
+  return reshape != nullptr && splitsLastAxis(reshape->input(0), reshape->output()) ? reshape : nullptr;
+}
+
+const Value& addFullMask(Patch& patch, const AttentionInputs& attention, int64_t rank) {
+  const Value* mask = attention.mask;
+  const auto spread = [&](int64_t axis, const Value& heads) {
+    if (mask->rank() >= rank && mask->facts().dim(axis) == heads.facts().dim(2)) return;
+    // The heads are about to go, so their length is read from what they were cut from.
+    const Value* merged = mergedHeads(heads);
+    mask = &addExpand(patch, *mask, rank, rank + axis, merged != nullptr ? *merged : heads, merged != nullptr ? 1 : 2);
+  };
+  if (mask->facts().dim(-1) != attention.transposedKey->facts().dim(3)) spread(-1, *attention.value);
+  spread(-2, *attention.query);
+  return *mask;
+}
+
+}  // namespace onnxfold::fuse

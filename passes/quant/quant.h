@@ -1,9 +1,0 @@
-#pragma once
-
-#include "passes/engine/pass.h"
-
-namespace onnxfold {
-
-Pass simplifyQuantizationPass();
-
-}  // namespace onnxfold

@@ -1,0 +1,76 @@
+#include <map>
+#include <utility>
+
+#include "core/tensor/transform.h"
+#include "passes/engine/pins.h"
+#include "passes/match/values.h"
+#include "passes/quantize/float16_choice.h"
+#include "passes/quantize/quantize.h"
+
+namespace onnxfold {
+namespace {
+
+constexpr ElementType kHalf = ElementType::Float16;
+
+/// Converts node by node. Each result is cast back at once; a later node that is converted too skips that Cast.
+class Float16Converter {
+ public:
+  void operator()(const Graph& graph, Rewriter& rewriter) {
+    // The choice rests on the float model's ranges, which the Casts hide from a second one.
+    if (graph.owner() != nullptr || std::exchange(hasRun_, true)) return;
+    for (const Node* node : nodesForFloat16(rewriter.model(), rewriter.options().keep)) {
+      pending_.clear();
+      if (rewriter.attempt("float16", *node, [&](Patch& patch) { return convert(*node, patch); }))
+        halves_.merge(pending_);
+    }
+  }
+
+ private:
+  /// By the value's id. A Cast is visible only in its own graph, a constant in all.
+  using Halves = std::map<std::pair<uint64_t, const Graph*>, const Value*>;
+
+  const Value& halfOf(const Value& value, const Graph& reader, Patch& patch) {
+    const bool isKept = isNamedIn(patch.options().keep, value);
+    const Node* widening = isKept ? nullptr : value.producerIf(Op::Cast);
+    if (widening != nullptr && widening->input(0).type() == kHalf) return widening->input(0);
+    const bool isWeight = value.constant() != nullptr && !isKept;
+    const Halves::key_type key(value.id(), isWeight ? nullptr : &reader);
+    if (halves_.contains(key)) return *halves_[key];
+    const Value*& half = pending_[key];
+    if (half != nullptr) return *half;
+    half = isWeight ? &patch.globalConstant(converted(*value.constant(), kHalf))
+                    : &patch.add(Op::Cast, {&value}, CastParams{kHalf});
+    patch.suggestName(*half, value.name() + "_float16");
+    return *half;
+  }
+
+  Outcome convert(const Node& node, Patch& patch) {
+    Operands inputs = node.inputs();
+    for (const size_t index : floatInputs(node)) inputs[index] = &halfOf(node.input(index), *node.graph(), patch);
+    const Node& half = patch.addLike(node, inputs);
+    for (size_t i = 0; i < node.outputCount(); ++i) {
+      const Value &old = node.output(i), &now = half.output(i);
+      if (old.name().empty()) continue;
+      if (now.type() != old.type()) patch.suggestName(now, old.name() + "_float16");
+      patch.rewire(old, now.type() != old.type() ? patch.add(Op::Cast, {&now}, CastParams{old.type()}) : now);
+    }
+    return patch.done();
+  }
+
+  Halves halves_, pending_;
+  bool hasRun_ = false;
+};
+
+}  // namespace
+
+Pass float16Pass() {
+  return {
+      .name = "float16",
+      .description =
+          "Computes in float16 wherever that holds the numbers, as --fp16 asks. Inputs and outputs keep their types.",
+      .phase = Phase::Quantize,
+      .byDefault = false,
+      .graphRule = Float16Converter()};
+}
+
+}  // namespace onnxfold

@@ -1,0 +1,67 @@
+#include "passes/targets/limits.h"
+
+#include <algorithm>
+
+#include "core/base/text.h"
+
+namespace onnxfold {
+namespace {
+
+bool lists(const Strings& list, std::string_view item) { return std::ranges::find(list, item) != list.end(); }
+
+void checkValue(const Limits& limits, const Value& value, const Node* node, std::vector<Limits::Violation>& found) {
+  const std::string place = node == nullptr ? cat(" at the input ", quote(value.name())) : "";
+  if (!limits.types.empty() && value.type() != ElementType::Undefined && !lists(limits.types, typeName(value.type())))
+    found.push_back({Limits::Kind::Types, node, cat(typeName(value.type()), " is not allowed", place)});
+  if (limits.maxRank && value.rank() > *limits.maxRank)
+    found.push_back({Limits::Kind::Rank, node, cat("rank ", *value.rank(), " is above ", *limits.maxRank, place)});
+}
+
+}  // namespace
+
+int Limits::nearestOpset(int opset) const {
+  return std::min(std::max(opset, minOpset.value_or(0)), maxOpset.value_or(INT32_MAX));
+}
+
+std::vector<Limits::Violation> Limits::violations(const Node& node) const {
+  std::vector<Violation> found;
+  const std::string_view domain = isStandardDomain(node.domain()) ? "ai.onnx" : node.domain();
+  const auto isIn = [&](const Strings& list) {
+    return !list.empty() && (lists(list, node.type()) || lists(list, cat(domain, "::", node.type())));
+  };
+  if ((!ops.empty() && !node.is(Op::Constant) && !isIn(ops)) || isIn(deniedOps))
+    found.push_back({Kind::Ops, &node, cat(node.type(), " is not allowed")});
+  if (!domains.empty() && !lists(domains, domain))
+    found.push_back({Kind::Domains, &node, cat("the domain ", quote(domain), " is not allowed")});
+  // Constants are left out: a list of axes is int64 for every target.
+  for (size_t i = 0; i < node.outputCount() && !node.is(Op::Constant); ++i)
+    checkValue(*this, node.output(i), &node, found);
+  return found;
+}
+
+std::vector<Limits::Violation> Limits::violations(const Model& model) const {
+  std::vector<Violation> found;
+  if (const int opset = model.opset(), wanted = nearestOpset(opset); wanted != opset)
+    found.push_back({Kind::Opset, nullptr, cat("opset ", opset, " is ", opset < wanted ? "below " : "above ", wanted)});
+  const auto checkStatic = [&](std::string_view role, const Value& value) {
+    const Facts& declared = value.declaration ? value.declaration->facts : value.facts();
+    if (staticShapes && !value.facts().staticShape() && !declared.staticShape())
+      found.push_back(
+          {Kind::StaticShapes, nullptr, cat("the ", role, ' ', quote(value.name()), " is ", describe(declared))});
+  };
+  for (const Value* input : model.graph->inputs()) {
+    checkStatic("input", *input);
+    if (input->initializer() == nullptr) checkValue(*this, *input, nullptr, found);
+  }
+  for (const Value* output : model.graph->outputs()) checkStatic("output", *output);
+  const auto checkNodes = [&](const Graph& graph) {
+    for (const Node* node : allNodes(graph)) {
+      if (model.findFunction(*node) == nullptr) std::ranges::move(violations(*node), std::back_inserter(found));
+    }
+  };
+  checkNodes(*model.graph);
+  for (const Function& function : model.functions) checkNodes(*function.body);
+  return found;
+}
+
+}  // namespace onnxfold
