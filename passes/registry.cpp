@@ -92,4 +92,10 @@ const std::vector<Pass>& allPasses() {
   return passes;
 }
 
+Target findTarget(const std::string& nameOrFile) {
+  Strings passes;
+  for (const Pass& pass : allPasses()) passes.emplace_back(pass.name);
+  return Target::named(nameOrFile, passes);
+}
+
 }  // namespace onnxfold

@@ -9,5 +9,7 @@ namespace onnxfold {
 const std::vector<Stage>& allStages();
 /// The one list of passes. Within a phase, rules are tried in this order.
 const std::vector<Pass>& allPasses();
+/// As Target::named, and with the names of the passes checked.
+Target findTarget(const std::string& nameOrFile);
 
 }  // namespace onnxfold

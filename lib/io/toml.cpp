@@ -12,7 +12,7 @@ void addingPlace(const toml::source_region& place, const std::string& prefix, co
   try {
     work();
   } catch (const Error& error) {
-    if (std::string_view(error.cause()).starts_with("line ")) throw;
+    if (!error.file().empty() || std::string_view(error.cause()).starts_with("line ")) throw;
     badInput("line ", place.begin.line, ": ", prefix, error.cause());
   }
 }

@@ -19,6 +19,17 @@ void checkValue(const Limits& limits, const Value& value, const Node* node, std:
 
 }  // namespace
 
+bool Limits::has(Kind kind) const {
+  switch (kind) {
+    case Kind::Ops: return !ops.empty() || !deniedOps.empty();
+    case Kind::Domains: return !domains.empty();
+    case Kind::Types: return !types.empty();
+    case Kind::Rank: return maxRank.has_value();
+    case Kind::Opset: return minOpset || maxOpset;
+    default: return staticShapes;
+  }
+}
+
 int Limits::nearestOpset(int opset) const {
   return std::min(std::max(opset, minOpset.value_or(0)), maxOpset.value_or(INT32_MAX));
 }

@@ -17,6 +17,8 @@ struct Limits {
   /// Types and ranks are those of the facts. A call of a local function is judged by the nodes of its body.
   std::vector<Violation> violations(const Model& model) const;
   std::vector<Violation> violations(const Node& node) const;
+  /// Whether there is such a limit at all.
+  bool has(Kind kind) const;
   int nearestOpset(int opset) const;
 
   /// Operators are spelled "Type" or "domain::Type".

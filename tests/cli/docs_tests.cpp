@@ -51,6 +51,12 @@ void runPage(const fs::path& page) {
   if (commands.empty()) return;
   const Workspace space;
   space.write("models/sample.onnxtxt", readFile(ONNXFOLD_ROOT "/models/sample.onnxtxt"));
+  // A page that uses a profile shows it first.
+  const std::string text = readFile(page), opening = "```toml\n";
+  if (const size_t block = text.find(opening); block != std::string::npos) {
+    const size_t start = block + opening.size();
+    space.write("my-npu.toml", text.substr(start, text.find("```", start) - start));
+  }
   writeNpy(space.path("image.npy"), Tensor::filled(ElementType::Float, {1, 3, 32, 32}, 0.5));
   for (const std::string& command : commands) {
     space.expect(0, "onnxfold optimize model.onnx -o small.onnx --no-verify");

@@ -13,8 +13,7 @@ namespace onnxfold::test {
 namespace {
 
 constexpr Allowance kAllowance{.bytes = uint64_t{4} << 30, .seconds = 60};
-constexpr std::pair<Target, const char*> kTargets[] = {
-    {Target::Standard, "standard"}, {Target::Conservative, "conservative"}, {Target::OnnxRuntime, "onnxruntime"}};
+constexpr const char* kTargets[] = {"standard", "conservative", "onnxruntime"};
 
 /// With ONNX Runtime's own rewrites off, so that each node runs as it is written.
 std::unique_ptr<Runner> open(const Model& model, const fs::path& path) {
@@ -72,10 +71,11 @@ class Witness {
   Testimony testify() {
     Testimony testimony;
     std::string previous, text;
-    for (const auto& [target, name] : kTargets) {
+    for (const char* name : kTargets) {
+      const Target target = Target::named(name);
       OptimizeOptions options{.rewrite = trial_.options, .verification = Verification::Skip};
       options.rewrite.only.clear();
-      if (target != trial_.options.target) options.rewrite.enable.clear();
+      if (target.name != trial_.options.target.name) options.rewrite.enable.clear();
       options.rewrite.target = target;
       try {
         text.clear();
@@ -100,10 +100,10 @@ class Witness {
     std::vector<Tensor> outputs;
   };
 
-  void compare(Runner& result, Target target, Testimony& testimony) const {
+  void compare(Runner& result, const Target& target, Testimony& testimony) const {
     for (const Run& run : runs_) {
       // Some of ONNX Runtime's own operators take no empty input, but they must take an empty cache.
-      if (target == Target::OnnxRuntime && hasEmptyInput(*run.feed, false)) continue;
+      if (target.prefers(Form::NonemptyInputs) && hasEmptyInput(*run.feed, false)) continue;
       try {
         const std::vector<Tensor> outputs = tensorsOf(result.run(*run.feed));
         require(outputs.size() == run.outputs.size(), "the number of output tensors differs");

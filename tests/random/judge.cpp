@@ -3,7 +3,7 @@
 
 #include "io/onnx/model_file.h"
 #include "io/onnx/onnx_library.h"
-#include "passes/engine/rewrite.h"
+#include "passes/rewrite.h"
 #include "runtime/session/session.h"
 #include "tests/random/trial.h"
 

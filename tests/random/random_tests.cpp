@@ -34,7 +34,7 @@ std::optional<Trial> trialFor(uint64_t seed, Generate generate) {
     trial.options.explain = true;
     const bool namesPasses = !trial.options.only.empty() || !trial.options.enable.empty();
     if (!namesPasses && random.chance(0.4))
-      trial.options.target = pick(random, {Target::OnnxRuntime, Target::OnnxRuntime, Target::Conservative});
+      trial.options.target = Target::named(pick(random, {"onnxruntime", "onnxruntime", "conservative"}));
     return trial;
   } catch (const Error&) {
     return std::nullopt;

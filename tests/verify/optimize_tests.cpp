@@ -3,7 +3,7 @@
 #include <catch2/catch_test_macros.hpp>
 
 #include "passes/engine/pass.h"
-#include "passes/engine/rewrite.h"
+#include "passes/rewrite.h"
 #include "tool/driver/optimize/optimize.h"
 
 using namespace onnxfold;

@@ -2,24 +2,17 @@
 
 #include "core/base/checked.h"
 #include "core/base/error.h"
+#include "passes/registry.h"
 
 namespace onnxfold {
 namespace {
 
 // The public enums list their values in the order of the inner ones.
 static_assert(static_cast<int>(api::Backend::OnnxRuntime) == static_cast<int>(BackendKind::OnnxRuntime));
-static_assert(static_cast<int>(api::Target::Conservative) == static_cast<int>(Target::Conservative));
 static_assert(static_cast<int>(api::Verify::Require) == static_cast<int>(Verification::Require));
 static_assert(static_cast<int>(api::ExternalData::Never) == static_cast<int>(ExternalData::Never));
 static_assert(static_cast<int>(api::Verification::Status::Unsupported) == static_cast<int>(VerifyStatus::Unsupported));
 static_assert(static_cast<int>(api::CheckResult::Status::Failed) == static_cast<int>(CheckStatus::Failed));
-
-ElementType elementTypeNamed(std::string_view name) {
-  for (int type = 1; type <= static_cast<int>(ElementType::Float6E3M2); ++type) {
-    if (typeName(elementTypeFrom(type)) == name) return elementTypeFrom(type);
-  }
-  badInput(quote(name), " is no element type");
-}
 
 Tensor tensorOf(const api::Tensor& given) {
   const ElementType type = elementTypeNamed(given.elementType);
@@ -59,6 +52,12 @@ RuntimeOptions runtimeOf(const Options& given) {
   return {.backend = static_cast<BackendKind>(given.backend), .threads = given.threads};
 }
 
+template <class Options>
+Target targetOf(const Options& given) {
+  constexpr std::array kNames = {"standard", "onnxruntime", "conservative"};
+  return findTarget(given.targetProfile.empty() ? kNames.at(static_cast<size_t>(given.target)) : given.targetProfile);
+}
+
 BenchOptions timingOf(const api::Timing& given) {
   require(given.runs.value_or(1) >= 1, "the number of runs is below 1");
   require(given.warmup.value_or(0) >= 0, "the number of warm-up runs is negative");
@@ -67,6 +66,13 @@ BenchOptions timingOf(const api::Timing& given) {
 }
 
 }  // namespace
+
+ElementType elementTypeNamed(std::string_view name) {
+  for (int type = 1; type <= static_cast<int>(ElementType::Float6E3M2); ++type) {
+    if (typeName(elementTypeFrom(type)) == name) return elementTypeFrom(type);
+  }
+  badInput(quote(name), " is no element type");
+}
 
 ModelSource toDriver(const api::ModelSource& given) {
   ModelSource source{given.path()};
@@ -87,7 +93,7 @@ OptimizeOptions toDriver(const api::OptimizeOptions& given) {
   options.surgery.inputShapes = given.inputShapes;
   options.surgery.freezeInitializers = given.freezeInitializers;
   options.opset = given.opset;
-  options.rewrite.target = static_cast<Target>(given.target);
+  options.rewrite.target = targetOf(given);
   options.rewrite.only = given.passes;
   options.rewrite.skip = given.skip;
   options.rewrite.keep.insert(given.keep.begin(), given.keep.end());
@@ -115,16 +121,16 @@ BenchOptions toDriver(const api::BenchOptions& given) {
 
 CheckOptions toDriver(const api::CheckOptions& given) {
   CheckOptions options{.skip = given.skip,
-                       .gates = {.allowedOps = given.allowOps,
-                                 .deniedOps = given.denyOps,
-                                 .allowedDomains = given.allowDomains,
-                                 .minOpset = given.minOpset,
-                                 .maxOpset = given.maxOpset,
+                       .gates = {.target = targetOf(given),
+                                 .limits = {.ops = given.allowOps,
+                                            .deniedOps = given.denyOps,
+                                            .domains = given.allowDomains,
+                                            .minOpset = given.minOpset,
+                                            .maxOpset = given.maxOpset,
+                                            .staticShapes = given.staticShapes},
                                  .maxBytes = given.maxBytes,
                                  .maxNodes = given.maxNodes,
-                                 .staticShapes = given.staticShapes,
                                  .optimized = given.optimized,
-                                 .target = static_cast<Target>(given.target),
                                  .baseline = given.baseline ? toDriver(*given.baseline) : ModelSource(),
                                  .maxSlowdown = given.maxSlowdown},
                        .verify = toDriver(given.verifyOptions),

@@ -8,6 +8,8 @@
 /// Between the public types and the driver's.
 namespace onnxfold {
 
+/// Throws BadInput unless ONNX's text syntax has such a type.
+ElementType elementTypeNamed(std::string_view name);
 /// It points into `given`, as does a check's baseline.
 ModelSource toDriver(const api::ModelSource& given);
 VerifyOptions toDriver(const api::VerifyOptions& given);

@@ -1,10 +1,10 @@
 #include "tool/api/custom_passes.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "passes/registry.h"
+#include "tool/api/conversions.h"
 
 namespace onnxfold {
 
@@ -16,8 +16,6 @@ struct api::Patch::State {
 
 namespace {
 
-constexpr size_t kMaxCustomPasses = 32;
-
 Op knownOp(std::string_view spelled) {
   const size_t dot = spelled.rfind('.');
   const Op op =
@@ -26,25 +24,11 @@ Op knownOp(std::string_view spelled) {
   return op;
 }
 
-ElementType knownType(std::string_view name) {
-  for (int type = 1; type <= static_cast<int>(ElementType::Int2); ++type) {
-    if (typeName(elementTypeFrom(type)) == name) return elementTypeFrom(type);
-  }
-  badInput("a custom pass names the element type ", quote(name), ", which is not known");
-}
-
-Outcome applyCustom(size_t place, const Node& root, Patch& patch) {
-  const auto& adapter = static_cast<const CustomPasses::Adapter&>(*patch.options().extraPasses.at(place));
+Outcome applyCustom(const api::Pass& pass, const Node& root, Patch& patch) {
   api::Patch::State state{&patch, &root};
   api::Patch view(state);
-  adapter.source->rule(api::Node(root), view);
+  pass.rule(api::Node(root), view);
   return state.outcome;
-}
-
-/// The engine's rules are plain functions, so each place has one of its own.
-template <size_t... kPlaces>
-auto rulesByPlace(std::index_sequence<kPlaces...> /*places*/) {
-  return std::array{+[](const Node& root, Patch& patch) { return applyCustom(kPlaces, root, patch); }...};
 }
 
 template <class Content>
@@ -56,23 +40,20 @@ std::optional<api::Attribute> publicAttribute(const Content& content) {
 }  // namespace
 
 CustomPasses::CustomPasses(const std::vector<api::Pass>& passes) {
-  const auto rules = rulesByPlace(std::make_index_sequence<kMaxCustomPasses>());
-  if (passes.size() > rules.size()) unsupported("there are more custom passes than the limit of ", rules.size());
   for (const api::Pass& pass : passes) {
     const auto hasItsName = [&](const Pass& other) { return other.name == pass.name; };
     require(!pass.name.empty() && pass.rule, "a custom pass needs a name and a rule");
     require(std::none_of(allPasses().begin(), allPasses().end(), hasItsName) &&
-                std::none_of(adapters_.begin(), adapters_.end(), hasItsName),
+                std::none_of(passes_.begin(), passes_.end(), hasItsName),
             "there is a pass named ", quote(pass.name), " already");
-    Rule rule{.name = pass.name, .apply = rules[adapters_.size()]};
+    Rule rule{.name = pass.name, .apply = std::bind_front(applyCustom, std::cref(pass))};
     for (const std::string& op : pass.ops) rule.roots.push_back(knownOp(op));
-    adapters_.push_back({{.name = pass.name, .rules = {rule}}, &pass});
+    passes_.push_back({.name = pass.name, .rules = {rule}});
   }
 }
 
 void CustomPasses::installIn(RewriteOptions& options) const {
-  options.extraPasses.clear();
-  for (const Adapter& adapter : adapters_) options.extraPasses.push_back(&adapter);
+  for (const Pass& pass : passes_) options.extraPasses.push_back(&pass);
 }
 
 namespace api {
@@ -92,9 +73,7 @@ std::optional<std::vector<int64_t>> Value::shape() const {
 
 std::optional<std::vector<double>> Value::constant() const {
   if (!*this || value_->constant() == nullptr) return std::nullopt;
-  const ElementType type = value_->type();
-  const bool isReal = isFloating(type) || isInteger(type) || type == ElementType::Bool;
-  return isReal ? std::optional(value_->constant()->toDoubles()) : std::nullopt;
+  return isRealType(value_->type()) ? std::optional(value_->constant()->toDoubles()) : std::nullopt;
 }
 
 std::optional<double> Value::scalar() const { return *this ? value_->facts().scalar() : std::nullopt; }
@@ -129,7 +108,7 @@ int Patch::opset() const { return state_->patch->opset(); }
 
 Value Patch::constant(std::string_view elementType, const std::vector<int64_t>& shape,
                       const std::vector<double>& elements) {
-  return Value(&state_->patch->constant(Tensor::ofDoubles(knownType(elementType), shape, elements)));
+  return Value(&state_->patch->constant(Tensor::ofDoubles(elementTypeNamed(elementType), shape, elements)));
 }
 
 Value Patch::add(std::string_view op, const std::vector<Value>& inputs, const Attributes& attributes) {

@@ -90,7 +90,13 @@ FlagGroup timingFlags(BenchOptions& options) {
 }
 
 Flag targetFlag(Target& target, std::string help) {
-  return enumFlag("--target", {"standard", "onnxruntime", "conservative"}, std::move(help), target);
+  Strings names;
+  for (const Target& each : Target::builtIn()) {
+    names.push_back(each.name);
+    help += cat("; ", each.name, names.size() == 1 ? " (the default) " : " ", each.description);
+  }
+  return {"--target", "NAME|FILE", std::move(help), [&target](const std::string& given) { target = findTarget(given); },
+          0,          names};
 }
 
 Flag slowdownFlag(std::optional<double>& percent, std::string help) {

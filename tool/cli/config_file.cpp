@@ -4,7 +4,8 @@
 
 #include "core/base/error.h"
 #include "core/base/file.h"
-#include "tool/cli/toml.h"
+#include "io/toml.h"
+#include "passes/targets/target.h"
 
 namespace onnxfold::tool {
 namespace {
@@ -52,41 +53,24 @@ std::string inputFrom(const std::filesystem::path& folder, const std::string& va
   return value.substr(0, start) + (folder / value.substr(start)).string();
 }
 
-void addEntry(const std::filesystem::path& file, const toml::key& key, const toml::node& node,
+void addEntry(const std::filesystem::path& file, const std::string& key, const toml::node& node,
               const std::vector<Given>& given) {
-  try {
-    const Given& entry = findKey(std::string(key.str()), given);
-    std::vector<std::string> values = valuesOf(node, *entry.flag);
-    if (!entry.values.empty()) return;
-    if (entry.flag->has(Flag::kPath)) {
-      for (std::string& value : values) value = (file.parent_path() / value).string();
-    } else if (entry.flag->names == "--input") {
-      for (std::string& value : values) value = inputFrom(file.parent_path(), value);
-    }
-    for (const std::string& value : values) entry.flag->set(value);
-  } catch (const Error& error) {
-    badInput("line ", key.source().begin.line, ": ", quote(key.str()), ": ", error.cause());
+  const Given& entry = findKey(key, given);
+  const std::vector<std::string> values = valuesOf(node, *entry.flag);
+  if (!entry.values.empty()) return;
+  for (const std::string& value : values) {
+    const bool isPath = entry.flag->has(Flag::kPath) || (entry.flag->names == "--target" && Target::isFileName(value));
+    entry.flag->set(isPath                           ? (file.parent_path() / value).string()
+                    : entry.flag->names == "--input" ? inputFrom(file.parent_path(), value)
+                                                     : value);
   }
 }
 
 void addEntries(const std::filesystem::path& file, const std::vector<Given>& given) {
-  const std::string text = readFile(file);
-  // Each dot may nest a table, and toml++ walks tables by recursion.
-  constexpr int64_t kMaxDots = 5000;
-  require(std::ranges::count(text, '.') <= kMaxDots, "it has more than the limit of ", kMaxDots, " dots");
-  toml::table root;
-  try {
-    root = toml::parse(text);
-  } catch (const toml::parse_error& error) {
-    badInput("line ", error.source().begin.line, ": ", printable(error.description()));
-  }
-  for (const auto& [key, node] : root) {
-    if (key != "check" || !node.is_table()) {
-      addEntry(file, key, node, given);
-      continue;
-    }
-    for (const auto& [innerKey, innerNode] : *node.as_table()) addEntry(file, innerKey, innerNode, given);
-  }
+  const auto add = [&](const std::string& key, const toml::node& node) { addEntry(file, key, node, given); };
+  forEachEntry(parseToml(readFile(file)), [&](const std::string& key, const toml::node& node) {
+    key == "check" && node.is_table() ? forEachEntry(*node.as_table(), add) : add(key, node);
+  });
 }
 
 }  // namespace

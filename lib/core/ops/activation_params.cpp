@@ -173,6 +173,27 @@ void ActivationParams::write(NodeDraft& draft) const {
   }
 }
 
+std::vector<double> kinksOf(const ActivationParams& activation) {
+  const double alpha = activation.alpha, beta = activation.beta;
+  switch (activation.op) {
+    case Op::Abs:
+    case Op::Celu:
+    case Op::Elu:
+    case Op::LeakyRelu:
+    case Op::Relu:
+    case Op::Selu:
+    case Op::Sigmoid:
+    case Op::Sign:
+    case Op::Tanh: return {0};
+    case Op::Clip: return {alpha, beta};
+    case Op::HardSigmoid: return {-beta / alpha, (1 - beta) / alpha};
+    case Op::HardSwish: return {-3, 3};
+    case Op::Shrink: return {-beta, beta};
+    case Op::ThresholdedRelu: return {alpha};
+    default: return {};
+  }
+}
+
 std::optional<ActivationParams> readFusedActivation(const OpView& view) {
   const std::string name = view.attributes().getString("activation", "");
   if (name.empty()) return ActivationParams{};

@@ -32,6 +32,8 @@ std::optional<Window> readWindow(const OpView& view, const Ints& kernel);
 /// All but kernel_shape.
 void writeWindow(NodeDraft& draft, const Window& window);
 
+/// Where an activation bends, jumps or crosses its middle.
+std::vector<double> kinksOf(const ActivationParams& activation);
 /// The activation of a FusedConv or a FusedGemm. Nothing for one that ActivationParams cannot hold.
 std::optional<ActivationParams> readFusedActivation(const OpView& view);
 void writeFusedActivation(NodeDraft& draft, const ActivationParams& activation);

@@ -3,9 +3,8 @@
 #include "core/infer/infer.h"
 #include "io/onnx/model_file.h"
 #include "io/onnx/onnx_library.h"
-#include "passes/engine/rewrite.h"
 #include "passes/registry.h"
-#include "passes/surgery/surgery.h"
+#include "passes/rewrite.h"
 #include "tests/fuzz/support.h"
 
 using namespace onnxfold;
@@ -19,12 +18,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (choice % 32 == 1) fuzz::accepts([&] { convertOpset(model, static_cast<int>(7 + choice / 32 % 20)); });
   if (!fuzz::accepts([&] { inferFacts(model, &onnxSchemas()); })) return 0;
   fuzz::accepts([&] {
-    RewriteOptions options{.target = static_cast<Target>(choice % 3), .explain = true, .schemas = &onnxSchemas()};
+    RewriteOptions options{
+        .target = Target::builtIn()[choice % Target::builtIn().size()], .explain = true, .schemas = &onnxSchemas()};
     for (const Pass& pass : allPasses()) {
-      if (!pass.byDefault && choice % 5 < 2) options.enable.emplace_back(pass.name);
+      if (!pass.byDefault && pass.serves(options.target) && choice % 5 < 2) options.enable.emplace_back(pass.name);
     }
     rewrite(model, options);
-    if (choice % 7 == 0) convertToFloat16(model, &onnxSchemas());
     // Printing computes the folded weights.
     if (savedSize(model) < 1 << 20) printModel(model);
   });

@@ -4,8 +4,7 @@
 #include "core/base/hash.h"
 #include "core/infer/infer.h"
 #include "io/onnx/onnx_library.h"
-#include "passes/engine/rewrite.h"
-#include "passes/surgery/surgery.h"
+#include "passes/rewrite.h"
 #include "tests/fuzz/support.h"
 
 using namespace onnxfold;
@@ -18,7 +17,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     LoadedModel second{first.model.clone(), "second"};
     rewrite(second.model, {.schemas = &onnxSchemas()});
     // That makes the models differ, so that noise is measured.
-    if (hashText(fuzz::asText(data, size)) % 3 == 0) convertToFloat16(second.model, &onnxSchemas());
+    if (hashText(fuzz::asText(data, size)) % 3 == 0)
+      rewrite(second.model, {.only = {"float16"}, .schemas = &onnxSchemas()});
     const VerifyResult result = verifyLoaded(first, second, {.runtime = {.threads = 1, .maxLoopTrips = 50}});
     fuzz::expect(result.reason.find("internal error") == std::string::npos, result.reason);
   });

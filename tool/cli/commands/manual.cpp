@@ -23,9 +23,8 @@ std::string passesPage() {
       "all others,\nand `--enable A,B` adds ones that are off by default. `--explain` shows what each did, and "
       "what it had to leave.\n\n| pass | phase | targets | what it does |\n| --- | --- | --- | --- |\n";
   for (const PassSummary& pass : listPasses()) {
-    page +=
-        cat("| `", pass.name, "` | ", pass.phase, " | ", pass.targets.size() == 3 ? "all" : join(pass.targets, ", "),
-            " | ", escapeMarkdown(pass.description), pass.byDefault ? "" : " **Off by default.**", " |\n");
+    page += cat("| `", pass.name, "` | ", pass.phase, " | ", pass.servesAll ? "all" : join(pass.targets, ", "), " | ",
+                escapeMarkdown(pass.description), pass.byDefault ? "" : " **Off by default.**", " |\n");
   }
   return page;
 }

@@ -70,9 +70,7 @@ class Optimize : public Command {
     std::vector<std::string> passes;
     for (const PassSummary& pass : listPasses()) passes.push_back(pass.name);
     return {"Rewrites",
-            {targetFlag(rewrite.target,
-                        "standard (the default) adds only ai.onnx operators, onnxruntime also com.microsoft ones, "
-                        "conservative no fused operator and no auto_pad"),
+            {targetFlag(rewrite.target, "where the model is to run: a name or a .toml profile"),
              integerFlag("--opset", "convert to this opset first", options_.opset, 1),
              listFlag("--passes", "run only these passes", rewrite.only, passes),
              listFlag("--skip", "leave these passes out", rewrite.skip, passes),
@@ -104,8 +102,8 @@ class Optimize : public Command {
          switchFlag("--freeze-initializers",
                     "treat initializers that are also inputs as constants, and drop those inputs",
                     surgery.freezeInitializers),
-         switchFlag("--fp16,--float16", "compute in float16; inputs and outputs keep their types",
-                    options_.toFloat16)}};
+         {"--fp16,--float16", "", "compute in float16; inputs and outputs keep their types",
+          [this](const std::string&) { options_.rewrite.enable.emplace_back("float16"); }}}};
   }
 
   FlagGroup reportFlags() {

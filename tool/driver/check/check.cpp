@@ -24,19 +24,26 @@ struct CheckEntry {
   bool (*isAskedFor)(const Gates&) = nullptr;
 };
 
-constexpr std::array<CheckEntry, 14> kChecks = {{
+template <Limits::Kind kKind>
+constexpr CheckEntry limitCheck(const char* name) {
+  return {name, [](CheckSubject& subject, CheckOutcome& outcome) { checkLimit(kKind, subject, outcome); },
+          Needs::Nothing, [](const Gates& gates) { return gates.accepted().has(kKind); }};
+}
+
+constexpr std::array<CheckEntry, 16> kChecks = {{
     {"spec", checkSpec, Needs::Nothing},
     {"shapes", checkShapes, Needs::Nothing},
     {"weights", checkWeights, Needs::Nothing},
     {"operators", checkOperators, Needs::Nothing},
     {"run", checkRun, Needs::RunnableModel},
-    {"allowed-ops", checkOperatorList, Needs::Nothing,
-     [](const Gates& g) { return !g.allowedOps.empty() || !g.deniedOps.empty(); }},
-    {"allowed-domains", checkDomains, Needs::Nothing, [](const Gates& g) { return !g.allowedDomains.empty(); }},
-    {"opset", checkOpset, Needs::Nothing, [](const Gates& g) { return g.minOpset || g.maxOpset; }},
+    limitCheck<Limits::Kind::Ops>("allowed-ops"),
+    limitCheck<Limits::Kind::Domains>("allowed-domains"),
+    limitCheck<Limits::Kind::Opset>("opset"),
+    limitCheck<Limits::Kind::Types>("types"),
+    limitCheck<Limits::Kind::Rank>("rank"),
     {"size", checkSize, Needs::Nothing, [](const Gates& g) { return g.maxBytes.has_value(); }},
     {"nodes", checkNodeCount, Needs::Nothing, [](const Gates& g) { return g.maxNodes.has_value(); }},
-    {"static-shapes", checkStaticShapes, Needs::Nothing, [](const Gates& g) { return g.staticShapes; }},
+    limitCheck<Limits::Kind::StaticShapes>("static-shapes"),
     {"optimized", checkOptimized, Needs::ValidModel, [](const Gates& g) { return g.optimized; }},
     {"baseline", checkBaseline, Needs::ValidModel, [](const Gates& g) { return !g.baseline.path.empty(); }},
     {"latency", checkLatency, Needs::RunnableModel, [](const Gates& g) { return g.maxSlowdown.has_value(); }},
@@ -192,7 +199,8 @@ void validate(const CheckOptions& options) {
   const Gates& gates = options.gates;
   require(!gates.maxSlowdown || !gates.baseline.path.empty(), "--max-slowdown needs --baseline");
   require(!gates.maxSlowdown || options.bench.runs.value_or(6) >= 6, "--max-slowdown needs at least 6 runs");
-  require(gates.minOpset.value_or(0) <= gates.maxOpset.value_or(INT32_MAX), "--min-opset is above --max-opset");
+  require(gates.accepted().minOpset <= gates.accepted().maxOpset.value_or(INT32_MAX),
+          "--min-opset is above --max-opset");
   if (!options.verify.runtime.isa.empty()) {
     // An unknown instruction set is the caller's fault, and no model's.
     ThreadPool pool(1);

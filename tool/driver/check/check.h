@@ -12,14 +12,14 @@ namespace onnxfold {
 
 /// What a team asks of its models beyond being valid. Each is off by default.
 struct Gates {
-  /// Operators are "Conv" or "com.microsoft::FusedConv". Constant is allowed unless it is denied.
-  std::vector<std::string> allowedOps, deniedOps, allowedDomains;
-  std::optional<int> minOpset, maxOpset;
+  /// What the target accepts, with those of `limits` that are set in their place.
+  Limits accepted() const;
+
+  Target target = Target::builtIn().front();
+  Limits limits;
   std::optional<uint64_t> maxBytes, maxNodes;
-  bool staticShapes = false;
   /// Nothing is left to optimize for `target`.
   bool optimized = false;
-  Target target = Target::Standard;
   /// A model, or a folder with one under each checked model's name. None if its path is empty.
   ModelSource baseline;
   /// In percent above the baseline's latency.

@@ -22,12 +22,9 @@ void checkShapes(CheckSubject& subject, CheckOutcome& outcome);
 void checkWeights(CheckSubject& subject, CheckOutcome& outcome);
 
 /// Gates that only read the model.
-void checkOperatorList(CheckSubject& subject, CheckOutcome& outcome);
-void checkDomains(CheckSubject& subject, CheckOutcome& outcome);
-void checkOpset(CheckSubject& subject, CheckOutcome& outcome);
+void checkLimit(Limits::Kind kind, CheckSubject& subject, CheckOutcome& outcome);
 void checkSize(CheckSubject& subject, CheckOutcome& outcome);
 void checkNodeCount(CheckSubject& subject, CheckOutcome& outcome);
-void checkStaticShapes(CheckSubject& subject, CheckOutcome& outcome);
 void checkOptimized(CheckSubject& subject, CheckOutcome& outcome);
 
 /// Those that concern running it.

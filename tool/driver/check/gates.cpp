@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "io/onnx/onnx_library.h"
-#include "passes/engine/rewrite.h"
+#include "passes/rewrite.h"
 #include "runtime/session/session.h"
 #include "tool/driver/check/checks.h"
 #include "tool/driver/optimize/optimize.h"
@@ -9,14 +9,6 @@
 
 namespace onnxfold {
 namespace {
-
-bool contains(const std::vector<std::string>& list, std::string_view item) {
-  return std::find(list.begin(), list.end(), item) != list.end();
-}
-
-bool lists(const std::vector<std::string>& operators, const Node& node) {
-  return contains(operators, node.type()) || contains(operators, cat(domainLabel(node.domain()), "::", node.type()));
-}
 
 /// Faults of one kind, which would flood a report if each had a line: the first node, and how many more.
 class Tally {
@@ -43,19 +35,16 @@ class Tally {
   std::map<std::string, size_t> places_;
 };
 
-/// A call of a local function is judged by the nodes of its body.
-std::vector<const Node*> executedNodes(const Model& model) {
-  std::vector<const Node*> nodes = everyNode(model);
-  std::erase_if(nodes, [&](const Node* node) { return model.findFunction(*node) != nullptr; });
-  return nodes;
-}
-
-void requireStatic(const char* role, const Value& value, CheckOutcome& outcome) {
-  if (value.facts().staticShape() || (value.declaration && value.declaration->facts.staticShape())) return;
-  outcome.problems.push_back({"",
-                              cat("the ", role, ' ', quote(value.name()), " is ",
-                                  describe(value.declaration ? value.declaration->facts : value.facts())),
-                              "pin the inputs with 'onnxfold optimize --input-shape NAME:SHAPE'"});
+std::string remedyFor(Limits::Kind kind, int opset) {
+  switch (kind) {
+    case Limits::Kind::Ops:
+      return "'onnxfold optimize --target conservative' may remove it; else change the model or the list";
+    case Limits::Kind::Domains: return "export without that domain's operators, or add it to --allow-domains";
+    case Limits::Kind::Opset:
+      return cat("export with opset ", opset, ", or convert with 'onnxfold optimize --opset ", opset, "'");
+    case Limits::Kind::StaticShapes: return "pin the inputs with 'onnxfold optimize --input-shape NAME:SHAPE'";
+    default: return "'onnxfold optimize' with pinned inputs may remove it; else change the model or the target";
+  }
 }
 
 }  // namespace
@@ -76,35 +65,26 @@ void checkOperators(CheckSubject& subject, CheckOutcome& outcome) {
   if (!outcome.problems.empty()) outcome.status = CheckStatus::Unsupported;
 }
 
-void checkOperatorList(CheckSubject& subject, CheckOutcome& outcome) {
-  const Gates& gates = subject.options.gates;
-  Tally tally;
-  for (const Node* node : executedNodes(subject.loaded.model)) {
-    const bool allowed = gates.allowedOps.empty() || node->is(Op::Constant) || lists(gates.allowedOps, *node);
-    if (!allowed || lists(gates.deniedOps, *node)) tally.add(node->describe(), cat(node->type(), " is not allowed"));
-  }
-  tally.report(outcome, "'onnxfold optimize --target conservative' may remove it; else change the model or the list");
+Limits Gates::accepted() const {
+  Limits all = target.accepts;
+  if (!limits.ops.empty()) all.ops = limits.ops;
+  if (!limits.deniedOps.empty()) all.deniedOps = limits.deniedOps;
+  if (!limits.domains.empty()) all.domains = limits.domains;
+  if (limits.minOpset) all.minOpset = limits.minOpset;
+  if (limits.maxOpset) all.maxOpset = limits.maxOpset;
+  all.staticShapes = all.staticShapes || limits.staticShapes;
+  return all;
 }
 
-void checkDomains(CheckSubject& subject, CheckOutcome& outcome) {
+void checkLimit(Limits::Kind kind, CheckSubject& subject, CheckOutcome& outcome) {
+  const Limits limits = subject.options.gates.accepted();
+  const Model& model = subject.loaded.model;
+  if (kind == Limits::Kind::Opset) outcome.detail = cat("opset ", model.opset());
   Tally tally;
-  for (const Node* node : executedNodes(subject.loaded.model)) {
-    const std::string domain = domainLabel(node->domain());
-    if (contains(subject.options.gates.allowedDomains, domain)) continue;
-    tally.add(node->describe(), cat("the domain ", quote(domain), " is not allowed"));
+  for (const Limits::Violation& found : limits.violations(model)) {
+    if (found.kind == kind) tally.add(found.node != nullptr ? found.node->describe() : "", found.message);
   }
-  tally.report(outcome, "export without that domain's operators, or add it to --allow-domains");
-}
-
-void checkOpset(CheckSubject& subject, CheckOutcome& outcome) {
-  const Gates& gates = subject.options.gates;
-  const int opset = subject.loaded.model.opset();
-  outcome.detail = cat("opset ", opset);
-  const int wanted = std::clamp(opset, gates.minOpset.value_or(0), gates.maxOpset.value_or(INT32_MAX));
-  if (wanted == opset) return;
-  outcome.problems.push_back(
-      {"", cat("opset ", opset, " is ", opset < wanted ? "below " : "above ", wanted),
-       cat("export with opset ", wanted, ", or convert with 'onnxfold optimize --opset ", wanted, "'")});
+  tally.report(outcome, remedyFor(kind, limits.nearestOpset(model.opset())));
 }
 
 void checkSize(CheckSubject& subject, CheckOutcome& outcome) {
@@ -123,12 +103,6 @@ void checkNodeCount(CheckSubject& subject, CheckOutcome& outcome) {
     outcome.problems.push_back(
         {"", cat("the node count of ", nodes, " is over the limit of ", limit), "run 'onnxfold optimize'"});
   }
-}
-
-void checkStaticShapes(CheckSubject& subject, CheckOutcome& outcome) {
-  const Graph& graph = *subject.loaded.model.graph;
-  for (const Value* input : graph.inputs()) requireStatic("input", *input, outcome);
-  for (const Value* output : graph.outputs()) requireStatic("output", *output, outcome);
 }
 
 void checkOptimized(CheckSubject& subject, CheckOutcome& outcome) {

@@ -95,7 +95,7 @@ std::vector<std::string> KnownNames::review(const CheckOptions& options) const {
   for (const auto& entry : inputs.tensors) requireAmong(inputs_, "input", entry.first);
   for (const std::string& argument : inputs.files) requireAmong(inputs_, "input", inputNameOf(argument));
   for (const auto& entry : options.verify.toleranceByOutput) requireAmong(outputs_, "output", entry.first);
-  for (const std::string& name : options.gates.deniedOps) {
+  for (const std::string& name : options.gates.limits.deniedOps) {
     const std::string intended = operators_.contains(name) ? "" : intendedOperator(name);
     if (intended.empty()) continue;
     warnings.push_back(cat("--deny-ops: there is no operator ", quote(name), "; did you mean ", quote(intended), "?"));
@@ -111,7 +111,7 @@ void shareNames(CheckOptions& options) {
   for (const auto& entry : inputs.ranges) names.insert(entry.first);
   for (const std::string& argument : inputs.files) names.insert(inputNameOf(argument));
   for (const auto& entry : options.verify.toleranceByOutput) names.insert(entry.first);
-  names.insert(options.gates.deniedOps.begin(), options.gates.deniedOps.end());
+  names.insert(options.gates.limits.deniedOps.begin(), options.gates.limits.deniedOps.end());
 }
 
 }  // namespace onnxfold

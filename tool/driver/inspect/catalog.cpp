@@ -14,14 +14,15 @@
 namespace onnxfold {
 
 std::vector<PassSummary> listPasses() {
-  constexpr std::array kPhases = {"simplify", "layout", "fuse", "target"};
+  constexpr std::array kPhases = {"simplify", "layout", "fuse", "target", "quantize"};
   std::vector<PassSummary> summaries;
   for (const Pass& pass : allPasses()) {
     PassSummary summary{std::string(pass.name), std::string(pass.description),
                         kPhases.at(static_cast<size_t>(pass.phase))};
-    if (pass.targets & kForStandard) summary.targets.emplace_back("standard");
-    if (pass.targets & kForOnnxRuntime) summary.targets.emplace_back("onnxruntime");
-    if (pass.targets & kForConservative) summary.targets.emplace_back("conservative");
+    for (const Target& target : Target::builtIn()) {
+      if (pass.serves(target)) summary.targets.push_back(target.name);
+    }
+    summary.servesAll = summary.targets.size() == Target::builtIn().size();
     summary.byDefault = pass.byDefault;
     summaries.push_back(std::move(summary));
   }

@@ -67,7 +67,7 @@ struct DiffResult {
 struct PassSummary {
   std::string name, description, phase;
   std::vector<std::string> targets;
-  bool byDefault = true;
+  bool servesAll = true, byDefault = true;
 };
 
 struct OperatorKernels {

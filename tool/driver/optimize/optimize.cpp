@@ -5,7 +5,7 @@
 #include "core/base/stopwatch.h"
 #include "io/onnx/onnx_library.h"
 #include "io/onnx/opset_conflict.h"
-#include "passes/engine/rewrite.h"
+#include "passes/rewrite.h"
 #include "tool/driver/optimize/bisect.h"
 #include "tool/driver/optimize/negative_sizes.h"
 #include "tool/driver/run/open_model.h"
@@ -43,6 +43,20 @@ std::string hintOnRefusedNodes(const Model& model) {
   return "";
 }
 
+void requireAccepted(const Model& model, const Target& target) {
+  constexpr size_t kMaxShown = 5;
+  Strings shown;
+  std::set<std::string> seen;
+  for (const auto& [kind, node, message] : target.accepts.violations(model)) {
+    if (!seen.insert(message).second || shown.size() == kMaxShown) continue;
+    const char* remedy = kind == Limits::Kind::StaticShapes ? ", which --input-shape can pin" : "";
+    shown.push_back(cat(node != nullptr ? node->describe() + ": " : "", message, remedy));
+  }
+  if (seen.size() > kMaxShown)
+    shown.push_back(cat("and ", seen.size() - kMaxShown, " more, which 'onnxfold check' lists"));
+  if (!shown.empty()) unsupported("the result does not fit the target ", quote(target.name), ": ", join(shown, "; "));
+}
+
 void requireVerified(const VerifyResult& verification) {
   if (verification.status == VerifyStatus::Unsupported) unsupported("cannot be verified: ", verification.reason);
   if (!verification.bypassedOperators.empty())
@@ -60,8 +74,6 @@ class Optimization {
     rewriting_.schemas = &onnxSchemas();
     if (!rewriting_.progress) rewriting_.progress = options.progress;
     if (!verifying_.progress) verifying_.progress = options.progress;
-    // In float16 an inner tensor may underflow or saturate without harm.
-    verifying_.namesKeepContents = !options.toFloat16 && !options.opset;
     verifying_.isOwnRewrite = verifying_.keepsInterface = true;
     result_.input = original_.path.string();
     result_.output = options.output.string();
@@ -73,7 +85,10 @@ class Optimization {
     if (options_.progress) options_.progress("preparing", 0, 0);
     prepareOriginal();
     Model start = runsResult() ? original_.model.clone() : std::move(original_.model);
-    if (options_.opset && *options_.opset != start.opset()) start = convertOpset(start, *options_.opset);
+    const int opset = options_.opset.value_or(rewriting_.target.accepts.nearestOpset(start.opset()));
+    // In float16 an inner tensor may underflow or saturate without harm.
+    verifying_.namesKeepContents = isExact(rewriting_) && !options_.opset && opset == start.opset();
+    if (opset != start.opset()) start = convertOpset(start, opset);
     if (std::string hint = hintOnDefaults(start); !hint.empty()) result_.hints.push_back(std::move(hint));
     if (const std::string conflict = findOpsetConflict(start); !conflict.empty()) {
       result_.hints.push_back(conflict + ", so no function is inlined");
@@ -83,8 +98,9 @@ class Optimization {
       finish(rewritten(std::move(start)));
       return std::move(result_);
     }
+    size_t sound = 0;
     while (!finish(rewritten(start.clone())) && result_.rejected.size() < kMaxRejections) {
-      const auto culprit = findFaultyRewrite(start, rewriting_, result_.journal.rewriteCount,
+      const auto culprit = findFaultyRewrite(start, rewriting_, sound, result_.journal.rewriteCount,
                                              [this](Model model) { return faultOf(std::move(model)); });
       if (!culprit || !rewriting_.denied.insert(culprit->key).second) break;
       result_.rejected.push_back(*culprit);
@@ -106,8 +122,8 @@ class Optimization {
   Model rewritten(Model model) {
     const NegativeSizes negativeSizes(model);
     result_.journal = rewrite(model, rewriting_);
-    if (options_.toFloat16) convertToFloat16(model, rewriting_.schemas, rewriting_.keep);
     negativeSizes.reconcile(model);
+    requireAccepted(model, rewriting_.target);
     return model;
   }
 

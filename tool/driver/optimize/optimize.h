@@ -17,8 +17,8 @@ struct OptimizeOptions {
   /// If empty, the result is given in memory.
   std::filesystem::path output;
   SurgeryOptions surgery;
+  /// Without it, the nearest one that the target accepts.
   std::optional<int> opset;
-  bool toFloat16 = false;
   RewriteOptions rewrite;
   Verification verification = Verification::WherePossible;
   VerifyOptions verify;
@@ -30,7 +30,8 @@ struct OptimizeOptions {
 };
 
 /// Loads, rewrites, verifies and writes. If verification fails for good, it writes nothing and the result says so.
-/// With Verification::Require it throws Unsupported where verifying cannot be done.
+/// With Verification::Require it throws Unsupported where verifying cannot be done, and always where
+/// the target does not accept the result.
 OptimizeResult optimize(const ModelSource& source, OptimizeOptions options);
 
 ModelCounts countModel(const Model& model, uint64_t bytes);

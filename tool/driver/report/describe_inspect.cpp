@@ -111,7 +111,7 @@ Document describePasses(const std::vector<PassSummary>& passes) {
   Document document{"onnxfold passes"};
   Table& table = document.add("", "lll", {"pass", "targets", "what it does"}).table;
   for (const PassSummary& pass : passes) {
-    table.rows.push_back({pass.name, pass.targets.size() == 3 ? "all" : join(pass.targets, ", "),
+    table.rows.push_back({pass.name, pass.servesAll ? "all" : join(pass.targets, ", "),
                           cat(pass.description, pass.byDefault ? "" : " Off unless --enable or --passes names it.")});
   }
   return document;

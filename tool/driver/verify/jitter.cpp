@@ -50,32 +50,14 @@ Tensor withFlips(const Tensor& tensor, int run) {
 }
 
 bool isExact(const Node& node) {
-  using enum Op;
-  static constexpr std::array kExact = {
-      Abs, Ceil, Clip, Concat,    ConstantOfShape, Dropout, Floor, GlobalMaxPool, If,         Loop,  Max,  MaxPool,
-      Min, Neg,  Pad,  ReduceMax, ReduceMin,       Relu,    Round, Scan,          SequenceAt, Trilu, Where};
-  if (node.is(Cast)) return holdsAllValuesOf(node.output().type(), node.input(0).type());
-  return hasTrait(node, kMovesData) || std::ranges::count(kExact, node.op()) > 0;
+  if (node.is(Op::Cast)) return holdsAllValuesOf(node.output().type(), node.input(0).type());
+  return hasTrait(node, kMovesData) || hasTrait(node, kExact);
 }
 
 }  // namespace
 
 bool isRequantized(const Value& value) {
-  using enum Op;
-  static constexpr std::array kRequantizing = {QGemm,
-                                               QLinearAdd,
-                                               QLinearAveragePool,
-                                               QLinearConcat,
-                                               QLinearConv,
-                                               QLinearGlobalAveragePool,
-                                               QLinearLeakyRelu,
-                                               QLinearMatMul,
-                                               QLinearMul,
-                                               QLinearSigmoid,
-                                               QLinearSoftmax,
-                                               QLinearWhere};
-  return value.producer() != nullptr && isInteger(value.type()) &&
-         std::ranges::count(kRequantizing, value.producer()->op()) > 0;
+  return value.producer() != nullptr && isInteger(value.type()) && hasTrait(*value.producer(), kRequantizes);
 }
 
 Jitter::Jitter(const Graph& graph, const std::vector<ElementType>& outputTypes) {

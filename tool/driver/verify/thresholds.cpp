@@ -15,27 +15,6 @@ constexpr size_t kMaxValuesFollowed = 256;
 /// Far enough from a threshold that no rounding crosses it.
 constexpr double kBeside = 1.0 / 256;
 
-std::vector<double> kinksOf(const ActivationParams& activation) {
-  const double alpha = activation.alpha, beta = activation.beta;
-  switch (activation.op) {
-    case Op::Abs:
-    case Op::Celu:
-    case Op::Elu:
-    case Op::LeakyRelu:
-    case Op::Relu:
-    case Op::Selu:
-    case Op::Sigmoid:
-    case Op::Sign:
-    case Op::Tanh: return {0};
-    case Op::Clip: return {alpha, beta};
-    case Op::HardSigmoid: return {-beta / alpha, (1 - beta) / alpha};
-    case Op::HardSwish: return {-3, 3};
-    case Op::Shrink: return {-beta, beta};
-    case Op::ThresholdedRelu: return {alpha};
-    default: return {};
-  }
-}
-
 /// A value, and how to get from one of its numbers back to the graph input's.
 struct Trail {
   const Value* value;
@@ -83,10 +62,7 @@ void addBoundaryValues(const Trail& trail, const Node& node, double threshold, b
 
 }  // namespace
 
-bool isComparison(const Node& node) {
-  return node.is(Op::Equal) || node.is(Op::Greater) || node.is(Op::GreaterOrEqual) || node.is(Op::Less) ||
-         node.is(Op::LessOrEqual);
-}
+bool isComparison(const Node& node) { return hasTrait(node, kComparison); }
 
 bool selects(const Node& node) {
   return node.is(Op::NonMaxSuppression) || node.is(Op::NonZero) || node.is(Op::Compress);

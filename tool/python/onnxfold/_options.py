@@ -52,7 +52,7 @@ class BenchOptions(RunOptions, total=False):
 
 
 class OptimizeOptions(CompareOptions, total=False):
-    target: Literal["standard", "onnxruntime", "conservative"]
+    target: str | os.PathLike[str]
     opset: int
     input_shapes: Shapes
     freeze_initializers: bool

@@ -84,13 +84,15 @@ struct OptimizeOptions {
   std::vector<std::string> passes, skip;
   /// Nodes and tensors that stay in place.
   std::vector<std::string> keep;
-  /// At most 32. They run beside the built-in ones, and their rewrites are verified like those.
+  /// They run beside the built-in ones, and their rewrites are verified like those.
   std::vector<Pass> customPasses;
   ExternalData externalData = ExternalData::Auto;
   /// Gather near misses.
   bool explain = false;
   Verify verify = Verify::WherePossible;
   VerifyOptions verifyOptions;
+  /// A target's name or a profile's path. It takes the place of `target`.
+  std::string targetProfile = {};
 };
 
 struct OptimizeResult {
@@ -192,6 +194,8 @@ struct CheckOptions {
   /// An ONNX test data set to run and compare.
   std::filesystem::path testData;
   VerifyOptions verifyOptions;
+  /// A target's name or a profile's path. It takes the place of `target`.
+  std::string targetProfile = {};
 };
 
 struct CheckResult {
