@@ -22,7 +22,7 @@ void applyValues(const Given& given) {
       require(!value.empty() || flag.isSwitch(), "it is empty");
       flag.set(value);
     } catch (const Error& error) {
-      badInput(flag.name(), ": ", error.cause());
+      badInput(flag.name(), ": ", error.what());
     }
   }
 }

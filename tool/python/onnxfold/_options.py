@@ -52,7 +52,7 @@ class BenchOptions(RunOptions, total=False):
 
 
 class OptimizeOptions(CompareOptions, total=False):
-    target: str | os.PathLike[str]
+    target: PathLike
     opset: int
     input_shapes: Shapes
     freeze_initializers: bool
