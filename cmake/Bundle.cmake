@@ -26,12 +26,16 @@ function(bundle_libraries program strip)
 endfunction()
 
 # Lists the bundled and the compiled-in packages of a conda prefix, with their licence texts where its cache has them.
-function(bundle_licences prefix)
+# ONNX Runtime's header has a prefix of its own.
+function(bundle_licences prefix header_prefix)
   set(folder "${install_root}/share/doc/onnxfold/third-party")
   set(listing "")
-  foreach(package cli11 fmt inja libabseil libgcc libhwy libprotobuf libstdcxx libzlib mimalloc miniz
-                  nlohmann_json opencl-headers spdlog tomlplusplus xxhash)
-    file(GLOB records ${prefix}/conda-meta/${package}-[0-9]*.json)
+  set(packages cli11 fmt inja libabseil libgcc libhwy libprotobuf libstdcxx libzlib mimalloc miniz nlohmann_json
+               opencl-headers spdlog tomlplusplus xxhash)
+  list(TRANSFORM packages PREPEND ${prefix}/conda-meta/)
+  foreach(stem IN LISTS packages ITEMS ${header_prefix}/conda-meta/onnxruntime-cpp)
+    get_filename_component(package ${stem} NAME)
+    file(GLOB records ${stem}-[0-9]*.json)
     foreach(record IN LISTS records)
       file(READ ${record} json)
       string(JSON version GET "${json}" version)

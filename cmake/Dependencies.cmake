@@ -1,8 +1,10 @@
 find_package(Threads REQUIRED)
 find_package(hwy 1.3 CONFIG REQUIRED)
-# Both are used as headers alone, so the host's copies also serve a cross build.
+# These are used as headers alone, so the host's copies also serve a cross build.
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 find_path(OPENCL_INCLUDE_DIR CL/cl.h REQUIRED NO_CMAKE_FIND_ROOT_PATH)
+find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h HINTS $ENV{ONNXFOLD_ONNXRUNTIME_HEADERS}/include
+          PATH_SUFFIXES onnxruntime onnxruntime/core/session REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 
 if(NOT ONNXFOLD_RUNTIME_ONLY)
   find_package(Protobuf CONFIG REQUIRED)

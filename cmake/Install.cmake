@@ -1,6 +1,7 @@
 # The component "command" is what the wheel holds; "library" adds what find_package(onnxfold) needs.
 include(CMakePackageConfigHelpers)
 set(package_folder lib/cmake/onnxfold)
+string(REGEX REPLACE "/include/onnxruntime.*" "" header_prefix ${ONNXRUNTIME_INCLUDE_DIR})
 
 set_target_properties(onnxfold PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/onnxfold")
 set_target_properties(onnxfold_api PROPERTIES INSTALL_RPATH "$ORIGIN/onnxfold")
@@ -14,7 +15,7 @@ install(CODE "
   include([[${CMAKE_CURRENT_LIST_DIR}/Bundle.cmake]])
   set(CMAKE_OBJDUMP [[${CMAKE_OBJDUMP}]])
   bundle_libraries([[$<TARGET_FILE:onnxfold>]] [[${CMAKE_STRIP}]])
-  bundle_licences([[${CMAKE_PREFIX_PATH}]])
+  bundle_licences([[${CMAKE_PREFIX_PATH}]] [[${header_prefix}]])
   keep_only_rpath(bin/onnxfold [[$<TARGET_PROPERTY:onnxfold,INSTALL_RPATH>]])" COMPONENT command)
 
 install(TARGETS onnxfold_api EXPORT onnxfold LIBRARY DESTINATION lib COMPONENT library INCLUDES DESTINATION include)

@@ -13,3 +13,6 @@ file(CONFIGURE OUTPUT generated/opencl_kernels.inc CONTENT "@entries@" @ONLY)
 file(GLOB_RECURSE opencl_sources CONFIGURE_DEPENDS opencl/*.cpp)
 set_source_files_properties(${opencl_sources} PROPERTIES
   INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated COMPILE_OPTIONS "-idirafter${OPENCL_INCLUDE_DIR}")
+
+file(GLOB onnxruntime_sources CONFIGURE_DEPENDS onnxruntime/*.cpp)
+set_source_files_properties(${onnxruntime_sources} PROPERTIES COMPILE_OPTIONS "-isystem${ONNXRUNTIME_INCLUDE_DIR}")

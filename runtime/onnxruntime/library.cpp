@@ -84,6 +84,8 @@ std::optional<std::string> findOnnxRuntime() {
   return std::nullopt;
 }
 
+void requireOnnxRuntime() { ort::Library::get(); }
+
 namespace ort {
 
 const Library& Library::get() {
@@ -92,12 +94,7 @@ const Library& Library::get() {
 }
 
 Library::Library() {
-  struct ApiBase {
-    const Function* (*getApi)(uint32_t version);
-    const char* (*getVersionString)();
-  };
   constexpr uint32_t kApiVersion = 10;
-  constexpr int kLogOnlyFatal = 4, kDeviceAllocator = 0, kDefaultMemory = 0;
 
   const std::optional<std::string> path = findOnnxRuntime();
   if (!path && !variable(kPathVariable).empty()) {
@@ -112,24 +109,23 @@ Library::Library() {
   }
   void* library = openWithoutTelemetry(*path);
   if (library == nullptr) unsupported("ONNX Runtime cannot be loaded: ", printable(dlerror()));
-  const auto getBase = reinterpret_cast<const ApiBase* (*)()>(dlsym(library, "OrtGetApiBase"));
+  const auto getBase = reinterpret_cast<decltype(&OrtGetApiBase)>(dlsym(library, "OrtGetApiBase"));
   if (getBase == nullptr) unsupported(printable(*path), " is not ONNX Runtime's library");
-  version_ = getBase()->getVersionString();
-  table_ = getBase()->getApi(kApiVersion);
-  if (table_ == nullptr) unsupported("ONNX Runtime ", version_, " is too old; 1.", kApiVersion, " or later is needed");
+  version_ = getBase()->GetVersionString();
+  api_ = getBase()->GetApi(kApiVersion);
+  if (api_ == nullptr) unsupported("ONNX Runtime ", version_, " is too old; 1.", kApiVersion, " or later is needed");
 
-  environment_ = ask<void*>(Entry::CreateEnv, kLogOnlyFatal, "onnxfold");
-  call(Entry::DisableTelemetryEvents, environment_);
-  allocator_ = ask<void*>(Entry::GetAllocatorWithDefaultOptions);
-  cpuMemory_ = ask<void*>(Entry::CreateCpuMemoryInfo, kDeviceAllocator, kDefaultMemory);
+  check(api_->CreateEnv(ORT_LOGGING_LEVEL_FATAL, "onnxfold", &environment_));
+  check(api_->DisableTelemetryEvents(environment_));
+  check(api_->GetAllocatorWithDefaultOptions(&allocator_));
+  check(api_->CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &cpuMemory_));
 }
 
-void Library::check(void* status) const {
-  constexpr int kInvalidArgument = 2;
+void Library::check(OrtStatus* status) const {
   if (status == nullptr) return;
-  const Handle owner = own(status, Entry::ReleaseStatus);
-  const bool isBadInput = function<int, void*>(Entry::GetErrorCode)(status) == kInvalidArgument;
-  std::string message = function<const char*, void*>(Entry::GetErrorMessage)(status);
+  const Handle<OrtStatus> owner(status, api_->ReleaseStatus);
+  const bool isBadInput = api_->GetErrorCode(status) == ORT_INVALID_ARGUMENT;
+  std::string message = api_->GetErrorMessage(status);
   std::replace(message.begin(), message.end(), '\n', ' ');
   throw Error(isBadInput ? Error::Kind::BadInput : Error::Kind::Unsupported,
               cat("ONNX Runtime ", version_, ": ", printable(message)));

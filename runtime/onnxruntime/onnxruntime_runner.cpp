@@ -7,11 +7,9 @@
 namespace onnxfold {
 namespace {
 
-using ort::Entry;
 using ort::Handle;
 using ort::Library;
-
-constexpr int kTensorValue = 1, kSequenceValue = 2;
+using ValueHandle = Handle<OrtValue>;
 
 /// ONNX Runtime numbers the element types as ONNX does, up to this one.
 void requireSharedType(int type) {
@@ -20,21 +18,21 @@ void requireSharedType(int type) {
   }
 }
 
-std::vector<void*> pointersOf(const std::vector<Handle>& handles) {
-  std::vector<void*> pointers;
+std::vector<OrtValue*> pointersOf(const std::vector<ValueHandle>& handles) {
+  std::vector<OrtValue*> pointers;
   pointers.reserve(handles.size());
-  for (const Handle& handle : handles) pointers.push_back(handle.get());
+  for (const ValueHandle& handle : handles) pointers.push_back(handle.get());
   return pointers;
 }
 
 /// Outputs are not copied, so that a benchmark times ONNX Runtime alone.
 class OutputBytes final : public ByteSource {
  public:
-  explicit OutputBytes(Handle value) : value_(std::move(value)) {}
+  explicit OutputBytes(ValueHandle value) : value_(std::move(value)) {}
   void release(std::span<const std::byte> /*range*/) const override {}
 
  private:
-  Handle value_;
+  ValueHandle value_;
 };
 
 class OnnxRuntimeRunner final : public Runner {
@@ -46,7 +44,7 @@ class OnnxRuntimeRunner final : public Runner {
 
   std::vector<Datum> run(const Feed& feed) override {
     std::vector<const char*> inputNames, outputNames;
-    std::vector<Handle> inputs, outputs;
+    std::vector<ValueHandle> inputs, outputs;
     for (const auto& [name, datum] : feed) {
       if (datum.isNone()) continue;
       inputNames.push_back(name.c_str());
@@ -54,14 +52,14 @@ class OnnxRuntimeRunner final : public Runner {
     }
     outputNames.reserve(outputNames_.size());
     for (const std::string& name : outputNames_) outputNames.push_back(name.c_str());
-    std::vector<void*> results(outputNames.size(), nullptr);
-    ort_.call(Entry::Run, session_.get(), static_cast<void*>(nullptr), inputNames.data(), pointersOf(inputs).data(),
-              inputs.size(), outputNames.data(), outputNames.size(), results.data());
+    std::vector<OrtValue*> results(outputNames.size(), nullptr);
+    ort_.check(api_.Run(session_.get(), nullptr, inputNames.data(), pointersOf(inputs).data(), inputs.size(),
+                        outputNames.data(), outputNames.size(), results.data()));
     outputs.reserve(results.size());
-    for (void* result : results) outputs.push_back(ownValue(result));
+    for (OrtValue* result : results) outputs.push_back(ownValue(result));
     std::vector<Datum> data;
     data.reserve(outputs.size());
-    for (Handle& output : outputs) data.push_back(toDatum(std::move(output)));
+    for (ValueHandle& output : outputs) data.push_back(toDatum(std::move(output)));
     return data;
   }
 
@@ -69,38 +67,39 @@ class OnnxRuntimeRunner final : public Runner {
   int threads() const override { return threads_; }
 
  private:
-  Handle createSession(const RuntimeOptions& options) const {
-    constexpr int kNoOptimizations = 0, kAllOptimizations = 99;
-    const Handle settings = ort_.own(ort_.ask<void*>(Entry::CreateSessionOptions), Entry::ReleaseSessionOptions);
-    ort_.call(Entry::SetSessionGraphOptimizationLevel, settings.get(),
-              options.onnxRuntimeOptimizes ? kAllOptimizations : kNoOptimizations);
-    ort_.call(Entry::SetIntraOpNumThreads, settings.get(), threads_);
+  Handle<OrtSession> createSession(const RuntimeOptions& options) const {
+    const Handle<OrtSessionOptions> settings(ort_.ask<OrtSessionOptions*>(api_.CreateSessionOptions),
+                                             api_.ReleaseSessionOptions);
+    ort_.check(api_.SetSessionGraphOptimizationLevel(settings.get(),
+                                                     options.onnxRuntimeOptimizes ? ORT_ENABLE_ALL : ORT_DISABLE_ALL));
+    ort_.check(api_.SetIntraOpNumThreads(settings.get(), threads_));
     // Two sessions take turns in a benchmark, and the idle one must not keep the cores busy.
-    ort_.call(Entry::AddSessionConfigEntry, settings.get(), "session.force_spinning_stop", "1");
+    ort_.check(api_.AddSessionConfigEntry(settings.get(), "session.force_spinning_stop", "1"));
     try {
-      return ort_.own(
-          ort_.ask<void*>(Entry::CreateSession, ort_.environment(), options.modelPath.c_str(), settings.get()),
-          Entry::ReleaseSession);
+      return {ort_.ask<OrtSession*>(api_.CreateSession, ort_.environment(), options.modelPath.c_str(), settings.get()),
+              api_.ReleaseSession};
     } catch (const Error& error) {
       unsupported(error.cause());
     }
   }
 
-  Handle ownValue(void* value) const { return ort_.own(value, Entry::ReleaseValue); }
+  ValueHandle ownValue(OrtValue* value) const { return {value, api_.ReleaseValue}; }
 
-  Handle toValue(const Tensor& tensor) const {
+  ValueHandle toValue(const Tensor& tensor) const {
     const Shape& shape = tensor.shape();
-    const auto type = static_cast<int>(tensor.type());
-    requireSharedType(type);
+    requireSharedType(static_cast<int>(tensor.type()));
+    const auto type = static_cast<ONNXTensorElementDataType>(tensor.type());
     if (tensor.type() != ElementType::String) {
-      return ownValue(ort_.ask<void*>(Entry::CreateTensorWithDataAsOrtValue, ort_.cpuMemory(), alignedData(tensor),
-                                      tensor.byteSize(), shape.data(), shape.size(), type));
+      // An input is only read.
+      void* data = const_cast<void*>(alignedData(tensor));
+      return ownValue(ort_.ask<OrtValue*>(api_.CreateTensorWithDataAsOrtValue, ort_.cpuMemory(), data,
+                                          tensor.byteSize(), shape.data(), shape.size(), type));
     }
-    Handle value =
-        ownValue(ort_.ask<void*>(Entry::CreateTensorAsOrtValue, ort_.allocator(), shape.data(), shape.size(), type));
+    ValueHandle value =
+        ownValue(ort_.ask<OrtValue*>(api_.CreateTensorAsOrtValue, ort_.allocator(), shape.data(), shape.size(), type));
     std::vector<const char*> strings;
     for (const std::string& text : tensor.strings()) strings.push_back(text.c_str());
-    ort_.call(Entry::FillStringTensor, value.get(), strings.data(), strings.size());
+    ort_.check(api_.FillStringTensor(value.get(), strings.data(), strings.size()));
     return value;
   }
 
@@ -113,55 +112,57 @@ class OnnxRuntimeRunner final : public Runner {
     }
   }
 
-  Handle toSequence(const std::vector<Tensor>& tensors) const {
+  ValueHandle toSequence(const std::vector<Tensor>& tensors) const {
     if (tensors.empty()) unsupported("ONNX Runtime's C API takes no empty sequence");
-    std::vector<Handle> items;
+    std::vector<ValueHandle> items;
     items.reserve(tensors.size());
     for (const Tensor& tensor : tensors) items.push_back(toValue(tensor));
-    return ownValue(ort_.ask<void*>(Entry::CreateValue, pointersOf(items).data(), items.size(), kSequenceValue));
+    return ownValue(ort_.ask<OrtValue*>(api_.CreateValue, pointersOf(items).data(), items.size(), ONNX_TYPE_SEQUENCE));
   }
 
-  Datum toDatum(Handle value) const {
-    if (!value || ort_.ask<int>(Entry::HasValue, value.get()) == 0) return {};
-    if (ort_.ask<int>(Entry::GetValueType, value.get()) != kSequenceValue) return toTensor(std::move(value));
-    std::vector<Tensor> items(ort_.ask<size_t>(Entry::GetValueCount, value.get()));
+  Datum toDatum(ValueHandle value) const {
+    if (!value || ort_.ask<int>(api_.HasValue, value.get()) == 0) return {};
+    if (ort_.ask<ONNXType>(api_.GetValueType, value.get()) != ONNX_TYPE_SEQUENCE) return toTensor(std::move(value));
+    std::vector<Tensor> items(ort_.ask<size_t>(api_.GetValueCount, value.get()));
     for (int i = 0; i < items.size(); ++i) {
-      items[i] = toTensor(ownValue(ort_.ask<void*>(Entry::GetValue, value.get(), i, ort_.allocator())));
+      items[i] = toTensor(ownValue(ort_.ask<OrtValue*>(api_.GetValue, value.get(), i, ort_.allocator())));
     }
     const ElementType type = items.empty() ? ElementType::Undefined : items[0].type();
     return Datum::sequence(type, std::move(items));
   }
 
-  Tensor toTensor(Handle value) const {
-    if (ort_.ask<int>(Entry::GetValueType, value.get()) != kTensorValue) {
+  Tensor toTensor(ValueHandle value) const {
+    if (ort_.ask<ONNXType>(api_.GetValueType, value.get()) != ONNX_TYPE_TENSOR) {
       unsupported("of ONNX Runtime's outputs only tensors and sequences of tensors can be read");
     }
-    const Handle info =
-        ort_.own(ort_.ask<void*>(Entry::GetTensorTypeAndShape, value.get()), Entry::ReleaseTensorTypeAndShapeInfo);
-    const int number = ort_.ask<int>(Entry::GetTensorElementType, info.get());
+    const Handle<OrtTensorTypeAndShapeInfo> info(
+        ort_.ask<OrtTensorTypeAndShapeInfo*>(api_.GetTensorTypeAndShape, value.get()),
+        api_.ReleaseTensorTypeAndShapeInfo);
+    const int number = ort_.ask<ONNXTensorElementDataType>(api_.GetTensorElementType, info.get());
     requireSharedType(number);
     const ElementType type = elementTypeFrom(number);
-    Shape shape(ort_.ask<size_t>(Entry::GetDimensionsCount, info.get()));
-    ort_.call(Entry::GetDimensions, info.get(), shape.data(), shape.size());
+    Shape shape(ort_.ask<size_t>(api_.GetDimensionsCount, info.get()));
+    ort_.check(api_.GetDimensions(info.get(), shape.data(), shape.size()));
     const int64_t count = elementCount(shape);
     if (type == ElementType::String) return Tensor::ofStrings(std::move(shape), readStrings(value, count));
-    const std::span bytes(ort_.ask<const std::byte*>(Entry::GetTensorMutableData, value.get()),
+    const std::span bytes(static_cast<const std::byte*>(ort_.ask<void*>(api_.GetTensorMutableData, value.get())),
                           storageBytes(type, count));
     return Tensor::borrowing(type, std::move(shape), bytes, std::make_shared<OutputBytes>(std::move(value)));
   }
 
-  Strings readStrings(const Handle& value, size_t count) const {
+  Strings readStrings(const ValueHandle& value, size_t count) const {
     Strings strings(count);
     for (size_t i = 0; i < count; ++i) {
-      strings[i].resize(ort_.ask<size_t>(Entry::GetStringTensorElementLength, value.get(), i));
-      ort_.call(Entry::GetStringTensorElement, value.get(), strings[i].size(), i, strings[i].data());
+      strings[i].resize(ort_.ask<size_t>(api_.GetStringTensorElementLength, value.get(), i));
+      ort_.check(api_.GetStringTensorElement(value.get(), strings[i].size(), i, strings[i].data()));
     }
     return strings;
   }
 
   const Library& ort_ = Library::get();
+  const OrtApi& api_ = ort_.api();
   int threads_;
-  Handle session_;
+  Handle<OrtSession> session_;
   Strings outputNames_;
 };
 

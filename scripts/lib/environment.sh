@@ -66,11 +66,13 @@ use_compiler_of() {
   unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS
 }
 
-# Exports what CMakePresets.json reads.
+# Exports what CMakePresets.json and cmake/Dependencies.cmake read.
 use_build_packages() {
   ONNXFOLD_PREFIX=$(package_set build) || return
+  # The header is the same for every machine, so all take it from one package.
+  ONNXFOLD_ONNXRUNTIME_HEADERS=$(CONDA_OVERRIDE_GLIBC=2.28 package_set onnxruntime linux-64) || return
   use_compiler_of "$ONNXFOLD_PREFIX"
-  export ONNXFOLD_PREFIX CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+  export ONNXFOLD_PREFIX ONNXFOLD_ONNXRUNTIME_HEADERS CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
 }
 
 # Exports what cmake/aarch64.cmake reads.

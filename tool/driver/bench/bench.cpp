@@ -5,7 +5,6 @@
 #include "core/infer/infer.h"
 #include "io/onnx/onnx_library.h"
 #include "runtime/cpu/cpu_backend.h"
-#include "runtime/onnxruntime/library.h"
 #include "runtime/onnxruntime/onnxruntime_runner.h"
 #include "runtime/opencl/opencl_backend.h"
 #include "tool/driver/bench/interleave.h"
@@ -122,7 +121,7 @@ void measurePeaks(const RuntimeOptions& runtime, Measurement& measurement) {
 Measurement measure(const std::vector<Subject>& subjects, const RuntimeOptions& runtime, const BenchOptions& options) {
   Measurement measurement;
   // Loading the library is no part of the first model's preparation.
-  if (runtime.backend == BackendKind::OnnxRuntime) ort::Library::get();
+  if (runtime.backend == BackendKind::OnnxRuntime) requireOnnxRuntime();
   std::vector<std::unique_ptr<Runner>> runners;
   std::vector<std::function<double()>> timedRuns;
   for (const Subject& subject : subjects) {
