@@ -31,7 +31,7 @@ Tensor copyOut(const Binding& binding) {
   return Tensor::owning(binding.layout.type, binding.layout.shape, std::move(buffer));
 }
 
-void runReference(const Node& node, RunContext& context, std::span<const Binding> inputs,
+void runReference(const Node& node, NodeEvaluator& evaluator, std::span<const Binding> inputs,
                   std::span<const Binding> outputs) {
   std::vector<Datum> data;
   for (const Value* input : node.inputs()) {
@@ -44,7 +44,7 @@ void runReference(const Node& node, RunContext& context, std::span<const Binding
         Tensor::borrowing(place.layout.type, place.layout.shape, {place.host<std::byte>(), bytesOf(place)}, nullptr));
     inputs = inputs.subspan(1);
   }
-  const std::vector<Datum> results = evaluateNode(node, data, &context);
+  const std::vector<Datum> results = evaluator.evaluate(node, data);
   for (size_t i = 0; i < node.outputCount(); ++i) {
     if (!node.output(i).shape()) continue;
     const Binding& place = outputs.front();
@@ -93,10 +93,10 @@ std::unique_ptr<Kernel> makeTransferKernel(size_t bytes) {
   });
 }
 
-std::unique_ptr<Kernel> makeReferenceKernel(const Node& node, RunContext& context) {
+std::unique_ptr<Kernel> makeReferenceKernel(const Node& node, NodeEvaluator& evaluator) {
   return std::make_unique<BoundKernel>(
-      [&node, &context](std::span<const Binding> inputs, std::span<const Binding> outputs) {
-        runReference(node, context, inputs, outputs);
+      [&node, &evaluator](std::span<const Binding> inputs, std::span<const Binding> outputs) {
+        runReference(node, evaluator, inputs, outputs);
       });
 }
 

@@ -2,7 +2,7 @@
 
 #include "runtime/backend/backend.h"
 #include "runtime/backend/observer.h"
-#include "runtime/reference/reference.h"
+#include "runtime/plan/node_evaluator.h"
 
 /// The kernels that the planner adds itself. Their operands are dense.
 namespace onnxfold {
@@ -15,7 +15,7 @@ std::unique_ptr<Kernel> makeOutputKernel(std::function<void(Tensor)> take);
 std::unique_ptr<Kernel> makeInterceptingKernel(Observer& observer, const Value& value);
 /// Moves bytes from input 0 to output 0. One of the two is on the host.
 std::unique_ptr<Kernel> makeTransferKernel(size_t bytes);
-/// Runs the node's reference kernel. Its operands are the inputs that are not constant, and the outputs with a shape.
-std::unique_ptr<Kernel> makeReferenceKernel(const Node& node, RunContext& context);
+/// Has the evaluator run the node. Its operands are the inputs that are not constant, and the outputs with a shape.
+std::unique_ptr<Kernel> makeReferenceKernel(const Node& node, NodeEvaluator& evaluator);
 
 }  // namespace onnxfold

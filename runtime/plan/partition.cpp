@@ -6,8 +6,6 @@
 #include "core/base/limits.h"
 #include "core/infer/infer.h"
 #include "core/ops/op_info.h"
-#include "runtime/reference/constant_node.h"
-#include "runtime/reference/reference.h"
 
 namespace onnxfold {
 namespace {
@@ -21,13 +19,13 @@ bool hasPlainElements(ElementType type) { return bitWidth(type) > 0; }
 
 class PartitionBuilder {
  public:
-  PartitionBuilder(const Scope& scope, FoldCache& folds, const Observer* observer)
-      : scope_(scope), folds_(folds), observer_(observer) {}
+  PartitionBuilder(const Scope& scope, FoldCache& folds, const NodeEvaluator& evaluator, const Observer* observer)
+      : scope_(scope), folds_(folds), evaluator_(evaluator), observer_(observer) {}
 
   /// False if the node has to run on its own.
   bool add(const Node& node) {
     if (node.is(Op::Constant) && node.output().constant() != nullptr) return true;
-    if (node.hasSubgraphs() || !hasReferenceKernel(node.op()) || node.outputCount() == 0) return false;
+    if (node.hasSubgraphs() || !evaluator_.supports(node.op()) || node.outputCount() == 0) return false;
     Operands inputs;
     bool allConstant = !hasTrait(node, kRandom);
     for (const Value* original : node.inputs()) {
@@ -104,7 +102,7 @@ class PartitionBuilder {
   bool fold(const Node& node, std::unique_ptr<Node> copy) {
     std::vector<Datum> inputs;
     for (const Value* input : copy->inputs()) inputs.push_back(input != nullptr ? Datum(*input->constant()) : Datum());
-    const std::vector<Datum>& results = folds_.compute(node, std::move(inputs));
+    const std::vector<Datum>& results = folds_.compute(node, std::move(inputs), evaluator_);
     for (size_t i = 0; i < node.outputCount(); ++i) {
       if (!results[i].isTensor() && !node.output(i).name().empty()) return false;
     }
@@ -154,6 +152,7 @@ class PartitionBuilder {
 
   const Scope& scope_;
   FoldCache& folds_;
+  const NodeEvaluator& evaluator_;
   const Observer* observer_;
   Partition partition_;
   std::unordered_map<const Value*, const Value*> translated_;
@@ -174,11 +173,12 @@ Held Scope::get(const Value& value) const {
   return *held;
 }
 
-const std::vector<Datum>& FoldCache::compute(const Node& node, std::vector<Datum> inputs) {
+const std::vector<Datum>& FoldCache::compute(const Node& node, std::vector<Datum> inputs,
+                                             const NodeEvaluator& evaluator) {
   Entry& entry = entries_[&node];
   const auto same = [](const Datum& a, const Datum& b) { return cheaplyEqual(a.tensor, b.tensor); };
   if (entry.outputs.empty() || !std::equal(inputs.begin(), inputs.end(), entry.inputs.begin(), same)) {
-    entry.outputs = computeConstantNode(node, inputs);
+    entry.outputs = evaluator.fold(node, inputs);
     entry.inputs = std::move(inputs);
   }
   return entry.outputs;
@@ -192,8 +192,9 @@ bool Partition::Guard::holds(const Scope& scope) const {
 }
 
 Partition makePartition(std::span<const Node* const> nodes, const Scope& scope, FoldCache& folds,
-                        const Observer* observer, const std::function<bool(const Value&, size_t)>& isNeededAfter) {
-  PartitionBuilder builder(scope, folds, observer);
+                        const NodeEvaluator& evaluator, const Observer* observer,
+                        const std::function<bool(const Value&, size_t)>& isNeededAfter) {
+  PartitionBuilder builder(scope, folds, evaluator, observer);
   size_t length = 0;
   while (length < nodes.size() && builder.add(*nodes[length])) ++length;
   return builder.finish(length, isNeededAfter);

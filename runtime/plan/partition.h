@@ -7,6 +7,7 @@
 
 #include "core/ir/graph.h"
 #include "runtime/backend/observer.h"
+#include "runtime/plan/node_evaluator.h"
 
 namespace onnxfold {
 
@@ -33,7 +34,7 @@ class Scope {
 /// Folds each node once for the same inputs, so that all plans of a model share the result and its packed form.
 class FoldCache {
  public:
-  const std::vector<Datum>& compute(const Node& node, std::vector<Datum> inputs);
+  const std::vector<Datum>& compute(const Node& node, std::vector<Datum> inputs, const NodeEvaluator& evaluator);
 
  private:
   struct Entry {
@@ -78,6 +79,7 @@ struct Partition {
 
 /// `isNeededAfter(value, n)` tells whether anything reads the value once the first n nodes have run.
 Partition makePartition(std::span<const Node* const> nodes, const Scope& scope, FoldCache& folds,
-                        const Observer* observer, const std::function<bool(const Value&, size_t)>& isNeededAfter);
+                        const NodeEvaluator& evaluator, const Observer* observer,
+                        const std::function<bool(const Value&, size_t)>& isNeededAfter);
 
 }  // namespace onnxfold

@@ -46,7 +46,7 @@ void lowerNode(const Node& node, Placement& placement, const PlanContext& contex
   }
   placement.isolateTensorsToTransfer(node, *backend);
   placement.append(refusal.empty() ? backend->lower(node, placement)
-                                   : hostStep(node, "reference", makeReferenceKernel(node, context.run)),
+                                   : hostStep(node, "reference", makeReferenceKernel(node, context.evaluator)),
                    *backend);
 }
 

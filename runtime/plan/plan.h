@@ -3,7 +3,6 @@
 #include "runtime/backend/runner.h"
 #include "runtime/plan/partition.h"
 #include "runtime/plan/weight_store.h"
-#include "runtime/reference/reference.h"
 
 namespace onnxfold {
 
@@ -13,7 +12,8 @@ struct PlanContext {
   /// Where nodes should run; may be `cpu` itself.
   Backend& preferred;
   WeightStore& weights;
-  RunContext& run;
+  FoldCache& folds;
+  NodeEvaluator& evaluator;
   /// May be null.
   Observer* observer;
   /// Told of each node that `preferred` refuses, and why. It may throw.

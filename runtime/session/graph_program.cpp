@@ -21,11 +21,9 @@ GraphProgram::GraphProgram(const Graph& graph) : results_(graph.outputs().begin(
     if (!runs || node.output().constant() != nullptr) continue;
     nodes_.push_back(&node);
     Operands& dying = dying_.emplace_back();
-    for (const Operands& values : {node.inputs(), node.captures()}) {
-      for (const Value* value : values) {
-        if (value != nullptr && needed.insert(value).second && value->graph() == &graph && value->constant() == nullptr)
-          dying.push_back(value);
-      }
+    for (const Value* value : node.allInputs()) {
+      if (needed.insert(value).second && value->graph() == &graph && value->constant() == nullptr)
+        dying.push_back(value);
     }
   }
   std::reverse(nodes_.begin(), nodes_.end());
@@ -36,7 +34,7 @@ GraphProgram::GraphProgram(const Graph& graph) : results_(graph.outputs().begin(
   for (const Value* result : results_) lastUse_[result] = nodes_.size();
 }
 
-Plan& GraphProgram::planFrom(size_t start, const Scope& scope, FoldCache& folds, const PlanContext& context) {
+Plan& GraphProgram::planFrom(size_t start, const Scope& scope, const PlanContext& context) {
   std::vector<std::unique_ptr<Plan>>& plans = plans_[start];
   auto found = std::find_if(plans.begin(), plans.end(), [&](const auto& plan) { return plan->fits(scope); });
   if (found == plans.end()) {
@@ -46,8 +44,9 @@ Plan& GraphProgram::planFrom(size_t start, const Scope& scope, FoldCache& folds,
       const auto last = lastUse_.find(&value);
       return last != lastUse_.end() && last->second >= start + length;
     };
-    plans.push_back(std::make_unique<Plan>(
-        makePartition(std::span(nodes_).subspan(start), scope, folds, context.observer, isNeededAfter), context));
+    plans.push_back(std::make_unique<Plan>(makePartition(std::span(nodes_).subspan(start), scope, context.folds,
+                                                         context.evaluator, context.observer, isNeededAfter),
+                                           context));
     found = plans.end() - 1;
     if (evicts) context.weights.dropUnleased();
   }

@@ -18,7 +18,7 @@ class GraphProgram {
   const Operands& results() const { return results_; }
 
   /// A plan for the nodes from `start` on that fits the scope: a cached one, or else a new one.
-  Plan& planFrom(size_t start, const Scope& scope, FoldCache& folds, const PlanContext& context);
+  Plan& planFrom(size_t start, const Scope& scope, const PlanContext& context);
   /// Frees the values that the nodes in [first, last) were the last to read.
   void releaseInputs(size_t first, size_t last, Scope& scope) const;
   uint64_t arenaBytes() const;

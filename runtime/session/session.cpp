@@ -11,6 +11,8 @@
 #include "runtime/cpu/cpu_backend.h"
 #include "runtime/onnxruntime/onnxruntime_runner.h"
 #include "runtime/opencl/opencl_backend.h"
+#include "runtime/reference/constant_node.h"
+#include "runtime/reference/reference.h"
 #include "runtime/session/admission.h"
 #include "runtime/session/graph_program.h"
 
@@ -43,6 +45,22 @@ class CalledBodies {
   std::list<MemoryClaim> claims_;
 };
 
+class ReferenceEvaluator final : public NodeEvaluator {
+ public:
+  explicit ReferenceEvaluator(RunContext& context) : context_(context) {}
+
+  bool supports(Op op) const override { return hasReferenceKernel(op); }
+  std::vector<Datum> evaluate(const Node& node, std::span<const Datum> inputs) override {
+    return evaluateNode(node, inputs, &context_);
+  }
+  std::vector<Datum> fold(const Node& node, std::span<const Datum> inputs) const override {
+    return computeConstantNode(node, inputs);
+  }
+
+ private:
+  RunContext& context_;
+};
+
 /// Runs a graph as plans, with single nodes between them where a size depends on data.
 /// The reference backend makes no plans.
 class ModelRunner final : public Runner, public RunContext {
@@ -57,7 +75,7 @@ class ModelRunner final : public Runner, public RunContext {
     requireBoundedCalls(model);
     requireBoundedTensors(main_.results());
     if (cpu_ == nullptr) return;
-    planning_.emplace(*cpu_, device_ != nullptr ? *device_ : *cpu_, weights_, *this, options.observer,
+    planning_.emplace(*cpu_, device_ != nullptr ? *device_ : *cpu_, weights_, folds_, reference_, options.observer,
                       [this](const Node& node, const std::string& reason) { fallBack(node, reason); });
   }
 
@@ -123,7 +141,7 @@ class ModelRunner final : public Runner, public RunContext {
     for (size_t next = 0; next < nodes.size();) {
       const size_t start = next;
       if (planning_) {
-        Plan& plan = program.planFrom(next, scope_, folds_, *planning_);
+        Plan& plan = program.planFrom(next, scope_, *planning_);
         plan.run(scope_, profile);
         next += plan.length();
       }
@@ -207,6 +225,7 @@ class ModelRunner final : public Runner, public RunContext {
   std::unique_ptr<Backend> cpu_, device_;
   WeightStore weights_;
   FoldCache folds_;
+  ReferenceEvaluator reference_{*this};
   std::optional<PlanContext> planning_;
   CalledBodies called_;
   std::map<std::pair<const Node*, std::string>, const Graph*> calls_;

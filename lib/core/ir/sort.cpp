@@ -16,12 +16,9 @@ void renumber(const Nodes& nodes) {
 /// Calls `visit` with the position of each node of the same graph that this one waits for.
 template <class Visit>
 void forEachProducer(const Node& node, const Visit& visit) {
-  const auto follow = [&](const Value* value) {
-    if (value == nullptr || value->producer() == nullptr || value->graph() != node.graph()) return;
-    visit(value->producer()->position);
-  };
-  for (size_t i = 0; i < node.inputCount(); ++i) follow(node.inputIf(i));
-  for (const Value* value : node.captures()) follow(value);
+  for (const Value* value : node.allInputs()) {
+    if (value->producer() != nullptr && value->graph() == node.graph()) visit(value->producer()->position);
+  }
 }
 
 bool isOrdered(const Nodes& nodes) {
