@@ -6,7 +6,7 @@
 
 namespace onnxfold {
 
-/// How a value lies in memory. Shapes always keep ONNX's axis order: channels-last is only a matter of strides.
+/// How a value lies in memory. Shapes always keep ONNX's axis order: NHWC is only a matter of strides.
 struct Layout {
   /// Row-major.
   static Layout dense(ElementType type, const Shape& shape);

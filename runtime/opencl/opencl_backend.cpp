@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "runtime/opencl/ops/epilogue.h"
 #include "runtime/opencl/ops/operators.h"
-#include "runtime/opencl/ops/stage.h"
 
 namespace onnxfold {
 namespace opencl {

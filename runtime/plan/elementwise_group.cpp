@@ -206,8 +206,8 @@ ElementwiseGroup groupElementwise(const Node& first, const Lowering& lowering, c
   return builder.grow();
 }
 
-ElementwiseGroup groupOutputStage(const Value& result, const Lowering& lowering, const GroupLimits& limits,
-                                  const ActivationParams& own) {
+ElementwiseGroup groupEpilogue(const Value& result, const Lowering& lowering, const GroupLimits& limits,
+                               const ActivationParams& own) {
   GroupBuilder builder(limits, &lowering, result);
   builder.seed(result, own);
   return builder.grow();

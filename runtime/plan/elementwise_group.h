@@ -8,8 +8,8 @@
 
 namespace onnxfold {
 
-/// Elementwise nodes on float or float16 data that run in one sweep, or as a kernel's output stage: a small program
-/// whose registers are first the sources, then each instruction's result. The last register is the output.
+/// Elementwise nodes on float or float16 data that run as one elementwise kernel, or as a kernel's epilogue: a small
+/// program whose registers are first the sources, then each instruction's result. The last register is the output.
 struct ElementwiseGroup {
   /// Each broadcasts to the output's shape, as ONNX aligns shapes: from the back.
   struct Source {
@@ -52,9 +52,9 @@ struct GroupLimits {
 bool startsElementwiseGroup(const Node& node, const GroupLimits& limits);
 /// The largest group that starts at such a node.
 ElementwiseGroup groupElementwise(const Node& first, const Lowering& lowering, const GroupLimits& limits);
-/// The largest output stage for a kernel that computes `result`, which is source 0. It may have no instruction.
+/// The largest epilogue for a kernel that computes `result`, which is source 0. It may have no instruction.
 /// `own` is the kernel's own activation, as FusedConv has one; it becomes the first instruction.
-ElementwiseGroup groupOutputStage(const Value& result, const Lowering& lowering, const GroupLimits& limits,
-                                  const ActivationParams& own = {});
+ElementwiseGroup groupEpilogue(const Value& result, const Lowering& lowering, const GroupLimits& limits,
+                               const ActivationParams& own = {});
 
 }  // namespace onnxfold

@@ -29,7 +29,7 @@ class Placement final : public Lowering {
   Backend& backendOf(const Place& place) const { return *schedule_.buffers[place.buffer].backend; }
 
   /// Before the node is lowered: an input that is a small view on another backend gets a buffer of its own, since
-  /// buffers travel whole.
+  /// buffers are transferred whole.
   void isolateTensorsToTransfer(const Node& node, const Backend& backend);
   /// The value on that backend in that layout, copied there if need be.
   Place demand(const Value& value, Backend& backend, const Layout& layout);

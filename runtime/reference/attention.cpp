@@ -30,7 +30,7 @@ class Heads {
     requireSameType(query, key);
   }
 
-  void prependPast(const Tensor& pastKey, const Tensor& pastValue) {
+  void prependKvCache(const Tensor& pastKey, const Tensor& pastValue) {
     requireSameType(pastKey, key);
     requireSameType(pastValue, value);
     key = concatenate({pastKey, key}, 2);
@@ -50,8 +50,8 @@ class Heads {
                                  alongAxis(end, shape, 0)),
             masked);
   }
-  /// Lets a query see so many keys before and after its own; -1 stands for all. The queries follow the past, or with
-  /// `lengths` they are the last of each entry's keys.
+  /// Lets a query see so many keys before and after its own; -1 stands for all. The queries follow the KV cache, or
+  /// with `lengths` they are the last of each entry's keys.
   void limitDistance(int64_t before, int64_t after, const Tensor& lengths = {}) {
     const int64_t steps = query.dim(2);
     const auto isSeen = [&](int64_t row, int64_t column, int64_t end) {
@@ -113,7 +113,7 @@ void attention(Call& call) {
   Heads heads(splitHeads(query, params.queryHeads), splitHeads(call.input(1), params.keyValueHeads),
               splitHeads(call.input(2), params.keyValueHeads));
   heads.zeroesBlindQueries = true;
-  if (call.has(4) || call.has(5)) heads.prependPast(call.input(4), call.input(5));
+  if (call.has(4) || call.has(5)) heads.prependKvCache(call.input(4), call.input(5));
   if (call.has(3)) addStandardMask(heads, call.input(3));
   if (call.has(6)) heads.limitKeys(Tensor::list({0}), call.input(6), -HUGE_VAL);
   if (params.causal || params.hasWindow())
@@ -159,7 +159,7 @@ void projectingAttention(Call& call) {
   Heads heads(splitHeads(parts[0], params.heads), splitHeads(parts[1], params.heads),
               splitHeads(parts[2], params.heads));
   if (const size_t past = quantized ? 8 : 4; call.has(past))
-    heads.prependPast(sliceAt(call.input(past), 0, 0), sliceAt(call.input(past), 0, 1));
+    heads.prependKvCache(sliceAt(call.input(past), 0, 0), sliceAt(call.input(past), 0, 1));
   call.give(attendAsMicrosoft(heads, params, call.datum(quantized ? 5 : 3).tensor,
                               quantized ? Tensor() : call.datum(5).tensor));
   if (call.wants(1) && heads.key.shape() == heads.value.shape()) call.setOutput(1, stack({heads.key, heads.value}, 0));
@@ -193,14 +193,14 @@ void multiHeadAttention(Call& call) {
     offset = checkedAdd(offset, checkedMul(x.dim(1), x.dim(3)));
   }
   Heads heads(operands[0], operands[1], operands[2]);
-  if (call.has(6) || call.has(7)) heads.prependPast(call.input(6), call.input(7));
+  if (call.has(6) || call.has(7)) heads.prependKvCache(call.input(6), call.input(7));
   call.give(attendAsMicrosoft(heads, params, call.datum(4).tensor, call.datum(5).tensor));
   call.setOutput(1, heads.key);
   call.setOutput(2, heads.value);
   if (call.wants(3)) call.setOutput(3, castTo(heads.stages[2], heads.query.type()));
 }
 
-/// The cosines or sines for each pair of each head.
+/// The cosines or sines of RoPE for each pair of each head.
 Reals rotaryTable(const Call& call, size_t input, const Shape& pairs) {
   const Tensor table =
       call.has(3) ? gatherAlong(call.inputOfRank(input, 2), 0, call.inputOfRank(3, 2)) : call.inputOfRank(input, 3);
@@ -219,9 +219,9 @@ void rotaryEmbedding(Call& call) {
     for (int64_t i = 0; i < half; ++i) {
       const double cosine = cosines[row * half + i], sine = sines[row * half + i];
       double &a = values[start + i * step], &b = values[start + i * step + partner];
-      const double turned = cosine * a - sine * b;
+      const double first = cosine * a - sine * b;
       b = sine * a + cosine * b;
-      a = turned;
+      a = first;
     }
   });
   const Tensor result = values.to(x.type());

@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kWeightBytes = 16 << 10;
 /// Each part may pass over the whole weight, so more than these are cut at once.
-constexpr size_t kMaxDeferredParts = 64;
+constexpr size_t kMaxLazyParts = 64;
 
 /// Whether the node's result depends on nothing that could make it fail once its shapes are checked.
 bool cannotFail(const Node& node, const Facts& result) {
@@ -22,8 +22,8 @@ bool cannotFail(const Node& node, const Facts& result) {
   return hasTrait(node, kElementwise) && isFloating(result.type);
 }
 
-/// The recipe outlives the node, so it keeps a copy in a graph of its own.
-Tensor deferred(const Node& node, std::span<const Datum> inputs, ElementType type, const Shape& shape) {
+/// The lazy tensor outlives the node, so it keeps a copy in a graph of its own.
+Tensor evaluateLazily(const Node& node, std::span<const Datum> inputs, ElementType type, const Shape& shape) {
   auto graph = std::make_shared<Graph>();
   Operands placeholders;
   std::vector<Tensor> sources;
@@ -43,9 +43,9 @@ Tensor deferred(const Node& node, std::span<const Datum> inputs, ElementType typ
   });
 }
 
-std::vector<Datum> deferredParts(const Tensor& whole, const SplitParams& params) {
+std::vector<Datum> lazyParts(const Tensor& whole, const SplitParams& params) {
   const auto sizes = toNumbers(params.sizes);
-  if (!sizes || sizes->size() > kMaxDeferredParts || bitWidth(whole.type()) < 8) return {};
+  if (!sizes || sizes->size() > kMaxLazyParts || bitWidth(whole.type()) < 8) return {};
   std::vector<Datum> parts;
   int64_t start = 0;
   for (const int64_t size : *sizes) {
@@ -55,17 +55,17 @@ std::vector<Datum> deferredParts(const Tensor& whole, const SplitParams& params)
   return parts;
 }
 
-Tensor asRecipe(const Node& node, std::span<const Datum> inputs, const OpView& view, const Facts& result) {
+Tensor asLazyTensor(const Node& node, std::span<const Datum> inputs, const OpView& view, const Facts& result) {
   const auto shape = result.staticShape();
   if (!shape || bitWidth(result.type) == 0) return {};
   if (hasTrait(node, kReshaping)) return inputs[0].tensor.reshaped(*shape);
   if (node.is(Op::Transpose) && bitWidth(result.type) >= 8)
     return transposed(inputs[0].tensor, read<TransposeParams>(view).perm);
-  return cannotFail(node, result) ? deferred(node, inputs, result.type, *shape) : Tensor();
+  return cannotFail(node, result) ? evaluateLazily(node, inputs, result.type, *shape) : Tensor();
 }
 
 /// One for each output, or none.
-std::vector<Datum> asRecipes(const Node& node, std::span<const Datum> inputs) {
+std::vector<Datum> asLazyTensors(const Node& node, std::span<const Datum> inputs) {
   if (node.outputCount() != 1 && !node.is(Op::Split)) return {};
   std::vector<Facts> facts;
   for (const Datum& input : inputs) {
@@ -74,8 +74,8 @@ std::vector<Datum> asRecipes(const Node& node, std::span<const Datum> inputs) {
   }
   const OpView view(node, facts);
   const Facts first = inferNode(view, nullptr)[0];
-  if (node.is(Op::Split)) return deferredParts(inputs[0].tensor, read<SplitParams>(view));
-  if (Tensor recipe = asRecipe(node, inputs, view, first)) return {std::move(recipe)};
+  if (node.is(Op::Split)) return lazyParts(inputs[0].tensor, read<SplitParams>(view));
+  if (Tensor result = asLazyTensor(node, inputs, view, first)) return {std::move(result)};
   return {};
 }
 
@@ -84,7 +84,7 @@ std::vector<Datum> asRecipes(const Node& node, std::span<const Datum> inputs) {
 std::vector<Datum> computeConstantNode(const Node& node, std::span<const Datum> inputs) {
   const auto isWeight = [](const Datum& input) { return input.isTensor() && input.tensor.byteSize() > kWeightBytes; };
   if (std::any_of(inputs.begin(), inputs.end(), isWeight)) {
-    if (std::vector<Datum> recipes = asRecipes(node, inputs); !recipes.empty()) return recipes;
+    if (std::vector<Datum> results = asLazyTensors(node, inputs); !results.empty()) return results;
   }
   std::vector<Datum> inMemory(inputs.begin(), inputs.end());
   for (Datum& input : inMemory) input.tensor = input.tensor.materialized();

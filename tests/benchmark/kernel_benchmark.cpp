@@ -64,7 +64,7 @@ Tensor randomTensor(const Shape& shape) {
   return Tensor::of(shape, values);
 }
 
-/// Inside a network a layer finds its input channels-last, so here it is transposed for free.
+/// Inside a network a layer finds its input as NHWC, so here it is transposed for free.
 Model modelOf(const Layer& layer, Feed& feed) {
   Builder graph;
   const auto input = [&](const Shape& shape) {

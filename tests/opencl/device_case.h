@@ -13,15 +13,15 @@ struct DeviceCase {
 };
 
 std::vector<DeviceCase> productCases();
-std::vector<DeviceCase> sweepCases();
+std::vector<DeviceCase> elementwiseCases();
 
 /// A multiple of 4, and a size above 1 that is none.
 inline int64_t evenSize(Trial& trial, int64_t most) { return 4 * trial.between(1, most / 4); }
 inline int64_t raggedSize(Trial& trial, int64_t most) { return evenSize(trial, most) + trial.between(1, 3); }
 
-/// An input [N, C, H, W] that lies channels-last.
+/// An input [N, C, H, W] that lies as NHWC.
 const Value& imageInput(Trial& trial, const Shape& shape, ElementType type = ElementType::Float);
-/// An output that is read channels-last, so that it needs no copy.
+/// An output that is read as NHWC, so that it needs no copy.
 void imageOutput(Trial& trial, const Value& image);
 
 /// Ends the test as skipped where there is no device.

@@ -143,7 +143,7 @@ void layerNorm(Trial& trial) {
 
 }  // namespace
 
-std::vector<DeviceCase> sweepCases() {
+std::vector<DeviceCase> elementwiseCases() {
   constexpr int kTrials = 6;
   return {
       {{"activations", activations, {"elementwise"}, kTrials}},

@@ -39,7 +39,7 @@ void requireDevice() {
 
 TEST_CASE("OpenCL kernels give the reference's results") {
   requireDevice();
-  for (const std::vector<DeviceCase>& cases : {productCases(), sweepCases()}) {
+  for (const std::vector<DeviceCase>& cases : {productCases(), elementwiseCases()}) {
     for (const DeviceCase& deviceCase : cases) {
       DYNAMIC_SECTION(deviceCase.kernel.name) { check(deviceCase.kernel, deviceCase.method); }
     }

@@ -174,7 +174,7 @@ TEST_CASE("a window of more taps than can be counted is refused") {
   CHECK_THROWS_AS(makeRunner(model, {})->run({{"x", noise({1, 1, 1, 1, 1})}}), Error);
 }
 
-TEST_CASE("a sweep reads and writes float16 without a step that converts it") {
+TEST_CASE("an elementwise kernel reads and writes float16 without a step that converts it") {
   const Model model = parse("(float16[3,20] x, float16[3,1] k) => (float16[3,20] y) { s = Mul(x, k)  y = Relu(s) }");
   const Feed feed = {{"x", Tensor::filled(ElementType::Float16, {3, 20}, 1.5)},
                      {"k", Tensor::filled(ElementType::Float16, {3, 1}, 3)}};
@@ -182,7 +182,7 @@ TEST_CASE("a sweep reads and writes float16 without a step that converts it") {
   CHECK(runner->run(feed)[0].tensor == Tensor::filled(ElementType::Float16, {3, 20}, 4.5));
   Strings methods;
   for (const StepProfile& step : runner->profile(feed)) methods.push_back(step.kernel);
-  CHECK(methods == Strings{"input", "input", "sweep", "output"});
+  CHECK(methods == Strings{"input", "input", "elementwise", "output"});
 }
 
 TEST_CASE("float16 weights stay float16 in memory") {

@@ -46,7 +46,7 @@ enum class Function : uint8_t {
   Erf,
   Tanh,
   Sigmoid,
-  /// a * Sigmoid(alpha * a).
+  /// a * Sigmoid(alpha * a): SiLU where alpha is 1.
   Swish,
   Gelu,
   GeluTanh,

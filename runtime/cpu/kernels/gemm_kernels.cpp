@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "runtime/cpu/kernels/gemm_kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "runtime/cpu/kernels/gemm_tile-inl.h"
+#include "runtime/cpu/kernels/gemm_microkernel-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnxfold::cpu::HWY_NAMESPACE {

@@ -68,7 +68,7 @@ struct IntegerGemmKernels {
 
 const IntegerGemmKernels& integerGemmKernels(Isa isa);
 
-/// Part of one output row of a channels-last depthwise convolution. A group holds the taps of neighbouring kernel rows.
+/// Part of one output row of an NHWC depthwise convolution. A group holds the taps of neighbouring kernel rows.
 struct IntegerDepthwiseRow {
   /// The pixels whose sums are in registers at a time may reach this far past the last one.
   static constexpr int64_t kSparePixels = 3;

@@ -40,7 +40,7 @@ struct RowKernels {
   void (*softmaxRows)(const RowSpan& in, bool logarithmic, float* out);
   void (*softmaxColumns)(const RowSpan& in, bool logarithmic, float* out);
 
-  /// Turns each pair by its angle. Its elements are neighbours if `interleaved`, and else `pairs` apart.
+  /// RoPE: rotates each pair by its angle. Its elements are neighbours if `interleaved`, and else `pairs` apart.
   void (*rotatePairs)(const float* in, const float* cosines, const float* sines, int64_t pairs, bool interleaved,
                       float* out);
 

@@ -54,7 +54,7 @@ class AttentionKernel final : public Kernel {
     result_ = {plan_.result, bindings};
     for (const AttentionPlan::Mask& mask : plan_.masks) masks_.emplace_back(mask.stack, bindings);
     scratch_ = bindings.scratch.host<float>();
-    for (const AttentionPlan::Append& append : plan_.appends) {
+    for (const AttentionPlan::KvAppend& append : plan_.appends) {
       Binding target = bindingOf(append.present, bindings);
       for (const AttentionPlan::Stack* source : {&append.past, &append.fresh}) {
         if (source->operand) appendRows(bindingOf(*source, bindings), target, bindings);

@@ -24,8 +24,8 @@ struct AttentionPlan {
     AttentionMask::Kind kind;
     float fill;
   };
-  /// Before attending, `past` and then `fresh` are copied to `present`.
-  struct Append {
+  /// Extends the KV cache: before attending, `past` and then `fresh` are copied to `present`.
+  struct KvAppend {
     Stack past, fresh, present;
   };
 
@@ -38,7 +38,7 @@ struct AttentionPlan {
   /// Rows are positions, and columns the depth. That of the queries and the result is contiguous.
   Stack queries, keys, values, result;
   std::vector<Mask> masks;
-  std::vector<Append> appends;
+  std::vector<KvAppend> appends;
   /// As in AttentionBlock.
   float scale = 1, softcap = 0;
   int64_t causalOffset = -1;

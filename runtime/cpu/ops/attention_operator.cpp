@@ -88,7 +88,7 @@ std::string validateAttention(const Node& node) {
                                                                                            : "its mask does not fit";
 }
 
-/// The keys or the values, with their past.
+/// The keys or the values, with their KV cache.
 AttentionPlan::Stack addMemory(AttentionPlan& plan, const Node& node, size_t index, int64_t heads,
                                const Lowering& lowering) {
   const auto input = [&](size_t which) -> AttentionPlan::Stack {

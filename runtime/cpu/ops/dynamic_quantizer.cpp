@@ -46,7 +46,7 @@ Step lowerDynamic(const Node& node, const Lowering& lowering, const CpuContext& 
   return {.nodes = {&node},
           .inputs = {inAxisOrder(node.input(0), order)},
           .outputs = {inAxisOrder(node.output(), order), rowMajor(node.output(1)), rowMajor(node.output(2))},
-          .method = "range, then sweep",
+          .method = "range, then elementwise",
           .kernel = std::make_unique<DynamicQuantizeKernel>(context)};
 }
 

@@ -7,28 +7,28 @@ namespace {
 
 class ElementwiseKernel final : public Kernel {
  public:
-  ElementwiseKernel(ElementwiseLoop sweep, const CpuContext& context) : sweep_(std::move(sweep)), context_(context) {}
+  ElementwiseKernel(ElementwiseLoop loop, const CpuContext& context) : loop_(std::move(loop)), context_(context) {}
 
-  void prepare(const KernelBindings& bindings) override { sweep_.prepare(bindings.inputs, &bindings.outputs[0]); }
+  void prepare(const KernelBindings& bindings) override { loop_.prepare(bindings.inputs, &bindings.outputs[0]); }
 
   void run() override {
     constexpr double kNanosecondsPerPass = 0.15;
-    const int64_t rows = sweep_.rows(), columns = sweep_.columns();
-    const double cost = kNanosecondsPerPass * static_cast<double>(rows * columns * (sweep_.passes() + 1));
+    const int64_t rows = loop_.rows(), columns = loop_.columns();
+    const double cost = kNanosecondsPerPass * static_cast<double>(rows * columns * (loop_.passes() + 1));
     if (rows >= context_.tasksFor(cost)) {
       splitRange(context_, rows, cost,
-                 [&](int64_t first, int64_t end, int) { sweep_.run({nullptr, 0, first, end - first, 0, columns}); });
+                 [&](int64_t first, int64_t end, int) { loop_.run({nullptr, 0, first, end - first, 0, columns}); });
       return;
     }
     // Whole cache lines, so that no two threads write to one.
     constexpr int64_t kLine = 64;
     splitRange(context_, (columns + kLine - 1) / kLine, cost, [&](int64_t first, int64_t end, int) {
-      sweep_.run({nullptr, 0, 0, rows, first * kLine, std::min(end * kLine, columns) - first * kLine});
+      loop_.run({nullptr, 0, 0, rows, first * kLine, std::min(end * kLine, columns) - first * kLine});
     });
   }
 
  private:
-  ElementwiseLoop sweep_;
+  ElementwiseLoop loop_;
   CpuContext context_;
 };
 
@@ -75,15 +75,15 @@ Step lowerElementwiseLoop(const Program& given, std::vector<const Node*> nodes, 
   Operands sources;
   for (const Program::Term& term : program.terms) sources.push_back(term.source.value);
   const Ints order = orderOfSources(sources, shape, lowering);
-  Step step{.nodes = std::move(nodes), .method = "sweep"};
+  Step step{.nodes = std::move(nodes), .method = "elementwise"};
   Layout layout = Layout::ordered(heldType(output), shape, order);
   if (leavesAsHalves(output, layout)) {
     program.apply(Function::NarrowToHalf, {program.result});
     layout.type = ElementType::Float16;
   }
   step.outputs.push_back({&output, layout, true});
-  ElementwiseLoop sweep(std::move(program), shape, order, false, context.isa, lowering, step);
-  step.kernel = std::make_unique<ElementwiseKernel>(std::move(sweep), context);
+  ElementwiseLoop loop(std::move(program), shape, order, false, context.isa, lowering, step);
+  step.kernel = std::make_unique<ElementwiseKernel>(std::move(loop), context);
   return step;
 }
 

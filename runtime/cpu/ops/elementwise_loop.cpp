@@ -69,7 +69,7 @@ ElementwiseLoop::ElementwiseLoop(Program program, Shape shape, Ints order, bool 
   if (program_.terms[program_.result].isSource()) program_.apply(Function::Copy, {program_.result});
   program_.fuse();
   const auto isHalf = [&](const Value& value) {
-    // The tile of an output stage is not available yet.
+    // The tile of a tile epilogue is not available yet.
     if (!lowering.isAvailable(value)) return false;
     const Layout layout = lowering.layoutOf(value);
     return layout.type == ElementType::Float16 && suitsElementwiseLoop(layout, shape_, order_);
@@ -116,7 +116,7 @@ void ElementwiseLoop::assignTemporaries(const std::vector<int>& reads, Isa isa) 
   }
 }
 
-/// Gives the term's strides over the sweep's shape.
+/// Gives the term's strides over the loop's shape.
 Ints ElementwiseLoop::bindMemory(int term, std::span<const Binding> inputs, const Binding* output) {
   Place& place = places_[term];
   if (place.index >= 0 || term == program_.result) {

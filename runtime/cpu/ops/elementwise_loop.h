@@ -2,8 +2,8 @@
 
 #include "runtime/cpu/ops/loop_nest.h"
 #include "runtime/cpu/ops/operands.h"
-#include "runtime/cpu/ops/output_stage.h"
 #include "runtime/cpu/ops/program.h"
+#include "runtime/cpu/ops/tile_epilogue.h"
 
 namespace onnxfold::cpu {
 
@@ -37,7 +37,7 @@ class ElementwiseLoop {
     LoopNest rows;
     /// A row has one value.
     bool repeats = false;
-    /// A constant's elements, in the sweep's order. A single one is stored as BlockOperand wants it.
+    /// A constant's elements, in the loop's order. A single one is stored as BlockOperand wants it.
     Tensor constant;
   };
   struct Pass {

@@ -7,16 +7,18 @@ namespace onnxfold::cpu {
 
 FusedOutput::FusedOutput(const Value& result, Ints order, const OwnTerms& own, const Lowering& lowering,
                          const CpuContext& context)
-    : order_(std::move(order)), stage_(result, order_, lowering, context, own.activation), residual_(own.residual) {
+    : order_(std::move(order)),
+      tileEpilogue_(result, order_, lowering, context, own.activation),
+      residual_(own.residual) {
   if (!own.accumulates) {
     takeBias(own, shapeOf(result)[order_.back()]);
-    if (!residual_) residual_ = stage_.takeResidual();
+    if (!residual_) residual_ = tileEpilogue_.takeResidual();
   }
-  if (const std::optional<Clamp> clamp = stage_.takeClamp()) {
+  if (const std::optional<Clamp> clamp = tileEpilogue_.takeClamp()) {
     epilogue_.low = clamp->low;
     epilogue_.high = clamp->high;
   }
-  hasStage_ = !stage_.empty();
+  hasTileEpilogue_ = !tileEpilogue_.empty();
 }
 
 void FusedOutput::takeBias(const OwnTerms& own, int64_t columns) {
@@ -25,7 +27,7 @@ void FusedOutput::takeBias(const OwnTerms& own, int64_t columns) {
     return;
   }
   const std::vector<float> first = own.bias ? own.bias->constant()->toFloats() : std::vector<float>();
-  const std::vector<float> second = stage_.takeBias();
+  const std::vector<float> second = tileEpilogue_.takeBias();
   if (first.empty() && second.empty()) return;
   constexpr int64_t kWidestVector = 16;
   const int64_t padded = roundUp(columns, kWidestVector);
@@ -40,7 +42,7 @@ void FusedOutput::takeBias(const OwnTerms& own, int64_t columns) {
 }
 
 Operand FusedOutput::operand() const {
-  const Value& value = stage_.output();
+  const Value& value = tileEpilogue_.output();
   return {&value, Layout::ordered(ElementType::Float, shapeOf(value), order_), true};
 }
 
@@ -55,7 +57,7 @@ void FusedOutput::addTo(Step& step, const Lowering& lowering) {
     step.inputs.push_back(
         {residual_, matrixPitch(now, order_) ? now : Layout::ordered(ElementType::Float, now.shape, order_)});
   }
-  stage_.addTo(step, lowering);
+  tileEpilogue_.addTo(step, lowering);
 }
 
 void FusedOutput::prepare(std::span<const Binding> inputs, const Binding* output) {
@@ -68,7 +70,7 @@ void FusedOutput::prepare(std::span<const Binding> inputs, const Binding* output
     data_ = output->host<float>();
     pitch_ = matrixPitch(output->layout, order_).value();
   }
-  stage_.prepare(inputs);
+  tileEpilogue_.prepare(inputs);
 }
 
 }  // namespace onnxfold::cpu

@@ -2,7 +2,7 @@
 
 #include "runtime/cpu/kernels/gemm_kernels.h"
 #include "runtime/cpu/ops/context.h"
-#include "runtime/cpu/ops/output_stage.h"
+#include "runtime/cpu/ops/tile_epilogue.h"
 
 namespace onnxfold::cpu {
 
@@ -18,7 +18,7 @@ struct OwnTerms {
   ActivationParams activation;
 };
 
-/// The result of a product as a matrix, and all that follows it in one step: an Epilogue, and the OutputStage for
+/// The result of a product as a matrix, and all that follows it in one step: an Epilogue, and the TileEpilogue for
 /// the rest.
 class FusedOutput {
  public:
@@ -40,15 +40,15 @@ class FusedOutput {
     finish({at(row, column), pitch_, row, rows, column, columns});
   }
   void finish(const Tile& tile) const {
-    if (hasStage_) stage_.apply(tile);
+    if (hasTileEpilogue_) tileEpilogue_.apply(tile);
   }
 
  private:
   void takeBias(const OwnTerms& own, int64_t columns);
 
   Ints order_;
-  OutputStage stage_;
-  bool hasStage_ = false;
+  TileEpilogue tileEpilogue_;
+  bool hasTileEpilogue_ = false;
   AlignedBuffer constantBias_;
   const Value *computedBias_ = nullptr, *residual_ = nullptr;
   size_t biasInput_ = 0, residualInput_ = 0;

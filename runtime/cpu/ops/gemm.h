@@ -21,7 +21,7 @@ struct PackedMatrix {
   /// In weights; a multiple of the vector size.
   int64_t size() const;
   int64_t panels() const;
-  /// How many panels make a slab: enough columns for an output stage to be efficient, few enough to stay in L1.
+  /// How many panels make a slab: enough columns for a tile epilogue to be efficient, few enough to stay in L1.
   int64_t slabPanels() const { return GemmKernels::kMaxTileColumns / panelWidth; }
   /// The columns of `count` panels from `first` on, as a matrix. They start at column first * panelWidth.
   PackedMatrix slice(int64_t first, int64_t count) const;

@@ -4,7 +4,7 @@
 #include "runtime/cpu/ops/axis_fold.h"
 #include "runtime/cpu/ops/operands.h"
 #include "runtime/cpu/ops/operators.h"
-#include "runtime/cpu/ops/output_stage.h"
+#include "runtime/cpu/ops/tile_epilogue.h"
 
 namespace onnxfold::cpu {
 namespace {
@@ -13,7 +13,7 @@ int64_t groupsOf(const Node& node) {
   return node.is(Op::InstanceNormalization) ? shapeOf(node.input(0))[1] : read<NormParams>(node).groups;
 }
 
-/// Instance and group normalization, row-major or channels-last. It takes each channel's sums first, so that a group
+/// Instance and group normalization, NCHW or NHWC. It takes each channel's sums first, so that a group
 /// need not be contiguous.
 class GroupNormKernel final : public Kernel {
  public:
@@ -26,11 +26,11 @@ class GroupNormKernel final : public Kernel {
         groupSize_(channels_ / groupsOf(node)),
         channelsPerScale_(channels_ / sizeOf(node.input(1))),
         epsilon_(read<NormParams>(node).epsilon),
-        stage_(node.output(), order, lowering, context) {
+        tileEpilogue_(node.output(), order, lowering, context) {
     step.inputs = {inAxisOrder(node.input(0), order), rowMajor(node.input(1)), rowMajor(node.input(2))};
-    step.outputs = {inAxisOrder(stage_.output(), order)};
+    step.outputs = {inAxisOrder(tileEpilogue_.output(), order)};
     step.scratchBytes = 3 * planes() * sizeof(float);
-    stage_.addTo(step, lowering);
+    tileEpilogue_.addTo(step, lowering);
   }
 
   void prepare(const KernelBindings& bindings) override {
@@ -41,7 +41,7 @@ class GroupNormKernel final : public Kernel {
     means_ = bindings.scratch.host<float>();
     factors_ = means_ + planes();
     shifts_ = factors_ + planes();
-    stage_.prepare(bindings.inputs);
+    tileEpilogue_.prepare(bindings.inputs);
   }
 
   void run() override {
@@ -91,7 +91,7 @@ class GroupNormKernel final : public Kernel {
     blockFunction(context_.isa, Function::Sub)(block);
     block.operands = {{{tile.data, tile.pitch}, operand(factors_, 1), operand(shifts_, 2)}};
     blockFunction(context_.isa, Function::MulAdd)(block);
-    stage_.apply(tile);
+    tileEpilogue_.apply(tile);
   }
 
   CpuContext context_;
@@ -100,7 +100,7 @@ class GroupNormKernel final : public Kernel {
   bool channelsLast_;
   int64_t channels_, groupSize_, channelsPerScale_;
   float epsilon_;
-  OutputStage stage_;
+  TileEpilogue tileEpilogue_;
   const float *in_ = nullptr, *scale_ = nullptr, *bias_ = nullptr;
   float *out_ = nullptr, *means_ = nullptr, *factors_ = nullptr, *shifts_ = nullptr;
 };
@@ -121,7 +121,7 @@ Step lowerGroupNorm(const Node& node, const Lowering& lowering, const CpuContext
   const Layout layout = lowering.layoutOf(node.input(0));
   const bool channelsLast = layout.shape[1] > 1 && layout.strides[1] == 1;
   const size_t rank = layout.shape.size();
-  Step step{.nodes = {&node}, .method = channelsLast ? "channels last" : "planes"};
+  Step step{.nodes = {&node}, .method = channelsLast ? "NHWC norm" : "NCHW norm"};
   step.kernel = std::make_unique<GroupNormKernel>(node, channelsLast ? channelsLastOrder(rank) : rowMajorOrder(rank),
                                                   lowering, context, step);
   return step;

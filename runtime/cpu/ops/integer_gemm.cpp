@@ -1,8 +1,8 @@
-#include "runtime/cpu/ops/byte_patches.h"
+#include "runtime/cpu/ops/byte_im2col.h"
 #include "runtime/cpu/ops/dynamic_quantizer.h"
 #include "runtime/cpu/ops/integer_matrix.h"
 #include "runtime/cpu/ops/loop_nest.h"
-#include "runtime/cpu/ops/output_stage.h"
+#include "runtime/cpu/ops/tile_epilogue.h"
 
 namespace onnxfold::cpu {
 namespace {
@@ -58,19 +58,19 @@ class IntegerGemmKernel final : public Kernel {
         signedWeights_(layer.weights->type() == ElementType::Int8),
         constantWeights_(layer.weights->constant() ? *layer.weights->constant() : Tensor()) {
     if (holdsFloats(*layer.input)) quantizer_.emplace(context);
-    if (layer.window) patches_.emplace(layer);
-    if (patches_ && patches_->isIdentity()) patches_.reset();
+    if (layer.window) im2col_.emplace(layer);
+    if (im2col_ && im2col_->isIdentity()) im2col_.reset();
     const bool givesFloats = layer.output->type() == ElementType::Float;
     const size_t rank = *layer.output->rank();
     if (givesFloats)
-      stage_ =
-          OutputStage(*layer.output, layer.window ? channelsLastOrder(rank) : rowMajorOrder(rank), lowering, context);
+      tileEpilogue_ =
+          TileEpilogue(*layer.output, layer.window ? channelsLastOrder(rank) : rowMajorOrder(rank), lowering, context);
     step.inputs = {layerOperand(layer, *layer.input)};
-    step.outputs = {layerOperand(layer, givesFloats ? stage_.output() : *layer.output)};
+    step.outputs = {layerOperand(layer, givesFloats ? tileEpilogue_.output() : *layer.output)};
     if (layer.inputZero) zeroIn_ = {step.inputs, rowMajor(*layer.inputZero)};
     if (layer.inputScale) scaleIn_ = {step.inputs, rowMajor(*layer.inputScale)};
     if (!constantWeights_) weightsIn_ = {step.inputs, rowMajor(*layer.weights)};
-    stage_.addTo(step, lowering);
+    tileEpilogue_.addTo(step, lowering);
     planTasks();
     step.scratchBytes = quantizedOffset() + (quantizer_ ? sizeOf(*layer.input) : 0);
   }
@@ -93,7 +93,7 @@ class IntegerGemmKernel final : public Kernel {
     needsRowSums_ =
         kernels_.format != DotFormat::Pairs && std::ranges::any_of(rowSumFactors_, [](int32_t f) { return f != 0; });
     rowSumFactors_.resize(layer_.columns + kWidestPanel);
-    stage_.prepare(bindings.inputs);
+    tileEpilogue_.prepare(bindings.inputs);
   }
 
   void run() override {
@@ -116,7 +116,7 @@ class IntegerGemmKernel final : public Kernel {
     return static_cast<double>(shape_.count * shape_.rows * shape_.columns) *
            (0.1 + 0.004 * static_cast<double>(shape_.depth));
   }
-  int64_t rowPitch() const { return wholeLines(shape_.depth + BytePatches::kSlack); }
+  int64_t rowPitch() const { return wholeLines(shape_.depth + ByteIm2col::kSlack); }
   /// Scratch holds each worker's room, then the weights if they are packed in each run, then the input if it is
   /// quantized here. A worker has row sums, patches, and rows that are converted to twice the width at most.
   int64_t workerBytes() const { return wholeLines(blockRows_ * 4) + 3 * blockRows_ * rowPitch(); }
@@ -182,10 +182,10 @@ class IntegerGemmKernel final : public Kernel {
   /// Gives `work` its rows, in place where the format allows.
   void fetchRows(int64_t product, int64_t row, uint8_t* room, IntegerProduct& work) const {
     uint8_t *patches = room + wholeLines(blockRows_ * 4), *converted = patches + blockRows_ * rowPitch();
-    if (patches_) {
+    if (im2col_) {
       work.a = patches;
       work.aPitch = rowPitch();
-      patches_->gather(input_, *startsZero_, product, row, work.rows, patches, work.aPitch);
+      im2col_->gather(input_, *startsZero_, product, row, work.rows, patches, work.aPitch);
     } else {
       work.aPitch = shape_.sideBySide ? shape_.count * shape_.depth : shape_.depth;
       work.a =
@@ -201,7 +201,7 @@ class IntegerGemmKernel final : public Kernel {
       work.rowSums = sums;
     }
     const uint8_t flip = flipFor(inputType_, kernels_.format);
-    if (kernels_.format != DotFormat::Pairs && flip == 0 && (patches_ || shape_.depth % 4 == 0)) return;
+    if (kernels_.format != DotFormat::Pairs && flip == 0 && (im2col_ || shape_.depth % 4 == 0)) return;
     const int64_t pitch = kernels_.format == DotFormat::Pairs ? 2 * rowPitch() : rowPitch();
     for (int64_t i = 0; i < work.rows; ++i)
       kernels_.convertRow(work.a + i * work.aPitch, shape_.depth, flip, converted + i * pitch);
@@ -226,7 +226,7 @@ class IntegerGemmKernel final : public Kernel {
                         .cPitch = layer_.columns * elementSize};
     fetchRows(product, row, scratch_ + worker * workerBytes(), work);
     const int64_t end = packing_.panels() * (part + 1) / columnParts_;
-    // The stage runs on several narrow panels at once.
+    // The epilogue runs on several narrow panels at once.
     int64_t waiting = 0;
     for (int64_t panel = packing_.panels() * part / columnParts_; panel < end; ++panel) {
       const int64_t own = panel * kernels_.tileColumns, column = shape_.firstColumn(product) + own;
@@ -237,9 +237,9 @@ class IntegerGemmKernel final : public Kernel {
       work.c = out_ + outRow * work.cPitch + column * elementSize;
       kernels_.multiplyPanel(work);
       waiting += work.columns;
-      if (stage_.empty() || (waiting < kWidestPanel && panel + 1 < end)) continue;
+      if (tileEpilogue_.empty() || (waiting < kWidestPanel && panel + 1 < end)) continue;
       const int64_t back = waiting - work.columns;
-      stage_.apply(
+      tileEpilogue_.apply(
           {reinterpret_cast<float*>(work.c) - back, layer_.columns, outRow, work.rows, column - back, waiting});
       waiting = 0;
     }
@@ -253,8 +253,8 @@ class IntegerGemmKernel final : public Kernel {
   ElementType inputType_, outputType_ = ElementType::Undefined;
   bool signedWeights_, needsRowSums_ = false;
   Tensor constantWeights_;
-  std::optional<BytePatches> patches_;
-  OutputStage stage_;
+  std::optional<ByteIm2col> im2col_;
+  TileEpilogue tileEpilogue_;
   std::optional<DynamicQuantizer> quantizer_;
   std::span<const float> floats_;
   const float* inputScale_ = nullptr;

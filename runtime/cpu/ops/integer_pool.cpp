@@ -1,4 +1,4 @@
-// Pools of 8-bit data, channels-last. Their inner loops have a fixed length, so that the compiler vectorizes them.
+// Pools of 8-bit data in NHWC. Their inner loops have a fixed length, so that the compiler vectorizes them.
 
 #include <cmath>
 

@@ -4,7 +4,7 @@
 #include "runtime/cpu/kernels/row_kernels.h"
 #include "runtime/cpu/ops/loop_nest.h"
 #include "runtime/cpu/ops/operators.h"
-#include "runtime/cpu/ops/output_stage.h"
+#include "runtime/cpu/ops/tile_epilogue.h"
 
 namespace onnxfold::cpu {
 namespace {
@@ -28,17 +28,17 @@ class NormKernel final : public Kernel {
         norm.skip ? axisRange(0, std::ssize(shape)) : withInnermost(lowering.layoutOf(*norm.input).order(), norm.axes);
     row_ = {.size = LoopNest(shape, norm.axes, {}).size(), .epsilon = norm.epsilon, .centers = norm.centers};
     rows_ = sizeOf(*norm.input) / row_.size;
-    stageColumns_ = shape[order.back()];
-    stage_ = OutputStage(*norm.output, order, lowering, context);
+    epilogueColumns_ = shape[order.back()];
+    tileEpilogue_ = TileEpilogue(*norm.output, order, lowering, context);
     step.nodes = norm.nodes;
     step.inputs = {inAxisOrder(*norm.input, order)};
-    step.outputs = {inAxisOrder(stage_.output(), order)};
+    step.outputs = {inAxisOrder(tileEpilogue_.output(), order)};
     if (norm.skip) skip_ = {step.inputs, rowMajor(*norm.skip)};
     if (norm.bias) bias_ = {step.inputs, rowMajor(*norm.bias)};
     if (norm.scale) scale_ = {step.inputs, rowMajor(*norm.scale)};
     if (norm.shift) shift_ = {step.inputs, rowMajor(*norm.shift)};
     if (norm.sum) sum_ = {step.outputs, rowMajor(*norm.sum)};
-    stage_.addTo(step, lowering);
+    tileEpilogue_.addTo(step, lowering);
   }
 
   void prepare(const KernelBindings& bindings) override {
@@ -49,7 +49,7 @@ class NormKernel final : public Kernel {
     row_.shift = shift_.host(bindings.inputs);
     row_.out = bindings.outputs[0].host<float>();
     row_.sum = sum_ ? sum_.host(bindings.outputs) : row_.out;
-    stage_.prepare(bindings.inputs);
+    tileEpilogue_.prepare(bindings.inputs);
   }
 
   void run() override {
@@ -71,15 +71,16 @@ class NormKernel final : public Kernel {
       row.out = row_.out + offset;
       kernels.normalize(row);
     }
-    const int64_t stageRows = row.size / stageColumns_;
-    stage_.apply({row_.out + first * row.size, stageColumns_, first * stageRows, count * stageRows, 0, stageColumns_});
+    const int64_t epilogueRows = row.size / epilogueColumns_;
+    tileEpilogue_.apply({row_.out + first * row.size, epilogueColumns_, first * epilogueRows, count * epilogueRows, 0,
+                         epilogueColumns_});
   }
 
   CpuContext context_;
   NormRow row_;
-  int64_t rows_ = 0, stageColumns_ = 0;
+  int64_t rows_ = 0, epilogueColumns_ = 0;
   OptionalOperand skip_, bias_, scale_, shift_, sum_;
-  OutputStage stage_;
+  TileEpilogue tileEpilogue_;
 };
 
 Step lowerNorm(const Norm& norm, const Lowering& lowering, const CpuContext& context) {

@@ -154,7 +154,7 @@ class MatMulKernel final : public Kernel {
     imageKernels(context_.isa).blend(lines, &product_.alpha, 1, part.size(), out);
   }
 
-  /// A's rows in place, or, if it is transposed, turned into the worker's scratch.
+  /// A's rows in place, or, if it is transposed, copied to the worker's scratch.
   GemmRows rowsOf(int64_t matrix, IndexRange rows, int worker) const {
     const Matrices& a = product_.a;
     const float* first = a_ + a.offsetOf(matrix) + rows.begin * a.rowStride();

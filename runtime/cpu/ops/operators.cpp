@@ -31,7 +31,7 @@ const std::vector<CpuOperator>& cpuOperators() {
       qLinearElementwiseOperator(),
       integerPoolOperator(),
       biasGeluOperator(),
-      rotaryOperator(),
+      ropeOperator(),
   };
   return operators;
 }

@@ -37,6 +37,6 @@ CpuOperator dynamicQuantizeOperator();
 CpuOperator qLinearElementwiseOperator();
 CpuOperator integerPoolOperator();
 CpuOperator biasGeluOperator();
-CpuOperator rotaryOperator();
+CpuOperator ropeOperator();
 
 }  // namespace onnxfold::cpu

@@ -3,8 +3,8 @@
 #include "core/ops/tensor_params.h"
 #include "runtime/cpu/kernels/image_kernels.h"
 #include "runtime/cpu/ops/operators.h"
-#include "runtime/cpu/ops/output_stage.h"
 #include "runtime/cpu/ops/product_split.h"
+#include "runtime/cpu/ops/tile_epilogue.h"
 
 namespace onnxfold::cpu {
 namespace {
@@ -38,8 +38,8 @@ std::vector<Span> spansOf(const WindowAxis& axis, bool countsPadding) {
 
 class PoolKernel final : public Kernel {
  public:
-  PoolKernel(const Pooling& pooling, OutputStage stage, const CpuContext& context)
-      : pooling_(pooling), stage_(std::move(stage)), context_(context), kernels_(imageKernels(context.isa)) {}
+  PoolKernel(const Pooling& pooling, TileEpilogue epilogue, const CpuContext& context)
+      : pooling_(pooling), tileEpilogue_(std::move(epilogue)), context_(context), kernels_(imageKernels(context.isa)) {}
 
   void prepare(const KernelBindings& bindings) override {
     const Binding& output = bindings.outputs[0];
@@ -49,7 +49,7 @@ class PoolKernel final : public Kernel {
     zs_ = spansOf(pooling_.shape.z, pooling_.countsPadding);
     ys_ = spansOf(pooling_.shape.y, pooling_.countsPadding);
     xs_ = spansOf(pooling_.shape.x, pooling_.countsPadding);
-    stage_.prepare(bindings.inputs);
+    tileEpilogue_.prepare(bindings.inputs);
   }
 
   void run() override {
@@ -96,8 +96,8 @@ class PoolKernel final : public Kernel {
       }
       out += pitch_;
     }
-    if (!stage_.empty())
-      stage_.apply({first, pitch_, line * shape.x.out, shape.x.out, channels.begin, channels.size()});
+    if (!tileEpilogue_.empty())
+      tileEpilogue_.apply({first, pitch_, line * shape.x.out, shape.x.out, channels.begin, channels.size()});
   }
 
   void averageInBlocks(const PixelWindow& window, double divisor, float* out) const {
@@ -122,7 +122,7 @@ class PoolKernel final : public Kernel {
   static constexpr int64_t kLongestSum = 1024;
 
   Pooling pooling_;
-  OutputStage stage_;
+  TileEpilogue tileEpilogue_;
   CpuContext context_;
   const ImageKernels& kernels_;
   Image input_;
@@ -172,10 +172,10 @@ Step lowerPool(const Node& node, const Lowering& lowering, const CpuContext& con
   Step step{.nodes = {&node},
             .inputs = {pixelOperand(node.input(0), lowering)},
             .method = pooling.takesLargest ? "max pool" : "average pool"};
-  OutputStage stage(node.output(), order, lowering, context);
-  stage.addTo(step, lowering);
-  step.outputs = {{&stage.output(), Layout::ordered(ElementType::Float, shape, order), true}};
-  step.kernel = std::make_unique<PoolKernel>(pooling, std::move(stage), context);
+  TileEpilogue epilogue(node.output(), order, lowering, context);
+  epilogue.addTo(step, lowering);
+  step.outputs = {{&epilogue.output(), Layout::ordered(ElementType::Float, shape, order), true}};
+  step.kernel = std::make_unique<PoolKernel>(pooling, std::move(epilogue), context);
   return step;
 }
 

@@ -8,17 +8,17 @@ namespace onnxfold::cpu {
 namespace {
 
 /// Each input row is resized along its length once, and the output rows are blends of the last few of those.
-/// A row is that of one channel if the result is planar, and else holds all channels.
+/// A row is that of one channel if the result is NCHW, and else holds all channels.
 class ResizeKernel final : public Kernel {
  public:
-  ResizeKernel(const Node& node, bool isPlanar, const CpuContext& context)
+  ResizeKernel(const Node& node, bool isNchw, const CpuContext& context)
       : params_(read<ResizeParams>(node)),
         from_(shapeOf(node.input(0))),
         to_(shapeOf(node.output())),
         context_(context),
         kernels_(imageKernels(context.isa)),
-        planes_(isPlanar ? to_[1] : 1),
-        depth_(isPlanar ? 1 : to_[1]),
+        planes_(isNchw ? to_[1] : 1),
+        depth_(isNchw ? 1 : to_[1]),
         length_(to_.back() * depth_),
         workspace_(0, ResizeTaps::kMaxCount * length_, context) {}
 
@@ -117,15 +117,14 @@ std::string validateResize(const Node& node) {
 Step lowerResize(const Node& node, const Lowering& lowering, const CpuContext& context) {
   const Operand input = stridedOperand(node.input(0), lowering);
   const Shape shape = shapeOf(node.output());
-  // The graph's outputs are planar, and it is cheaper to turn the small image than the large one.
-  const bool isPlanar = node.output().isGraphOutput() || shape[1] == 1 || input.layout.strides[1] != 1;
+  // The graph's outputs are NCHW, and it is cheaper to transpose the small image than the large one.
+  const bool isNchw = node.output().isGraphOutput() || shape[1] == 1 || input.layout.strides[1] != 1;
   const Layout layout =
-      isPlanar ? Layout::dense(ElementType::Float, shape) : Layout::channelsLast(ElementType::Float, shape);
-  auto kernel = std::make_unique<ResizeKernel>(node, isPlanar, context);
+      isNchw ? Layout::dense(ElementType::Float, shape) : Layout::channelsLast(ElementType::Float, shape);
+  auto kernel = std::make_unique<ResizeKernel>(node, isNchw, context);
   const size_t scratchBytes = kernel->scratchBytes();
-  return {
-      {&node},          {input}, {{&node.output(), layout, true}}, scratchBytes, isPlanar ? "planar resize" : "resize",
-      std::move(kernel)};
+  return {{&node},          {input}, {{&node.output(), layout, true}}, scratchBytes, isNchw ? "NCHW resize" : "resize",
+          std::move(kernel)};
 }
 
 }  // namespace

@@ -193,7 +193,7 @@ std::string validateTyped(const Node& node) {
 Step lowerTyped(const Node& node, const Lowering& lowering, const CpuContext& context) {
   const Shape shape = shapeOf(node.output());
   const Ints order = orderOfSources(node.inputs(), shape, lowering);
-  Step step{.nodes = {&node}, .outputs = {inAxisOrder(node.output(), order)}, .method = "elementwise"};
+  Step step{.nodes = {&node}, .outputs = {inAxisOrder(node.output(), order)}, .method = "typed elementwise"};
   for (const Value* input : node.inputs()) step.inputs.push_back(forElementwiseLoop(*input, shape, order, lowering));
   step.kernel = std::make_unique<TypedKernel>(functionOf(node), context);
   return step;

@@ -61,5 +61,5 @@ INLINE float4 smaller(float4 a, float4 b) { return select(b, a, a < b || a != a)
 #define QUANTIZE(type, steps, zero) \
   JOIN(JOIN(convert_, VECTOR(type)), _sat)(fmax(rint(steps) + convert_float4(zero), -FLT_MAX))
 
-// A stage (ops/stage.h) is generated as finish(sum, i0, i1, ..., left, ARGUMENTS): it takes four sums at that place
+// An epilogue (ops/epilogue.h) is generated as finish(sum, i0, i1, ..., left, ARGUMENTS): it takes four sums at that place
 // of the result through the rest of the step, and stores them.

@@ -1,4 +1,4 @@
-// Runs a stage at every place of a tensor: copies and elementwise chains. The last axis has `columns` elements, in
+// Runs an epilogue at every place of a tensor: copies and elementwise chains. The last axis has `columns` elements, in
 // `quads` groups of four. TAKE_OUTER declares the indices of the others, which OUTER lists.
 KERNEL run(PACKED_PARAMETERS) {
   UNPACK_PARAMETERS;

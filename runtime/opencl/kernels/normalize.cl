@@ -1,4 +1,4 @@
-// Softmax and the normalizations of x [outer, inner, length]. A team of TEAM work-items sweeps a row three times,
+// Softmax and the normalizations of x [outer, inner, length]. A team of TEAM work-items reads a row three times,
 // the last two from cache: for its CENTER, for the sum of SPREAD(x - center), and to store
 // RESULT(x - center, SCALE(that sum)).
 

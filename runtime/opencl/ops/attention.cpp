@@ -38,24 +38,24 @@ struct Heads {
   float scale;
 };
 
-Stage scoreStage(const Node& node, const Heads& heads, StepBuilder& step, const Slot& scores) {
-  Stage stage;
-  std::string score = stage.let("sum * " + stage.number(heads.scale));
+Epilogue scoreEpilogue(const Node& node, const Heads& heads, StepBuilder& step, const Slot& scores) {
+  Epilogue epilogue;
+  std::string score = epilogue.let("sum * " + epilogue.number(heads.scale));
   if (heads.params.softcap > 0) {
-    const std::string cap = stage.number(heads.params.softcap);
-    score = stage.let(cat(cap, " * tanh(", score, " / ", cap, ")"));
+    const std::string cap = epilogue.number(heads.params.softcap);
+    score = epilogue.let(cat(cap, " * tanh(", score, " / ", cap, ")"));
   }
   const auto hiddenWhere = [&](const std::string& lanes) {
-    return stage.let(cat(score, " + select((float4)(0.0f), (float4)(-INFINITY), ", lanes, ")"));
+    return epilogue.let(cat(score, " + select((float4)(0.0f), (float4)(-INFINITY), ", lanes, ")"));
   };
   if (const Value* mask = node.inputIf(kMask)) {
     const Shape shape{heads.batch, heads.shared * heads.sharing, heads.queries, heads.keys};
-    const std::string value = stage.load(step.read(*mask).broadcastTo(shape).split(1, heads.shared));
-    score = isFloat(*mask) ? stage.let(score + " + " + value) : hiddenWhere(cat("convert_int4(", value, ") == 0"));
+    const std::string value = epilogue.load(step.read(*mask).broadcastTo(shape).split(1, heads.shared));
+    score = isFloat(*mask) ? epilogue.let(score + " + " + value) : hiddenWhere(cat("convert_int4(", value, ") == 0"));
   }
   if (heads.params.causal) score = hiddenWhere("i4 + (int4)(0, 1, 2, 3) > i3");
-  stage.store(scores, score);
-  return stage;
+  epilogue.store(scores, score);
+  return epilogue;
 }
 
 }  // namespace
@@ -88,12 +88,12 @@ Step lowerAttention(const Node& node, StepBuilder step) {
   const Slot keys = step.readOrdered(node.input(1), rank == 3 ? Ints{0, 2, 1} : Ints{0, 1, 3, 2});
 
   const Gemm scoring{heads.view(step.read(node.input(0)), heads.sharing),
-                     heads.view(keys, 1).folded({{0}, {1}, {2}, {4}, {3}}), scoreStage(node, heads, step, scores)};
+                     heads.view(keys, 1).folded({{0}, {1}, {2}, {4}, {3}}), scoreEpilogue(node, heads, step, scores)};
   const AxisGroups rows{{0, 1, 2, 3}, {}, {4}};
-  Stage softmax;
+  Epilogue softmax;
   softmax.store(weights.folded(rows), "sum");
-  Gemm mixing{weights, heads.view(step.read(node.input(2)), 1), Stage()};
-  mixing.stage.store(heads.view(step.write(node.output(), axesFrom(0, rank)), heads.sharing), "sum");
+  Gemm mixing{weights, heads.view(step.read(node.input(2)), 1), Epilogue()};
+  mixing.epilogue.store(heads.view(step.write(node.output(), axesFrom(0, rank)), heads.sharing), "sum");
 
   return step.finish("attention", [=](const Binder& binder) {
     const auto product = [&](const Gemm& gemm) {

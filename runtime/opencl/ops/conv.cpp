@@ -40,13 +40,13 @@ bool isPointwise(const Plane& plane) {
 /// [batch axes, rows, all columns] with the groups as the last batch axis.
 Slot byGroup(const Slot& matrix, int64_t groups) { return matrix.split(1, groups).folded({{}, {}, {1}, {0}, {2}}); }
 
-Stage convStage(StepBuilder& step, const Product& product, const Geometry& geometry, int64_t groups) {
+Epilogue convEpilogue(StepBuilder& step, const Product& product, const Geometry& geometry, int64_t groups) {
   const Shape shape = shapeOf(*product.result);
-  StageBuilder stage(step, shape, pixelAxes(shape.size()), product.emptyStage(),
-                     [groups](const Slot& slot) { return byGroup(slot, groups); });
+  EpilogueBuilder builder(step, shape, pixelAxes(shape.size()), product.emptyEpilogue(),
+                          [groups](const Slot& slot) { return byGroup(slot, groups); });
   Shape perChannel(shape.size() - 1, 1);
   perChannel[0] = shape[1];
-  return product.finishStage(stage, {.activation = geometry.activation}, perChannel, perChannel);
+  return product.finishEpilogue(builder, {.activation = geometry.activation}, perChannel, perChannel);
 }
 
 /// [taps and the channels of one group, all output channels].
@@ -68,7 +68,7 @@ Slot readGroupedWeights(StepBuilder& step, const Value& weights, const Geometry&
 
 struct Depthwise {
   Slot x, weights;
-  Stage stage;
+  Epilogue epilogue;
   Plane plane;
   std::optional<ZeroPoints> zeroPoints;
 };
@@ -84,7 +84,7 @@ Launch depthwiseLaunch(const Depthwise& conv, int64_t height, int64_t width, con
   const int64_t down = ceilDiv(plane.y.out, height), across = ceilDiv(plane.x.out, width);
   launch.divisor("tilesDown", down).divisor("tilesAcross", across);
   launch.quadItems(conv.x.shape()[0] * down * across, conv.x.shape()[3], std::min(binder.groupLimit, 128));
-  conv.stage.addTo(launch, binder);
+  conv.epilogue.addTo(launch, binder);
   return launch;
 }
 
@@ -103,7 +103,7 @@ std::vector<std::pair<int, int>> depthwiseTiles(const Plane& plane) {
 Step lowerDepthwise(StepBuilder& step, const Product& product, const Geometry& geometry) {
   const Shape input = shapeOf(*product.a);
   const Depthwise conv{step.readContiguous(*product.a, imageAxes(input.size())), readWeights(step, *product.b),
-                       convStage(step, product, geometry, 1), geometry.plane,
+                       convEpilogue(step, product, geometry, 1), geometry.plane,
                        product.readZeroPoints(step, 1, input[1])};
   std::vector<Candidate> candidates;
   for (const std::pair<int, int>& tile : depthwiseTiles(conv.plane)) {
@@ -131,7 +131,7 @@ Gemm implicitGemm(StepBuilder& step, const Product& product, const Geometry& geo
     gemm.window = geometry.plane;
   }
   gemm.b = readGroupedWeights(step, *product.b, geometry);
-  gemm.stage = convStage(step, product, geometry, geometry.groups);
+  gemm.epilogue = convEpilogue(step, product, geometry, geometry.groups);
   gemm.zeroPoints = product.readZeroPoints(step, geometry.groups, shapeOf(*product.result)[1]);
   return gemm;
 }

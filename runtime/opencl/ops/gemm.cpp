@@ -43,7 +43,7 @@ Launch gemmLaunch(const Gemm& gemm, GemmTile tile, const Binder& binder) {
   launch.divisor("tilesDown", down).divisor("tilesAcross", across);
   launch.divisor("batch1", gemm.b.shape()[1]).divisor("batch2", gemm.b.shape()[2]);
   launch.groups(sizes.batches * down * across, tile.groupSize());
-  gemm.stage.addTo(launch, binder);
+  gemm.epilogue.addTo(launch, binder);
   return launch;
 }
 

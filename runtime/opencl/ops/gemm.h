@@ -1,7 +1,7 @@
 #pragma once
 
+#include "runtime/opencl/ops/epilogue.h"
 #include "runtime/opencl/ops/plane.h"
-#include "runtime/opencl/ops/stage.h"
 
 namespace onnxfold::opencl {
 
@@ -29,7 +29,7 @@ struct Gemm {
   /// [batch axes, depth, columns].
   Slot b;
   /// Over [batch axes, rows, columns].
-  Stage stage;
+  Epilogue epilogue;
   std::optional<Plane> window;
   std::optional<ZeroPoints> zeroPoints;
 };

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "core/ops/tensor_params.h"
+#include "runtime/opencl/ops/epilogue.h"
 #include "runtime/opencl/ops/operators.h"
-#include "runtime/opencl/ops/stage.h"
 
 namespace onnxfold::opencl {
 namespace {
@@ -26,8 +26,8 @@ AxisGroups commonAxes(const std::vector<Binding>& tensors) {
   return groups;
 }
 
-Launch mapLaunch(const Stage& stage, const Binder& binder) {
-  std::vector<Binding> tensors = stage.bind(binder);
+Launch mapLaunch(const Epilogue& epilogue, const Binder& binder) {
+  std::vector<Binding> tensors = epilogue.bind(binder);
   const AxisGroups groups = commonAxes(tensors);
   for (Binding& tensor : tensors) tensor.layout = fold(tensor.layout, groups).value();
   const Shape& shape = tensors.back().layout.shape;
@@ -41,12 +41,12 @@ Launch mapLaunch(const Stage& stage, const Binder& binder) {
   }
   launch.define("TAKE_OUTER", take).define("OUTER", outer);
   launch.quadItems(elementCount(shape) / shape.back(), shape.back(), binder.groupLimit);
-  stage.addTo(launch, tensors);
+  epilogue.addTo(launch, tensors);
   return launch;
 }
 
-/// A stage over the result's own axes, in the order of the first input that is as large and no constant.
-StageBuilder mapStage(StepBuilder& step, const Value& result, const Operands& inputs) {
+/// An epilogue over the result's own axes, in the order of the first input that is as large and no constant.
+EpilogueBuilder mapEpilogue(StepBuilder& step, const Value& result, const Operands& inputs) {
   const Shape shape = shapeOf(result);
   const auto leader = std::find_if(inputs.begin(), inputs.end(), [&](const Value* input) {
     return input != nullptr && input->constant() == nullptr && shapeOf(*input) == shape;
@@ -59,8 +59,9 @@ StageBuilder mapStage(StepBuilder& step, const Value& result, const Operands& in
   return {step, shape, groups};
 }
 
-Step finishMap(const StepBuilder& step, const Stage& stage) {
-  return step.finish("elementwise", [stage](const Binder& binder) { return std::vector{mapLaunch(stage, binder)}; });
+Step finishMap(const StepBuilder& step, const Epilogue& epilogue) {
+  return step.finish("elementwise",
+                     [epilogue](const Binder& binder) { return std::vector{mapLaunch(epilogue, binder)}; });
 }
 
 /// Moves elements as bits, so that all types of one size share their programs and NaNs keep theirs.
@@ -110,20 +111,20 @@ std::string castExpression(const Value& from, const Value& to, const std::string
   return cat("convert_", scalarType(to.type()), "4(", whole, ")");
 }
 
-std::string typedExpression(const Node& node, StageBuilder& stage) {
+std::string typedExpression(const Node& node, EpilogueBuilder& builder) {
   const Value& result = node.output();
   const std::string_view type = scalarType(result.type());
-  const std::string x = stage.load(node.input(0));
+  const std::string x = builder.load(node.input(0));
   switch (node.op()) {
     case Op::Cast:
     case Op::CastLike: return castExpression(node.input(0), result, x);
     case Op::Not: return asBool("!" + x);
     case Op::Where: {
-      const std::string then = stage.load(node.input(1)), otherwise = stage.load(node.input(2));
+      const std::string then = builder.load(node.input(1)), otherwise = builder.load(node.input(2));
       return cat("select(", otherwise, ", ", then, ", ", isNonZero(cat("convert_", type, "4(", x, ")"), type), ")");
     }
     default: {
-      const std::string both = cat(x, " ", infixOf(node.op()), " ", stage.load(node.input(1)));
+      const std::string both = cat(x, " ", infixOf(node.op()), " ", builder.load(node.input(1)));
       return result.type() == ElementType::Bool ? asBool(both) : both;
     }
   }
@@ -133,25 +134,25 @@ bool quantizes(const Node& node) { return node.is(Op::QuantizeLinear) || node.is
 bool isBinary(const Node& node) { return node.is(Op::QLinearAdd) || node.is(Op::QLinearMul); }
 
 /// The scale and the zero point that stand at input `index` and after it.
-std::pair<std::string, std::string> loadScaling(const Node& node, size_t index, StageBuilder& stage) {
+std::pair<std::string, std::string> loadScaling(const Node& node, size_t index, EpilogueBuilder& builder) {
   Shape shape;
   if (!isSingle(node.input(index))) {
     shape.assign(shapeOf(node.output()).size() - read<QuantizeParams>(node).axis.value(), 1);
     shape[0] = elementCount(shapeOf(node.input(index)));
   }
-  const std::string scale = stage.load(node.input(index), shape);
+  const std::string scale = builder.load(node.input(index), shape);
   if (!node.hasInput(index + 1)) return {scale, "(int4)(0)"};
-  return {scale, cat("convert_int4(", stage.load(node.input(index + 1), shape), ")")};
+  return {scale, cat("convert_int4(", builder.load(node.input(index + 1), shape), ")")};
 }
 
-std::string dequantized(const Node& node, size_t index, StageBuilder& stage) {
-  const std::string x = stage.load(node.input(index));
-  const auto [scale, zero] = loadScaling(node, index + 1, stage);
-  return stage.stage().let(cat("convert_float4(convert_int4(", x, ") - ", zero, ") * ", scale));
+std::string dequantized(const Node& node, size_t index, EpilogueBuilder& builder) {
+  const std::string x = builder.load(node.input(index));
+  const auto [scale, zero] = loadScaling(node, index + 1, builder);
+  return builder.epilogue().let(cat("convert_float4(convert_int4(", x, ") - ", zero, ") * ", scale));
 }
 
-std::string quantized(const Node& node, const std::string& x, size_t scaleIndex, StageBuilder& stage) {
-  const auto [scale, zero] = loadScaling(node, scaleIndex, stage);
+std::string quantized(const Node& node, const std::string& x, size_t scaleIndex, EpilogueBuilder& builder) {
+  const auto [scale, zero] = loadScaling(node, scaleIndex, builder);
   return cat("QUANTIZE(result_type, (", x, ") / ", scale, ", ", zero, ")");
 }
 
@@ -164,10 +165,10 @@ Describe describeCopy() {
       Binding seen = from.layout.type == to.layout.type ? asBits(tensor) : tensor;
       return Slot(seen.layout, [seen](const Binder& /*binder*/) { return seen; });
     };
-    Stage stage;
-    const std::string value = stage.load(slotOf(from));
-    stage.store(slotOf(to), value);
-    return std::vector{mapLaunch(stage, binder)};
+    Epilogue epilogue;
+    const std::string value = epilogue.load(slotOf(from));
+    epilogue.store(slotOf(to), value);
+    return std::vector{mapLaunch(epilogue, binder)};
   };
 }
 
@@ -177,7 +178,7 @@ Step lowerChain(const Node& node, StepBuilder step) {
   const ElementwiseGroup group = groupElementwise(node, step.lowering(), {hasInstruction});
   Operands inputs;
   for (const ElementwiseGroup::Source& source : group.sources) inputs.push_back(source.value);
-  return finishMap(step, mapStage(step, *group.output, inputs).storeGroup(group, ""));
+  return finishMap(step, mapEpilogue(step, *group.output, inputs).storeGroup(group, ""));
 }
 
 std::string refuseTypedMap(const Node& node) {
@@ -191,9 +192,9 @@ std::string refuseTypedMap(const Node& node) {
 }
 
 Step lowerTypedMap(const Node& node, StepBuilder step) {
-  StageBuilder stage = mapStage(step, node.output(), node.inputs());
-  const std::string expression = typedExpression(node, stage);
-  return finishMap(step, stage.store(node.output(), expression));
+  EpilogueBuilder builder = mapEpilogue(step, node.output(), node.inputs());
+  const std::string expression = typedExpression(node, builder);
+  return finishMap(step, builder.store(node.output(), expression));
 }
 
 std::string refuseQuantizedMap(const Node& node) {
@@ -211,15 +212,15 @@ std::string refuseQuantizedMap(const Node& node) {
 }
 
 Step lowerQuantizedMap(const Node& node, StepBuilder step) {
-  StageBuilder stage = mapStage(step, node.output(), node.inputs());
+  EpilogueBuilder builder = mapEpilogue(step, node.output(), node.inputs());
   if (!quantizes(node) && !isBinary(node)) {
-    const std::string real = dequantized(node, 0, stage);
-    return finishMap(step, stage.storeWithFollowers(node.output(), real));
+    const std::string real = dequantized(node, 0, builder);
+    return finishMap(step, builder.storeWithFollowers(node.output(), real));
   }
-  std::string real = quantizes(node) ? stage.load(node.input(0)) : dequantized(node, 0, stage);
-  if (isBinary(node)) real += cat(node.is(Op::QLinearAdd) ? " + " : " * ", dequantized(node, 3, stage));
-  const std::string whole = quantized(node, real, isBinary(node) ? 6 : 1, stage);
-  return finishMap(step, stage.store(node.output(), whole));
+  std::string real = quantizes(node) ? builder.load(node.input(0)) : dequantized(node, 0, builder);
+  if (isBinary(node)) real += cat(node.is(Op::QLinearAdd) ? " + " : " * ", dequantized(node, 3, builder));
+  const std::string whole = quantized(node, real, isBinary(node) ? 6 : 1, builder);
+  return finishMap(step, builder.store(node.output(), whole));
 }
 
 }  // namespace onnxfold::opencl

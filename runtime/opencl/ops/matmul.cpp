@@ -77,7 +77,7 @@ Slot readBatched(StepBuilder& step, const Product& product, const Value& value, 
   return matrices.broadcastTo(shape).folded(groups);
 }
 
-/// The channels-last image that a fully connected layer's input flattens, if there is one. The layer reads it as it
+/// The NHWC image that a fully connected layer's input flattens, if there is one. The layer reads it as it
 /// lies, with its weights reordered to match.
 const Value* flattenedImage(const StepBuilder& step, const Product& product, const GemmParams& params) {
   const Node* flatten = product.a->producer();
@@ -139,9 +139,9 @@ Step lowerMatMul(const Node& node, StepBuilder step) {
     gemm.b = readBatched(step, product, *product.b, b, rows);
   }
   gemm.zeroPoints = product.readZeroPoints(step, 1, columns);
-  StageBuilder stage(step, shapeOf(*product.result), groups, product.emptyStage());
-  gemm.stage =
-      product.finishStage(stage, params, {columns}, product.bias != nullptr ? shapeOf(*product.bias) : Shape{});
+  EpilogueBuilder builder(step, shapeOf(*product.result), groups, product.emptyEpilogue());
+  gemm.epilogue =
+      product.finishEpilogue(builder, params, {columns}, product.bias != nullptr ? shapeOf(*product.bias) : Shape{});
   return step.context().tuner.choose(gemm.problem(), gemmCandidates(step, gemm));
 }
 

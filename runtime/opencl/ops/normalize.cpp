@@ -21,7 +21,7 @@ constexpr Normalization kRootMeanSquare{"normalize", "NO_CENTER", "(x * x)", kIn
 
 bool isSoftmax(const Node& node) { return node.is(Op::Softmax) || node.is(Op::LogSoftmax); }
 
-Launch normalizeLaunch(const Normalization& kind, float epsilon, const Slot& x, const Stage& stage,
+Launch normalizeLaunch(const Normalization& kind, float epsilon, const Slot& x, const Epilogue& epilogue,
                        const Binder& binder) {
   const int64_t rows = x.shape()[0] * x.shape()[1], length = x.shape()[2];
   const int team = teamSize(rows, ceilDiv(length, 4), binder);
@@ -31,7 +31,7 @@ Launch normalizeLaunch(const Normalization& kind, float epsilon, const Slot& x, 
   launch.input("x", x.bind(binder)).real("epsilon", epsilon);
   launch.integer("teams", rows).divisor("inners", x.shape()[1]).integer("length", length);
   launch.groups(ceilDiv(rows, binder.groupLimit / team), binder.groupLimit);
-  stage.addTo(launch, binder);
+  epilogue.addTo(launch, binder);
   return launch;
 }
 
@@ -53,12 +53,12 @@ Shape withoutLeadingOnes(const Shape& shape) {
   return {std::find_if(shape.begin(), shape.end(), [](int64_t size) { return size != 1; }), shape.end()};
 }
 
-std::string scaledAndShifted(const Node& node, StageBuilder& stage) {
+std::string scaledAndShifted(const Node& node, EpilogueBuilder& builder) {
   const auto load = [&](const Value& value) {
-    if (!node.is(Op::InstanceNormalization)) return stage.load(value, withoutLeadingOnes(shapeOf(value)));
+    if (!node.is(Op::InstanceNormalization)) return builder.load(value, withoutLeadingOnes(shapeOf(value)));
     Shape perChannel(shapeOf(node.output()).size() - 1, 1);
     perChannel[0] = shapeOf(node.output())[1];
-    return stage.load(value, perChannel);
+    return builder.load(value, perChannel);
   };
   const std::string scaled = "sum * " + load(node.input(1));
   return node.hasInput(2) ? scaled + " + " + load(node.input(2)) : scaled;
@@ -66,8 +66,8 @@ std::string scaledAndShifted(const Node& node, StageBuilder& stage) {
 
 }  // namespace
 
-Launch softmaxLaunch(const Slot& x, const Stage& stage, const Binder& binder) {
-  return normalizeLaunch(kAttentionWeights, 0, x, stage, binder);
+Launch softmaxLaunch(const Slot& x, const Epilogue& epilogue, const Binder& binder) {
+  return normalizeLaunch(kAttentionWeights, 0, x, epilogue, binder);
 }
 
 std::string refuseNormalize(const Node& node) {
@@ -89,8 +89,8 @@ std::string refuseNormalize(const Node& node) {
 Step lowerNormalize(const Node& node, StepBuilder step) {
   const AxisGroups axes = rowAxes(node, step.layoutOf(node.input(0)));
   const Slot x = step.readFolded(node.input(0), axes);
-  StageBuilder builder(step, shapeOf(node.output()), axes);
-  const Stage stage =
+  EpilogueBuilder builder(step, shapeOf(node.output()), axes);
+  const Epilogue epilogue =
       builder.storeWithFollowers(node.output(), isSoftmax(node) ? "sum" : scaledAndShifted(node, builder));
   const Normalization& kind = node.is(Op::Softmax)            ? kSoftmax
                               : node.is(Op::LogSoftmax)       ? kLogSoftmax
@@ -98,7 +98,7 @@ Step lowerNormalize(const Node& node, StepBuilder step) {
                                                               : kStandardize;
   const float epsilon = isSoftmax(node) ? 0 : read<NormParams>(node).epsilon;
   return step.finish(std::string(kind.name), [=](const Binder& binder) {
-    return std::vector{normalizeLaunch(kind, epsilon, x, stage, binder)};
+    return std::vector{normalizeLaunch(kind, epsilon, x, epilogue, binder)};
   });
 }
 

@@ -46,27 +46,27 @@ std::optional<ZeroPoints> Product::readZeroPoints(StepBuilder& step, int64_t gro
   return ZeroPoints{read(aZero, *a), read(bZero, *b).broadcastTo({columns}).split(0, groups)};
 }
 
-Stage Product::finishStage(StageBuilder& stage, const GemmParams& params, const Shape& perColumn,
-                           const Shape& biasShape) const {
-  const auto times = [&](float factor) { return factor == 1 ? "" : stage.stage().number(factor) + " * "; };
+Epilogue Product::finishEpilogue(EpilogueBuilder& builder, const GemmParams& params, const Shape& perColumn,
+                                 const Shape& biasShape) const {
+  const auto times = [&](float factor) { return factor == 1 ? "" : builder.epilogue().number(factor) + " * "; };
   if (!isQuantized()) {
     std::string sum = times(params.alpha) + "sum";
     if (bias != nullptr && params.beta != 0) {
       sum += " + " + times(params.beta);
-      sum += stage.load(*bias, biasShape);
+      sum += builder.load(*bias, biasShape);
     }
-    if (addend != nullptr) sum += " + " + stage.load(*addend);
-    return stage.storeWithFollowers(*result, sum, params.activation);
+    if (addend != nullptr) sum += " + " + builder.load(*addend);
+    return builder.storeWithFollowers(*result, sum, params.activation);
   }
-  const std::string sum = bias != nullptr ? cat("(sum + ", stage.load(*bias, biasShape), ")") : "sum";
-  if (aScale == nullptr) return stage.store(*result, sum);
-  std::string scale = times(params.alpha) + stage.load(*aScale, {});
-  scale += " * " + stage.load(*bScale, isSingle(*bScale) ? Shape{} : perColumn);
-  if (resultScale != nullptr) scale += " / " + stage.load(*resultScale, {});
+  const std::string sum = bias != nullptr ? cat("(sum + ", builder.load(*bias, biasShape), ")") : "sum";
+  if (aScale == nullptr) return builder.store(*result, sum);
+  std::string scale = times(params.alpha) + builder.load(*aScale, {});
+  scale += " * " + builder.load(*bScale, isSingle(*bScale) ? Shape{} : perColumn);
+  if (resultScale != nullptr) scale += " / " + builder.load(*resultScale, {});
   const std::string scaled = cat("convert_float4(", sum, ") * (", scale, ")");
-  if (resultScale == nullptr) return stage.storeWithFollowers(*result, scaled);
-  const std::string zero = resultZero != nullptr ? stage.load(*resultZero, {}) : "(int4)(0)";
-  return stage.store(*result, cat("QUANTIZE(result_type, ", scaled, ", ", zero, ")"));
+  if (resultScale == nullptr) return builder.storeWithFollowers(*result, scaled);
+  const std::string zero = resultZero != nullptr ? builder.load(*resultZero, {}) : "(int4)(0)";
+  return builder.store(*result, cat("QUANTIZE(result_type, ", scaled, ", ", zero, ")"));
 }
 
 }  // namespace onnxfold::opencl

@@ -13,11 +13,11 @@ struct Product {
   std::string refuse(int64_t columns) const;
   /// B's as [groups, columns / groups]. Nothing for floats.
   std::optional<ZeroPoints> readZeroPoints(StepBuilder& step, int64_t groups, int64_t columns) const;
-  Stage emptyStage() const { return Stage(isQuantized() ? "int" : "float"); }
+  Epilogue emptyEpilogue() const { return Epilogue(isQuantized() ? "int" : "float"); }
   /// Bias, scaling and what follows. `perColumn` is the shape under which a vector of all columns broadcasts to the
   /// result, and `biasShape` the bias's.
-  Stage finishStage(StageBuilder& stage, const GemmParams& params, const Shape& perColumn,
-                    const Shape& biasShape) const;
+  Epilogue finishEpilogue(EpilogueBuilder& builder, const GemmParams& params, const Shape& perColumn,
+                          const Shape& biasShape) const;
 
   const Value *a = nullptr, *b = nullptr, *bias = nullptr, *result = nullptr;
   const Value *aScale = nullptr, *bScale = nullptr, *resultScale = nullptr;

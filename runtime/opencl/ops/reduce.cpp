@@ -8,7 +8,7 @@
 namespace onnxfold::opencl {
 namespace {
 
-/// The macros of kernels/reduce.cl and pool.cl, and what the stage makes of their `sum` of `length` terms.
+/// The macros of kernels/reduce.cl and pool.cl, and what the epilogue makes of their `sum` of `length` terms.
 struct Reduction {
   void addTo(Launch& launch) const { launch.define("START", start).define("TERM(x)", term).define("COMBINE", combine); }
 
@@ -62,7 +62,7 @@ AxisGroups resultAxes(const AxisGroups& around, bool keepDims) {
   return axes;
 }
 
-Launch reduceLaunch(const Reduction& reduction, const Slot& x, const Stage& stage, const Binder& binder) {
+Launch reduceLaunch(const Reduction& reduction, const Slot& x, const Epilogue& epilogue, const Binder& binder) {
   const int64_t length = x.shape()[1], columns = x.shape()[2], quads = ceilDiv(columns, 4);
   const int64_t teams = x.shape()[0] * quads;
   const bool along = columns == 1;
@@ -75,7 +75,7 @@ Launch reduceLaunch(const Reduction& reduction, const Slot& x, const Stage& stag
   launch.input("x", (along ? x.folded({{0}, {2}, {1}}) : x).bind(binder));
   launch.integer("teams", teams).integer("length", length).integer("columns", columns).divisor("quads", quads);
   launch.groups(ceilDiv(teams, binder.groupLimit / team), binder.groupLimit);
-  stage.addTo(launch, binder);
+  epilogue.addTo(launch, binder);
   return launch;
 }
 
@@ -106,14 +106,14 @@ AxisGroups axesAround(const Layout& layout, const Ints& chosen) {
   return groups;
 }
 
-int teamSize(int64_t sweeps, int64_t steps, const Binder& binder) {
+int teamSize(int64_t rows, int64_t steps, const Binder& binder) {
   const Device& device = binder.queue.device();
   // On a CPU a team only helps to add long rows accurately. Few sizes make few programs.
   if (!device.info().isGpu) return steps > 1024 ? std::min(32, binder.groupLimit) : 1;
   const int64_t wanted = int64_t{device.info().computeUnits} * 1024;
   int team = 1;
   for (const int size : {8, 32, 256}) {
-    const bool helps = size == 256 ? sweeps * team < wanted && steps >= 192 : steps > 2 * team;
+    const bool helps = size == 256 ? rows * team < wanted && steps >= 192 : steps > 2 * team;
     if (helps) team = size;
   }
   return std::min(team, binder.groupLimit);
@@ -130,10 +130,10 @@ Step lowerReduce(const Node& node, StepBuilder step) {
   const AxisGroups around = axesAround(step.layoutOf(input), params.axes);
   const Slot x = step.readFolded(input, around);
   const Reduction reduction = reductionOf(node);
-  const Stage stage = StageBuilder(step, shapeOf(node.output()), resultAxes(around, params.keepDims))
-                          .storeWithFollowers(node.output(), std::string(reduction.result));
+  const Epilogue epilogue = EpilogueBuilder(step, shapeOf(node.output()), resultAxes(around, params.keepDims))
+                                .storeWithFollowers(node.output(), std::string(reduction.result));
   return step.finish("reduce",
-                     [=](const Binder& binder) { return std::vector{reduceLaunch(reduction, x, stage, binder)}; });
+                     [=](const Binder& binder) { return std::vector{reduceLaunch(reduction, x, epilogue, binder)}; });
 }
 
 std::string refusePool(const Node& node) {
@@ -157,9 +157,10 @@ Step lowerPool(const Node& node, StepBuilder step) {
   const Plane plane = planeOf(node);
   const Slot x = step.readFolded(node.input(0), imageAxes(input.size()));
   const Reduction reduction = reductionOf(node);
-  StageBuilder builder(step, output, pixelAxes(output.size()));
-  const Stage stage = isFloat(result) ? builder.storeWithFollowers(result, std::string(reduction.result))
-                                      : builder.store(result, cat("convert_", scalarType(result.type()), "4_sat(sum)"));
+  EpilogueBuilder builder(step, output, pixelAxes(output.size()));
+  const Epilogue epilogue = isFloat(result)
+                                ? builder.storeWithFollowers(result, std::string(reduction.result))
+                                : builder.store(result, cat("convert_", scalarType(result.type()), "4_sat(sum)"));
   const bool averages = node.is(Op::AveragePool);
   const auto margin = [counts = params.countIncludePad](int64_t pad) { return counts ? pad : 0; };
   return step.finish("pool", [=](const Binder& binder) {
@@ -167,7 +168,7 @@ Step lowerPool(const Node& node, StepBuilder step) {
     launch.define("AVERAGE", averages ? 1 : 0);
     launch.integer("marginTop", margin(plane.y.pad)).integer("marginBottom", margin(plane.y.padEnd));
     launch.integer("marginLeft", margin(plane.x.pad)).integer("marginRight", margin(plane.x.padEnd));
-    stage.addTo(launch, binder);
+    epilogue.addTo(launch, binder);
     return std::vector{launch};
   });
 }

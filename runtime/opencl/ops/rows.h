@@ -1,17 +1,17 @@
 #pragma once
 
-#include "runtime/opencl/ops/stage.h"
+#include "runtime/opencl/ops/epilogue.h"
 
 namespace onnxfold::opencl {
 
 /// A tensor's axes around some chosen ones, each part in the tensor's order in memory: {outer, chosen, inner}.
 /// `inner` has the other axes that lie inside the first chosen one.
 AxisGroups axesAround(const Layout& layout, const Ints& chosen);
-/// How many work-items should share a sweep of `steps` loads, when there are `sweeps` of them.
-int teamSize(int64_t sweeps, int64_t steps, const Binder& binder);
+/// How many work-items should share a row of `steps` loads, when there are `rows` of them.
+int teamSize(int64_t rows, int64_t steps, const Binder& binder);
 
-/// Softmax along the last axis of x [outer, inner, length]. The stage has the same axes. As in Attention, a row of -inf
-/// gives zeros.
-Launch softmaxLaunch(const Slot& x, const Stage& stage, const Binder& binder);
+/// Softmax along the last axis of x [outer, inner, length]. The epilogue has the same axes. As in Attention, a row of
+/// -inf gives zeros.
+Launch softmaxLaunch(const Slot& x, const Epilogue& epilogue, const Binder& binder);
 
 }  // namespace onnxfold::opencl

@@ -56,8 +56,8 @@ Step lowerWinograd(StepBuilder step, const Gemm& conv, const Tensor& weights, co
   const Slot v = step.scratch(points(tiles, inputs)), m = step.scratch(points(tiles, outputs));
   const Slot u = packedSlot(weights, cat("winograd", weights.shape()), points(inputs, outputs), transformWeights);
   const AxisGroups batched{{}, {}, {0}, {1}, {2}};
-  Gemm products{v.folded(batched), u.folded(batched), Stage()};
-  products.stage.store(m.folded(batched), "sum");
+  Gemm products{v.folded(batched), u.folded(batched), Epilogue()};
+  products.epilogue.store(m.folded(batched), "sum");
 
   return step.finish("", [=](const Binder& binder) {
     Launch before = transformLaunch("winograd_input", *conv.window);
@@ -65,7 +65,7 @@ Step lowerWinograd(StepBuilder step, const Gemm& conv, const Tensor& weights, co
     before.divisor("channels", inputs).items(tiles * inputs, std::min(binder.groupLimit, 128));
     Launch after = transformLaunch("winograd_output", *conv.window);
     after.input("m", m.bind(binder)).quadItems(tiles, outputs, std::min(binder.groupLimit, 64));
-    conv.stage.addTo(after, binder);
+    conv.epilogue.addTo(after, binder);
     return std::vector{before, gemmLaunch(products, tile, binder), after};
   });
 }

@@ -111,7 +111,7 @@ void rotary(Trial& trial) {
 
 const KernelCases kCases = {
     {"attention of many heads", multiHead, {"fused attention"}},
-    {"rotary embedding", rotary, {"rotary"}, 30, 23},
+    {"rotary embedding", rotary, {"RoPE"}, 30, 23},
     {"attention written out", writtenOut, {"fused attention"}, 60},
     {"attention operator", attention, {"fused attention"}, 40, 23},
 };

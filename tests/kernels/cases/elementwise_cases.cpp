@@ -215,14 +215,14 @@ void gather(Trial& trial) {
 }
 
 const KernelCases kCases = {
-    {"elementwise functions", functions, {"sweep"}, 2, 24},
-    {"elementwise relative errors", relativeErrors, {"sweep"}, 2},
-    {"elementwise chains", chains, {"sweep"}, 120},
-    {"elementwise powers", powersAndQuotients, {"sweep"}, 5},
+    {"elementwise functions", functions, {": elementwise"}, 2, 24},
+    {"elementwise relative errors", relativeErrors, {": elementwise"}, 2},
+    {"elementwise chains", chains, {": elementwise"}, 120},
+    {"elementwise powers", powersAndQuotients, {": elementwise"}, 5},
     {"elementwise written-out activations", writtenOutActivations, {"Div+Erf+Add"}},
-    {"elementwise gelu with bias", biasedGelu, {"BiasGelu: sweep", "FastGelu: sweep"}, 5},
-    {"elementwise batch norm", batchNorm, {"BatchNormalization+Relu: sweep"}},
-    {"elementwise of other types", typed, {"Where: elementwise", "Cast: elementwise"}, 60},
+    {"elementwise gelu with bias", biasedGelu, {"BiasGelu: elementwise", "FastGelu: elementwise"}, 5},
+    {"elementwise batch norm", batchNorm, {"BatchNormalization+Relu: elementwise"}},
+    {"elementwise of other types", typed, {"Where: typed elementwise", "Cast: typed elementwise"}, 60},
     {"copy", copies, {}, 60},
     {"gather", gather, {"Gather: gather", "GatherND: gather"}, 40},
 };

@@ -78,7 +78,7 @@ const KernelCases kCases = {
     {"pool", pool, {"max pool", "average pool"}, 50},
     {"pool global", globalPool, {"max pool", "average pool"}},
     {"pad", pad, {"pad"}, 80},
-    {"resize", resize, {"planar resize", ": resize"}, 80},
+    {"resize", resize, {"NCHW resize", ": resize"}, 80},
 };
 
 }  // namespace

@@ -201,8 +201,11 @@ const KernelCases kCases = {
     {"int8 product", product, {"QLinearMatMul: int8 gemm", "MatMulInteger+Cast+Mul", "QuantizeLinear: int8 gemm"}, 50},
     {"int8 gemm", gemm, {"QGemm: int8 gemm", "QuantizeLinear: int8 gemm"}},
     {"int8 scaled product", scaledProduct, {"MatMulIntegerToFloat: int8 gemm", "DynamicQuantizeMatMul+"}},
-    {"int8 conversions", conversions, {"DequantizeLinear: sweep", "QuantizeLinear: sweep", "range, then sweep"}, 30},
-    {"int8 elementwise", elementwise, {"QLinearAdd: sweep", "Add+QuantizeLinear: sweep"}},
+    {"int8 conversions",
+     conversions,
+     {"DequantizeLinear: elementwise", "QuantizeLinear: elementwise", "range, then elementwise"},
+     30},
+    {"int8 elementwise", elementwise, {"QLinearAdd: elementwise", "Add+QuantizeLinear: elementwise"}},
     {"int8 pools", pools, {"MaxPool: int8 pool", "QLinearGlobalAveragePool: int8 pool"}},
 };
 

@@ -23,7 +23,7 @@ const Value& layerOn(Trial& trial, const Value& x, bool keepsChannels) {
     case 3: return graph.add(Op::MaxPool, {&x}, PoolParams{window});
     case 4: return graph.add(Op::MatMul, {&x, weights({shape[3], shape[3]})});
     case 5: return graph.add(Op::Softmax, {&x});
-    // It has only a reference kernel, so on a device its operands travel.
+    // It has only a reference kernel, so on a device its operands are transferred.
     case 6: return graph.add(Op::LpNormalization, {&x});
     default: return graph.add(Op::Tanh, {&x});
   }

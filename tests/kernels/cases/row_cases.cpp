@@ -122,7 +122,7 @@ const KernelCases kCases = {
     {"norm of layers", layerNorm, {"layer norm", "rms norm"}, 30, 23},
     {"norm with skip", skipNorm, {"layer norm", "rms norm"}},
     {"norm written out", writtenOutNorm, {"layer norm", "rms norm"}, 40},
-    {"norm of groups", groupNorm, {"channels last", "planes"}},
+    {"norm of groups", groupNorm, {"NHWC norm", "NCHW norm"}},
     {"recurrent", recurrent, {"LSTM: packed gemm", "GRU: packed gemm"}, 40},
 };
 

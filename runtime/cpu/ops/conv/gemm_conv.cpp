@@ -86,7 +86,7 @@ class PointwiseConv final : public GemmConv {
   int64_t pitch_;
 };
 
-/// The table is built per block: that costs little beside the product, and no memory.
+/// A table of pointers stands in for im2col. Built per block, it costs little time and no memory.
 class IndirectConv final : public GemmConv {
  public:
   IndirectConv(const ConvShape& shape, const CpuContext& context)

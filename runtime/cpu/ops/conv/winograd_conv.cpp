@@ -137,7 +137,7 @@ class WinogradConv final : public ConvMethod {
   void transformOutputs(const float* products, IndexRange tiles, int64_t column, int64_t columns,
                         const FusedOutput& output) const {
     const int64_t width = shape_.x.out;
-    // The pixels to the left of the tile that still await the output stage.
+    // The pixels to the left of the tile that still await the tile epilogue.
     int64_t pending = 0;
     for (int64_t tile = tiles.begin; tile < tiles.end; ++tile, products += matrix_.panelWidth) {
       const Corner corner = cornerOf(tile);

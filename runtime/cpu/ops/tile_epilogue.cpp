@@ -1,11 +1,11 @@
-#include "runtime/cpu/ops/output_stage.h"
+#include "runtime/cpu/ops/tile_epilogue.h"
 
 #include "runtime/cpu/ops/elementwise_loop.h"
 
 namespace onnxfold::cpu {
 
 /// Term 0 of the program is what the kernel has computed so far.
-struct OutputStage::State {
+struct TileEpilogue::State {
   /// The number of the only term that reads term 0, or 0.
   int soleReader() const {
     const std::vector<int> reads = program.readCounts();
@@ -32,23 +32,23 @@ struct OutputStage::State {
   Shape shape;
   Ints order;
   Isa isa;
-  std::optional<ElementwiseLoop> sweep;
+  std::optional<ElementwiseLoop> loop;
 };
 
 GroupLimits groupLimits() { return {.hasInstruction = Program::hasInstruction}; }
 
-OutputStage::OutputStage() = default;
-OutputStage::OutputStage(OutputStage&&) noexcept = default;
-OutputStage& OutputStage::operator=(OutputStage&&) noexcept = default;
-OutputStage::~OutputStage() = default;
+TileEpilogue::TileEpilogue() = default;
+TileEpilogue::TileEpilogue(TileEpilogue&&) noexcept = default;
+TileEpilogue& TileEpilogue::operator=(TileEpilogue&&) noexcept = default;
+TileEpilogue::~TileEpilogue() = default;
 
-OutputStage::OutputStage(const Value& result, const Ints& order, const Lowering& lowering, const CpuContext& context,
-                         const ActivationParams& own) {
-  const ElementwiseGroup group = groupOutputStage(result, lowering, groupLimits(), own);
+TileEpilogue::TileEpilogue(const Value& result, const Ints& order, const Lowering& lowering, const CpuContext& context,
+                           const ActivationParams& own) {
+  const ElementwiseGroup group = groupEpilogue(result, lowering, groupLimits(), own);
   state_ = std::make_unique<State>(State{group, Program(group), shapeOf(result), order, context.isa});
 }
 
-std::vector<float> OutputStage::takeBias() {
+std::vector<float> TileEpilogue::takeBias() {
   const ElementwiseGroup::Source* source = empty() ? nullptr : state_->addend();
   if (!source || !source->constant || state_->order.empty()) return {};
   const int64_t axis = state_->order.back(), columns = state_->shape[axis];
@@ -61,14 +61,14 @@ std::vector<float> OutputStage::takeBias() {
   return bias;
 }
 
-const Value* OutputStage::takeResidual() {
+const Value* TileEpilogue::takeResidual() {
   const ElementwiseGroup::Source* source = empty() ? nullptr : state_->addend();
   if (!source || !source->value || source->shape != state_->shape) return nullptr;
   state_->dropSoleReader();
   return source->value;
 }
 
-std::optional<Clamp> OutputStage::takeClamp() {
+std::optional<Clamp> TileEpilogue::takeClamp() {
   if (empty()) return std::nullopt;
   const Program::Term& term = state_->program.terms[state_->soleReader()];
   if (term.function != Function::Clip) return std::nullopt;
@@ -76,22 +76,22 @@ std::optional<Clamp> OutputStage::takeClamp() {
   return Clamp{term.alpha, term.beta};
 }
 
-bool OutputStage::empty() const { return !state_ || state_->program.result == 0; }
+bool TileEpilogue::empty() const { return !state_ || state_->program.result == 0; }
 
-const Value& OutputStage::output() const { return *state_->group.output; }
+const Value& TileEpilogue::output() const { return *state_->group.output; }
 
-void OutputStage::addTo(Step& step, const Lowering& lowering) {
+void TileEpilogue::addTo(Step& step, const Lowering& lowering) {
   if (!state_) return;
   step.nodes.insert(step.nodes.end(), state_->group.nodes.begin(), state_->group.nodes.end());
-  if (!empty()) state_->sweep.emplace(state_->program, state_->shape, state_->order, true, state_->isa, lowering, step);
+  if (!empty()) state_->loop.emplace(state_->program, state_->shape, state_->order, true, state_->isa, lowering, step);
 }
 
-void OutputStage::prepare(std::span<const Binding> inputs) {
-  if (!empty()) state_->sweep->prepare(inputs, nullptr);
+void TileEpilogue::prepare(std::span<const Binding> inputs) {
+  if (!empty()) state_->loop->prepare(inputs, nullptr);
 }
 
-void OutputStage::apply(const Tile& tile) const {
-  if (!empty()) state_->sweep->run(tile);
+void TileEpilogue::apply(const Tile& tile) const {
+  if (!empty()) state_->loop->run(tile);
 }
 
 }  // namespace onnxfold::cpu

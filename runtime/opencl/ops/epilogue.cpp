@@ -1,4 +1,4 @@
-#include "runtime/opencl/ops/stage.h"
+#include "runtime/opencl/ops/epilogue.h"
 
 #include <algorithm>
 
@@ -103,37 +103,37 @@ std::string expressionOf(const ElementwiseGroup& group, const ElementwiseGroup::
 
 bool hasInstruction(Op op) { return !formulaOf(op).empty(); }
 
-std::string Stage::load(const Slot& slot) {
+std::string Epilogue::load(const Slot& slot) {
   const std::string name = cat("source", slots_.size());
   slots_.push_back(slot);
   return let(cat(name, "_load4(AT(", name, "), left)"), scalarType(slot.layout().type));
 }
 
-std::string Stage::number(float value) {
+std::string Epilogue::number(float value) {
   numbers_.push_back(value);
   return cat("number", numbers_.size() - 1);
 }
 
-std::string Stage::let(const std::string& expression, std::string_view type) {
+std::string Epilogue::let(const std::string& expression, std::string_view type) {
   std::string name = cat("v", variables_++);
   code_ += cat("  const ", type, "4 ", name, " = ", expression, ";\n");
   return name;
 }
 
-void Stage::store(const Slot& slot, const std::string& expression) {
+void Epilogue::store(const Slot& slot, const std::string& expression) {
   slots_.push_back(slot);
   const std::string value = let(expression, scalarType(slot.layout().type));
   code_ += cat("  result_store4(AT(result), left, ", value, ");\n");
 }
 
-std::vector<Binding> Stage::bind(const Binder& binder) const {
+std::vector<Binding> Epilogue::bind(const Binder& binder) const {
   std::vector<Binding> tensors;
   tensors.reserve(slots_.size());
   for (const Slot& slot : slots_) tensors.push_back(slot.bind(binder));
   return tensors;
 }
 
-void Stage::addTo(Launch& launch, const std::vector<Binding>& tensors) const {
+void Epilogue::addTo(Launch& launch, const std::vector<Binding>& tensors) const {
   for (size_t i = 0; i + 1 < tensors.size(); ++i) launch.input(cat("source", i), tensors[i]);
   launch.output("result", tensors.back());
   for (size_t i = 0; i < numbers_.size(); ++i) launch.real(cat("number", i), numbers_[i]);
@@ -145,15 +145,15 @@ void Stage::addTo(Launch& launch, const std::vector<Binding>& tensors) const {
                      ", int left, PARAMETERS) {\n", code_, "}\n"));
 }
 
-StageBuilder::StageBuilder(StepBuilder& step, Shape shape, AxisGroups groups, Stage stage,
-                           std::function<Slot(const Slot&)> rearrange)
+EpilogueBuilder::EpilogueBuilder(StepBuilder& step, Shape shape, AxisGroups groups, Epilogue epilogue,
+                                 std::function<Slot(const Slot&)> rearrange)
     : step_(step),
       shape_(std::move(shape)),
       groups_(std::move(groups)),
-      stage_(std::move(stage)),
+      epilogue_(std::move(epilogue)),
       rearrange_(std::move(rearrange)) {}
 
-Ints StageBuilder::orderFor(size_t rank) const {
+Ints EpilogueBuilder::orderFor(size_t rank) const {
   const auto missing = static_cast<int64_t>(shape_.size() - rank);
   Ints order;
   for (const int64_t axis : flattened(groups_)) {
@@ -162,54 +162,55 @@ Ints StageBuilder::orderFor(size_t rank) const {
   return order;
 }
 
-bool StageBuilder::takes(const Shape& shape) const {
+bool EpilogueBuilder::takes(const Shape& shape) const {
   return fold(Layout::ordered(ElementType::Float, shape, orderFor(shape.size())).broadcastTo(shape_), groups_)
       .has_value();
 }
 
-Slot StageBuilder::alongKernel(const Slot& slot) const {
+Slot EpilogueBuilder::alongKernel(const Slot& slot) const {
   const Slot folded = slot.broadcastTo(shape_).folded(groups_);
   return rearrange_ ? rearrange_(folded) : folded;
 }
 
-std::string StageBuilder::load(const Value& value, const Shape& shape) {
+std::string EpilogueBuilder::load(const Value& value, const Shape& shape) {
   if (const Tensor* constant = value.constant()) {
-    return stage_.load(alongKernel(constantSlot(constant->reshaped(shape), orderFor(shape.size()))));
+    return epilogue_.load(alongKernel(constantSlot(constant->reshaped(shape), orderFor(shape.size()))));
   }
   if (fold(step_.layoutOf(value).reshaped(shape).value().broadcastTo(shape_), groups_)) {
-    return stage_.load(alongKernel(step_.read(value).reshaped(shape)));
+    return epilogue_.load(alongKernel(step_.read(value).reshaped(shape)));
   }
   const Shape own = shapeOf(value);
   const Ints order = own == shape ? orderFor(shape.size()) : axesFrom(0, own.size());
-  return stage_.load(alongKernel(step_.readOrdered(value, order).reshaped(shape)));
+  return epilogue_.load(alongKernel(step_.readOrdered(value, order).reshaped(shape)));
 }
 
-std::string StageBuilder::loadSource(const ElementwiseGroup::Source& source) {
+std::string EpilogueBuilder::loadSource(const ElementwiseGroup::Source& source) {
   if (source.value != nullptr) return load(*source.value, source.shape);
-  return stage_.load(alongKernel(constantSlot(source.constant.reshaped(source.shape), orderFor(source.shape.size()))));
+  return epilogue_.load(
+      alongKernel(constantSlot(source.constant.reshaped(source.shape), orderFor(source.shape.size()))));
 }
 
-Stage StageBuilder::store(const Value& result, const std::string& expression) {
+Epilogue EpilogueBuilder::store(const Value& result, const std::string& expression) {
   // The pitch follows the innermost axis that is longer than 1, so that must be the kernel's last.
   const bool acceptsPitch = groups_.back().size() == 1 && shape_[groups_.back()[0]] > 1;
-  stage_.store(alongKernel(step_.write(result, flattened(groups_), acceptsPitch)), expression);
-  return stage_;
+  epilogue_.store(alongKernel(step_.write(result, flattened(groups_), acceptsPitch)), expression);
+  return epilogue_;
 }
 
-Stage StageBuilder::storeWithFollowers(const Value& result, const std::string& expression,
-                                       const ActivationParams& own) {
+Epilogue EpilogueBuilder::storeWithFollowers(const Value& result, const std::string& expression,
+                                             const ActivationParams& own) {
   const GroupLimits limits{hasInstruction, [&](const ElementwiseGroup::Source& source) { return takes(source.shape); }};
-  return storeGroup(groupOutputStage(result, step_.lowering(), limits, own), stage_.let(expression));
+  return storeGroup(groupEpilogue(result, step_.lowering(), limits, own), epilogue_.let(expression));
 }
 
-Stage StageBuilder::storeGroup(const ElementwiseGroup& group, const std::string& first) {
+Epilogue EpilogueBuilder::storeGroup(const ElementwiseGroup& group, const std::string& first) {
   std::vector<std::string> registers;
   registers.reserve(group.sources.size() + group.instructions.size());
   for (const ElementwiseGroup::Source& source : group.sources) {
     registers.push_back(registers.empty() && !first.empty() ? first : loadSource(source));
   }
   for (const ElementwiseGroup::Instruction& instruction : group.instructions) {
-    registers.push_back(stage_.let(expressionOf(group, instruction, registers)));
+    registers.push_back(epilogue_.let(expressionOf(group, instruction, registers)));
   }
   step_.absorb(group.nodes);
   return store(*group.output, registers.back());

@@ -4,13 +4,13 @@
 
 namespace onnxfold::cpu {
 
-/// im2col for channels-last bytes: what lies under the window at each output pixel, tap by tap.
-class BytePatches {
+/// im2col for NHWC bytes: what lies under the window at each output pixel, tap by tap.
+class ByteIm2col {
  public:
   /// `gather` may write this many bytes past its last row.
   static constexpr int64_t kSlack = 16;
 
-  explicit BytePatches(const IntegerLayer& layer);
+  explicit ByteIm2col(const IntegerLayer& layer);
 
   /// Whether each patch is just one pixel of the input, in order.
   bool isIdentity() const;

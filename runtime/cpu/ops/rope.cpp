@@ -13,9 +13,9 @@ int64_t pairsOf(const RotaryParams& params, const Shape& heads) {
   return (params.rotaryDim > 0 ? params.rotaryDim : heads[3]) / 2;
 }
 
-class RotaryKernel final : public Kernel {
+class RopeKernel final : public Kernel {
  public:
-  RotaryKernel(const RotaryParams& params, const CpuContext& context) : params_(params), context_(context) {}
+  RopeKernel(const RotaryParams& params, const CpuContext& context) : params_(params), context_(context) {}
 
   void prepare(const KernelBindings& bindings) override {
     in_ = bindings.inputs[Data];
@@ -64,7 +64,7 @@ class RotaryKernel final : public Kernel {
   const int64_t* positions_ = nullptr;
 };
 
-std::string validateRotary(const Node& node) {
+std::string validateRope(const Node& node) {
   const auto params = read<RotaryParams>(node);
   if (!holdsFloats(node.input(Data)) || !holdsFloats(node.input(Cosines)) || !holdsFloats(node.input(Sines)))
     return "its data is not float";
@@ -81,20 +81,20 @@ std::string validateRotary(const Node& node) {
   return fits ? "" : "its tables are broadcast or cut";
 }
 
-Step lowerRotary(const Node& node, const Lowering& lowering, const CpuContext& context) {
+Step lowerRope(const Node& node, const Lowering& lowering, const CpuContext& context) {
   const int64_t rank = *node.input(Data).rank();
   const Operand data = contiguousAlong(node.input(Data), rank - 1, rowMajorOrder(rank), lowering);
   Step step{.nodes = {&node},
             .inputs = {data, rowMajor(node.input(Cosines)), rowMajor(node.input(Sines))},
             .outputs = {inAxisOrder(node.output(), withInnermost(data.layout.order(), {rank - 1}))},
-            .method = "rotary",
-            .kernel = std::make_unique<RotaryKernel>(read<RotaryParams>(node), context)};
+            .method = "RoPE",
+            .kernel = std::make_unique<RopeKernel>(read<RotaryParams>(node), context)};
   if (node.hasInput(Positions)) step.inputs.push_back(rowMajor(node.input(Positions)));
   return step;
 }
 
 }  // namespace
 
-CpuOperator rotaryOperator() { return {{Op::RotaryEmbedding}, validateRotary, lowerRotary}; }
+CpuOperator ropeOperator() { return {{Op::RotaryEmbedding}, validateRope, lowerRope}; }
 
 }  // namespace onnxfold::cpu

@@ -1,10 +1,10 @@
-#include "runtime/cpu/ops/byte_patches.h"
+#include "runtime/cpu/ops/byte_im2col.h"
 
 #include <cstring>
 
 namespace onnxfold::cpu {
 
-BytePatches::BytePatches(const IntegerLayer& layer)
+ByteIm2col::ByteIm2col(const IntegerLayer& layer)
     : in_(*layer.input),
       out_(*layer.output),
       window_(*layer.window),
@@ -18,11 +18,11 @@ BytePatches::BytePatches(const IntegerLayer& layer)
   }
 }
 
-bool BytePatches::isIdentity() const {
+bool ByteIm2col::isIdentity() const {
   return window_.kernel == Ints{1, 1} && window_.strides == Ints{1, 1} && !window_.hasPads();
 }
 
-void BytePatches::gatherAtBorder(const uint8_t* image, uint8_t zero, int64_t top, int64_t left, uint8_t* out) const {
+void ByteIm2col::gatherAtBorder(const uint8_t* image, uint8_t zero, int64_t top, int64_t left, uint8_t* out) const {
   for (int64_t row = 0; row < window_.kernel[0]; ++row) {
     for (int64_t tap = 0; tap < window_.kernel[1]; ++tap, out += channels_) {
       const int64_t y = top + row * window_.dilations[0], x = left + tap * window_.dilations[1];
@@ -35,8 +35,8 @@ void BytePatches::gatherAtBorder(const uint8_t* image, uint8_t zero, int64_t top
   }
 }
 
-void BytePatches::gather(const uint8_t* input, uint8_t zero, int64_t group, int64_t first, int64_t count, uint8_t* out,
-                         int64_t pitch) const {
+void ByteIm2col::gather(const uint8_t* input, uint8_t zero, int64_t group, int64_t first, int64_t count, uint8_t* out,
+                        int64_t pitch) const {
   const int64_t imageBytes = in_.height * in_.width * in_.channels, runBytes = runBytes_;
   const int64_t lastTop = in_.height - window_.extent(0), lastLeft = in_.width - window_.extent(1);
   const int64_t stride = window_.strides[1], pad = window_.padsBegin[1], pixelBytes = in_.channels;

@@ -1,9 +1,9 @@
-// The register tile under every float product. Like Highway's own headers, this one is read once per instruction set.
-#if defined(ONNXFOLD_GEMM_TILE_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef ONNXFOLD_GEMM_TILE_INL_H
-#undef ONNXFOLD_GEMM_TILE_INL_H
+// The microkernel of every float product. Like Highway's own headers, this one is read once per instruction set.
+#if defined(ONNXFOLD_GEMM_MICROKERNEL_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef ONNXFOLD_GEMM_MICROKERNEL_INL_H
+#undef ONNXFOLD_GEMM_MICROKERNEL_INL_H
 #else
-#define ONNXFOLD_GEMM_TILE_INL_H
+#define ONNXFOLD_GEMM_MICROKERNEL_INL_H
 #endif
 
 #include <algorithm>
@@ -17,11 +17,11 @@ namespace onnxfold::cpu::HWY_NAMESPACE {
 // NEON holds four steps of each row in a register, which leaves room for five rows.
 inline constexpr int kTileRows = kIsNeon ? 5 : 6;
 inline constexpr int kTileVectors = kRegisters == 32 ? 4 : 2;
-/// Steps of depth per turn of the inner loop, and per prefetch.
+/// Steps of depth per iteration of the inner loop, and per prefetch.
 inline constexpr int kSteps = kLanes == 16 ? 2 : 4;
 inline constexpr int64_t kCacheLine = 64;
 
-/// Walks through the next block of weights, by at most a line per turn.
+/// Walks through the next block of weights, by at most a line per iteration.
 struct Prefetcher {
   HWY_INLINE void advance() {
     __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
@@ -47,9 +47,9 @@ HWY_INLINE void addLowerProduct(FloatVector& sum, FloatVector a, FloatVector b) 
 HWY_INLINE FloatVector loadWeights(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE FloatVector loadWeights(const uint16_t* from) { return fromHalves(hn::LoadU(kHalfBits, from)); }
 
-/// With `kSets` above 1, the steps of a turn go to several sets of sums, which are added at the end.
+/// With `kSets` above 1, the steps of an iteration go to several sets of sums, which are added at the end.
 template <class Weight, int kRows, int kVectors, bool kEndsInHalf, int kSets>
-struct GemmTile {
+struct GemmMicrokernel {
   static constexpr int64_t kWidth = kVectors * kLanes;
   using Sums = FloatVector[kRows][kVectors];
 
@@ -92,7 +92,7 @@ struct GemmTile {
     }
   }
 
-  HWY_INLINE void turn(const float* const (&a)[kRows], int64_t k, const Weight* b) {
+  HWY_INLINE void iterate(const float* const (&a)[kRows], int64_t k, const Weight* b) {
     FloatVector x[kRows];
     ONNXFOLD_UNROLLED for (int r = 0; r < kRows; ++r) x[r] = hn::LoadU(kFloats, a[r] + k);
     stepByLane<0>(x, b);
@@ -101,7 +101,7 @@ struct GemmTile {
     stepByLane<3>(x, b);
   }
 #else
-  HWY_INLINE void turn(const float* const (&a)[kRows], int64_t k, const Weight* b) {
+  HWY_INLINE void iterate(const float* const (&a)[kRows], int64_t k, const Weight* b) {
     ONNXFOLD_UNROLLED for (int i = 0; i < kSteps; ++i)
         step(i % kSets == 0 ? sums : spares[i % kSets - 1], a, k + i, b + i * kWidth);
   }
@@ -144,7 +144,7 @@ struct GemmTile {
       int64_t k = 0;
       for (; k + kSteps <= depth; k += kSteps, b += kSteps * kWidth) {
         prefetcher.advance();
-        turn(a, k, b);
+        iterate(a, k, b);
       }
       for (; k < depth; ++k, b += kWidth) step(sums, a, k, b);
     } while (++tap < rows.taps);
@@ -183,7 +183,7 @@ struct GemmTile {
 template <class Weight, int kRows, int kVectors, bool kEndsInHalf = false, int kSets = 1>
 HWY_NOINLINE int64_t multiplyTiles(const PanelProduct& p, int64_t row, Prefetcher prefetcher) {
   for (; row + kRows <= p.rows; row += kRows) {
-    GemmTile<Weight, kRows, kVectors, kEndsInHalf, kSets> tile;
+    GemmMicrokernel<Weight, kRows, kVectors, kEndsInHalf, kSets> tile;
     tile.start(p, row);
     if (p.a.steps) {
       tile.accumulateScattered(p, row);
@@ -202,8 +202,8 @@ void multiplyPanelOf(const PanelProduct& p) {
   }
   int64_t row = 0;
   if (p.rows >= kTileRows) {
-    const int64_t turns = p.rows / kTileRows * p.a.taps * (p.a.depth / kSteps) + 1;
-    const auto step = static_cast<uintptr_t>(std::min(kCacheLine, p.upcomingBytes / turns + 1));
+    const int64_t iterations = p.rows / kTileRows * p.a.taps * (p.a.depth / kSteps) + 1;
+    const auto step = static_cast<uintptr_t>(std::min(kCacheLine, p.upcomingBytes / iterations + 1));
     const Prefetcher prefetcher{reinterpret_cast<uintptr_t>(p.upcoming), step};
     row = p.columns <= kVectors * kLanes - kLanes / 2
               ? multiplyTiles<Weight, kTileRows, kVectors, kHasHalfVectors>(p, row, prefetcher)

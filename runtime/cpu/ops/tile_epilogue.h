@@ -29,16 +29,16 @@ struct Clamp {
 /// The elementwise nodes that follow a kernel, run on each tile of its result while that is in cache.
 ///
 /// When lowering: construct it, take from its front what the kernel does in registers, and call `addTo`.
-class OutputStage {
+class TileEpilogue {
  public:
   /// Does nothing.
-  OutputStage();
+  TileEpilogue();
   /// Absorbs the followers of `result`, whose axes lie in `order`, outermost first.
-  OutputStage(const Value& result, const Ints& order, const Lowering& lowering, const CpuContext& context,
-              const ActivationParams& own = {});
-  OutputStage(OutputStage&&) noexcept;
-  OutputStage& operator=(OutputStage&&) noexcept;
-  ~OutputStage();
+  TileEpilogue(const Value& result, const Ints& order, const Lowering& lowering, const CpuContext& context,
+               const ActivationParams& own = {});
+  TileEpilogue(TileEpilogue&&) noexcept;
+  TileEpilogue& operator=(TileEpilogue&&) noexcept;
+  ~TileEpilogue();
 
   /// Each of these removes the first instruction if it is of that kind, and nothing else reads what it replaces.
   /// A constant that is added: one value per column. Empty if there is none.

@@ -8,15 +8,15 @@ namespace onnxfold::opencl {
 /// The generated end of a kernel: straight-line code that takes `sum`, four neighbouring results, through loads and
 /// arithmetic to a store. Its slots have the kernel's axes, whose indices it sees as i0, i1, …. Strings are OpenCL C
 /// expressions of four lanes; nothing from a model but numbers ever enters them.
-class Stage {
+class Epilogue {
  public:
-  explicit Stage(std::string sumType = "float") : sumType_(std::move(sumType)) {}
+  explicit Epilogue(std::string sumType = "float") : sumType_(std::move(sumType)) {}
 
   std::string load(const Slot& slot);
   /// A scalar argument, so that steps that differ only in it share their program.
   std::string number(float value);
   std::string let(const std::string& expression, std::string_view type = "float");
-  /// Ends the stage.
+  /// Ends the epilogue.
   void store(const Slot& slot, const std::string& expression);
 
   /// The loaded tensors, then the stored one.
@@ -35,26 +35,26 @@ class Stage {
 /// Whether a group's instruction with this operator can be generated.
 bool hasInstruction(Op op);
 
-/// Builds a stage for a result of `shape` from values and nodes of the graph.
-class StageBuilder {
+/// Builds an epilogue for a result of `shape` from values and nodes of the graph.
+class EpilogueBuilder {
  public:
   /// The result is written in the order of `groups`, which are the kernel's axes, unless `rearrange` changes them.
-  StageBuilder(StepBuilder& step, Shape shape, AxisGroups groups, Stage stage = Stage(),
-               std::function<Slot(const Slot&)> rearrange = {});
+  EpilogueBuilder(StepBuilder& step, Shape shape, AxisGroups groups, Epilogue epilogue = Epilogue(),
+                  std::function<Slot(const Slot&)> rearrange = {});
 
-  Stage& stage() { return stage_; }
+  Epilogue& epilogue() { return epilogue_; }
   /// Whether a tensor of this shape, broadcast to the result, can be read along the kernel's axes.
   bool takes(const Shape& shape) const;
   /// Loads a value; the second form sees it under a shape that differs only in 1s.
   std::string load(const Value& value) { return load(value, shapeOf(value)); }
   std::string load(const Value& value, const Shape& shape);
 
-  /// Each of these ends the stage. The first stores `expression` as `result`.
-  Stage store(const Value& result, const std::string& expression);
+  /// Each of these ends the epilogue. The first stores `expression` as `result`.
+  Epilogue store(const Value& result, const std::string& expression);
   /// Also absorbs the elementwise nodes that follow `result`, after its kernel's own activation.
-  Stage storeWithFollowers(const Value& result, const std::string& expression, const ActivationParams& own = {});
+  Epilogue storeWithFollowers(const Value& result, const std::string& expression, const ActivationParams& own = {});
   /// `first` stands for source 0, unless it is empty.
-  Stage storeGroup(const ElementwiseGroup& group, const std::string& first);
+  Epilogue storeGroup(const ElementwiseGroup& group, const std::string& first);
 
  private:
   /// The result's order of axes, for a tensor of lower rank.
@@ -65,7 +65,7 @@ class StageBuilder {
   StepBuilder& step_;
   Shape shape_;
   AxisGroups groups_;
-  Stage stage_;
+  Epilogue epilogue_;
   std::function<Slot(const Slot&)> rearrange_;
 };
 
