@@ -1,13 +1,26 @@
 #include <array>
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
+#include <cstring>
 
 #include "core/base/checked.h"
+#include "core/base/lru_cache.h"
 #include "core/tensor/convert.h"
-#include "core/tensor/storage.h"
 #include "core/tensor/transform.h"
 
 using namespace onnxfold;
+
+namespace {
+
+/// A lazy tensor that counts how often it is computed.
+Tensor countedSevens(int64_t size, int& runs) {
+  return Tensor::lazy(ElementType::UInt8, {size}, {}, [&runs](std::span<const Tensor>, std::span<std::byte> out) {
+    ++runs;
+    std::memset(out.data(), 7, out.size());
+  });
+}
+
+}  // namespace
 
 TEST_CASE("every small float survives decoding and encoding") {
   for (const ElementType type :
@@ -56,13 +69,9 @@ TEST_CASE("a type holds another only if no value is lost") {
   CHECK_FALSE(holdsAllValuesOf(ElementType::UInt64, ElementType::Int8));
 }
 
-TEST_CASE("a large recipe runs only when it is read, and keeps nothing unless asked") {
+TEST_CASE("a large lazy tensor is computed only when it is read, and keeps nothing unless asked") {
   int runs = 0;
-  const Tensor tensor =
-      Tensor::lazy(ElementType::UInt8, {1 << 20}, {}, [&](std::span<const Tensor>, std::span<std::byte> out) {
-        ++runs;
-        std::fill(out.begin(), out.end(), std::byte{7});
-      });
+  const Tensor tensor = countedSevens(1 << 20, runs);
   CHECK(runs == 0);
   CHECK(tensor.materialized().intAt(5) == 7);
   CHECK(tensor.isLazy());
@@ -70,44 +79,35 @@ TEST_CASE("a large recipe runs only when it is read, and keeps nothing unless as
   CHECK(runs == 2);
 }
 
-TEST_CASE("a recipe with many readers does not run for each") {
+TEST_CASE("a lazy tensor with many readers is not computed for each") {
   int runs = 0;
-  const Tensor shared =
-      Tensor::lazy(ElementType::UInt8, {1 << 16}, {}, [&](std::span<const Tensor>, std::span<std::byte> out) {
-        ++runs;
-        std::fill(out.begin(), out.end(), std::byte{7});
-      });
-  SECTION("recipes that are made and read one at a time") {
+  const Tensor shared = countedSevens(1 << 16, runs);
+  SECTION("lazy readers that are made and read one at a time") {
     for (int reader = 0; reader < 200; ++reader) CHECK(converted(shared, ElementType::Int16).intAt(reader) == 7);
-    CHECK(runs <= 16);
+    CHECK(runs <= 8);
   }
-  SECTION("recipes that are all made first") {
+  SECTION("lazy readers that are all made first") {
     std::vector<Tensor> readers(20);
     for (Tensor& reader : readers) reader = converted(shared, ElementType::Int16);
     for (const Tensor& reader : readers) CHECK(reader.intAt(0) == 7);
     CHECK(runs == 1);
   }
-  SECTION("readers that are no recipes") {
+  SECTION("other readers") {
     for (int reader = 0; reader < 200; ++reader) CHECK(shared.materialized().intAt(reader) == 7);
-    CHECK(runs <= 16);
+    CHECK(runs <= 8);
   }
   CHECK(shared.reshaped({256, 256}).materialized().shape() == Shape{256, 256});
   CHECK(shared.isLazy());
 }
 
-TEST_CASE("large recipes that are read in turn do not keep crowding each other out") {
-  std::array<Storage, 5> recipes;
-  int computations = 0;
+TEST_CASE("a layer's large lazy tensors that are read in turn do not evict each other") {
+  int runs = 0;
+  std::array<Tensor, 5> weights;
+  for (Tensor& weight : weights) weight = countedSevens(20 << 20, runs);
   for (int round = 0; round < 100; ++round) {
-    for (Storage& recipe : recipes) {
-      recipe.byteSize = 20 << 20;
-      recipe.readers = 100;
-      if (recipe.keptResult()) continue;
-      ++computations;
-      recipe.offerResult(std::make_shared<Storage>());
-    }
+    for (const Tensor& weight : weights) CHECK(weight.materialized().intAt(round) == 7);
   }
-  CHECK(computations <= 5 * 8);
+  CHECK(runs <= 5 * 8);
 }
 
 TEST_CASE("a small part does not keep a large buffer alive") {
@@ -117,14 +117,13 @@ TEST_CASE("a small part does not keep a large buffer alive") {
   CHECK(sliced(buffer, 0, 0, 90).isLazy());
 }
 
-TEST_CASE("the kept result of a recipe goes with the recipe") {
-  std::weak_ptr<Storage> result;
-  {
-    Storage recipe;
-    for (int reader = 0; reader < 100; ++reader) recipe.offerResult(std::make_shared<Storage>());
-    result = recipe.keptResult();
-    CHECK_FALSE(result.expired());
-  }
+TEST_CASE("the cached result of a lazy tensor goes with that tensor") {
+  int runs = 0;
+  Tensor tensor = countedSevens(1 << 16, runs);
+  for (int reader = 0; reader < 100; ++reader) tensor.materialized();
+  const std::weak_ptr<void> result = lazyTensorCache().find(tensor.identity());
+  CHECK_FALSE(result.expired());
+  tensor = {};
   CHECK(result.expired());
 }
 
@@ -143,7 +142,7 @@ TEST_CASE("sizes are checked before memory is taken") {
   CHECK_THROWS_AS(allocateElements(ElementType::Float, {1'000'000, 1'000'000}), Error);
 }
 
-TEST_CASE("recipes that share their ingredients run a bounded number of times") {
+TEST_CASE("lazy tensors that share their inputs are computed a bounded number of times") {
   int runs = 0;
   Tensor tensor = Tensor::filled(ElementType::Float, {5000}, 1);
   for (int level = 0; level < 8; ++level) {
@@ -165,7 +164,7 @@ TEST_CASE("text from a model cannot steer a terminal") {
   CHECK(didYouMean("zzz", {"fold-pad"}).empty());
 }
 
-TEST_CASE("a recipe of many ingredients that share nothing stays deferred") {
+TEST_CASE("a lazy tensor of many inputs that share nothing stays lazy") {
   std::vector<Tensor> parts(100);
   for (Tensor& part : parts) part = Tensor::filled(ElementType::Float, {5000}, 1);
   CHECK(concatenated(parts, 0).isLazy());

@@ -11,8 +11,8 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/base/lru_cache.h"
 #include "core/base/memory_cap.h"
-#include "core/base/spare_cache.h"
 
 namespace onnxfold {
 namespace {
@@ -137,7 +137,7 @@ void requireRoomFor(uint64_t bytes) {
   if (liveBytesCap != UINT64_MAX && (bytes > liveBytesCap || liveBytes + bytes > liveBytesCap))
     outOfMemory(formatBytes(bytes), " more would exceed what a trial run may take");
   if (hasRoomFor(bytes)) return;
-  spare_cache::dropAll();
+  lazyTensorCache().clear();
   if (hasRoomFor(bytes)) return;
   outOfMemory(formatBytes(bytes), " more would exceed the limit of ", formatBytes(availableMemory()));
 }

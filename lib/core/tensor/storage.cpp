@@ -5,17 +5,26 @@
 
 #include "core/base/error.h"
 #include "core/base/limits.h"
-#include "core/base/spare_cache.h"
+#include "core/base/lru_cache.h"
 
 namespace onnxfold {
+namespace {
+
+/// Enough for making and writing the three parts of an attention layer's weight, so that usual models cache nothing.
+constexpr int64_t kMaxUncachedUses = 6;
+/// The weights of one layer, which are read in turn where the layers' weights are stacked.
+constexpr size_t kCachedWeights = 8;
+constexpr uint64_t kCachedBytes = uint64_t{64} << 20;
+
+}  // namespace
 
 Storage::~Storage() {
   if (releasesPages) source->release({data, byteSize});
-  if (const std::shared_ptr<Storage> kept = keptResult_.lock()) spare_cache::drop(kept.get());
+  if (uses > kMaxUncachedUses && fill) lazyTensorCache().erase(this);
 }
 
 std::span<const std::byte> Storage::bytes() {
-  if (recipe) {
+  if (fill) {
     const std::lock_guard lock(mutex_);
     if (data == nullptr) {
       buffer = compute();
@@ -36,34 +45,29 @@ const std::byte* Storage::aligned(size_t alignment) {
   return alignedCopy_.data();
 }
 
-std::shared_ptr<Storage> Storage::keptResult() {
-  const std::lock_guard lock(mutex_);
-  return keptResult_.lock();
+std::shared_ptr<Storage> Storage::result() {
+  if (const std::shared_ptr<void> cached = lazyTensorCache().find(this))
+    return std::static_pointer_cast<Storage>(cached);
+  auto result = std::make_shared<Storage>();
+  result->byteSize = byteSize;
+  result->buffer = compute();
+  result->data = result->buffer.data();
+  if (++uses > kMaxUncachedUses) {
+    lazyTensorCache().insert(
+        this, result, byteSize,
+        {.entries = kCachedWeights, .usualBytes = kCachedBytes, .maxBytes = availableMemory() / 4});
+  }
+  return result;
 }
 
-void Storage::offerResult(const std::shared_ptr<Storage>& result) {
-  // Above what one reader needs for folding, writing and verifying; n slices of one recipe would else take n² time.
-  constexpr int64_t kMaxComputations = 16;
-  // Above the three parts of an attention layer's weight, so that usual models keep nothing.
-  constexpr int64_t kManyReaders = 4;
-  // Above once for each of folding, verifying and writing: it is then crowded out while it is still in use.
-  constexpr int64_t kMaxEvictions = 6;
-  const std::lock_guard lock(mutex_);
-  const bool isPopular = ++offers_ >= kMaxComputations || readers >= kManyReaders;
-  if (!isPopular || !keptResult_.expired()) return;
-  if (timesKept_++ == kMaxEvictions) spare_cache::holdOneMore();
-  keptResult_ = result;
-  spare_cache::keep(result, byteSize);
-}
-
-int64_t Storage::countRecipes() const {
+int64_t Storage::countLazyTensors() const {
   std::unordered_set<const Storage*> seen = {this};
   for (std::vector<const Storage*> pending = {this}; !pending.empty();) {
     const Storage& next = *pending.back();
     pending.pop_back();
-    for (const Tensor& ingredient : next.ingredients) {
-      const auto* below = static_cast<const Storage*>(ingredient.identity());
-      if (below != nullptr && below->recipe && seen.insert(below).second) pending.push_back(below);
+    for (const Tensor& input : next.inputs) {
+      const auto* below = static_cast<const Storage*>(input.identity());
+      if (below != nullptr && below->fill && seen.insert(below).second) pending.push_back(below);
     }
   }
   return std::ssize(seen);
@@ -74,12 +78,12 @@ AlignedBuffer Storage::compute() const {
     unsupported("a tensor of ", formatBytes(byteSize), " exceeds the limit of ", formatBytes(limits::kTensorBytes));
   }
   std::vector<Tensor> inMemory;
-  inMemory.reserve(ingredients.size());
-  for (const Tensor& ingredient : ingredients) inMemory.push_back(ingredient.materialized());
+  inMemory.reserve(inputs.size());
+  for (const Tensor& input : inputs) inMemory.push_back(input.materialized());
   AlignedBuffer result(byteSize);
   // A packed type may leave the last bits unwritten.
   if (byteSize > 0) result.data()[byteSize - 1] = std::byte{0};
-  recipe(inMemory, result.bytes());
+  fill(inMemory, result.bytes());
   return result;
 }
 

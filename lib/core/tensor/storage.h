@@ -15,20 +15,20 @@ class Storage {
   Storage(const Storage&) = delete;
   ~Storage();
 
-  /// Runs the recipe, if that is still to do.
+  /// Computes a lazy tensor, if that is still to do.
   std::span<const std::byte> bytes();
   /// The same bytes at a multiple of `alignment`.
   const std::byte* aligned(size_t alignment);
-  /// The recipe's result in a buffer of the caller's; the storage stays as it is.
+  /// A lazy tensor's result in a buffer of the caller's; the storage stays as it is.
   AlignedBuffer compute() const;
-  /// What compute() gave before, or null. Only a result that is asked for again and again is kept, in the spare cache.
-  std::shared_ptr<Storage> keptResult();
-  void offerResult(const std::shared_ptr<Storage>& result);
-  /// Its own recipe and all below it, each once.
-  int64_t countRecipes() const;
+  /// The same as a storage. That of a much used tensor comes from an LRU cache, so that n slices do not take n² time.
+  /// This one stays lazy: isLazy(), which rules ask, must not depend on the machine's memory.
+  std::shared_ptr<Storage> result();
+  /// This lazy tensor and all below it, each once.
+  int64_t countLazyTensors() const;
 
   size_t byteSize = 0;
-  /// Null while the recipe has not run.
+  /// Null while a lazy tensor has not been computed.
   const std::byte* data = nullptr;
   AlignedBuffer buffer;
   std::vector<std::string> strings;
@@ -38,25 +38,23 @@ class Storage {
   /// A short-lived view of a source, whose pages go with it.
   bool releasesPages = false;
 
-  std::vector<Tensor> ingredients;
-  Tensor::Compute recipe;
-  /// How many recipes run inside each other to compute it.
+  /// Of a lazy tensor.
+  std::vector<Tensor> inputs;
+  Tensor::Compute fill;
+  /// How many lazy tensors are computed inside each other for it.
   int depth = 0;
-  /// How many run in all: an ingredient is computed once for each path to it.
+  /// How many in all: an input is computed once for each path to it.
   int64_t runs = 0;
-  /// The bytes of the buffers that it keeps alive as ingredients, at any depth.
+  /// The bytes of the buffers that it keeps alive as inputs, at any depth.
   uint64_t heldBytes = 0;
-  /// How many recipes were made with it as an ingredient.
-  std::atomic<int64_t> readers = 0;
+  /// How many lazy tensors were made from it, plus how often `result` has computed it.
+  std::atomic<int64_t> uses = 0;
   /// The part of Tensor::sampleHash that depends on the contents; 0 until it is asked for.
   std::atomic<uint64_t> sample = 0;
 
  private:
   std::mutex mutex_;
   AlignedBuffer alignedCopy_;
-  /// Apart from `data`, so that isLazy(), which rules ask, does not depend on the machine's memory.
-  std::weak_ptr<Storage> keptResult_;
-  int64_t offers_ = 0, timesKept_ = 0;
 };
 
 }  // namespace onnxfold

@@ -13,12 +13,12 @@
 namespace onnxfold {
 namespace {
 
-/// Up to this size a recipe costs more than its result, and letting pages go costs more than keeping them.
+/// Up to this size a lazy tensor costs more than its result, and letting pages go costs more than keeping them.
 constexpr size_t kSmallBytes = 16 << 10;
-/// Deeper recipes are computed at once, so that a long chain of rewrites cannot overflow the stack.
-constexpr int kDeepestRecipe = 16;
-/// Likewise those that repeat too much, since recipes that share ingredients would otherwise take exponential time.
-constexpr int64_t kMaxRepeatedRuns = 64, kMaxRunsPerRecipe = 4;
+/// Deeper lazy tensors are computed at once, so that a long chain of rewrites cannot overflow the stack.
+constexpr int kMaxLazyDepth = 16;
+/// Likewise those that repeat too much, since shared inputs would otherwise take exponential time.
+constexpr int64_t kMaxRepeatedRuns = 64, kMaxRunsPerTensor = 4;
 constexpr size_t kStreamPiece = 4 << 20;
 
 template <class T>
@@ -45,15 +45,15 @@ Tensor storeAll(ElementType type, Shape shape, std::span<const T> values) {
 }
 
 bool repeatsTooMuch(const Storage& storage) {
-  return storage.runs > kMaxRepeatedRuns && storage.runs > kMaxRunsPerRecipe * storage.countRecipes();
+  return storage.runs > kMaxRepeatedRuns && storage.runs > kMaxRunsPerTensor * storage.countLazyTensors();
 }
 
 /// As with a small part of a large buffer, where waiting would cost more memory than it saves.
 bool holdsTooMuch(const Storage& storage) { return storage.heldBytes / 2 > storage.byteSize; }
 
-uint64_t bytesHeldThrough(const Storage& ingredient) {
-  if (ingredient.recipe) return ingredient.heldBytes;
-  return ingredient.source ? 0 : ingredient.byteSize;
+uint64_t bytesHeldThrough(const Storage& input) {
+  if (input.fill) return input.heldBytes;
+  return input.source ? 0 : input.byteSize;
 }
 
 void requireByteSize(ElementType type, const Shape& shape, size_t given) {
@@ -86,21 +86,21 @@ Tensor Tensor::borrowing(ElementType type, Shape shape, std::span<const std::byt
   return {type, std::move(shape), std::move(storage)};
 }
 
-Tensor Tensor::lazy(ElementType type, Shape shape, std::vector<Tensor> sources, Compute recipe) {
+Tensor Tensor::lazy(ElementType type, Shape shape, std::vector<Tensor> inputs, Compute compute) {
   auto storage = std::make_shared<Storage>();
   storage->byteSize = storageBytes(type, elementCount(shape));
-  for (const Tensor& source : sources) {
-    if (!source) continue;
-    storage->depth = std::max(storage->depth, source.storage_->depth);
-    storage->runs += source.storage_->runs;
-    storage->heldBytes += bytesHeldThrough(*source.storage_);
-    ++source.storage_->readers;
+  for (const Tensor& input : inputs) {
+    if (!input) continue;
+    storage->depth = std::max(storage->depth, input.storage_->depth);
+    storage->runs += input.storage_->runs;
+    storage->heldBytes += bytesHeldThrough(*input.storage_);
+    ++input.storage_->uses;
   }
   ++storage->depth;
   ++storage->runs;
-  storage->ingredients = std::move(sources);
-  storage->recipe = std::move(recipe);
-  if (storage->byteSize <= kSmallBytes || storage->depth > kDeepestRecipe || holdsTooMuch(*storage) ||
+  storage->inputs = std::move(inputs);
+  storage->fill = std::move(compute);
+  if (storage->byteSize <= kSmallBytes || storage->depth > kMaxLazyDepth || holdsTooMuch(*storage) ||
       repeatsTooMuch(*storage)) {
     return owning(type, std::move(shape), storage->compute());
   }
@@ -192,12 +192,7 @@ std::optional<double> Tensor::uniformValue() const {
 
 Tensor Tensor::materialized() const {
   if (!storage_) return *this;
-  if (isLazy()) {
-    if (std::shared_ptr<Storage> kept = storage_->keptResult()) return {type_, shape_, std::move(kept)};
-    Tensor result = owning(type_, shape_, storage_->compute());
-    storage_->offerResult(result.storage_);
-    return result;
-  }
+  if (isLazy()) return {type_, shape_, storage_->result()};
   if (!storage_->source || storage_->releasesPages || storage_->byteSize <= kSmallBytes) return *this;
   Tensor view = borrowing(type_, shape_, bytes(), storage_->source);
   view.storage_->releasesPages = true;
@@ -219,7 +214,7 @@ Tensor Tensor::reshaped(Shape shape) const {
   return {type_, std::move(shape), storage_};
 }
 
-bool Tensor::isLazy() const { return storage_ && storage_->recipe && storage_->data == nullptr; }
+bool Tensor::isLazy() const { return storage_ && storage_->fill && storage_->data == nullptr; }
 
 uint64_t Tensor::sampleHash() const {
   constexpr size_t kSample = 512;
@@ -227,9 +222,9 @@ uint64_t Tensor::sampleHash() const {
   if (!storage_ || size_ == 0) return form;
   if (type_ == ElementType::String) return hashText(strings().front(), form);
   uint64_t sample = storage_->sample;
-  if (sample == 0 && storage_->recipe) {
-    // What it is made of stands for it, so that the recipe need not run.
-    for (const Tensor& ingredient : storage_->ingredients) sample = hashCombine(sample, ingredient.sampleHash());
+  if (sample == 0 && storage_->fill) {
+    // What it is made of stands for it, so that it need not be computed.
+    for (const Tensor& input : storage_->inputs) sample = hashCombine(sample, input.sampleHash());
   } else if (sample == 0) {
     const Tensor view = materialized();
     const auto all = view.bytes();

@@ -118,7 +118,7 @@ void convertThrough(const Tensor& source, ElementType type, std::byte* out) {
   }
 }
 
-/// An ingredient that gives different parts of one source different sample hashes, and equal parts of a stored one the
+/// An input that gives different parts of one source different sample hashes, and equal parts of a stored one the
 /// same, so that they are found and merged.
 Tensor markOfPart(const Tensor& source, size_t offset, size_t firstRunBytes) {
   if (source.isLazy()) return Tensor::of({}, Ints{static_cast<int64_t>(offset)});
