@@ -1,2 +1,2 @@
-onnxfold_library(core PUBLIC Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
+onnxfold_library(core PUBLIC Threads::Threads)
 target_include_directories(onnxfold_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

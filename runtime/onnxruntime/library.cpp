@@ -6,7 +6,6 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "core/base/foreign_library.h"
 #include "runtime/onnxruntime/onnxruntime_runner.h"
 
 namespace onnxfold {
@@ -25,7 +24,7 @@ std::string variable(const char* name) {
 void* openWithoutTelemetry(const std::string& path) {
   constexpr const char* kSwitch = "ORT_DISABLE_TELEMETRY";
   if (variable(kSwitch) != "1") setenv(kSwitch, "1", 1);
-  return openForeignLibrary(path);
+  return dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
 }
 
 /// In order of name. A folder that cannot be read has none.

@@ -200,9 +200,12 @@ TEST_CASE("names from a model stay text in every report") {
 
 TEST_CASE("a driver may free() what operator new gave it") {
   const Workspace space;
-  const Finished finished = space.expect(
-      0, "ASAN_OPTIONS=alloc_dealloc_mismatch=0 ONNXFOLD_OPENCL_LIBRARY='" DEEP_BOUND_LOADER "' onnxfold devices");
-  CHECK(finished.says("the loader came through"));
+  const std::string tool =
+      "ASAN_OPTIONS=alloc_dealloc_mismatch=0 ONNXFOLD_OPENCL_LIBRARY='" DEEP_BOUND_LOADER "' onnxfold ";
+  CHECK(space.expect(0, tool + "devices").says("the loader came through"));
+  for (const char* command : {"run", "bench", "check", "verify model.onnx", "optimize -o o.onnx --require-verify"}) {
+    CHECK(space.expect(3, cat(tool, command, " model.onnx --backend opencl")).says("the loader came through"));
+  }
 }
 
 }  // namespace onnxfold

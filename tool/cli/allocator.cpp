@@ -1,11 +1,11 @@
 // The command's operator new. A graph is millions of small objects, and once a rewrite has freed many, glibc's malloc
 // misses the cache on each one that it hands out again. The library leaves this choice to the program that links it.
+#include "tool/cli/allocator.h"
+
 #include <mimalloc.h>
 
 #include <cstdlib>
 #include <new>
-
-#include "core/base/foreign_library.h"
 
 namespace {
 
@@ -13,19 +13,16 @@ namespace {
 constexpr size_t kLargestSmallBlock = size_t{64} << 10;
 
 /// Reserved addresses count against `ulimit -v`, and a child process gets them on top of its allowance.
-bool reserveInSmallSteps() {
+[[gnu::constructor]] void reserveInSmallSteps() {
   constexpr long kStepKib = 32 << 10;
   mi_option_set_default(mi_option_arena_reserve, kStepKib);
-  return true;
 }
 
 }  // namespace
 
 // The forms for arrays and without exceptions call these; the aligned ones keep to malloc.
 void* operator new(size_t size) {
-  // Here, since libraries allocate before this program's own initializers run.
-  [[maybe_unused]] static const bool isConfigured = reserveInSmallSteps();
-  const bool keepsToMalloc = size > kLargestSmallBlock || onnxfold::hasForeignLibrary.load(std::memory_order_relaxed);
+  const bool keepsToMalloc = size > kLargestSmallBlock || !onnxfold::tool::usesMimalloc.load(std::memory_order_relaxed);
   void* block = keepsToMalloc ? std::malloc(size) : mi_malloc(size);
   if (block == nullptr) throw std::bad_alloc();
   return block;

@@ -18,6 +18,8 @@ class Command {
   virtual FlagGroups flags() = 0;
   /// May set flags that the command line left out.
   virtual void applyDefaults(const std::vector<Given>& /*given*/, Console& /*console*/) {}
+  /// Asked once the flags are set; see allocator.h.
+  virtual bool opensOpenCl() const { return false; }
   virtual ExitStatus run(Console& console) = 0;
 };
 

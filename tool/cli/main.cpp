@@ -5,6 +5,7 @@
 
 #include "core/base/error.h"
 #include "core/base/machine.h"
+#include "tool/cli/allocator.h"
 #include "tool/cli/command.h"
 #include "tool/cli/help.h"
 #include "tool/cli/signals.h"
@@ -65,6 +66,7 @@ ExitStatus execute(const CommandInfo& info, const Words& words, Console& console
     badInput(error.what(), " (see 'onnxfold ", info.name, " --help')");
   }
   chosenMemoryLimit();  // A wrong setting is refused now, not at the first large tensor.
+  usesMimalloc = !command->opensOpenCl();
   return command->run(console);
 }
 

@@ -7,7 +7,6 @@
 #include <string>
 
 #include "core/base/error.h"
-#include "core/base/foreign_library.h"
 
 namespace onnxfold::opencl {
 namespace {
@@ -27,8 +26,9 @@ std::vector<std::string> loaderPaths() {
           "/opt/rocm/lib/libOpenCL.so.1"};
 }
 
+/// It is never closed, since drivers start threads of their own.
 std::optional<Api> openLoader(const std::string& path) {
-  void* library = openForeignLibrary(path);
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) return std::nullopt;
   Api api;
 #define ONNXFOLD_LOAD(name)                                                    \

@@ -26,6 +26,8 @@ class Bench : public Command {
             runtimeFlags(options_.runtime)};
   }
 
+  bool opensOpenCl() const override { return options_.runtime.backend == BackendKind::OpenCl; }
+
   ExitStatus run(Console& console) override {
     if (options_.runtime.tune && options_.runtime.backend != BackendKind::OpenCl) {
       console.warn({"--tune does nothing without --backend opencl"});

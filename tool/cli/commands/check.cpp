@@ -48,6 +48,8 @@ class Check : public Command {
     console.note("settings come from " + file.string());
   }
 
+  bool opensOpenCl() const override { return options_.verify.runtime.backend == BackendKind::OpenCl; }
+
   ExitStatus run(Console& console) override {
     require(!models_.empty(), "name a model or a folder to check, or list `models` in onnxfold.toml");
     options_.bench.profile = reports_.wantsProfile();

@@ -10,6 +10,8 @@ class Devices : public Command {
  public:
   FlagGroups flags() override { return {}; }
 
+  bool opensOpenCl() const override { return true; }
+
   ExitStatus run(Console& console) override {
     const DeviceList devices = listDevices();
     console.show(report::describeDevices(devices), [&] { return report::toJson(devices); });

@@ -31,6 +31,8 @@ class Optimize : public Command {
             timingFlags(benchOptions_)};
   }
 
+  bool opensOpenCl() const override { return options_.verify.runtime.backend == BackendKind::OpenCl; }
+
   ExitStatus run(Console& console) override {
     complete(console);
     reports_.prepare({input_.path, options_.output});

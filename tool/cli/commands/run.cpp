@@ -22,6 +22,8 @@ class Run : public Command {
             runtimeFlags(options_.runtime)};
   }
 
+  bool opensOpenCl() const override { return options_.runtime.backend == BackendKind::OpenCl; }
+
   ExitStatus run(Console& console) override {
     if (const Progress progress = console.progress()) progress("running", 0, 0);
     const RunResult result = runModel(model_, options_);

@@ -27,6 +27,8 @@ class Verify : public Command {
             runtimeFlags(options_.runtime)};
   }
 
+  bool opensOpenCl() const override { return options_.runtime.backend == BackendKind::OpenCl; }
+
   ExitStatus run(Console& console) override {
     reports_.prepare({first_, second_});
     options_.progress = console.progress();
