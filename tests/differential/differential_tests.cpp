@@ -53,18 +53,6 @@ void checkSeeds(uint64_t count, int64_t runs, int64_t emptyRuns, const Generator
   CHECK(total.emptyRuns >= emptyRuns * static_cast<int64_t>(count / 100));
 }
 
-std::vector<TextCase> textCases() {
-  std::vector<std::filesystem::path> files(std::filesystem::recursive_directory_iterator("tests/passes"), {});
-  std::sort(files.begin(), files.end());
-  std::vector<TextCase> cases;
-  for (const std::filesystem::path& file : files) {
-    if (file.extension() != ".onnxtxt" || file.stem().extension() == ".after") continue;
-    std::ranges::copy_if(readCases(file), std::back_inserter(cases),
-                         [](const TextCase& test) { return test.header("run") != "no"; });
-  }
-  return cases;
-}
-
 /// What the check says of a rule that is planted among the others.
 std::string failureWith(Op root, Outcome (*rule)(const Node&, Patch&), uint64_t seeds, const Generator& generate) {
   const Pass pass{.name = "planted", .rules = {{"planted", {root}, rule}}};
@@ -87,7 +75,7 @@ TEST_CASE("grown graphs give the same in ONNX Runtime") { checkSeeds(600, 200, 5
 TEST_CASE("attention layers give the same in ONNX Runtime") { checkSeeds(100, 500, 100, attention); }
 
 TEST_CASE("the passes' text tests give the same in ONNX Runtime") {
-  const std::vector<TextCase> cases = textCases();
+  const std::vector<TextCase> cases = runnableCases();
   checkSeeds(cases.size(), 50, 0, [&](Random& random, uint64_t seed) {
     return seed < cases.size() ? unchangedTrial(cases[seed]) : mutateTrial(cases[seed % cases.size()], random);
   });

@@ -240,6 +240,19 @@ void mutate(Model& model, Random& random) {
 
 }  // namespace
 
+std::vector<TextCase> runnableCases() {
+  std::vector<std::filesystem::path> files(std::filesystem::recursive_directory_iterator("tests/passes"), {});
+  std::sort(files.begin(), files.end());
+  std::vector<TextCase> cases;
+  for (const std::filesystem::path& file : files) {
+    if (file.extension() != ".onnxtxt" || file.stem().extension() == ".after") continue;
+    for (const TextCase& test : readCases(file)) {
+      if (test.header("run") != "no") cases.push_back(test);
+    }
+  }
+  return cases;
+}
+
 Trial unchangedTrial(const TextCase& test) {
   Trial trial{test.original(), {}, test.options(), std::stod(test.header("tolerance", "-1")), test.title};
   trial.feeds = test.feeds(trial.model);

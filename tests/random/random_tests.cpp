@@ -10,19 +10,6 @@
 namespace onnxfold::test {
 namespace {
 
-std::vector<TextCase> runnableCases() {
-  std::vector<std::filesystem::path> files(std::filesystem::recursive_directory_iterator("tests/passes"), {});
-  std::sort(files.begin(), files.end());
-  std::vector<TextCase> cases;
-  for (const std::filesystem::path& file : files) {
-    if (file.extension() != ".onnxtxt" || file.stem().extension() == ".after") continue;
-    for (const TextCase& test : readCases(file)) {
-      if (test.header("run") != "no") cases.push_back(test);
-    }
-  }
-  return cases;
-}
-
 /// Nothing if our own inference finds the model invalid.
 template <class Generate>
 std::optional<Trial> trialFor(uint64_t seed, Generate generate) {

@@ -19,6 +19,8 @@ struct Trial {
 
 /// A graph grown from nothing, out of the motifs that exporters write.
 Trial growTrial(Random& random);
+/// The passes' text tests that can run, in a fixed order.
+std::vector<TextCase> runnableCases();
 /// One of the passes' text tests after a few random changes. Each rule has such tests, so each gets near misses.
 Trial mutateTrial(const TextCase& test, Random& random);
 Trial unchangedTrial(const TextCase& test);
