@@ -1,5 +1,6 @@
 #include "core/tensor/storage.h"
 
+#include <algorithm>
 #include <cstring>
 #include <unordered_set>
 
@@ -12,15 +13,14 @@ namespace {
 
 /// Enough for making and writing the three parts of an attention layer's weight, so that usual models cache nothing.
 constexpr int64_t kMaxUncachedUses = 6;
-/// The weights of one layer, which are read in turn where the layers' weights are stacked.
-constexpr size_t kCachedWeights = 8;
+constexpr size_t kCachedWeights = 3;
 constexpr uint64_t kCachedBytes = uint64_t{64} << 20;
 
 }  // namespace
 
 Storage::~Storage() {
   if (releasesPages) source->release({data, byteSize});
-  if (uses > kMaxUncachedUses && fill) lazyTensorCache().erase(this);
+  if (timesCached_ > 0) lazyTensorCache().erase(this);
 }
 
 std::span<const std::byte> Storage::bytes() {
@@ -53,9 +53,10 @@ std::shared_ptr<Storage> Storage::result() {
   result->buffer = compute();
   result->data = result->buffer.data();
   if (++uses > kMaxUncachedUses) {
-    lazyTensorCache().insert(
-        this, result, byteSize,
-        {.entries = kCachedWeights, .usualBytes = kCachedBytes, .maxBytes = availableMemory() / 4});
+    // One that is evicted again and again is read in turn with others, as stacked layers' weights are.
+    const size_t entries = std::max(kCachedWeights, ++timesCached_);
+    lazyTensorCache().insert(this, result, byteSize,
+                             {.entries = entries, .usualBytes = kCachedBytes, .maxBytes = availableMemory() / 4});
   }
   return result;
 }

@@ -55,6 +55,7 @@ class Storage {
  private:
   std::mutex mutex_;
   AlignedBuffer alignedCopy_;
+  std::atomic<size_t> timesCached_ = 0;
 };
 
 }  // namespace onnxfold
