@@ -106,7 +106,11 @@ std::unique_ptr<Backend> makeOpenClBackend(const RuntimeOptions& options) {
   return std::make_unique<opencl::OpenClBackend>(options);
 }
 
-bool hasOpenClKernel(Op op) { return opencl::familyOf(op) != nullptr || opencl::hasInstruction(op); }
+bool hasOpenClKernel(Op op) {
+  // The planner spells these out as elementwise instructions.
+  const bool isSpelledOut = op == Op::BatchNormalization || op == Op::Sum;
+  return isSpelledOut || opencl::familyOf(op) != nullptr || opencl::hasInstruction(op);
+}
 
 double measureOpenClPeak(int device) {
   constexpr int kChains = 4, kLanes = 16;

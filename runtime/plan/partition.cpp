@@ -106,7 +106,7 @@ class PartitionBuilder {
     for (size_t i = 0; i < node.outputCount(); ++i) {
       if (!results[i].isTensor() && !node.output(i).name().empty()) return false;
     }
-    if (node.is(Op::DequantizeLinear) || node.is(Op::MsDequantizeLinear)) {
+    if (hasTrait(node, kDequantizes)) {
       // An integer kernel wants the weight as it is stored.
       Value& output = partition_.graph->add(std::move(copy)).output();
       output.facts() = Facts::of(results[0].tensor);

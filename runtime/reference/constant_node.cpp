@@ -17,8 +17,7 @@ constexpr size_t kMaxLazyParts = 64;
 
 /// Whether the node's result depends on nothing that could make it fail once its shapes are checked.
 bool cannotFail(const Node& node, const Facts& result) {
-  if (node.is(Op::DequantizeLinear) || node.is(Op::MsDequantizeLinear) || node.is(Op::Concat) || node.is(Op::Slice))
-    return true;
+  if (hasTrait(node, kDequantizes) || node.is(Op::Concat) || node.is(Op::Slice)) return true;
   return hasTrait(node, kElementwise) && isFloating(result.type);
 }
 

@@ -15,9 +15,9 @@ CORE, IO, MODELS, PUBLIC = "lib/core/", "lib/io/", "models/", "tool/api/include/
 PLANNING = (CORE, "runtime/backend/", "runtime/plan/")
 BACKENDS = ("runtime/reference/", "runtime/cpu/", "runtime/opencl/", "runtime/onnxruntime/")
 RUNTIME = (*PLANNING, *BACKENDS, "runtime/session/")
-TARGETS = (CORE, "runtime/reference/", "passes/targets/")
-ENGINE = (*TARGETS, "passes/match/", "passes/engine/")
-PASSES = (*ENGINE, "passes/", "passes/registry")
+ENGINE = (CORE, "passes/targets/", "passes/engine/")
+RULES = (*ENGINE, "passes/match/", "runtime/reference/")
+PASSES = (*RULES, "passes/", "passes/registry", "passes/rewrite")
 # What runs or compares models never sees the passes that it is to judge.
 JUDGING = (*RUNTIME, IO, "tool/driver/run/", "tool/driver/verify/", "tool/driver/bench/")
 DRIVER = (*JUDGING, *PASSES, MODELS, "tool/driver/")
@@ -26,7 +26,7 @@ DRIVER = (*JUDGING, *PASSES, MODELS, "tool/driver/")
 # A file belongs to the longest part that its path starts with.
 ALLOWED: dict[str, tuple[str, ...]] = {
     CORE: ("xxhash",),
-    IO: (CORE, "onnx/", "google/", "miniz"),
+    IO: (CORE, "onnx/", "google/", "miniz", "toml++/"),
     MODELS: (CORE,),
     "runtime/backend/": (CORE,),
     "runtime/plan/": PLANNING,
@@ -35,11 +35,12 @@ ALLOWED: dict[str, tuple[str, ...]] = {
     "runtime/opencl/": (*PLANNING, "CL/"),
     "runtime/onnxruntime/": (*PLANNING, "onnxruntime_"),
     "runtime/session/": RUNTIME,
-    "passes/targets/": (*TARGETS, "toml++/"),
-    "passes/match/": TARGETS,
+    "passes/targets/": (CORE, "lib/io/toml.h"),
     "passes/engine/": ENGINE,
-    "passes/": ENGINE,  # The folders of rules.
+    "passes/match/": ENGINE,
+    "passes/": RULES,  # The folders of rules.
     "passes/registry": PASSES,
+    "passes/rewrite": PASSES,
     "tool/driver/run/": (*RUNTIME, IO),
     "tool/driver/verify/": (*RUNTIME, IO, "tool/driver/run/"),
     "tool/driver/bench/": JUDGING,
@@ -57,7 +58,7 @@ ALLOWED: dict[str, tuple[str, ...]] = {
     ),
     PUBLIC: (),
     "tool/api/": (*DRIVER, "tool/driver/report/", PUBLIC),
-    "tool/cli/": (*DRIVER, "tool/driver/report/", "CLI/", "spdlog/", "toml++/", "mimalloc"),
+    "tool/cli/": (*DRIVER, "tool/driver/report/", "CLI/", "spdlog/", "mimalloc"),
 }
 LIBRARIES = {name for names in ALLOWED.values() for name in names if name not in ALLOWED and not name.endswith(".h")}
 INCLUDE_FOLDERS = ("", "lib/", PUBLIC)

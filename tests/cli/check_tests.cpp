@@ -207,4 +207,27 @@ TEST_CASE("the GitHub action annotates, writes the job summary and fails the ste
   CHECK(!space.expect(1, "onnxfold check model.onnx --max-nodes 3").says("::error"));
 }
 
+TEST_CASE("optimize and check hold a model to one profile") {
+  const Workspace space;
+  space.write("ci/npu.toml",
+              "extends = 'conservative'\n[accepts]\ndeny_ops = ['Gemm', 'Pad']\nmax_rank = 4\nmin_opset = 19\n");
+  space.write("ci/gates.toml", "target = 'npu.toml'");
+  const Finished before = space.expect(1, "onnxfold check model.onnx --config ci/gates.toml");
+  CHECK(before.says("Pad is not allowed"));
+  CHECK(before.says("is below 19"));
+  space.expect(0, "onnxfold optimize model.onnx -o npu.onnx --target ci/npu.toml");
+  space.expect(0, "onnxfold check npu.onnx --target ci/npu.toml --optimized");
+  CHECK(
+      space.expect(1, "onnxfold check npu.onnx --target ci/npu.toml --deny-ops MatMul").says("MatMul is not allowed"));
+
+  space.write("strict.toml", "accepts.deny_ops = ['Conv']");
+  CHECK(space.expect(3, "onnxfold optimize model.onnx -o strict.onnx --target strict.toml")
+            .says("does not fit the target 'strict'"));
+  CHECK_FALSE(space.has("strict.onnx"));
+  space.write("bad.toml", "[passes]\nskip = ['fold-pads']");
+  CHECK(space.expect(2, "onnxfold check model.onnx --target bad.toml")
+            .says("bad.toml: line 2: there is no pass 'fold-pads'"));
+  CHECK(space.expect(2, "onnxfold check model.onnx --target missing.toml").says("missing.toml"));
+}
+
 }  // namespace onnxfold

@@ -1,6 +1,7 @@
 #include "tool/cli/common_flags.h"
 
 #include "core/base/error.h"
+#include "passes/registry.h"
 
 namespace onnxfold::tool {
 namespace {

@@ -67,7 +67,7 @@ Step lowerElementwiseLoop(const Program& given, std::vector<const Node*> nodes, 
   Program program = withDequantization(given, lowering);
   const Node* quantizer = quantizerOf(result);
   if (quantizer) {
-    Quantization::of(*quantizer)->quantize(program, program.result);
+    ByteQuantization::of(*quantizer)->quantize(program, program.result);
     nodes.push_back(quantizer);
   }
   const Value& output = quantizer ? quantizer->output() : result;

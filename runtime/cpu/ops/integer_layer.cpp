@@ -86,7 +86,7 @@ bool readScales(const Value& ofInput, const Value& ofWeights, IntegerLayer& laye
 }
 
 /// The result is clamped to [low, high] before it is quantized.
-bool readResult(const std::optional<Quantization>& result, IntegerLayer& layer, float low = -INFINITY,
+bool readResult(const std::optional<ByteQuantization>& result, IntegerLayer& layer, float low = -INFINITY,
                 float high = INFINITY) {
   if (!result || result->axis) return false;
   const float step = result->scale.toFloats()[0];
@@ -125,7 +125,7 @@ bool readQLinearOperator(const Node& node, IntegerLayer& layer) {
     return false;
   }
   if (isGemm && !node.hasInput(7)) return node.output().type() == ElementType::Float;
-  return readResult(Quantization::fromInputs(node, isGemm ? 7 : 6, node.output().type()), layer);
+  return readResult(ByteQuantization::fromInputs(node, isGemm ? 7 : 6, node.output().type()), layer);
 }
 
 /// MatMulIntegerToFloat, and DynamicQuantizeMatMul, which lacks the input's scale and zero point.
@@ -154,7 +154,7 @@ bool readQuantizer(IntegerLayer& layer) {
   if (!quantizer) return false;
   layer.nodes.push_back(quantizer);
   layer.output = &quantizer->output();
-  return readResult(Quantization::of(*quantizer), layer, static_cast<float>(clamp.alpha),
+  return readResult(ByteQuantization::of(*quantizer), layer, static_cast<float>(clamp.alpha),
                     static_cast<float>(clamp.beta));
 }
 
@@ -163,7 +163,7 @@ bool readQdqGroup(const Node& node, IntegerLayer& layer) {
   if (!weights || !readOperands(node, input->input(0), input->inputIf(2), weights->input(0), layer)) return false;
   const int64_t columnAxis = layer.window || layer.transposed ? 0 : *layer.weights->rank() - 1;
   const int64_t depth = layer.window ? sizeOf(*layer.weights) / layer.columns : shapeOf(*layer.input).back();
-  return depth <= kDeepestScaledSum && Quantization::of(*weights)->axis.value_or(columnAxis) == columnAxis &&
+  return depth <= kDeepestScaledSum && ByteQuantization::of(*weights)->axis.value_or(columnAxis) == columnAxis &&
          readWeightZeros(weights->inputIf(2), layer) && readScales(input->input(1), weights->input(1), layer) &&
          readColumns(node.inputIf(2), layer.offset) && readQuantizer(layer);
 }

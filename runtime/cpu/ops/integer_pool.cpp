@@ -107,7 +107,7 @@ std::optional<BytePool> bytePoolOf(const Node& node) {
   pool.flip = flipFor(type, DotFormat::UnsignedQuads);
   if (pool.shape.y.hasEmptyWindow() || pool.shape.x.hasEmptyWindow()) return std::nullopt;
   if (!isGlobal) return pool;
-  const auto from = Quantization::fromInputs(node, 1, type), to = Quantization::fromInputs(node, 3, type);
+  const auto from = ByteQuantization::fromInputs(node, 1, type), to = ByteQuantization::fromInputs(node, 3, type);
   if (!from || !to || pool.shape.taps() > kLargestWindow) return std::nullopt;
   pool.scale =
       static_cast<float>(from->scale.doubleAt(0) / to->scale.doubleAt(0) / static_cast<double>(pool.shape.taps()));

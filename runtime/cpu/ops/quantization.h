@@ -1,17 +1,16 @@
 #pragma once
 
+#include "core/ops/quantization.h"
 #include "runtime/cpu/ops/program.h"
 
 namespace onnxfold::cpu {
 
-bool isByte(ElementType type);
-
-/// The constant scales and zero points of an 8-bit tensor.
-struct Quantization {
+/// The Quantization of an 8-bit tensor, in the form that programs take.
+struct ByteQuantization {
   /// Of a QuantizeLinear or DequantizeLinear between 8 bits and float.
-  static std::optional<Quantization> of(const Node& node);
+  static std::optional<ByteQuantization> of(const Node& node);
   /// For a whole tensor of `type`, from input `index` and the optional one after it.
-  static std::optional<Quantization> fromInputs(const Node& node, size_t index, ElementType type);
+  static std::optional<ByteQuantization> fromInputs(const Node& node, size_t index, ElementType type);
 
   /// These append to a program, and give the new term.
   int dequantize(Program& program, const Value& bytes) const;
@@ -25,7 +24,7 @@ struct Quantization {
 };
 
 /// The DequantizeLinear that gives a value, or the QuantizeLinear that is its only reader; null if it has no
-/// Quantization.
+/// ByteQuantization.
 const Node* dequantizerOf(const Value& value);
 const Node* quantizerOf(const Value& value);
 

@@ -10,14 +10,14 @@ namespace {
 
 constexpr const char* kNeedsConstants = "it needs 8-bit data, and scales and zero points that are constant";
 
-std::string validateConversion(const Node& node) { return Quantization::of(node) ? "" : kNeedsConstants; }
+std::string validateConversion(const Node& node) { return ByteQuantization::of(node) ? "" : kNeedsConstants; }
 
 Step lowerConversion(const Node& node, const Lowering& lowering, const CpuContext& context) {
   Program program;
   if (isByte(node.input(0).type())) {
-    Quantization::of(node)->dequantize(program, node.input(0));
+    ByteQuantization::of(node)->dequantize(program, node.input(0));
   } else {
-    Quantization::of(node)->quantize(program, program.read(node.input(0)));
+    ByteQuantization::of(node)->quantize(program, program.read(node.input(0)));
   }
   return lowerElementwiseLoop(program, {&node}, node.output(), lowering, context);
 }
@@ -25,12 +25,12 @@ Step lowerConversion(const Node& node, const Lowering& lowering, const CpuContex
 /// Each data input comes with its scale and zero point. Those of the result follow.
 size_t dataInputs(const Node& node) { return node.is(Op::QLinearAdd) || node.is(Op::QLinearMul) ? 2 : 1; }
 
-std::optional<Quantization> ofInput(const Node& node, size_t index) {
-  return Quantization::fromInputs(node, 3 * index + 1, node.input(3 * index).type());
+std::optional<ByteQuantization> ofInput(const Node& node, size_t index) {
+  return ByteQuantization::fromInputs(node, 3 * index + 1, node.input(3 * index).type());
 }
 
-std::optional<Quantization> ofResult(const Node& node) {
-  return Quantization::fromInputs(node, 3 * dataInputs(node), node.output().type());
+std::optional<ByteQuantization> ofResult(const Node& node) {
+  return ByteQuantization::fromInputs(node, 3 * dataInputs(node), node.output().type());
 }
 
 std::string validateQLinear(const Node& node) {
