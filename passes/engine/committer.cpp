@@ -171,6 +171,12 @@ std::optional<Change> Committer::resolve(Patch& patch) const {
 }
 
 std::string Committer::objection(const Patch& patch, const Change& change, bool limitsGrowth) {
+  for (const Node* node : change.added) {
+    if (misusesSixBits(*node)) return cat(node->type(), " takes no 6-bit floats");
+    const bool isKnownToFit = presentOps_[static_cast<size_t>(node->op())] && node->opset() >= firstOpset(node->op());
+    if (!isKnownToFit && !patch.allows(node->op())) return patch.refusalOf(node->op());
+    if (std::string reason = newViolation(options_.target.accepts, *node, change); !reason.empty()) return reason;
+  }
   Operands rounded = patch.rounded_;
   for (const Change::Rewire& rewire : change.rewires) {
     if (contradict(rewire.old->facts(), rewire.now->facts())) {
@@ -181,12 +187,6 @@ std::string Committer::objection(const Patch& patch, const Change& change, bool 
   }
   if (std::ranges::any_of(rounded, [&](const Value* value) { return discontinuityInputs_.contains(*value); }))
     return "another rounding could change a Floor, a Cast or a comparison after it";
-  for (const Node* node : change.added) {
-    if (misusesSixBits(*node)) return cat(node->type(), " takes no 6-bit floats");
-    const bool isKnownToFit = presentOps_[static_cast<size_t>(node->op())] && node->opset() >= firstOpset(node->op());
-    if (!isKnownToFit && !patch.allows(node->op())) return patch.refusalOf(node->op());
-    if (std::string reason = newViolation(options_.target.accepts, *node, change); !reason.empty()) return reason;
-  }
   if (const Value* kept = pins_.brokenBy(change)) return cat(quote(kept->name()), " is to be kept");
   return !limitsGrowth || growth_.take(change) ? "" : "the new constants together would be over the limit on growth";
 }

@@ -22,8 +22,10 @@ std::string describeMismatch(const Value& value, const std::vector<Op>& expected
   for (const Op op : expected) {
     if (isStandardDomain(opDomain(op))) types.emplace_back(opType(op));
   }
-  return cat(quote(value.name()), " comes from ", value.producer() != nullptr ? value.producer()->type() : "no node",
-             ", not from ", join(types, " or "));
+  const std::string_view source = value.constant() != nullptr   ? "a constant"
+                                  : value.producer() != nullptr ? value.producer()->type()
+                                                                : "an input";
+  return cat(quote(value.name()), " comes from ", source, ", not from ", join(types, " or "));
 }
 
 bool matchInputs(const Node& node, const std::vector<Pattern>& operands, size_t index, bool swapped, Match& match,
