@@ -66,4 +66,11 @@ TEST_CASE("samples that nobody asked for run in bounded memory") {
   CHECK_FALSE(run.says("x[1,512]"));
 }
 
+TEST_CASE("the first difference is named though a pool hides most of it") {
+  const Workspace space;
+  space.expect(0, "sed s/Relu/LeakyRelu/ $ROOT/models/sample.onnxtxt > leaky.onnxtxt");
+  CHECK(space.expect(1, "onnxfold verify $ROOT/models/sample.onnxtxt leaky.onnxtxt")
+            .says("first difference is at 'active'"));
+}
+
 }  // namespace onnxfold

@@ -108,7 +108,7 @@ int Patch::opset() const { return state_->patch->opset(); }
 
 Value Patch::constant(std::string_view elementType, const std::vector<int64_t>& shape,
                       const std::vector<double>& elements) {
-  return Value(&state_->patch->constant(Tensor::ofDoubles(elementTypeNamed(elementType), shape, elements)));
+  return Value(&state_->patch->constant(onnxfold::Tensor::ofDoubles(elementTypeNamed(elementType), shape, elements)));
 }
 
 Value Patch::add(std::string_view op, const std::vector<Value>& inputs, const Attributes& attributes) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/memory_cap.h"
+#include "tool/driver/verify/dataflow.h"
 
 namespace onnxfold {
 namespace {
@@ -92,7 +93,14 @@ bool Comparison::agrees(const Sample& sample, const RunOverrides& overrides, uin
   }
   for (size_t i = 0; i < actual.size(); ++i) {
     if (findings.outputs[i].matches) continue;
-    blame(sample, shared_->all[i], findings.outputs[i]);
+    // A pool or a Relu in between may have left too little of the cause to count at each step.
+    const ValueSet upstream = upstreamOf({shared_->all[i].second}, {});
+    const auto cause = std::ranges::find_if(findings.differences, [&](const auto& entry) {
+      return !entry.second.matches && upstream.contains(findings.shared->all[entry.first.first].second);
+    });
+    const bool isKnown = cause != findings.differences.end();
+    blame(sample, isKnown ? findings.shared->all[cause->first.first] : shared_->all[i],
+          isKnown ? cause->second : findings.outputs[i]);
     return false;
   }
   accept(findings, free, overrides.flipped.empty());
