@@ -7,7 +7,7 @@ add_library(fuzz_driver OBJECT driver.cpp)
 target_link_libraries(fuzz_driver PRIVATE fuzz_support)
 
 add_executable(fuzz_seeds make_seeds.cpp ../passes/text_case.cpp ../runtime/operator_case.cpp)
-target_link_libraries(fuzz_seeds PRIVATE onnxfold_io)
+target_link_libraries(fuzz_seeds PRIVATE onnxfold_io onnxfold_passes)
 add_test(NAME fuzz_seeds COMMAND fuzz_seeds ${CMAKE_CURRENT_BINARY_DIR}/seeds WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(fuzz_seeds PROPERTIES FIXTURES_SETUP seeds)
 
