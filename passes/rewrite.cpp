@@ -25,10 +25,12 @@ std::vector<Pass> selectPasses(const RewriteOptions& options) {
   }
   std::erase_if(passes, [&](const Pass& pass) {
     const bool named = lists(options.only, pass.name) || lists(options.enable, pass.name);
+    if (lists(options.skip, pass.name)) return true;
     if ((named || lists(target.enable, pass.name)) && !pass.serves(target))
-      badInput("the pass ", quote(pass.name), " does not serve this target; see `onnxfold passes`");
+      badInput("the pass ", quote(pass.name), " does not serve the target ", quote(target.name),
+               "; see `onnxfold passes`");
     const bool isUsual = (pass.byDefault || lists(target.enable, pass.name)) && !lists(target.skip, pass.name);
-    return !pass.serves(target) || lists(options.skip, pass.name) || !(named || (options.only.empty() && isUsual));
+    return !pass.serves(target) || !(named || (options.only.empty() && isUsual));
   });
   return passes;
 }

@@ -197,7 +197,7 @@ void Committer::attach(Patch& patch, Change& change) {
   for (auto& constant : patch.constants_) {
     if (nextConstant == change.constants.end() || *nextConstant != constant.get()) continue;
     // Below IR 4 an initializer is listed as an input, and a subgraph's inputs are fixed.
-    const bool isGlobal = model_.irVersion < 4 || std::ranges::count(patch.globals_, constant.get()) > 0;
+    const bool isGlobal = model_.irVersion < 4 || std::ranges::count(patch.hoisted_, constant.get()) > 0;
     (isGlobal ? *model_.graph : graph).add(std::move(constant));
     ++nextConstant;
   }
@@ -209,7 +209,9 @@ void Committer::attach(Patch& patch, Change& change) {
     for (size_t i = 0; i < node->inputCount(); ++i) {
       if (node->hasInput(i)) touched_.push(node->input(i).producer());
     }
-    touched_.push(&graph.add(std::move(node)));
+    const bool isHoisted = node->outputCount() > 0 && std::ranges::count(patch.hoisted_, &node->output()) > 0;
+    Graph& home = isHoisted ? *node->input(0).graph() : graph;
+    touched_.push(&home.add(std::move(node)));
     ++nextNode;
   }
   // The subgraphs of those left over are in the use lists of values that stay.

@@ -30,7 +30,11 @@ bool liesOnGrid(const Value* value) {
     const Node& node = *value->producer();
     if (isDequantize(&node) || (node.is(Op::Cast) && !isFloating(node.input(0).type()))) return true;
     if (!hasTrait(node, kMovesData) && !hasTrait(node, kPlainArithmetic)) break;
-    value = &node.input(node.constantInput(0) != nullptr && node.hasInput(1) ? 1 : 0);
+    const Operands inputs = node.allInputs();
+    const auto data = std::ranges::find_if(
+        inputs, [](const Value* input) { return isFloating(input->type()) && input->constant() == nullptr; });
+    if (data == inputs.end()) break;
+    value = *data;
   }
   return false;
 }

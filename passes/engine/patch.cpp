@@ -27,8 +27,6 @@ bool Patch::mayRequireNonZero(const Dim& size) const {
 
 const Value& Patch::constant(Tensor value) { return *constants_.emplace_back(Graph::createConstant(std::move(value))); }
 
-const Value& Patch::globalConstant(Tensor value) { return *globals_.emplace_back(&constant(std::move(value))); }
-
 void Patch::rewire(const Value& old, const Value& now) { rewires_.emplace_back(&old, &now); }
 
 Outcome Patch::replace(const Node& old, const Value& now) {

@@ -54,8 +54,8 @@ class Patch final : public NodeFactory {
   void changesRoundingOf(const Value& old) { rounded_.push_back(&old); }
 
   const Value& constant(Tensor value) override;
-  /// One that goes into the main graph, so that later patches may read it in any subgraph.
-  const Value& globalConstant(Tensor value);
+  /// Puts a new constant into the main graph, or a new node into the graph of its one input, which is not new.
+  void hoist(const Value& value) { hoisted_.push_back(&value); }
   /// For a new value. The engine makes the name unique.
   void suggestName(const Value& value, std::string name) { const_cast<Value&>(value).setName(std::move(name)); }
 
@@ -84,7 +84,7 @@ class Patch final : public NodeFactory {
   const RewriteOptions& options_;
   const KnownSizes& sizes_;
   bool changesRounding_ = false;
-  Operands rounded_, globals_;
+  Operands rounded_, hoisted_;
   std::vector<std::unique_ptr<Value>> constants_;
   std::vector<std::unique_ptr<Node>> nodes_;
   std::vector<std::pair<const Value*, const Value*>> rewires_;

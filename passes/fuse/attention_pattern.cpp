@@ -32,14 +32,17 @@ bool fitsScores(const Value& mask, const Value& scores, const Value& values) {
 }
 
 /// Whether the value comes from such a node through a few elementwise nodes, moves and conversions.
-bool comesFrom(const Value& value, const std::function<bool(const Node&)>& isSource, int steps = 6) {
-  const Node* node = value.producer();
-  if (node == nullptr || steps == 0) return false;
-  if (isSource(*node)) return true;
-  const bool passesOn =
-      hasTrait(*node, kElementwise) || hasTrait(*node, kMovesData) || isQuantize(node) || isDequantize(node);
-  return passesOn && std::ranges::any_of(node->allInputs(),
-                                         [&](const Value* input) { return comesFrom(*input, isSource, steps - 1); });
+bool comesFrom(const Value& value, const std::function<bool(const Node&)>& isSource) {
+  constexpr size_t kMaxValues = 24;
+  Operands pending = {&value};
+  for (size_t next = 0; next < std::min(pending.size(), kMaxValues); ++next) {
+    const Node* node = pending[next]->producer();
+    if (node == nullptr) continue;
+    if (isSource(*node)) return true;
+    if (hasTrait(*node, kElementwise) || hasTrait(*node, kMovesData) || isQuantize(node) || isDequantize(node))
+      std::ranges::copy(node->allInputs(), std::back_inserter(pending));
+  }
+  return false;
 }
 
 bool looksLikeWeights(const Value& value) {

@@ -85,15 +85,14 @@ Pattern Pattern::explained(std::string_view what, std::function<bool(const Value
 bool Pattern::matches(const Value& value, Match& match, const Next& next) const {
   if (isNumber()) {
     const std::optional<double> number = scalarOf(value);
+    if (number && !body_->accepts(*number, value.type()) && match.wantsReason())
+      match.giveReason(cat(quote(value.name()), " is ", *number));
     return number && matches(*number, value.type(), match, next);
   }
   if (const Match::Binding* bound = match.bindingOf(*this)) return bound->value == &value && next();
   if (!roots().empty() &&
       (value.producer() == nullptr || !std::ranges::binary_search(roots(), value.producer()->op()))) {
-    if (!match.candidate_.empty() && match.nodes_.size() > match.progress_) {
-      match.progress_ = match.nodes_.size();
-      match.reason_ = cat("it looks like ", match.candidate_, ", but ", describeMismatch(value, roots()));
-    }
+    if (match.wantsReason()) match.giveReason(describeMismatch(value, roots()));
     return false;
   }
   return withItem(match.bindings_, {body_.get(), &value},
@@ -136,7 +135,8 @@ Pattern call(const std::vector<Op>& ops, const std::vector<Pattern>& operands) {
             if ((commutes || node.is(Op::Concat)) && node.inputCount() != operands.size()) return false;
             const Next inputs = [&] {
               return matchInputs(node, operands, 0, false, match, next) ||
-                     (commutes && operands.size() == 2 && matchInputs(node, operands, 0, true, match, next));
+                     (commutes && operands.size() == 2 && matchInputs(node, operands, 0, true, match, next)) ||
+                     (match.wantsReason() && match.giveReason(node.describe() + " has other operands"));
             };
             return withItem(match.nodes_, &node, inputs);
           }};
@@ -163,9 +163,18 @@ bool Match::owns(const Value& value) const {
          });
 }
 
+bool Match::giveReason(std::string_view difference) {
+  progress_ = nodes_.size();
+  reason_ = cat("it looks like ", candidate_, ", but ", difference);
+  return false;
+}
+
 bool Match::isExclusive() {
   const auto stays = std::ranges::find_if(nodes_, [&](const Node* node) {
-    return node != &root_ && std::ranges::count(shared_, &node->output()) == 0 && !owns(node->output());
+    // The replacement will read what a variable stands for.
+    const auto isOperand = [&](const Binding& bound) { return bound.value == &node->output() && !bound.pattern->step; };
+    return node != &root_ && std::ranges::count(shared_, &node->output()) == 0 &&
+           (!owns(node->output()) || std::ranges::any_of(bindings_, isOperand));
   });
   // Two nodes in a row are too common to count as a pattern that almost fits.
   if (stays != nodes_.end() && explains_ && nodes_.size() > 2) {

@@ -104,6 +104,9 @@ class Match {
   Match(const Node& root, bool explains) : root_(root), explains_(explains) {}
   const Binding* bindingOf(const Pattern& pattern) const;
   bool isExclusive();
+  bool wantsReason() const { return !candidate_.empty() && nodes_.size() > progress_; }
+  /// Gives false.
+  bool giveReason(std::string_view difference);
 
   const Node& root_;
   bool explains_;

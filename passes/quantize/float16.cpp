@@ -1,5 +1,4 @@
 #include <map>
-#include <utility>
 
 #include "core/tensor/transform.h"
 #include "passes/engine/pins.h"
@@ -16,9 +15,12 @@ constexpr ElementType kHalf = ElementType::Float16;
 class Float16Converter {
  public:
   void operator()(const Graph& graph, Rewriter& rewriter) {
+    if (graph.owner() != nullptr) return;
     // The choice rests on the float model's ranges, which the Casts hide from a second one.
-    if (graph.owner() != nullptr || std::exchange(hasRun_, true)) return;
-    for (const Node* node : nodesForFloat16(rewriter.model(), rewriter.options().keep)) {
+    if (!chosen_) chosen_ = nodesForFloat16(rewriter.model(), rewriter.options().keep);
+    halves_.clear();
+    for (const Node* node : allNodes(graph)) {
+      if (!chosen_->contains(node->id())) continue;
       pending_.clear();
       if (rewriter.attempt("float16", *node, [&](Patch& patch) { return convert(*node, patch); }))
         halves_.merge(pending_);
@@ -26,27 +28,24 @@ class Float16Converter {
   }
 
  private:
-  /// By the value's id. A Cast is visible only in its own graph, a constant in all.
-  using Halves = std::map<std::pair<uint64_t, const Graph*>, const Value*>;
-
-  const Value& halfOf(const Value& value, const Graph& reader, Patch& patch) {
+  const Value& halfOf(const Value& value, Patch& patch) {
     const bool isKept = isNamedIn(patch.options().keep, value);
     const Node* widening = isKept ? nullptr : value.producerIf(Op::Cast);
     if (widening != nullptr && widening->input(0).type() == kHalf) return widening->input(0);
     const bool isWeight = value.constant() != nullptr && !isKept;
-    const Halves::key_type key(value.id(), isWeight ? nullptr : &reader);
-    if (halves_.contains(key)) return *halves_[key];
-    const Value*& half = pending_[key];
+    if (halves_.contains(&value)) return *halves_[&value];
+    const Value*& half = pending_[&value];
     if (half != nullptr) return *half;
-    half = isWeight ? &patch.globalConstant(converted(*value.constant(), kHalf))
+    half = isWeight ? &patch.constant(converted(*value.constant(), kHalf))
                     : &patch.add(Op::Cast, {&value}, CastParams{kHalf});
+    patch.hoist(*half);
     patch.suggestName(*half, value.name() + "_float16");
     return *half;
   }
 
   Outcome convert(const Node& node, Patch& patch) {
     Operands inputs = node.inputs();
-    for (const size_t index : floatInputs(node)) inputs[index] = &halfOf(node.input(index), *node.graph(), patch);
+    for (const size_t index : floatInputs(node)) inputs[index] = &halfOf(node.input(index), patch);
     const Node& half = patch.addLike(node, inputs);
     for (size_t i = 0; i < node.outputCount(); ++i) {
       const Value &old = node.output(i), &now = half.output(i);
@@ -57,8 +56,8 @@ class Float16Converter {
     return patch.done();
   }
 
-  Halves halves_, pending_;
-  bool hasRun_ = false;
+  std::map<const Value*, const Value*> halves_, pending_;
+  std::optional<std::set<uint64_t>> chosen_;
 };
 
 }  // namespace

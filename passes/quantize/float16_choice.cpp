@@ -46,7 +46,11 @@ bool losesVariance(const Node& node) {
          });
 }
 
-bool isPlainStep(const Node& node) { return hasTrait(node, kMovesData) || hasTrait(node, kPlainArithmetic); }
+/// What a mask or a phase is built with. Behind a pool, a reduction or a rectifier lie activations.
+bool isPlainStep(const Node& node) {
+  if (hasTrait(node, kReduction) || hasTrait(node, kPool) || node.is(Op::Relu) || node.is(Op::Clip)) return false;
+  return hasTrait(node, kMovesData) || hasTrait(node, kPlainArithmetic);
+}
 
 /// The value, and the floats that go into it through nodes that `passes` accepts.
 std::unordered_set<const Value*> sourcesOf(const Value& value, bool (*passes)(const Node&)) {
@@ -82,7 +86,7 @@ class Float16Choice {
     visit(*model.graph);
   }
 
-  std::vector<Node*> chosen;
+  std::set<uint64_t> chosen;
 
  private:
   /// A caller who passes the mask may fill it with the lowest float.
@@ -125,7 +129,7 @@ class Float16Choice {
   }
 
   void visit(const Graph& graph) {
-    for (Node* node : graph.nodes()) {
+    for (const Node* node : graph.nodes()) {
       bool readsWide = isAnyWide(node->inputs());
       for (const Graph* body : node->subgraphs()) {
         for (const Value* formal : body->inputs()) wide_[formal] = readsWide;
@@ -174,8 +178,8 @@ class Float16Choice {
     return !isNamedIn(keep_, node);
   }
 
-  void choose(Node& node) {
-    chosen.push_back(&node);
+  void choose(const Node& node) {
+    chosen.insert(node.id());
     for (const Value* input : node.inputs()) halved_.insert(input);
     for (size_t i = 0; i < node.outputCount(); ++i) halved_.insert(&node.output(i));
   }
@@ -189,7 +193,7 @@ class Float16Choice {
 
 }  // namespace
 
-std::vector<Node*> nodesForFloat16(const Model& model, const std::set<std::string>& keep) {
+std::set<uint64_t> nodesForFloat16(const Model& model, const std::set<std::string>& keep) {
   return Float16Choice(model, keep).chosen;
 }
 

@@ -36,14 +36,16 @@ int countOf(const toml::node& node) {
 }
 
 /// Each must be among `known`, unless that is empty or the name has a domain.
-Strings namesOf(const toml::node& node, const Strings& known = {}, std::string_view what = {}) {
+Strings namesOf(const toml::node& node, const Strings& known, std::string_view what) {
   require(node.is_array(), "it must be a list of strings");
   Strings names;
   for (const toml::node& item : *node.as_array()) {
     atLineOf(item, [&] {
       names.push_back(valueOf<std::string>(item, "a list of strings"));
-      if (!known.empty() && (what != "operator" || names.back().find("::") == std::string::npos))
-        placeOf(names.back(), known, what);
+      std::string& name = names.back();
+      if (what == "domain" && name.empty()) name = "ai.onnx";
+      const std::string plain = name.substr(name.starts_with("ai.onnx::") ? name.find("::") + 2 : 0);
+      if (!known.empty() && (what != "operator" || plain.find("::") == std::string::npos)) placeOf(plain, known, what);
     });
   }
   return names;
@@ -58,7 +60,7 @@ void readLimit(const std::string& key, const toml::node& node, Limits& limits) {
                   "key")) {
     case 0: limits.ops = namesOf(node, ops, "operator"); break;
     case 1: limits.deniedOps = namesOf(node, ops, "operator"); break;
-    case 2: limits.domains = namesOf(node); break;
+    case 2: limits.domains = namesOf(node, {}, "domain"); break;
     case 3: limits.types = namesOf(node, types, "element type"); break;
     case 4: limits.minOpset = countOf(node); break;
     case 5: limits.maxOpset = countOf(node); break;
@@ -66,6 +68,7 @@ void readLimit(const std::string& key, const toml::node& node, Limits& limits) {
     default: limits.staticShapes = valueOf<bool>(node, "true or false");
   }
   require(!node.is_array() || !node.as_array()->empty() || key == "deny_ops", "an empty list would accept nothing");
+  require(limits.minOpset <= kNewestOpset, "the newest opset is ", kNewestOpset);
   require(limits.minOpset <= limits.maxOpset.value_or(INT32_MAX), "min_opset is above max_opset");
 }
 

@@ -15,6 +15,15 @@ TEST_CASE("a bypassed operator stands in the verdict, and is not enough for --re
   CHECK_FALSE(space.has("p.onnx"));
 }
 
+TEST_CASE("--fp16 does not pass off a float model as its result") {
+  const Workspace space;
+  space.writeGraph("m.onnxtxt", "(float[64] x) => (float[64] y) { y = Tanh(x) }");
+  space.expect(1, "onnxfold optimize m.onnxtxt -o o.onnx --fp16 --rtol 0 --atol 1e-7");
+  CHECK_FALSE(space.has("o.onnx"));
+  space.writeGraph("i.onnxtxt", "(int64[2] x) => (int64[2] y) { y = Neg(x) }");
+  CHECK(space.expect(0, "onnxfold optimize i.onnxtxt -o o.onnx --fp16").says("no node can compute in float16"));
+}
+
 TEST_CASE("neither a constant output nor an inner difference stands beside the word matches") {
   const Workspace space;
   space.writeGraph("shape.onnxtxt", "(float[4] x) => (int64 n) { n = Size(x) }");

@@ -54,6 +54,19 @@ TEST_CASE("float16 is a stage whose rewrites are recorded, and can be denied") {
   REQUIRE(journal.rewrites.size() == 1);
   CHECK(journal.rewrites[0].key == "float16:a");
   CHECK(model.graph->outputs()[0]->producerIf(Op::Sigmoid) != nullptr);
+  REQUIRE(journal.nearMisses.size() == 1);
+  CHECK(journal.nearMisses[0].op == "Sigmoid");
+}
+
+TEST_CASE("a value from outside a loop is cast to float16 once") {
+  TextCase test{.before = R"(g (float[2,3] x, float[3,3] w, int64 n) => (float[2,3] y) {
+    y = Loop(n, , x) <body = b (int64 i, bool c, float[2,3] s) => (bool d, float[2,3] t) { d = Identity(c)  t = MatMul(s, w) }>
+  })"};
+  test.headers = {{"passes", {"float16"}}};
+  Model model = test.original();
+  rewrite(model, test.options());
+  REQUIRE(model.graph->nodes().size() == 2);
+  CHECK(model.graph->nodes()[0]->input(0).name() == "w");
 }
 
 TEST_CASE("branches share the float16 copy of a weight") {

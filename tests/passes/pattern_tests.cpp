@@ -51,6 +51,13 @@ TEST_CASE("an inner value may have another reader only if the pattern shares it"
   CHECK(outcomeOf(fusion("shared", Div(x, Add(Abs(x).shared(), 3)), softsign), nodes) == "1");
 }
 
+TEST_CASE("a variable does not stand for a node that the pattern replaces") {
+  const Pattern x, other;
+  const Rule rule = fusion("own", Mul(Abs(x), other), becomes(Op::Div, {x, other}));
+  CHECK(outcomeOf(rule, "a = Abs(x)  y = Mul(a, u)") == "1");
+  CHECK(outcomeOf(rule, "a = Abs(x)  y = Mul(a, a)") == "0");
+}
+
 TEST_CASE("a rewrite that refuses one reading is offered the next") {
   const Pattern kept, dropped;
   const Rule rule = fusion("second", Max(kept, dropped), [=](const Match& match, Patch& patch) {

@@ -141,6 +141,12 @@ TEST_CASE("a mask stays float up to its Softmax") {
         "Cast Sin:float16 Cast Add:float Softmax:float ");
 }
 
+TEST_CASE("an image before a rectifier and a pool is no mask") {
+  CHECK(typesAfterHalving(R"(g (float[1,2,4] x) => (float[1,2,2] y) <float[2,1] b = {1,2}> {
+          r = Relu(x)  p = MaxPool<kernel_shape = [2], strides = [2]>(r)  a = Add(p, b)  y = Softmax(a) })") ==
+        "Cast Relu:float16 MaxPool:float16 Add:float16 Softmax:float16 Cast ");
+}
+
 TEST_CASE("masks stay float when they are joined or scaled first") {
   CHECK(typesAfterHalving(R"(g (float[2,4] x, float[2] past, float[2] now) => (float[2,4] y) <float k = {0.5}> {
           m = Concat<axis = 0>(past, now)  s = Add(x, m)  h = Mul(s, k)  y = Softmax(h) })") ==

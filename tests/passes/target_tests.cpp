@@ -60,6 +60,8 @@ TEST_CASE("a bad profile gets an error with its line") {
                     EndsWith(".toml: line 2: 'accept': there is no key or table 'accept'; did you mean 'accepts'?"));
   CHECK_THROWS_WITH(targetOf("[accepts]\nops = [\n'Conv',\n'Rellu']"),
                     EndsWith("line 4: there is no operator 'Rellu'; did you mean 'Relu'?"));
+  CHECK_THROWS_WITH(targetOf("accepts.ops = ['ai.onnx::Rellu']"), EndsWith("did you mean 'Relu'?"));
+  CHECK_THROWS_WITH(targetOf("accepts.min_opset = 99"), EndsWith(cat("the newest opset is ", kNewestOpset)));
   CHECK_THROWS_WITH(targetOf("[accepts]\nmax_rank = '4'"), EndsWith("line 2: 'max_rank': it must be a whole number"));
   CHECK_THROWS_WITH(targetOf("[accepts]\nops = []"), EndsWith("line 2: 'ops': an empty list would accept nothing"));
   CHECK_THROWS_WITH(targetOf("[accepts]\nmax_opset = 9\nmin_opset = 11"), EndsWith("min_opset is above max_opset"));
@@ -76,6 +78,7 @@ TEST_CASE("no rewrite adds what the target does not accept") {
   CHECK(resultFor("accepts.deny_ops = ['Gemm']", kDense) == "MatMul Add");
   CHECK(resultFor("accepts.ops = ['MatMul', 'ai.onnx::Add']", kDense) == "MatMul Add");
   CHECK(resultFor("accepts.types = ['float']", kDense, {"float16"}) == "Gemm");
+  CHECK(resultFor("accepts.domains = ['']", kDense) == "Gemm");
   CHECK(resultFor("extends = 'onnxruntime'", kSilu) == "QuickGelu");
   CHECK(resultFor("extends = 'onnxruntime'\naccepts.domains = ['ai.onnx']", kSilu) == "Sigmoid Mul");
 }

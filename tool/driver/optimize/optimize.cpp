@@ -14,6 +14,7 @@ namespace onnxfold {
 namespace {
 
 constexpr size_t kMaxRejections = 16;
+constexpr std::string_view kFloat16 = "float16";
 /// What messages call a result that has no file.
 constexpr const char* kResultName = "the result";
 
@@ -22,6 +23,12 @@ std::filesystem::path scratchDestination() { return std::filesystem::temp_direct
 bool asksForSurgery(const SurgeryOptions& surgery) {
   return !surgery.inputShapes.empty() || !surgery.dimensions.empty() || !surgery.inputs.empty() ||
          !surgery.outputs.empty() || surgery.freezeInitializers;
+}
+
+/// Whether float16 was asked for, and no node got it.
+bool float16IsIdle(const Journal& journal) {
+  const auto pass = std::ranges::find(journal.passes, kFloat16, &PassCount::name);
+  return pass != journal.passes.end() && pass->rewrites == 0;
 }
 
 std::string hintOnDefaults(const Model& model) {
@@ -89,7 +96,7 @@ class Optimization {
     // In float16 an inner tensor may underflow or saturate without harm.
     verifying_.namesKeepContents = isExact(rewriting_) && !options_.opset && opset == start.opset();
     if (opset != start.opset()) start = convertOpset(start, opset);
-    if (std::string hint = hintOnDefaults(start); !hint.empty()) result_.hints.push_back(std::move(hint));
+    addHint(hintOnDefaults(start));
     if (const std::string conflict = findOpsetConflict(start); !conflict.empty()) {
       result_.hints.push_back(conflict + ", so no function is inlined");
       rewriting_.skip.emplace_back("inline-functions");
@@ -99,7 +106,11 @@ class Optimization {
       return std::move(result_);
     }
     size_t sound = 0;
-    while (!finish(rewritten(start.clone())) && result_.rejected.size() < kMaxRejections) {
+    while (true) {
+      Model model = rewritten(start.clone());
+      if (float16IsIdle(result_.journal) && std::ranges::count(result_.rejected, kFloat16, &RejectedRewrite::pass) > 0)
+        break;
+      if (finish(std::move(model)) || result_.rejected.size() == kMaxRejections) break;
       const auto culprit = findFaultyRewrite(start, rewriting_, sound, result_.journal.rewriteCount,
                                              [this](Model model) { return faultOf(std::move(model)); });
       if (!culprit || !rewriting_.denied.insert(culprit->key).second) break;
@@ -111,6 +122,10 @@ class Optimization {
  private:
   bool verifies() const { return options_.verification != Verification::Skip; }
   bool runsResult() const { return verifies() || options_.bench; }
+
+  void addHint(std::string hint) {
+    if (!hint.empty() && std::ranges::count(result_.hints, hint) == 0) result_.hints.push_back(std::move(hint));
+  }
 
   /// What the user asks to be cut or pinned belongs to both sides of the comparison.
   void prepareOriginal() {
@@ -197,8 +212,9 @@ class Optimization {
 
   /// Delivers the model unless it fails verification.
   bool finish(Model model) {
-    if (std::string hint = hintOnRefusedNodes(model); !hint.empty() && std::ranges::count(result_.hints, hint) == 0)
-      result_.hints.push_back(std::move(hint));
+    addHint(hintOnRefusedNodes(model));
+    if (float16IsIdle(result_.journal))
+      addHint("no node can compute in float16, so the model stays as precise as it was");
     if (options_.dryRun && !runsResult()) {
       result_.after = countModel(model, savedSize(model));
       return true;
