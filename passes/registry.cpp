@@ -5,6 +5,7 @@
 #include "passes/pad/pad.h"
 #include "passes/quantize/quantize.h"
 #include "passes/simplify/simplify.h"
+#include "passes/speed/speed.h"
 
 namespace onnxfold {
 
@@ -13,7 +14,9 @@ const std::vector<Stage>& allStages() {
   static const std::vector<Stage> stages = {
       // Simplify and fuse. Their measure is the nodes, then the Transposes, then the distance from a normal form.
       {{Simplify, Layout}},
-      {{Simplify, Layout, Fuse, Target}},
+      {{Simplify, Layout, Fuse}},
+      // Speed. Its measure is the time in the target's runtime, so it may add nodes.
+      {{Simplify, Layout, Fuse, Speed, Target}},
       // Quantize. Its measure is the nodes that still compute in float, so it may add conversions.
       {.phases = {Quantize}, .isExact = false},
   };
@@ -69,11 +72,28 @@ const std::vector<Pass>& allPasses() {
       fuse::fuseBlocksPass(),
       fuse::fuseAttentionPass(),
       fuse::fuseRotaryPass(),
+      fuse::ortRotaryPass(),
       fuse::fuseLpNormPass(),
       fuse::fuseCellsPass(),
       fuse::mergeScalesPass(),
       fuse::mergeSiblingsPass(),
       fuse::mergeSiblingConvsPass(),
+
+      // Speed.
+      speed::zeroTinyWeightsPass(),
+      speed::dropDeadChannelsPass(),
+      speed::pushSlicesPass(),
+      speed::mergeBranchesPass(),
+      speed::swapResamplingPass(),
+      speed::cascadePoolsPass(),
+      speed::groupQueriesPass(),
+      speed::shareMaskWorkPass(),
+      speed::padChannelsPass(),
+      speed::upsampledConvsPass(),
+      speed::cubicAsProductsPass(),
+      speed::conv1dAs2dPass(),
+      speed::keepBlockedLayoutPass(),
+      speed::winogradPass(),
 
       // Target.
       fuse::ortIntegerGroupsPass(),
@@ -86,6 +106,7 @@ const std::vector<Pass>& allPasses() {
       narrowBroadcastsPass(),
       rebuildSizesPass(),
       mergeWeightsPass(),
+
       // Quantize.
       float16Pass(),
   };

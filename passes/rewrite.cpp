@@ -18,7 +18,7 @@ std::vector<Pass> selectPasses(const RewriteOptions& options) {
   Strings names;
   for (const Pass& pass : passes) names.emplace_back(pass.name);
   const Target& target = options.target;
-  for (const Strings* given : {&options.only, &options.enable, &options.skip, &target.enable, &target.skip}) {
+  for (const Strings* given : {&options.only, &options.enable, &options.skip}) {
     for (const std::string& name : *given) {
       if (!lists(names, name)) badInput("there is no pass ", quote(name), didYouMean(name, names));
     }
@@ -26,11 +26,10 @@ std::vector<Pass> selectPasses(const RewriteOptions& options) {
   std::erase_if(passes, [&](const Pass& pass) {
     const bool named = lists(options.only, pass.name) || lists(options.enable, pass.name);
     if (lists(options.skip, pass.name)) return true;
-    if ((named || lists(target.enable, pass.name)) && !pass.serves(target))
+    if (named && !pass.serves(target))
       badInput("the pass ", quote(pass.name), " does not serve the target ", quote(target.name),
                "; see `onnxfold passes`");
-    const bool isUsual = (pass.byDefault || lists(target.enable, pass.name)) && !lists(target.skip, pass.name);
-    return !pass.serves(target) || !(named || (options.only.empty() && isUsual));
+    return !named && !(options.only.empty() && pass.isUsualFor(target));
   });
   return passes;
 }

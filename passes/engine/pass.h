@@ -32,10 +32,14 @@ class Rewriter {
 };
 
 /// Passes that run together. The stages are made of these.
-enum class Phase { Simplify, Layout, Fuse, Target, Quantize };
+enum class Phase { Simplify, Layout, Fuse, Speed, Target, Quantize };
 
 struct Pass {
   bool serves(const Target& target) const { return !needs || target.prefers(*needs); }
+  /// Whether it runs where no flag names it.
+  bool isUsualFor(const Target& target) const {
+    return serves(target) && (target.passes.contains(name) ? target.passes.find(name)->second : byDefault);
+  }
 
   std::string_view name;
   /// One sentence, for `onnxfold passes` and the docs.
@@ -45,9 +49,14 @@ struct Pass {
   bool byDefault = true;
   /// Holds for each of its rewrites: see Patch::changesRounding.
   bool changesRounding = false;
+  /// It writes an equal form, which may be faster or slower, so that --measure tries it both ways. All of Phase::Speed
+  /// do.
+  bool isChoice = false;
   std::vector<Rule> rules;
   /// Called for each graph and subgraph, sorted, once the phase's rules have nothing left to do. May be null.
   std::function<void(const Graph& graph, Rewriter& rewriter)> graphRule;
 };
+
+inline bool isChoice(const Pass& pass) { return pass.isChoice || pass.phase == Phase::Speed; }
 
 }  // namespace onnxfold

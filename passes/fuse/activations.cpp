@@ -88,6 +88,7 @@ Pass fuseActivationsPass() {
           .phase = Phase::Fuse,
           .needs = Form::FusedOps,
           .changesRounding = true,
+          .isChoice = true,
           .rules = {gelu(), hardSigmoid(), hardGate(), hardSwish(), mish()}};
 }
 
@@ -98,6 +99,7 @@ Pass fuseSoftplusPass() {
           .needs = Form::FusedOps,
           .byDefault = false,
           .changesRounding = true,
+          .isChoice = true,
           .rules = {softplus()}};
 }
 
@@ -108,6 +110,7 @@ Pass fuseSwishPass() {
           .needs = Form::FusedOps,
           .byDefault = false,
           .changesRounding = true,
+          .isChoice = true,
           .rules = {swishRule("swish", Op::Swish)}};
 }
 

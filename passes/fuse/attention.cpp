@@ -23,6 +23,7 @@ constexpr double kHiddenForTract = -5e4;
 
 /// Whether it holds only minus infinity and ordinary numbers, as a boolean mask stands for.
 bool hidesOnlyByInfinity(const Value& mask) {
+  if (const Node* slice = mask.producerIf(Op::Slice)) return hidesOnlyByInfinity(slice->input(0));
   const Node* where = mask.producerIf(Op::Where);
   const auto isPlain = [](const Value& side) {
     return scalarOf(side) == -INFINITY || side.facts().range.low > kHiddenForTract;
@@ -44,7 +45,7 @@ bool mayHideWholeRow(const Value& mask, double hidden) {
 
 /// The operator gives zeros for a row that hides all keys. Softmax gives even weights where that is done with the
 /// lowest float, and NaN where it is done with -inf. This mask makes the operator do the same.
-const Value& addSoftmaxMask(Patch& patch, const Value& given) {
+const Value& addSoftmaxMask(Patch& patch, const Value& given, bool isGuarded) {
   constexpr ElementType kFloat = ElementType::Float;
   const Value* mask = &given;
   if (given.type() == ElementType::Bool) {
@@ -52,7 +53,7 @@ const Value& addSoftmaxMask(Patch& patch, const Value& given) {
   } else {
     mask = &patch.add(Op::Mul, {mask, &patch.scalar(kFloat, std::nextafter(1.0F, 0.0F))});
   }
-  if (given.type() == kFloat && std::isfinite(given.facts().range.low)) return *mask;
+  if (isGuarded || (given.type() == kFloat && std::isfinite(given.facts().range.low))) return *mask;
   const Value& highest = patch.add(Op::ReduceMax, {mask}, ReduceParams{.axes = {*mask->rank() - 1}, .keepDims = true});
   return patch.add(Op::Add, {mask, &patch.add(Op::Sub, {&highest, &highest})});
 }
@@ -65,10 +66,11 @@ Outcome fuseAttention(AttentionInputs attention, const Node& root, Patch& patch)
                                           mask->type() == ElementType::Float && !hidesOnlyByInfinity(*mask) &&
                                           mayHideWholeRow(*mask, kHiddenForTract))
     return miss(root, "it ends an Attention, which in tract gives zeros where a mask hides all keys");
-  if (attention.mask != nullptr && mayHideWholeRow(*attention.mask, hidingNumber(attention.mask->type()))) {
+  if (attention.mask != nullptr && !(attention.isGuarded && hidesOnlyByInfinity(*attention.mask)) &&
+      mayHideWholeRow(*attention.mask, hidingNumber(attention.mask->type()))) {
     if (root.output().type() != ElementType::Float)
       return miss(root, "it ends an Attention, which in float16 gives other results where a mask hides all keys");
-    attention.mask = &addSoftmaxMask(patch, *attention.mask);
+    attention.mask = &addSoftmaxMask(patch, *attention.mask, attention.isGuarded);
   }
   const Value& key = addMergedTranspose(patch, *attention.transposedKey, matrixPerm(4));
   const Value* mask = attention.mask != nullptr ? &addFullMask(patch, attention, 2) : nullptr;
@@ -80,34 +82,6 @@ Outcome fuseAttention(AttentionInputs attention, const Node& root, Patch& patch)
 std::optional<AttentionParams> plainAttention(const Node& node) {
   if (node.inputCount() > 4 || node.outputCount() > 1 || node.input(0).rank() != 4) return std::nullopt;
   return tryRead<AttentionParams>(node);
-}
-
-bool repeatsEachHead(const Node& gather) {
-  const std::optional<Ints> picks = gather.input(1).facts().ints();
-  if (!picks || picks->empty() || gather.input(1).rank() != 1 || gather.input(0).rank() != 4) return false;
-  const int64_t heads = (*gather.input(0).shape())[1].constant().value_or(0), count = std::ssize(*picks);
-  if (read<AxisParams>(gather).axis != 1 || heads == 0 || count % heads != 0) return false;
-  for (int64_t i = 0; i < count; ++i) {
-    if ((*picks)[i] != i / (count / heads)) return false;
-  }
-  return true;
-}
-
-/// The heads of which these repeat each one several times, or null.
-const Value* unrepeatedHeads(const Value& heads) {
-  if (const Node* gather = heads.producerIf(Op::Gather)) return repeatsEachHead(*gather) ? &gather->input(0) : nullptr;
-  const Node* reshape = heads.producerIf(Op::Reshape);
-  const Node* expand = reshape != nullptr ? reshape->input(0).producerIf(Op::Expand) : nullptr;
-  const Node* unsqueeze = expand != nullptr ? expand->input(0).producer() : nullptr;
-  if (unsqueeze == nullptr || !hasTrait(*unsqueeze, kReshaping)) return nullptr;
-  const Value& source = unsqueeze->input(0);
-  if (source.rank() != 4 || expand->output().rank() != 5) return nullptr;
-  const Dims& few = *source.shape();
-  const Dim repeats = (*expand->output().shape())[2];
-  const bool fits = unsqueeze->output().shape() == Dims{few[0], few[1], 1, few[2], few[3]} &&
-                    expand->output().shape() == Dims{few[0], few[1], repeats, few[2], few[3]} &&
-                    heads.shape() == Dims{few[0], few[1] * repeats, few[2], few[3]};
-  return fits ? &source : nullptr;
 }
 
 Outcome shareKeyHeads(const Node& node, Patch& patch) {
@@ -140,6 +114,7 @@ Pass fuseAttentionPass() {
           .phase = Phase::Fuse,
           .needs = Form::FusedOps,
           .changesRounding = true,
+          .isChoice = true,
           .rules = {attentionRule("attention", fuseAttention),
                     {"shared-key-heads", {Op::Attention}, shareKeyHeads},
                     {"head-splits", {Op::Attention}, takeHeadSplits}}};

@@ -72,7 +72,34 @@ std::string refusalOf(const AttentionInputs& attention, const Node& softmax, con
   return isFloatOrHalf(scores.type()) ? "" : cat("it computes in ", typeName(scores.type()));
 }
 
+bool repeatsEachHead(const Node& gather) {
+  const std::optional<Ints> picks = gather.input(1).facts().ints();
+  if (!picks || picks->empty() || gather.input(1).rank() != 1 || gather.input(0).rank() != 4) return false;
+  const int64_t heads = (*gather.input(0).shape())[1].constant().value_or(0), count = std::ssize(*picks);
+  if (read<AxisParams>(gather).axis != 1 || heads == 0 || count % heads != 0) return false;
+  for (int64_t i = 0; i < count; ++i) {
+    if ((*picks)[i] != i / (count / heads)) return false;
+  }
+  return true;
+}
+
 }  // namespace
+
+const Value* unrepeatedHeads(const Value& heads) {
+  if (const Node* gather = heads.producerIf(Op::Gather)) return repeatsEachHead(*gather) ? &gather->input(0) : nullptr;
+  const Node* reshape = heads.producerIf(Op::Reshape);
+  const Node* expand = reshape != nullptr ? reshape->input(0).producerIf(Op::Expand) : nullptr;
+  const Node* unsqueeze = expand != nullptr ? expand->input(0).producer() : nullptr;
+  if (unsqueeze == nullptr || !hasTrait(*unsqueeze, kReshaping)) return nullptr;
+  const Value& source = unsqueeze->input(0);
+  if (source.rank() != 4 || expand->output().rank() != 5) return nullptr;
+  const Dims& few = *source.shape();
+  const Dim repeats = (*expand->output().shape())[2];
+  const bool fits = unsqueeze->output().shape() == Dims{few[0], few[1], 1, few[2], few[3]} &&
+                    expand->output().shape() == Dims{few[0], few[1], repeats, few[2], few[3]} &&
+                    heads.shape() == Dims{few[0], few[1] * repeats, few[2], few[3]};
+  return fits ? &source : nullptr;
+}
 
 Rule attentionRule(std::string_view name, const std::function<Outcome(AttentionInputs, const Node&, Patch&)>& rewrite) {
   const Pattern query, key, value, mask;
@@ -80,8 +107,9 @@ Rule attentionRule(std::string_view name, const std::function<Outcome(AttentionI
   const Pattern product = call({Op::MatMul, Op::FusedMatMul}, {Scaled(query, queryScale), Scaled(key, keyScale)});
   const Pattern scores = Scaled(product, scale);
   const Pattern softmax = Softmax(Add(scores, mask) | Where(mask, scores, -INFINITY) | scores);
-  const Pattern pattern =
-      call({Op::MatMul, Op::FusedMatMul, Op::Einsum}, {softmax.explained("attention", looksLikeWeights), value});
+  const Pattern guard = Where(IsNaN(softmax), 0, softmax);
+  const Pattern weights = (softmax | guard).explained("attention", looksLikeWeights);
+  const Pattern pattern = call({Op::MatMul, Op::FusedMatMul, Op::Einsum}, {weights, value});
   return fusion(name, pattern, [=](const Match& match, Patch& patch) {
     const auto refuse = [&](std::string_view reason) {
       return miss(match.root(), cat("it ends attention, but ", reason));
@@ -94,8 +122,10 @@ Rule attentionRule(std::string_view name, const std::function<Outcome(AttentionI
     const AttentionInputs attention{
         &match[query],
         params.transB ? &addMergedTranspose(patch, match[key], matrixPerm(*match[key].rank())) : &match[key],
-        &match[value], match.find(mask),
-        match.number(scale) * match.number(queryScale) * match.number(keyScale) * params.alpha};
+        &match[value],
+        match.find(mask),
+        match.number(scale) * match.number(queryScale) * match.number(keyScale) * params.alpha,
+        match.find(guard) != nullptr};
     const std::string reason = refusalOf(attention, match.node(softmax), match[scores]);
     return reason.empty() ? rewrite(attention, match.root(), patch) : refuse(reason);
   });

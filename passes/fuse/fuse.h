@@ -31,6 +31,7 @@ Pass mergeScalesPass();
 /// ONNX Runtime's contrib operators. Its CPU provider has no half-precision kernels for them.
 Pass ortLayersPass();
 Pass ortTransformerPass();
+Pass ortRotaryPass();
 Pass ortSkipNormPass();
 Pass ortEmbeddingPass();
 Pass ortIntegerGroupsPass();

@@ -104,6 +104,7 @@ Pass fuseNormsPass() {
       .phase = Phase::Fuse,
       .needs = Form::FusedOps,
       .changesRounding = true,
+      .isChoice = true,
       .rules = {normRule("instance-norm", fuseInstanceNorm), normRule("layer-norm", fuseLayerNorm), castsAroundNorm()}};
 }
 
@@ -116,6 +117,7 @@ Pass fuseGroupNormPass() {
           .needs = Form::FusedOps,
           .byDefault = false,
           .changesRounding = true,
+          .isChoice = true,
           .rules = {groupNorm()}};
 }
 

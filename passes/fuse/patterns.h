@@ -47,9 +47,13 @@ struct AttentionInputs {
   /// Null, numbers to add, or bools that say what takes part.
   const Value* mask = nullptr;
   double scale = 1;
+  /// PyTorch's guard follows the Softmax: a row that hides all keys with minus infinity gives zeros, not NaN.
+  bool isGuarded = false;
 };
 /// Whatever looks like attention but does not match is a near miss.
 Rule attentionRule(std::string_view name, const std::function<Outcome(AttentionInputs, const Node&, Patch&)>& rewrite);
+/// The heads of which these repeat each one several times, or null.
+const Value* unrepeatedHeads(const Value& heads);
 /// The tensor [batch, length, heads * size] that was cut into these heads, or null.
 const Value* addMergedHeads(Patch& patch, const Value& heads);
 /// The Reshape that, after a Transpose, merges the heads again, or null.

@@ -54,6 +54,7 @@ Pass fusePReluPass() {
       .phase = Phase::Fuse,
       .needs = Form::FusedOps,
       .byDefault = false,
+      .isChoice = true,
       .rules = {rectifierRule("prelu", fusePRelu)}};
 }
 

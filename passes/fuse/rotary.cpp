@@ -83,8 +83,19 @@ const Value* addTable(Patch& patch, const Value& table, const Value& x, bool int
 
 Pattern maybeReshaped(const Pattern& inner) { return call(opsWith(kReshaping), {inner}).shared() | inner; }
 
+/// ONNX Runtime's operator looks each token up in its tables. Here each has a row of its own.
+const Value& addMicrosoftRotary(Patch& patch, const Value& x, const Value& cos, const Value& sin, bool interleaved) {
+  const Value& tokens = patch.add(Op::Gather, {&patch.add(Op::Shape, {&cos}), &patch.list({0, 1})}, AxisParams{0});
+  const Value& count = patch.add(Op::ReduceProd, {&tokens}, ReduceParams{{0}, false});
+  const Value& rows =
+      patch.add(Op::Range, {&patch.scalar(ElementType::Int64, 0), &count, &patch.scalar(ElementType::Int64, 1)});
+  const Value& positions = patch.add(Op::Reshape, {&rows, &tokens});
+  const auto flat = [&](const Value& table) { return &patch.add(Op::Flatten, {&table}, AxisParams{2}); };
+  return patch.add(Op::MsRotaryEmbedding, {&x, &positions, flat(cos), flat(sin)}, RotaryParams{interleaved});
+}
+
 /// RoPE: x * cos + rotated(x) * sin.
-Rule rotaryEmbedding() {
+Rule rotaryEmbedding(Op op) {
   const Pattern input =
       floats().where([](const Value& x) { return x.rank() == 4 && lastSize(x) >= 2 && *lastSize(x) % 2 == 0; });
   const Pattern first, second, cosines, sines;
@@ -104,13 +115,19 @@ Rule rotaryEmbedding() {
                         : tryRead<AxisParams>(match.node(halves)).value_or(AxisParams()).axis != 3)
           return noMatch();
         if (!isHalfOf(match[first], x, 0, interleaved) || !isHalfOf(match[second], x, 1, interleaved)) return noMatch();
-        if (!patch.allows(Op::RotaryEmbedding)) return miss(root, patch.refusalOf(Op::RotaryEmbedding));
+        if (!patch.allows(op)) return miss(root, patch.refusalOf(op));
+        if (op == Op::MsRotaryEmbedding &&
+            (x.type() != ElementType::Float || !patch.mayRequireNonZero((*x.shape())[0]) ||
+             !patch.mayRequireNonZero((*x.shape())[2])))
+          return miss(root, "ONNX Runtime's RotaryEmbedding takes only floats, and no empty input");
         const Value *cos = addTable(patch, match[cosines], x, interleaved),
                     *sin = addTable(patch, match[sines], x, interleaved);
         if (cos == nullptr || sin == nullptr)
           return miss(root, "its tables are not known to hold one half twice for all heads");
         if ((match[cosines].constant() || match[sines].constant()) && patch.target().has(Fault::RopeConstantTables))
           return miss(root, "it ends a RotaryEmbedding, which OpenCV refuses with constant tables");
+        if (op == Op::MsRotaryEmbedding)
+          return patch.replace(root, addMicrosoftRotary(patch, x, *cos, *sin, interleaved));
         return patch.replace(root, patch.add(Op::RotaryEmbedding, {&x, cos, sin}, RotaryParams{interleaved}));
       });
 }
@@ -123,7 +140,18 @@ Pass fuseRotaryPass() {
           .phase = Phase::Fuse,
           .needs = Form::FusedOps,
           .changesRounding = true,
-          .rules = {rotaryEmbedding()}};
+          .isChoice = true,
+          .rules = {rotaryEmbedding(Op::RotaryEmbedding)}};
+}
+
+Pass ortRotaryPass() {
+  return {.name = "ort-rotary",
+          .description = "Writes ONNX Runtime's RotaryEmbedding, which any opset can hold.",
+          .phase = Phase::Fuse,
+          .needs = Form::ContribOps,
+          .changesRounding = true,
+          .isChoice = true,
+          .rules = {rotaryEmbedding(Op::MsRotaryEmbedding)}};
 }
 
 }  // namespace onnxfold::fuse

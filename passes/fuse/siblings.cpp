@@ -204,6 +204,7 @@ Pass mergeSiblingsPass() {
       .description =
           "Makes one layer and a Split of MatMuls, Gemms or Convs that read one input, with what follows them all.",
       .phase = Phase::Fuse,
+      .isChoice = true,
       .rules = {{"hoist-above-split", {Op::Split}, hoistAboveSplit}, {"grouped-conv", {Op::Concat}, formGroupedConv}},
       .graphRule = std::bind_front(mergeSiblings, false)};
 }
@@ -213,6 +214,7 @@ Pass mergeSiblingConvsPass() {
           .description = "Also merges wide sibling Convs, which leaves fewer nodes but is slower in ONNX Runtime.",
           .phase = Phase::Fuse,
           .byDefault = false,
+          .isChoice = true,
           .graphRule = std::bind_front(mergeSiblings, true)};
 }
 

@@ -1,6 +1,7 @@
 #include "passes/layout/transposes.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/tensor/transform.h"
 #include "passes/layout/layout.h"
@@ -59,6 +60,25 @@ Outcome cancelAcrossReshapes(const Node& last, Patch& patch) {
     const std::optional<Ints> target = reshapeTarget(*last.output().shape(), *source.shape());
     if (target && opsetHas(patch, Op::Reshape, Feature::ComputedParams))
       return patch.replace(last, addReshape(patch, source, *target));
+  }
+  return noMatch();
+}
+
+/// Reshapes around a Transpose that together only transpose, as PyTorch's dynamo writes the keys of attention.
+Outcome transposeBetweenReshapes(const Node& last, Patch& patch) {
+  constexpr int64_t kMaxRank = 5;
+  const std::vector<const Node*> chain = movesEndingAt(last.output());
+  if (chain.size() < 3 || !chain.end()[-2]->is(Op::Transpose) || !chain.end()[-3]->is(Op::Reshape)) return noMatch();
+  const Value& source = chain.end()[-3]->input(0);
+  const std::optional<Rearrangement> moves = Rearrangement::of(std::span(chain).last(3));
+  if (!moves || source.rank() != last.output().rank() || source.rank() > kMaxRank) return noMatch();
+  Ints perm(*source.rank());
+  std::iota(perm.begin(), perm.end(), 0);
+  while (std::ranges::next_permutation(perm).found) {
+    Rearrangement direct(*source.shape());
+    if (permuted(*source.shape(), perm) == last.output().shape() && direct.transpose(*source.shape(), perm) &&
+        direct == *moves)
+      return patch.replace(last, addTranspose(patch, source, perm));
   }
   return noMatch();
 }
@@ -128,6 +148,7 @@ Pass mergeTransposesPass() {
           .description = "Merges Transposes in a row, also across Reshapes, and moves them into dense layers' weights.",
           .rules = {{"transpose-chain", {Op::Transpose}, layout::mergeTransposes},
                     {"transposes-across-reshape", {Op::Transpose}, layout::cancelAcrossReshapes},
+                    {"transpose-between-reshapes", {Op::Reshape}, layout::transposeBetweenReshapes},
                     {"transpose-into-weight", {Op::Transpose}, layout::transposeIntoWeight},
                     {"transpose-above-unsqueeze", {Op::Transpose}, layout::hoistAboveUnsqueeze},
                     {"transpose-below-squeeze", {Op::Squeeze}, layout::sinkBelowSqueeze},

@@ -6,6 +6,7 @@
 
 #include "core/infer/infer.h"
 #include "core/ir/names.h"
+#include "passes/surgery/last_token.h"
 
 namespace onnxfold {
 namespace {
@@ -228,13 +229,14 @@ void applySurgery(Model& model, const SurgeryOptions& options, const Schemas* sc
   const bool changesDimensions = !options.inputShapes.empty() || !options.dimensions.empty();
   const bool cuts = !options.inputs.empty() || !options.outputs.empty();
   if (changesDimensions) changeDimensions(graph, options);
-  if (changesDimensions || cuts) inferFacts(model, schemas);
+  if (changesDimensions || cuts || options.lastToken) inferFacts(model, schemas);
   if (changesDimensions) {
     pinOutputs(graph);
     updateHints(graph);
   }
-  if (!cuts) return;
-  cut(graph, options);
+  if (!cuts && !options.lastToken) return;
+  if (cuts) cut(graph, options);
+  if (options.lastToken) keepLastToken(model);
   graph.sort();
   makeNamesUnique(graph);
 }

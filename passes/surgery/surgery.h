@@ -18,6 +18,8 @@ struct SurgeryOptions {
   /// Cuts the graph at these tensors.
   std::vector<std::string> inputs, outputs;
   bool freezeInitializers = false;
+  /// Only the last token's logits are an output.
+  bool lastToken = false;
 };
 
 /// Throws BadInput for a name that does not exist or a shape that does not fit. Leaves the model sorted.

@@ -95,7 +95,8 @@ void readEntry(const std::string& table, const std::string& key, const toml::nod
         {"attention_masked_rows", "gather_before_conv", "narrow_conv_groups", "pool_overhang", "rope_constant_tables"},
         target.faults);
   } else {
-    (placeOf(key, {"enable", "skip"}, "key") == 0 ? target.enable : target.skip) = namesOf(node, passes, "pass");
+    const bool enables = placeOf(key, {"enable", "skip"}, "key") == 0;
+    for (const std::string& pass : namesOf(node, passes, "pass")) target.passes[pass] = enables;
   }
 }
 
@@ -105,13 +106,22 @@ size_t placeOfBuiltIn(const std::string& name, std::string_view what) {
   return placeOf(name, names, what);
 }
 
-Target readProfile(std::string_view name, std::string_view text, const Strings& passes) {
+Target findProfile(const std::string& nameOrFile, const std::filesystem::path& folder, const Strings& passes,
+                   int depth);
+
+/// `depth` counts the profiles that extend this one.
+Target readProfile(std::string_view text, const std::filesystem::path& folder, const Strings& passes, int depth) {
+  constexpr int kMaxDepth = 8;
   const toml::table root = parseToml(text);
-  size_t base = 0;
-  if (const toml::node* extends = root.get("extends"))
-    atLineOf(*extends, [&] { base = placeOfBuiltIn(valueOf<std::string>(*extends, "a name"), "built-in target"); });
-  Target target = text == kProfiles[0].second ? Target() : readProfile(name, kProfiles[base].second, {});
-  target.name = name;
+  Target target;
+  if (const toml::node* extends = root.get("extends")) {
+    atLineOf(*extends, [&] {
+      require(depth < kMaxDepth, "the profiles extend each other in a circle");
+      target = findProfile(valueOf<std::string>(*extends, "a name or a path"), folder, passes, depth + 1);
+    });
+  } else if (text != kProfiles[0].second) {
+    target = readProfile(kProfiles[0].second, {}, {}, 0);
+  }
   forEachEntry(root, [&](const std::string& table, const toml::node& node) {
     placeOf(table, {"description", "extends", "accepts", "prefers", "faults", "passes"}, "key or table");
     if (table == "description") target.description = valueOf<std::string>(node, "a string");
@@ -124,25 +134,39 @@ Target readProfile(std::string_view name, std::string_view text, const Strings& 
   return target;
 }
 
+Target findProfile(const std::string& nameOrFile, const std::filesystem::path& folder, const Strings& passes,
+                   int depth) {
+  if (!Target::isFileName(nameOrFile)) {
+    Target target =
+        readProfile(kProfiles[placeOfBuiltIn(nameOrFile, depth > 0 ? "built-in target" : "target")].second, {}, {}, 0);
+    target.name = nameOrFile;
+    return target;
+  }
+  const std::filesystem::path file = folder / nameOrFile;
+  try {
+    Target target = readProfile(readFile(file), file.parent_path(), passes, depth);
+    target.name = file.stem().string();
+    target.file = file;
+    return target;
+  } catch (Error& error) {
+    error.inFile(file.string());
+    throw;
+  }
+}
+
 }  // namespace
 
 const std::vector<Target>& Target::builtIn() {
   static const std::vector<Target> targets = [] {
     std::vector<Target> all;
-    for (const auto& [name, text] : kProfiles) all.push_back(readProfile(name, text, {}));
+    for (const auto& profile : kProfiles) all.push_back(named(std::string(profile.first)));
     return all;
   }();
   return targets;
 }
 
 Target Target::named(const std::string& nameOrFile, const Strings& knownPasses) {
-  if (!isFileName(nameOrFile)) return builtIn()[placeOfBuiltIn(nameOrFile, "target")];
-  try {
-    return readProfile(std::filesystem::path(nameOrFile).stem().string(), readFile(nameOrFile), knownPasses);
-  } catch (Error& error) {
-    error.inFile(nameOrFile);
-    throw;
-  }
+  return findProfile(nameOrFile, {}, knownPasses, 0);
 }
 
 }  // namespace onnxfold

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+#include <map>
 #include <set>
 
 #include "passes/targets/limits.h"
@@ -27,8 +29,10 @@ struct Target {
   Limits accepts;
   std::set<Form> forms;
   std::set<Fault> faults;
-  /// Passes that run though they are off by default, and the reverse.
-  Strings enable, skip;
+  /// Passes that the profile turns on or off.
+  std::map<std::string, bool, std::less<>> passes;
+  /// Empty for a built-in one.
+  std::filesystem::path file;
 };
 
 }  // namespace onnxfold

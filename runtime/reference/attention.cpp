@@ -200,20 +200,16 @@ void multiHeadAttention(Call& call) {
   if (call.wants(3)) call.setOutput(3, castTo(heads.stages[2], heads.query.type()));
 }
 
-/// The cosines or sines of RoPE for each pair of each head.
-Reals rotaryTable(const Call& call, size_t input, const Shape& pairs) {
-  const Tensor table =
-      call.has(3) ? gatherAlong(call.inputOfRank(input, 2), 0, call.inputOfRank(3, 2)) : call.inputOfRank(input, 3);
-  return Reals(expand(narrow(table, 2, 0, pairs[3]).reshaped({table.dim(0), 1, table.dim(1), pairs[3]}), pairs));
-}
-
-void rotaryEmbedding(Call& call) {
-  const auto params = call.params<RotaryParams>();
-  const Tensor &input = call.input(0), x = splitHeads(input, params.heads);
+/// RoPE. The tables are [batch, length, pairs], or broadcast to that.
+Tensor rotate(const Tensor& input, const Tensor& cosineTable, const Tensor& sineTable, const RotaryParams& params) {
+  const Tensor x = splitHeads(input, params.heads);
   const int64_t size = x.dim(3), rotated = params.rotaryDim > 0 ? params.rotaryDim : size, half = rotated / 2;
   require(rotated <= size && rotated % 2 == 0, rotated, " elements of a head of ", size, " cannot be rotated");
   const Shape pairs = withDim(x.shape(), 3, half);
-  const Reals values(x), cosines = rotaryTable(call, 1, pairs), sines = rotaryTable(call, 2, pairs);
+  const auto forAllHeads = [&](const Tensor& table) {
+    return Reals(expand(narrow(table, 2, 0, half).reshaped({table.dim(0), 1, table.dim(1), half}), pairs));
+  };
+  const Reals values(x), cosines = forAllHeads(cosineTable), sines = forAllHeads(sineTable);
   const int64_t step = params.interleaved ? 2 : 1, partner = params.interleaved ? 1 : half;
   Lanes(x.shape(), 3).forEach([&](int64_t start, int64_t row) {
     for (int64_t i = 0; i < half; ++i) {
@@ -225,7 +221,27 @@ void rotaryEmbedding(Call& call) {
     }
   });
   const Tensor result = values.to(x.type());
-  call.give(input.rank() == 3 ? mergeHeads(result) : result);
+  return input.rank() == 3 ? mergeHeads(result) : result;
+}
+
+void rotaryEmbedding(Call& call) {
+  const auto table = [&](size_t input) {
+    return call.has(3) ? gatherAlong(call.inputOfRank(input, 2), 0, call.inputOfRank(3, 2))
+                       : call.inputOfRank(input, 3);
+  };
+  call.give(rotate(call.input(0), table(1), table(2), call.params<RotaryParams>()));
+}
+
+/// ONNX Runtime's takes the positions first. A single number stands for those from there on.
+void microsoftRotaryEmbedding(Call& call) {
+  if (call.node().attributes().getFlag("is_packed_batching", false)) unsupported("it has packed batches");
+  auto params = call.params<RotaryParams>();
+  const Tensor &input = call.input(0), &cosines = call.inputOfRank(2, 2);
+  if (params.heads == 0 && input.rank() == 3 && cosines.dim(1) > 0) params.heads = input.dim(2) / (2 * cosines.dim(1));
+  const Tensor positions = call.input(1).rank() < 2 ? arithmetic(Op::Add, offsetsOf({1, input.dim(-2)}), call.scalar(1))
+                                                    : call.inputOfRank(1, 2);
+  call.give(
+      rotate(input, gatherAlong(cosines, 0, positions), gatherAlong(call.inputOfRank(3, 2), 0, positions), params));
 }
 
 void embedLayerNorm(Call& call) {
@@ -251,6 +267,7 @@ void addAttentionKernels(KernelTable& table) {
   table.add({Op::MsAttention, Op::QAttention}, projectingAttention);
   table.add({Op::MultiHeadAttention}, multiHeadAttention);
   table.add({Op::RotaryEmbedding}, rotaryEmbedding);
+  table.add({Op::MsRotaryEmbedding}, microsoftRotaryEmbedding);
   table.add({Op::EmbedLayerNormalization}, embedLayerNorm);
 }
 

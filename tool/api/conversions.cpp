@@ -92,6 +92,8 @@ OptimizeOptions toDriver(const api::OptimizeOptions& given) {
   OptimizeOptions options;
   options.surgery.inputShapes = given.inputShapes;
   options.surgery.freezeInitializers = given.freezeInitializers;
+  options.surgery.lastToken = given.lastToken;
+  options.measure = given.measure;
   options.opset = given.opset;
   options.rewrite.target = targetOf(given);
   options.rewrite.only = given.passes;

@@ -34,6 +34,8 @@ void addFiles(const std::filesystem::path& path, bool withData, std::vector<Mode
   }
 }
 
+}  // namespace
+
 void requireWritable(const std::filesystem::path& file, const std::vector<std::filesystem::path>& models) {
   std::error_code ignored;
   std::vector<ModelFiles> inUse;
@@ -46,8 +48,6 @@ void requireWritable(const std::filesystem::path& file, const std::vector<std::f
   require(!std::filesystem::is_directory(file, ignored), printable(file.string()), ": it is a folder");
   const AtomicFile neverCommitted(file);
 }
-
-}  // namespace
 
 Flag ReportFiles::reportFlag() {
   auto add = [this](const std::string& text) {

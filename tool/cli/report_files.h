@@ -7,6 +7,9 @@
 
 namespace onnxfold::tool {
 
+/// Makes the file's folder, and throws BadInput if it cannot be written, or is part of one of the `models`.
+void requireWritable(const std::filesystem::path& file, const std::vector<std::filesystem::path>& models);
+
 /// The files that --report and --trace ask for.
 class ReportFiles {
  public:

@@ -10,7 +10,7 @@ namespace onnxfold {
 uint64_t availableMemory();
 
 /// Throws Unsupported if so many more bytes, beside the live buffers and claims, would exceed availableMemory().
-/// The spare cache gives way first.
+/// The cache gives way first.
 void requireRoomFor(uint64_t bytes);
 
 /// Counts memory that is held in another way, such as by strings, among the live buffers, and throws as they do.

@@ -139,20 +139,26 @@ void addElementwiseOps(OpTable& table) {
   const auto unary = [&](std::initializer_list<Op> ops, uint32_t traits) {
     table.add(ops, {inferUnary, kElementwise | traits});
   };
-  unary({BitwiseNot, Celu, Expm1, IsInf, IsNaN, Log1p, MsGelu, Not, QuickGelu, Reciprocal}, 0);
-  unary({HardSigmoid, HardSwish, Softsign, Swish}, kFloat16Safe);
-  unary({Abs}, kExact | kFloat16Safe);
-  unary({Neg, Relu}, kExact | kPlainArithmetic | kFloat16Safe);
+  constexpr uint32_t kActivation = kWellConditioned | kKeepsZero;
+  unary({BitwiseNot, Expm1, IsInf, IsNaN, Log1p, Not, Reciprocal}, 0);
+  unary({Celu, MsGelu, QuickGelu}, kActivation);
+  unary({HardSigmoid}, kFloat16Safe | kWellConditioned);
+  unary({HardSwish, Softsign, Swish}, kFloat16Safe | kActivation);
+  unary({Abs}, kExact | kFloat16Safe | kActivation);
+  unary({Neg, Relu}, kExact | kPlainArithmetic | kFloat16Safe | kActivation);
   unary({Ceil, Floor, Round}, kExact | kDiscontinuous);
   unary({Shrink, Sign, ThresholdedRelu}, kDiscontinuous);
   unary({Acos, Acosh, Asin, Asinh, Atan, Atanh, Cosh, Sinh, Tan}, kTranscendental);
-  unary({Cos, Elu, Erf, Gelu, Mish, Selu, Sin, Softplus, Tanh}, kTranscendental | kFloat16Safe);
+  unary({Cos, Softplus}, kTranscendental | kFloat16Safe | kWellConditioned);
+  unary({Elu, Erf, Gelu, Mish, Selu, Sin, Tanh}, kTranscendental | kFloat16Safe | kActivation);
   unary({Exp}, kTranscendental | kWidensRange);
   unary({Log}, kTranscendental | kNarrowsRange);
   unary({Sqrt}, kNarrowsRange);
-  table.add(LeakyRelu, {inferUnary, kElementwise | kFloat16Safe}).integerForm = QLinearLeakyRelu;
-  table.add(Sigmoid, {inferUnary, kElementwise | kTranscendental | kFloat16Safe}).integerForm = QLinearSigmoid;
-  table.add(Clip, {inferClip, kElementwise | kExact | kPlainArithmetic | kFloat16Safe}).history = {{12, AllTypes}};
+  table.add(LeakyRelu, {inferUnary, kElementwise | kFloat16Safe | kActivation}).integerForm = QLinearLeakyRelu;
+  table.add(Sigmoid, {inferUnary, kElementwise | kTranscendental | kFloat16Safe | kWellConditioned}).integerForm =
+      QLinearSigmoid;
+  table.add(Clip, {inferClip, kElementwise | kExact | kPlainArithmetic | kFloat16Safe | kWellConditioned}).history = {
+      {12, AllTypes}};
   table.add(Cast, {inferCast, kElementwise | kPlainArithmetic, noFlops});
   table.add(CastLike, {inferCast, 0, noFlops});
 
@@ -163,9 +169,9 @@ void addElementwiseOps(OpTable& table) {
                           .neutral = neutral});
   };
   constexpr uint32_t kArithmetic = kPlainArithmetic | kFloat16Safe;
-  binary(Add, inferArithmetic, kArithmetic | kCommutative, 0).integerForm = QLinearAdd;
-  binary(Mul, inferArithmetic, kArithmetic | kCommutative, 1).integerForm = QLinearMul;
-  binary(Sub, inferArithmetic, kArithmetic, 0);
+  binary(Add, inferArithmetic, kArithmetic | kCommutative | kWellConditioned, 0).integerForm = QLinearAdd;
+  binary(Mul, inferArithmetic, kArithmetic | kCommutative | kActivation, 1).integerForm = QLinearMul;
+  binary(Sub, inferArithmetic, kArithmetic | kWellConditioned, 0);
   binary(Div, inferArithmetic, kArithmetic, 1);
   binary(Mod, inferArithmetic, kDiscontinuous);
   binary(Pow, inferPow, kWidensRange, 1);
@@ -176,10 +182,10 @@ void addElementwiseOps(OpTable& table) {
   for (const Op op : {Or, Xor}) binary(op, inferComparison, kCommutative, 0);
   binary(Equal, inferComparison, kComparison | kCommutative);
   for (const Op op : {Less, LessOrEqual, Greater, GreaterOrEqual}) binary(op, inferComparison, kComparison);
-  for (const Op op : {Min, Max}) binary(op, inferVariadic, kArithmetic | kCommutative | kExact);
-  binary(Sum, inferVariadic, kArithmetic | kCommutative, 0);
+  for (const Op op : {Min, Max}) binary(op, inferVariadic, kArithmetic | kCommutative | kExact | kWellConditioned);
+  binary(Sum, inferVariadic, kArithmetic | kCommutative | kWellConditioned, 0);
   binary(Mean, inferVariadic, kCommutative | kFloat16Safe);
-  table.add(PRelu, {inferPRelu, kElementwise | kFloat16Safe}).history = {{7, NumpyBroadcast}};
+  table.add(PRelu, {inferPRelu, kElementwise | kFloat16Safe | kActivation}).history = {{7, NumpyBroadcast}};
   table.add(Where, {inferWhere, kElementwise | kBroadcasts | kExact | kArithmetic});
 
   table.add(Identity, {inferIdentity, kElementwise | kReshaping | kMovesData | kFloat16Safe, noFlops}).history = {

@@ -29,6 +29,14 @@ void inferQLinearSoftmax(const OpView& view, std::span<Facts> outputs) {
   likeFirstInput(view, outputs);
 }
 
+void inferRotary(const OpView& view, std::span<Facts> outputs) {
+  read<RotaryParams>(view);
+  require(view.has(1) && view.has(2) && view.has(3), "it needs positions, cosines and sines");
+  const int64_t rank = view.input(0).rank().value_or(4);
+  require(rank == 3 || rank == 4, "the input must have rank 3 or 4");
+  likeFirstInput(view, outputs);
+}
+
 void inferBiasGelu(const OpView& view, std::span<Facts> outputs) {
   const auto width = view.input(0).dim(-1);
   if (view.has(1) && width) unify(shapeOfRank(view, 1, 1)[0], *width, "the bias's size and the input's last one");
@@ -150,7 +158,8 @@ void addMicrosoftOps(OpTable& table) {
   using enum Op;
   table.add(FusedConv, {inferConv, kConvolution | kDotProduct, convFlops});
   table.add(FusedMatMul, {inferFusedMatMul, kDotProduct, matrixFlops});
-  table.add({BiasGelu, FastGelu}, {inferBiasGelu});
+  table.add({BiasGelu, FastGelu}, {inferBiasGelu, kWellConditioned});
+  table.add(MsRotaryEmbedding, {inferRotary, 0, flopsPerElement<3>});
   table.add({SkipLayerNormalization, SkipSimplifiedLayerNormalization},
             {inferSkipNorm, kSeveralOutputs, flopsPerElement<8>});
   table.add(EmbedLayerNormalization, {inferEmbedLayerNorm, kSeveralOutputs, flopsPerElement<9>});

@@ -61,6 +61,11 @@ enum Trait : uint32_t {
   kDequantizes = 1 << 23,
   /// It computes on quantized inputs, and rounds the result to a quantized type.
   kRequantizes = 1 << 24,
+
+  /// Finite inputs give a finite result, which changes not much faster than they do.
+  kWellConditioned = 1 << 25,
+  /// It gives 0 where its first input is 0.
+  kKeepsZero = 1 << 26,
 };
 
 /// What an operator has gained in some opset. Changes of spelling alone are known only to `read` and `write`.

@@ -102,6 +102,7 @@ Pass ortLayersPass() {
           .description = "Writes ONNX Runtime's FusedConv, FusedGemm, FusedMatMul and dynamically quantized products.",
           .phase = Phase::Target,
           .needs = Form::ContribOps,
+          .isChoice = true,
           .rules = {activationIntoLayer(),
                     {"operands-into-matmul", {Op::MatMul, Op::FusedMatMul}, operandsIntoMatMul},
                     {"scale-into-matmul", {Op::Mul, Op::Div}, scaleIntoMatMul},

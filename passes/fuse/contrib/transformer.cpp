@@ -82,6 +82,7 @@ Outcome fuseMultiHead(const AttentionInputs& attention, const Node& root, Patch&
   if (root.output().type() != ElementType::Float ||
       (attention.mask != nullptr && attention.mask->type() != ElementType::Float))
     return refuse("takes only float inputs and masks");
+  if (attention.isGuarded) return refuse("has no guard against NaN");
   NodeDraft draft = patch.draft(Op::MultiHeadAttention, {});
   const Value* key = &addMergedTranspose(patch, *attention.transposedKey, matrixPerm(4));
   for (const Value* heads : {attention.query, key, attention.value})
@@ -104,6 +105,7 @@ Pass ortTransformerPass() {
       .phase = Phase::Fuse,
       .needs = Form::ContribOps,
       .changesRounding = true,
+      .isChoice = true,
       .rules = {gelu(), swishRule("quick-gelu", Op::QuickGelu), attentionRule("multi-head-attention", fuseMultiHead)}};
 }
 
@@ -112,7 +114,9 @@ Pass ortSkipNormPass() {
           .description = "Writes ONNX Runtime's SkipLayerNormalization, which its CPU provider may run more slowly.",
           .phase = Phase::Fuse,
           .needs = Form::ContribOps,
+          .byDefault = false,
           .changesRounding = true,
+          .isChoice = true,
           .rules = {normRule("skip-norm", fuseSkipNorm, true)}};
 }
 

@@ -111,6 +111,18 @@ Outcome mapFilledValue(const Node& fill, Patch& patch) {
   return patch.replace(*user, patch.add(Op::ConstantOfShape, {&fill.input(0)}, ConstantOfShapeParams{value}));
 }
 
+/// A recurrent layer starts from zeros where it is given no state.
+Outcome dropZeroStates(const Node& layer, Patch& patch) {
+  constexpr size_t kFirstState = 5, kLastState = 6;
+  Operands inputs = layer.inputs();
+  for (size_t i = kFirstState; i <= kLastState && i < inputs.size(); ++i) {
+    const Value* small =
+        inputs[i] != nullptr && inputs[i]->constant() == nullptr ? beforeBroadcast(*inputs[i], patch) : inputs[i];
+    if (small != nullptr && small->constant() != nullptr && small->constant()->uniformValue() == 0) inputs[i] = nullptr;
+  }
+  return inputs != layer.inputs() ? patch.replace(layer, patch.addLike(layer, inputs)) : noMatch();
+}
+
 }  // namespace
 }  // namespace algebra
 
@@ -121,6 +133,7 @@ Pass dropBroadcastsPass() {
               "Removes an Expand or ConstantOfShape before an operator that broadcasts anyway, and merges Expands.",
           .rules = {{"skip-spreading", opsWith(kBroadcasts), algebra::skipBroadcast},
                     {"skip-batch-spreading", {MatMul, Expand}, algebra::skipBroadcast},
+                    {"zero-states", {RNN, GRU, LSTM}, algebra::dropZeroStates},
                     {"expand-chain", {Expand}, algebra::mergeExpands},
                     {"map-filled-value", {ConstantOfShape}, algebra::mapFilledValue}}};
 }

@@ -33,7 +33,11 @@ Outcome mergeReductions(const Node& outer, Patch& patch) {
   if (inner == nullptr) return noMatch();
   auto both = tryRead<ReduceParams>(*inner);
   const auto second = tryRead<ReduceParams>(outer);
-  if (!both || !second || both->keepDims != second->keepDims) return noMatch();
+  if (!both || !second) return noMatch();
+  // An axis that only the first one keeps must be one that the second one drops.
+  if (both->keepDims != second->keepDims && (!both->keepDims || !std::ranges::includes(second->axes, both->axes)))
+    return noMatch();
+  if (both->axes.empty() || second->axes.empty()) return noMatch();
   if (outer.is(Op::ReduceMean) && !isFloating(outer.output().type()))
     return miss(outer, "each mean of integers is cut to a whole number");
   if (!hasTrait(outer, kExact)) patch.changesRounding();
@@ -43,6 +47,7 @@ Outcome mergeReductions(const Node& outer, Patch& patch) {
     if (std::find(first.begin(), first.end(), axis) == first.end()) both->axes.push_back(axis);
   }
   std::sort(both->axes.begin(), both->axes.end());
+  both->keepDims = second->keepDims;
   return patch.replace(outer, *both, {&inner->input(0)});
 }
 
@@ -109,10 +114,11 @@ Pass mergeReductionsPass() {
           .description =
               "Merges reductions with each other and with Squeeze or Unsqueeze, and skips the Softmax between a layer "
               "and ArgMax.",
-          .rules = {
-              {"reshape-into-keepdims", reducing, algebra::reshapeIntoKeepDims},
-              {"reduction-chain", {ReduceSum, ReduceMean, ReduceMax, ReduceMin, ReduceProd}, algebra::mergeReductions},
-              {"rising-before-search", {ArgMax, ArgMin}, algebra::skipRisingFunction}}};
+          .rules = {{"reshape-into-keepdims", reducing, algebra::reshapeIntoKeepDims},
+                    {"reduction-chain",
+                     {ReduceSum, ReduceMean, ReduceMax, ReduceMin, ReduceProd, ReduceL1, ReduceL2},
+                     algebra::mergeReductions},
+                    {"rising-before-search", {ArgMax, ArgMin}, algebra::skipRisingFunction}}};
 }
 
 }  // namespace onnxfold

@@ -60,12 +60,18 @@ bool dependsOnRuntime(const Node& node) {
   return !std::ranges::all_of(source->toDoubles(), fits);
 }
 
+/// As exporters write the side of a square. A `pow` that errs by less than a unit in the last place gets it right.
+bool takesWholeRoot(const Node& pow) {
+  const double root = std::sqrt(scalarOf(pow.input(0)).value_or(-1));
+  return scalarOf(pow.input(1)) == 0.5 && root == std::trunc(root);
+}
+
 /// Whether each runtime has its own last digit for the result, as it has not for a sum, a quotient or a root.
 bool isApproximate(const Node& node) {
   using enum Op;
   if (node.is(Resize) || node.is(Upsample)) return node.attributes().getString("mode", "nearest") != "nearest";
   // Whole powers of small numbers come out exact everywhere.
-  if (node.is(Pow)) return !node.input(1).facts().ints() && scalarOf(node.input(1)) != 2;
+  if (node.is(Pow)) return !node.input(1).facts().ints() && scalarOf(node.input(1)) != 2 && !takesWholeRoot(node);
   return hasTrait(node, kTranscendental);
 }
 

@@ -142,6 +142,7 @@ Pass formGathersPass() {
           .description = "Makes one Gather of the nodes that roll, repeat or shuffle the entries of an outer axis.",
           .phase = Phase::Target,
           .needs = Form::Gathers,
+          .isChoice = true,
           .rules = {{"pieces-into-gather", {Op::Concat}, shapes::piecesIntoGather},
                     {"repeat-into-gather", {Op::Reshape}, shapes::repeatIntoGather},
                     {"shuffle-into-gather", {Op::Reshape}, shapes::shuffleIntoGather}}};

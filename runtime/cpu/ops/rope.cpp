@@ -9,6 +9,11 @@ namespace {
 
 enum Input : size_t { Data, Cosines, Sines, Positions };
 
+/// In the order of the standard operator. ONNX Runtime's takes the positions before the tables.
+const Value* inputOf(const Node& node, Input input) {
+  return node.inputIf(node.is(Op::RotaryEmbedding) || input == Data ? input : input % Positions + 1);
+}
+
 int64_t pairsOf(const RotaryParams& params, const Shape& heads) {
   return (params.rotaryDim > 0 ? params.rotaryDim : heads[3]) / 2;
 }
@@ -66,14 +71,15 @@ class RopeKernel final : public Kernel {
 
 std::string validateRope(const Node& node) {
   const auto params = read<RotaryParams>(node);
-  if (!holdsFloats(node.input(Data)) || !holdsFloats(node.input(Cosines)) || !holdsFloats(node.input(Sines)))
+  if (node.attributes().getFlag("is_packed_batching", false)) return "it has packed batches";
+  if (!holdsFloats(node.input(Data)) || !holdsFloats(*inputOf(node, Cosines)) || !holdsFloats(*inputOf(node, Sines)))
     return "its data is not float";
   if (!splitsIntoHeads(node.input(Data), params.heads)) return "its data does not split into heads";
   const Shape heads = byHeads(rowMajor(node.input(Data)).layout, params.heads).shape,
-              table = shapeOf(node.input(Cosines));
+              table = shapeOf(*inputOf(node, Cosines));
   const int64_t rotated = params.rotaryDim > 0 ? params.rotaryDim : heads[3];
-  if (rotated % 2 != 0 || rotated > heads[3] || table != shapeOf(node.input(Sines))) return "its sizes do not fit";
-  const Value* positions = node.inputIf(Positions);
+  if (rotated % 2 != 0 || rotated > heads[3] || table != shapeOf(*inputOf(node, Sines))) return "its sizes do not fit";
+  const Value* positions = inputOf(node, Positions);
   const bool fits = positions
                         ? positions->type() == ElementType::Int64 && shapeOf(*positions) == Shape{heads[0], heads[2]} &&
                               table.size() == 2 && table[1] == rotated / 2
@@ -85,16 +91,16 @@ Step lowerRope(const Node& node, const Lowering& lowering, const CpuContext& con
   const int64_t rank = *node.input(Data).rank();
   const Operand data = contiguousAlong(node.input(Data), rank - 1, rowMajorOrder(rank), lowering);
   Step step{.nodes = {&node},
-            .inputs = {data, rowMajor(node.input(Cosines)), rowMajor(node.input(Sines))},
+            .inputs = {data, rowMajor(*inputOf(node, Cosines)), rowMajor(*inputOf(node, Sines))},
             .outputs = {inAxisOrder(node.output(), withInnermost(data.layout.order(), {rank - 1}))},
             .method = "RoPE",
             .kernel = std::make_unique<RopeKernel>(read<RotaryParams>(node), context)};
-  if (node.hasInput(Positions)) step.inputs.push_back(rowMajor(node.input(Positions)));
+  if (inputOf(node, Positions) != nullptr) step.inputs.push_back(rowMajor(*inputOf(node, Positions)));
   return step;
 }
 
 }  // namespace
 
-CpuOperator ropeOperator() { return {{Op::RotaryEmbedding}, validateRope, lowerRope}; }
+CpuOperator ropeOperator() { return {{Op::RotaryEmbedding, Op::MsRotaryEmbedding}, validateRope, lowerRope}; }
 
 }  // namespace onnxfold::cpu

@@ -21,10 +21,15 @@ std::string passesPage() {
       heading("Passes") +
       "`optimize` repeats these until none changes anything. `--passes A,B` runs only those named, `--skip A,B` "
       "all others,\nand `--enable A,B` adds ones that are off by default. `--explain` shows what each did, and "
-      "what it had to leave.\n\n| pass | phase | targets | what it does |\n| --- | --- | --- | --- |\n";
+      "what it had to leave. `--measure` times the measurable ones on and off.\n\n| pass | phase | targets | what it "
+      "does |\n| --- | --- | --- | --- |\n";
   for (const PassSummary& pass : listPasses()) {
     page += cat("| `", pass.name, "` | ", pass.phase, " | ", pass.servesAll ? "all" : join(pass.targets, ", "), " | ",
-                escapeMarkdown(pass.description), pass.byDefault ? "" : " **Off by default.**", " |\n");
+                escapeMarkdown(pass.description),
+                pass.defaultFor == pass.targets ? ""
+                : pass.defaultFor.empty()       ? " **Off by default.**"
+                                                : cat(" **On by default only for ", join(pass.defaultFor, ", "), ".**"),
+                pass.isChoice ? " *Measurable.*" : "", " |\n");
   }
   return page;
 }

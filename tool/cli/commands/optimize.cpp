@@ -1,10 +1,12 @@
 #include "tool/driver/optimize/optimize.h"
 
 #include "core/base/error.h"
+#include "core/base/file.h"
 #include "tool/cli/command.h"
 #include "tool/cli/common_flags.h"
 #include "tool/cli/report_files.h"
 #include "tool/driver/inspect/catalog.h"
+#include "tool/driver/optimize/measure.h"
 #include "tool/driver/report/describe.h"
 #include "tool/driver/report/json.h"
 
@@ -21,14 +23,16 @@ class Optimize : public Command {
     verification.flags.push_back(switchFlag("--no-verify", "skip verification", noVerify_));
     verification.flags.push_back(switchFlag(
         "--require-verify", "fail with status 3 where it cannot be done, or only around an operator", requireVerify_));
-    return {fileFlags(),
-            rewriteFlags(),
-            surgeryFlags(),
-            verification,
-            reportFlags(),
-            inputFlags(options_.verify.inputs),
-            runtimeFlags(options_.verify.runtime),
-            timingFlags(benchOptions_)};
+    FlagGroup runtime = runtimeFlags(options_.verify.runtime);
+    Flag& backend = runtime.flags.front();
+    backend.set = [this, set = backend.set](const std::string& name) {
+      set(name);
+      options_.measureOn = options_.verify.runtime.backend;
+    };
+    return {fileFlags(),    rewriteFlags(),
+            surgeryFlags(), verification,
+            reportFlags(),  inputFlags(options_.verify.inputs),
+            runtime,        timingFlags(benchOptions_)};
   }
 
   bool opensOpenCl() const override { return options_.verify.runtime.backend == BackendKind::OpenCl; }
@@ -43,6 +47,7 @@ class Optimize : public Command {
       console.warn({"the result is unverified: " + verification.reason});
     }
     try {
+      if (!choices_.empty()) writeFile(choices_, profileOf(*result.measured, options_.rewrite.target, choices_));
       reports_.deliver(
           console, report::describeOptimize(result, explain_), [&] { return report::toJson(result); },
           result.latency ? &*result.latency : nullptr);
@@ -77,6 +82,10 @@ class Optimize : public Command {
              listFlag("--passes", "run only these passes", rewrite.only, passes),
              listFlag("--skip", "leave these passes out", rewrite.skip, passes),
              listFlag("--enable", "also run these passes, which are off by default", rewrite.enable, passes),
+             switchFlag("--measure", "time equal forms on ONNX Runtime, or on --backend, and keep the faster ones",
+                        options_.measure),
+             pathFlag("--save-choices", "FILE.toml",
+                      "write what --measure chose as a profile, for --target; implies --measure", choices_),
              {"--keep", "NAME", "leave this node or tensor in place",
               [&rewrite](const std::string& name) { rewrite.keep.insert(name); }, Flag::kRepeatable},
              {"--max-growth", "SIZE",
@@ -104,6 +113,7 @@ class Optimize : public Command {
          switchFlag("--freeze-initializers",
                     "treat initializers that are also inputs as constants, and drop those inputs",
                     surgery.freezeInitializers),
+         switchFlag("--last-token", "of a language model's logits, compute only the last token's", surgery.lastToken),
          {"--fp16,--float16", "", "compute in float16; inputs and outputs keep their types",
           [this](const std::string&) { options_.rewrite.enable.emplace_back("float16"); }}}};
   }
@@ -120,9 +130,19 @@ class Optimize : public Command {
              switchFlag("--bench", "measure the latency before and after", bench_), reports_.reportFlag(), trace}};
   }
 
+  void prepareChoices() {
+    require(choices_.extension() == ".toml", "--save-choices: ", quote(choices_.string()), " must end in .toml");
+    std::error_code missing;
+    require(!std::filesystem::equivalent(choices_, options_.rewrite.target.file, missing),
+            "--save-choices would replace the profile that it extends");
+    requireWritable(choices_, {input_.path, options_.output});
+    options_.measure = true;
+  }
+
   void complete(Console& console) {
     require(!options_.output.empty() || options_.dryRun, "say with -o OUT where the result goes, or use --dry-run");
     require(!noVerify_ || !requireVerify_, "--no-verify and --require-verify exclude each other");
+    if (!choices_.empty()) prepareChoices();
     if (noVerify_) options_.verification = Verification::Skip;
     if (requireVerify_) options_.verification = Verification::Require;
     options_.rewrite.explain = explain_ || reports_.any();
@@ -132,6 +152,7 @@ class Optimize : public Command {
   }
 
   ModelSource input_;
+  std::filesystem::path choices_;
   OptimizeOptions options_;
   BenchOptions benchOptions_;
   ReportFiles reports_;
@@ -146,6 +167,7 @@ CommandInfo optimizeCommand() {
           "rewrite a model, verify the result, write it",
           {"onnxfold optimize model.onnx -o small.onnx",
            "onnxfold optimize model.onnx -o small.onnx --input-shape image:1x3x32x32 --target onnxruntime",
+           "onnxfold optimize model.onnx -o small.onnx --measure --threads 1",
            "onnxfold optimize model.onnx --dry-run --explain",
            "onnxfold optimize model.onnx -o small.onnx --bench --report report.html"},
           makeCommand<Optimize>};

@@ -14,16 +14,18 @@
 namespace onnxfold {
 
 std::vector<PassSummary> listPasses() {
-  constexpr std::array kPhases = {"simplify", "layout", "fuse", "target", "quantize"};
+  constexpr std::array kPhases = {"simplify", "layout", "fuse", "speed", "target", "quantize"};
   std::vector<PassSummary> summaries;
   for (const Pass& pass : allPasses()) {
     PassSummary summary{std::string(pass.name), std::string(pass.description),
                         kPhases.at(static_cast<size_t>(pass.phase))};
     for (const Target& target : Target::builtIn()) {
       if (pass.serves(target)) summary.targets.push_back(target.name);
+      if (pass.isUsualFor(target)) summary.defaultFor.push_back(target.name);
     }
     summary.servesAll = summary.targets.size() == Target::builtIn().size();
     summary.byDefault = pass.byDefault;
+    summary.isChoice = isChoice(pass);
     summaries.push_back(std::move(summary));
   }
   return summaries;

@@ -3,11 +3,10 @@
 #include <algorithm>
 
 #include "core/infer/infer.h"
-#include "core/ops/op_info.h"
 #include "io/onnx/model_info.h"
 #include "io/onnx/onnx_library.h"
+#include "tool/driver/optimize/flops.h"
 #include "tool/driver/optimize/optimize.h"
-#include "tool/driver/run/generate.h"
 #include "tool/driver/run/model_contents.h"
 #include "tool/driver/run/open_model.h"
 
@@ -24,53 +23,23 @@ std::vector<PortSummary> describePorts(const std::vector<Value*>& values) {
   return ports;
 }
 
-bool isDynamic(const Value* input) { return input->facts().isTensor() && !input->facts().staticShape(); }
-
-/// Pins the dynamic inputs to the shapes that a run would use, and says which those are.
-std::string pinInputs(Model& model, const std::map<std::string, Shape>& shapes) {
-  const std::vector<Value*>& inputs = model.graph->inputs();
-  if (shapes.empty() && std::none_of(inputs.begin(), inputs.end(), isDynamic)) return "";
-  InputOptions options;
-  options.shapes = shapes;
-  const std::map<std::string, Shape> chosen = SampleGenerator(model, options).chooseShapes();
-  SurgeryOptions surgery;
-  std::vector<std::string> pinned;
-  for (const Value* input : inputs) {
-    const auto found = chosen.find(input->name());
-    if (!isDynamic(input) || found == chosen.end()) continue;
-    pinned.push_back(cat(input->name(), '=', surgery.inputShapes[input->name()] = found->second));
-  }
-  applySurgery(model, surgery, &onnxSchemas());
-  inferFacts(model, &onnxSchemas());
-  return join(pinned, ", ");
-}
-
-/// By operator, as ModelCounts names them.
-std::map<std::string, double> countWork(const Model& model, InspectResult& result) {
-  std::map<std::string, double> flops;
-  for (const Node* node : model.graph->nodes()) {
-    if (node->is(Op::Constant) || node->outputCount() == 0) continue;
-    if (node->is(Op::Unknown) || node->hasSubgraphs() || !node->output().facts().staticShape()) {
-      ++result.uncountedNodes;
-    } else if (!hasTrait(*node, kReshaping) && !hasTrait(*node, kMovesData) && !node->output().facts().elements) {
-      const double work = countFlops(*node);
-      flops[std::string(node->type())] += work;
-      result.flops += work;
-    }
-  }
-  return flops;
-}
-
 void addOperators(Model& model, const InspectOptions& options, InspectResult& result) {
+  Work work;
   try {
     inferFacts(model, &onnxSchemas());
-    result.flopsAt = pinInputs(model, options.shapes);
+    InputShapes shapes = shapesToCountAt(model, options.shapes);
+    work = countWork(model, shapes);
+    for (const Value* input : model.graph->inputs()) {
+      if (input->facts().staticShape()) shapes.erase(input->name());
+    }
+    result.flopsAt = describeShapes(shapes);
   } catch (const Error& error) {
     if (!options.shapes.empty()) throw;
     result.warnings.push_back(cat("shapes could not be inferred: ", error.what()));
   }
-  std::map<std::string, double> flops = countWork(model, result);
-  for (const auto& [op, count] : result.counts.ops) result.operators.push_back({op, count, flops[op]});
+  result.flops = work.flops;
+  result.uncountedNodes = work.uncountedNodes;
+  for (const auto& [op, count] : result.counts.ops) result.operators.push_back({op, count, work.byOperator[op]});
   std::stable_sort(result.operators.begin(), result.operators.end(),
                    [](const OperatorSummary& a, const OperatorSummary& b) { return a.count > b.count; });
 }

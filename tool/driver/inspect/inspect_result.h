@@ -66,8 +66,9 @@ struct DiffResult {
 
 struct PassSummary {
   std::string name, description, phase;
-  std::vector<std::string> targets;
-  bool servesAll = true, byDefault = true;
+  /// The built-in ones that it serves, and those for which it runs unasked.
+  std::vector<std::string> targets, defaultFor;
+  bool servesAll = true, byDefault = true, isChoice = false;
 };
 
 struct OperatorKernels {

@@ -6,8 +6,12 @@
 #include "io/onnx/onnx_library.h"
 #include "io/onnx/opset_conflict.h"
 #include "passes/rewrite.h"
+#include "runtime/onnxruntime/onnxruntime_runner.h"
 #include "tool/driver/optimize/bisect.h"
+#include "tool/driver/optimize/flops.h"
+#include "tool/driver/optimize/measure.h"
 #include "tool/driver/optimize/negative_sizes.h"
+#include "tool/driver/optimize/speed_hint.h"
 #include "tool/driver/run/open_model.h"
 
 namespace onnxfold {
@@ -22,7 +26,7 @@ std::filesystem::path scratchDestination() { return std::filesystem::temp_direct
 
 bool asksForSurgery(const SurgeryOptions& surgery) {
   return !surgery.inputShapes.empty() || !surgery.dimensions.empty() || !surgery.inputs.empty() ||
-         !surgery.outputs.empty() || surgery.freezeInitializers;
+         !surgery.outputs.empty() || surgery.freezeInitializers || surgery.lastToken;
 }
 
 /// Whether float16 was asked for, and no node got it.
@@ -77,6 +81,7 @@ class Optimization {
         rewriting_(options.rewrite),
         verifying_(options.verify),
         isFromFile_(original.matchesFile),
+        source_(original.model.clone()),
         original_(std::move(original)) {
     rewriting_.schemas = &onnxSchemas();
     if (!rewriting_.progress) rewriting_.progress = options.progress;
@@ -101,6 +106,7 @@ class Optimization {
       result_.hints.push_back(conflict + ", so no function is inlined");
       rewriting_.skip.emplace_back("inline-functions");
     }
+    if (options_.measure) measure(start);
     if (!verifies()) {
       finish(rewritten(std::move(start)));
       return std::move(result_);
@@ -132,6 +138,36 @@ class Optimization {
     if (!asksForSurgery(options_.surgery)) return;
     applySurgery(original_.model, options_.surgery, rewriting_.schemas);
     original_.matchesFile = false;
+  }
+
+  void measure(const Model& start) {
+    RuntimeOptions runtime = verifying_.runtime;
+    runtime.schemas = &onnxSchemas();
+    runtime.backend = options_.measureOn.value_or(findOnnxRuntime() ? BackendKind::OnnxRuntime : BackendKind::Cpu);
+    if (!options_.measureOn && runtime.backend != BackendKind::OnnxRuntime) {
+      // What suits our kernels says little about those that the target's profile was made for.
+      if (rewriting_.target.prefers(Form::ContribOps)) requireOnnxRuntime();
+      addHint("ONNX Runtime was not found, so the choices were timed on onnxfold's own runtime");
+    }
+    result_.measured = measureChoices(start, rewriting_, verifying_.inputs, runtime);
+  }
+
+  void count(const Model& model, uint64_t bytes) {
+    result_.after = countModel(model, bytes);
+    try {
+      InputShapes shapes = shapesToCountAt(model, verifying_.inputs.shapes);
+      result_.flopsAt = describeShapes(shapes);
+      for (const Value* input : model.graph->inputs()) {
+        if (const std::optional<Shape> pinned = input->facts().staticShape()) shapes.emplace(input->name(), *pinned);
+      }
+      const Work before = countWork(source_, shapes), after = countWork(model, shapes);
+      if (before.lacksProducts || after.lacksProducts) return;
+      result_.before.flops = before.flops;
+      result_.after.flops = after.flops;
+    } catch (const Error&) {
+      // The graph refuses these shapes. Verification looks for others, or says so.
+      result_.flopsAt.clear();
+    }
   }
 
   Model rewritten(Model model) {
@@ -194,7 +230,7 @@ class Optimization {
 
   bool finishInMemory(Model& model) {
     std::string bytes = serializeModel(model);
-    result_.after = countModel(model, bytes.size());
+    count(model, bytes.size());
     if (runsResult() && !accepts(loadModel(ModelSource{kResultName, bytes}))) return false;
     if (!options_.dryRun) result_.serialized = std::move(bytes);
     return true;
@@ -203,7 +239,7 @@ class Optimization {
   bool finishInFile(Model& model) {
     StagedModel staged(model, options_.dryRun ? scratchDestination() : options_.output,
                        {options_.externalData, isFromFile_ ? &original_ : nullptr, options_.progress});
-    result_.after = countModel(model, staged.bytes());
+    count(model, staged.bytes());
     if (runsResult() && !accepts(staged.loadBack())) return false;
     if (options_.dryRun) return true;
     for (const std::filesystem::path& file : staged.commit()) result_.files.push_back(file.string());
@@ -213,10 +249,11 @@ class Optimization {
   /// Delivers the model unless it fails verification.
   bool finish(Model model) {
     addHint(hintOnRefusedNodes(model));
+    addHint(hintOnSpeed(model, options_));
     if (float16IsIdle(result_.journal))
       addHint("no node can compute in float16, so the model stays as precise as it was");
     if (options_.dryRun && !runsResult()) {
-      result_.after = countModel(model, savedSize(model));
+      count(model, savedSize(model));
       return true;
     }
     // A model from a file may be larger than the memory, so its dry run goes through a temporary file.
@@ -228,6 +265,8 @@ class Optimization {
   RewriteOptions rewriting_;
   VerifyOptions verifying_;
   bool isFromFile_;
+  /// As it was before any surgery.
+  Model source_;
   LoadedModel original_;
   OptimizeResult result_;
 };

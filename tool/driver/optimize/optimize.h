@@ -26,6 +26,10 @@ struct OptimizeOptions {
   bool dryRun = false;
   /// Time the original and the result before that is written, with the inputs and the runtime of `verify`.
   std::optional<BenchOptions> bench;
+  /// Time the equal forms, with the inputs and threads of `verify`, and keep the faster ones.
+  bool measure = false;
+  /// Where to time them. Without it, ONNX Runtime if that is found.
+  std::optional<BackendKind> measureOn;
   Progress progress;
 };
 

@@ -17,6 +17,8 @@ struct ModelCounts {
   size_t nodes = 0;
   uint64_t bytes = 0;
   std::map<std::string, size_t> ops;
+  /// Only from `optimize`, and only where all large nodes have known sizes.
+  std::optional<double> flops;
 };
 
 /// A rewrite that verification found wrong, and that the result does not have.
@@ -26,9 +28,29 @@ struct RejectedRewrite {
   std::string reason;
 };
 
+/// A pass that was timed on and off.
+struct MeasuredChoice {
+  std::string pass;
+  double onMs = 0, offMs = 0;
+  bool isOn = false;
+  /// The measurement overturned the target's preference.
+  bool isChanged = false;
+};
+
+struct MeasuredChoices {
+  std::string backend, sample;
+  int threads = 1;
+  std::vector<MeasuredChoice> choices;
+  /// Passes for which no time was left.
+  std::vector<std::string> untimed;
+};
+
 struct OptimizeResult {
   std::string input, output;
   ModelCounts before, after;
+  /// The shapes of the dynamic inputs at which the FLOPs were counted.
+  std::string flopsAt;
+  std::optional<MeasuredChoices> measured;
   /// Empty after a dry run or a failed verification.
   std::vector<std::string> files;
   /// The model, where it was asked for in memory. Empty in the same cases.

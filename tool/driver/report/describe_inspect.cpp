@@ -112,7 +112,10 @@ Document describePasses(const std::vector<PassSummary>& passes) {
   Table& table = document.add("", "lll", {"pass", "targets", "what it does"}).table;
   for (const PassSummary& pass : passes) {
     table.rows.push_back({pass.name, pass.servesAll ? "all" : join(pass.targets, ", "),
-                          cat(pass.description, pass.byDefault ? "" : " Off unless --enable or --passes names it.")});
+                          cat(pass.description, pass.defaultFor == pass.targets ? ""
+                                                : pass.defaultFor.empty() ? " Off unless --enable or --passes names it."
+                                                                          : cat(" On by default only for ",
+                                                                                join(pass.defaultFor, ", "), "."))});
   }
   return document;
 }

@@ -61,6 +61,21 @@ void addRejected(Document& document, const std::vector<RejectedRewrite>& rejecte
   }
 }
 
+void addChoices(Document& document, const MeasuredChoices& measured) {
+  Section& section =
+      document.add(cat("Choices, timed on ", measured.backend, " with ", counted(measured.threads, "thread")), "lrrl",
+                   {"pass", "on", "off", "kept"});
+  for (const MeasuredChoice& choice : measured.choices) {
+    const Text kept(cat(choice.isOn ? "on" : "off", choice.isChanged ? ", unlike the target" : ""),
+                    choice.isChanged ? Tone::Good : Tone::Plain);
+    section.table.rows.push_back({choice.pass, duration(choice.onMs), duration(choice.offMs), kept});
+  }
+  section.lines.emplace_back(
+      measured.choices.empty() ? "No choice applies to this model." : "Sample: " + measured.sample, Tone::Faint);
+  if (!measured.untimed.empty())
+    section.lines.emplace_back("No time was left for " + join(measured.untimed, ", "), Tone::Faint);
+}
+
 std::string whatWasWritten(const OptimizeResult& result) {
   if (result.verification.status == VerifyStatus::Failed) return "Wrote nothing.";
   const std::string nodes = cat(result.before.nodes, " -> ", counted(result.after.nodes, "node"));
@@ -97,6 +112,8 @@ void addCounts(Document& document, const ModelCounts& before, const ModelCounts&
   rows.push_back({"all nodes", cat(before.nodes), cat(after.nodes), change(before.nodes, after.nodes, true)});
   rows.push_back(
       {"size", formatBytes(before.bytes), formatBytes(after.bytes), change(before.bytes, after.bytes, true)});
+  if (before.flops > 0 && after.flops)
+    rows.push_back({"FLOPs", metric(*before.flops), metric(*after.flops), change(*before.flops, *after.flops, true)});
 }
 
 Document describeOptimize(const OptimizeResult& result, bool explain) {
@@ -107,6 +124,14 @@ Document describeOptimize(const OptimizeResult& result, bool explain) {
   if (failed) document.verdict.text += " " + outcome.text;
   if (!failed) document.findings.push_back(outcome);
   addCounts(document, result.before, result.after);
+  if (result.before.flops > 0 && !result.flopsAt.empty()) {
+    constexpr size_t kMaxLength = 100;
+    const std::string& at = result.flopsAt;
+    const size_t end = at.find("], ", kMaxLength);
+    document.sections.back().lines.emplace_back(
+        cat("FLOPs at ", end != std::string::npos ? at.substr(0, end + 3) + "..." : at), Tone::Faint);
+  }
+  if (result.measured) addChoices(document, *result.measured);
   addRejected(document, result.rejected);
   addVerificationCase(document, result.verification, result.input, TestCase::Outcome::Skipped);
   if (const std::optional<BenchResult>& latency = result.latency) {

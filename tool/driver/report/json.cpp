@@ -52,7 +52,19 @@ const char* word(Enum value, const std::array<const char*, kCount>& words) {
 const char* word(CheckStatus status) { return word(status, std::array{"skipped", "passed", "unsupported", "failed"}); }
 
 Json counts(const ModelCounts& model) {
-  return Object()("nodes", model.nodes)("bytes", model.bytes)("ops", model.ops).done();
+  Object json;
+  json("nodes", model.nodes)("bytes", model.bytes)("ops", model.ops);
+  return (model.flops ? json("flops", *model.flops) : json).done();
+}
+
+Json measuredChoices(const MeasuredChoices& measured) {
+  const auto choice = [](const MeasuredChoice& one) {
+    return Object()("pass", one.pass)("on_ms", one.onMs)("off_ms", one.offMs)("on", one.isOn)("changed", one.isChanged)
+        .done();
+  };
+  Object json;
+  json("backend", measured.backend)("threads", measured.threads)("sample", measured.sample);
+  return json("choices", each(measured.choices, choice))("untimed", measured.untimed).done();
 }
 
 Json difference(const TensorDifference& output) {
@@ -193,7 +205,9 @@ Json change(const Change& entry) {
 Json passSummary(const PassSummary& pass) {
   Object json;
   json("name", pass.name)("description", pass.description)("phase", pass.phase);
-  return json("targets", pass.targets)("default", pass.byDefault).done();
+  return json("targets", pass.targets)("default", pass.byDefault)("default_for", pass.defaultFor)("choice",
+                                                                                                  pass.isChoice)
+      .done();
 }
 
 Json openClDevice(const OpenClDeviceSummary& device) {
@@ -213,7 +227,8 @@ std::string toJson(const OptimizeResult& result) {
   json("rewrites", each(result.journal.rewrites, rewriteRecord));
   json("near_misses", each(result.journal.nearMisses, nearMiss));
   if (result.latency) json("bench", latencyJson(*result.latency));
-  return json("hints", result.hints)("ms", result.ms).print();
+  if (result.measured) json("measure", measuredChoices(*result.measured));
+  return json("flops_at", result.flopsAt)("hints", result.hints)("ms", result.ms).print();
 }
 
 std::string toJson(const VerifyResult& result) { return Object().with(verification(result)).print(); }

@@ -56,6 +56,9 @@ class OptimizeOptions(CompareOptions, total=False):
     opset: int
     input_shapes: Shapes
     freeze_initializers: bool
+    last_token: bool
+    measure: bool
+    save_choices: PathLike
     passes: Sequence[str]
     skip: Sequence[str]
     keep: Sequence[str]

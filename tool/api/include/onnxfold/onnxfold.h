@@ -93,6 +93,8 @@ struct OptimizeOptions {
   VerifyOptions verifyOptions;
   /// A target's name or a profile's path. It takes the place of `target`.
   std::string targetProfile = {};
+  /// As --last-token and --measure. The inputs and threads are those of `verifyOptions`.
+  bool lastToken = false, measure = false;
 };
 
 struct OptimizeResult {
