@@ -86,13 +86,14 @@ const std::vector<Pass>& allPasses() {
       speed::mergeBranchesPass(),
       speed::swapResamplingPass(),
       speed::cascadePoolsPass(),
-      speed::groupQueriesPass(),
       speed::shareMaskWorkPass(),
+      speed::groupQueriesPass(),
       speed::padChannelsPass(),
       speed::upsampledConvsPass(),
       speed::cubicAsProductsPass(),
       speed::conv1dAs2dPass(),
       speed::keepBlockedLayoutPass(),
+      speed::avoidSkipNormPass(),
       speed::winogradPass(),
 
       // Target.

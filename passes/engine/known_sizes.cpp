@@ -47,6 +47,11 @@ bool isMultipleOf(const Dim& gap, const Dim& part) {
 
 bool occursIn(const Dim& symbol, const Dim& size) { return std::ranges::count(symbolsIn(size), symbol) > 0; }
 
+Dims withSize(Dims shape, size_t axis, const Dim& size) {
+  shape[axis] = size;
+  return shape;
+}
+
 /// Where a Reshape's target has its -1.
 std::optional<size_t> openAxis(const Node& reshape) {
   if (!reshape.hasInput(1) || !reshape.input(1).facts().elements || !reshape.output().shape()) return std::nullopt;
@@ -159,12 +164,38 @@ void KnownSizes::learnFromReshape(const Node& reshape) {
   const Dim count = product(*reshape.input(0).shape());
   Dims sizes = *reshape.output().shape();
   const std::optional<size_t> open = openAxis(reshape);
-  if (!open) return demandEqual(count, product(sizes));
+  if (!open) {
+    learnFromBroadcasts(*reshape.input(0).shape(), sizes);
+    return demandEqual(count, product(sizes));
+  }
   const Dim quotient = std::exchange(sizes[*open], 1);
   constexpr size_t kMaxQuotients = 16;
   const bool isNew = std::ranges::count(quotients_, quotient, &Quotient::size) == 0;
   if (quotient * product(sizes) != count && isNew && quotients_.size() < kMaxQuotients)
-    quotients_.push_back({quotient, count, product(sizes)});
+    quotients_.push_back({quotient, count, product(sizes), *reshape.input(0).shape(), sizes, *open});
+}
+
+/// Both shapes have equally many elements. Broadcasting only enlarges a size, so if that is all that tells them apart,
+/// it has enlarged none.
+void KnownSizes::learnFromBroadcasts(const Dims& from, const Dims& to) {
+  size_t lead = 0;
+  while (lead < std::min(from.size(), to.size()) && !from[lead].isConstant() && !to[lead].isConstant() &&
+         broadcast(from[lead], to[lead]) == from[lead])
+    ++lead;
+  const auto rest = [&](const Dims& shape) {
+    return product(Dims(shape.begin() + static_cast<int64_t>(lead), shape.end()));
+  };
+  if (!rest(from).isConstant() || rest(from) != rest(to)) return;
+  for (size_t axis = 0; axis < lead; ++axis) {
+    for (const Dim& symbol : symbolsIn(from[axis])) {
+      if (broadcast(from[axis], symbol) == from[axis]) demandEqual(broadcast(to[axis], symbol), to[axis]);
+    }
+    // An earlier -1 that is at least this size, and was broadcast to it, is this size.
+    for (const Quotient& earlier : quotients_) {
+      if (earlier.from != from && broadcast(from[axis], earlier.size) == from[axis] && from[axis] != to[axis])
+        learnFromBroadcasts(earlier.from, withSize(earlier.to, earlier.open, to[axis]));
+    }
+  }
 }
 
 /// An exporter may cut x tokens into heads by a namesake y, which leaves n * x / y of them. Where those broadcast to n,
@@ -188,9 +219,10 @@ void KnownSizes::learnFromHeads(const Node& node) {
 void KnownSizes::demandEqual(const Dim& left, const Dim& right) {
   if (left == right) return;
   Dim gap = left - right;
-  for (const auto& [quotient, count, rest] : quotients_) {
+  for (const auto& [quotient, count, rest, from, to, open] : quotients_) {
     const std::optional<Dim> factor = right.isConstant() ? exactDiv(left, quotient) : std::nullopt;
     if (factor && factor->isConstant()) gap = *factor * count - rest * right;
+    if (left == quotient && right.isConstant()) learnFromBroadcasts(from, withSize(to, open, right));
   }
   gap = resolved(gap);
   Dims symbols = symbolsIn(gap);
@@ -204,7 +236,7 @@ void KnownSizes::demandEqual(const Dim& left, const Dim& right) {
       if (learnFromPair(gap, size, *later) || learnBroadcast(gap, *later, size)) return;
       others = broadcast(others, size);
     }
-    if (!others.isConstant() && learnBroadcast(gap, *later, others)) return;
+    if (!others.isConstant() && (learnFromPair(gap, others, *later) || learnBroadcast(gap, *later, others))) return;
   }
 }
 

@@ -36,12 +36,16 @@ class KnownSizes {
   /// The size that a Reshape's -1 stands for: the number of elements over the product of the other sizes.
   struct Quotient {
     Dim size, count, rest;
+    /// The Reshape's shapes, with 1 for the -1.
+    Dims from, to;
+    size_t open;
   };
 
   Dim addSymbol(const std::string& name);
   Dim resolved(Dim size) const;
   void learnEqualities(const Node& node);
   void learnFromReshape(const Node& reshape);
+  void learnFromBroadcasts(const Dims& from, const Dims& to);
   void learnFromHeads(const Node& node);
   void demandEqual(const Dim& left, const Dim& right);
   bool learnFromPair(const Dim& gap, const Dim& first, const Dim& second);

@@ -23,10 +23,12 @@ const Value* mergedHeads(const Value& heads) {
   return reshape != nullptr && splitsLastAxis(reshape->output(), reshape->input(0)) ? &reshape->input(0) : nullptr;
 }
 
-/// Whether the mask leaves the scores' shape as it is. The product with the values sees to that along the keys.
+/// Whether the mask leaves the scores' shape as it is. Along the keys, the product with the values may see to that.
 bool fitsScores(const Value& mask, const Value& scores, const Value& values) {
   if (broadcastsInto(mask, scores)) return true;
-  if (mask.rank() < 1 || mask.rank() > scores.rank() || scores.facts().dim(-1) != values.facts().dim(-2)) return false;
+  if (mask.rank() < 1 || mask.rank() > scores.rank()) return false;
+  const Dim keys = scores.shape()->back();
+  if (keys != values.facts().dim(-2) && !provablyAtMost(mask.shape()->back(), keys)) return false;
   return std::equal(mask.shape()->rbegin() + 1, mask.shape()->rend(), scores.shape()->rbegin() + 1,
                     [](const Dim& own, const Dim& wanted) { return own == 1 || broadcast(own, wanted) == wanted; });
 }

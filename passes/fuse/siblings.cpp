@@ -129,6 +129,10 @@ Outcome mergeGroup(const std::vector<Sibling>& group, bool evenIfSlower, Patch& 
   if (!evenIfSlower && slowsBlockedLayout(group))
     return miss(first,
                 "merged with its siblings it runs slower in ONNX Runtime; the pass merge-sibling-convs does it anyway");
+  // Each layer of a decoder projects the encoder's whole output. Together those results would not stay in the cache.
+  constexpr size_t kQueryKeyValue = 3;
+  if (!first.is(Op::Conv) && first.output().rank() > 2 && group.size() > kQueryKeyValue)
+    return miss(first, "so many products of a sequence are slower as one");
   const Value& whole = patch.addLike(first, joinedInputs(group, first.input(0), patch)).output();
   SplitParams params{first.is(Op::Conv) ? 1 : *whole.rank() - 1};
   for (const Sibling& sibling : group) params.sizes.emplace_back(sibling.width());

@@ -1,8 +1,8 @@
 #include "passes/layout/transposes.h"
 
 #include <algorithm>
-#include <numeric>
 
+#include "core/sym/analysis.h"
 #include "core/tensor/transform.h"
 #include "passes/layout/layout.h"
 #include "passes/match/rearrangement.h"
@@ -64,23 +64,24 @@ Outcome cancelAcrossReshapes(const Node& last, Patch& patch) {
   return noMatch();
 }
 
-/// Reshapes around a Transpose that together only transpose, as PyTorch's dynamo writes the keys of attention.
+/// PyTorch's dynamo flattens the batch axes to transpose the keys of attention. A size of 0 in such a target copies
+/// another one, which is harmless only for the first axis, and an error for the last.
 Outcome transposeBetweenReshapes(const Node& last, Patch& patch) {
-  constexpr int64_t kMaxRank = 5;
-  const std::vector<const Node*> chain = movesEndingAt(last.output());
-  if (chain.size() < 3 || !chain.end()[-2]->is(Op::Transpose) || !chain.end()[-3]->is(Op::Reshape)) return noMatch();
-  const Value& source = chain.end()[-3]->input(0);
-  const std::optional<Rearrangement> moves = Rearrangement::of(std::span(chain).last(3));
-  if (!moves || source.rank() != last.output().rank() || source.rank() > kMaxRank) return noMatch();
-  Ints perm(*source.rank());
-  std::iota(perm.begin(), perm.end(), 0);
-  while (std::ranges::next_permutation(perm).found) {
-    Rearrangement direct(*source.shape());
-    if (permuted(*source.shape(), perm) == last.output().shape() && direct.transpose(*source.shape(), perm) &&
-        direct == *moves)
-      return patch.replace(last, addTranspose(patch, source, perm));
-  }
-  return noMatch();
+  const Node* transpose = soleProducer(last.input(0), Op::Transpose);
+  const Node* first = permOf(transpose) == matrixPerm(3) ? soleProducer(transpose->input(0), Op::Reshape) : nullptr;
+  if (first == nullptr || first->input(0).rank() < 4 || !first->hasInput(1) || !last.hasInput(1)) return noMatch();
+  const Dims& shape = *first->input(0).shape();
+  const Ints perm = matrixPerm(std::ssize(shape));
+  const Dims swapped = permuted(shape, perm);
+  const auto gives = [](const Node& reshape, const Dims& wanted, bool isFlat) {
+    Dims target = reshape.input(1).facts().elements.value_or(Dims());
+    if (isFlat && !target.empty() && target[0] == -1) target[0] = wanted[0];
+    return target == wanted || reshape.output().shape() == wanted;
+  };
+  const bool fits =
+      gives(*first, {product(Dims(shape.begin(), shape.end() - 2)), shape.end()[-2], shape.back()}, true) &&
+      gives(last, swapped, false) && std::all_of(swapped.begin() + 1, swapped.end() - 1, provablyPositive);
+  return fits ? patch.replace(last, addTranspose(patch, first->input(0), perm)) : noMatch();
 }
 
 }  // namespace

@@ -17,9 +17,10 @@ Rule groupedQueries() {
   const Pattern scaled = Scaled(heads, factor);
   const Pattern transposed =
       Transpose(scaled).where([](const Value& value) { return permOf(value.producer()) == matrixPerm(4); });
-  const Pattern outer = Pattern::number();
+  const Pattern outer = Pattern::number(), own = Pattern::number();
   return fusion(
-      "grouped-queries", MatMul(rows, Scaled(transposed, outer) | scaled), [=](const Match& match, Patch& patch) {
+      "grouped-queries", MatMul(Scaled(rows, own), Scaled(transposed, outer) | scaled),
+      [=](const Match& match, Patch& patch) {
         const Value &left = match[rows], &repeated = match[heads];
         const Value* few =
             repeated.soleUser() != nullptr && left.rank() == 4 ? fuse::unrepeatedHeads(repeated) : nullptr;
@@ -37,7 +38,7 @@ Rule groupedQueries() {
         const Value* folded = regroup(left, *groups, patch.add(Op::Mul, {&length, &patch.list({*all / *groups})}));
         const Value* product = &patch.add(
             Op::MatMul, {folded, match.find(transposed) != nullptr ? &addTranspose(patch, *few, matrixPerm(4)) : few});
-        if (const double scale = match.number(factor) * match.number(outer, 1); scale != 1)
+        if (const double scale = match.number(own) * match.number(factor) * match.number(outer, 1); scale != 1)
           product = &patch.add(Op::Mul, {product, &patch.scalar(ElementType::Float, scale)});
         return patch.replace(match.root(), *regroup(*product, *all, length));
       });
@@ -85,7 +86,7 @@ const Value* slicedMask(const Node& node) {
       slice->constantInput(1)->uniformValue() != 0 || slice->constantInput(2) != nullptr)
     return nullptr;
   const auto isNumber = [&](size_t input) {
-    return node.constantInput(input) != nullptr && node.input(input).rank() == 0;
+    return scalarOf(node.input(input)) && node.input(input).rank() <= node.input(0).rank().value_or(0);
   };
   return isNumber(1) && isNumber(2) ? &slice->input(0) : nullptr;
 }

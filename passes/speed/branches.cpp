@@ -110,14 +110,18 @@ const Value* mergedAdapter(const WeightedLayer& main, const Value& branch, Patch
 Rule parallelLayers() {
   const Pattern layer = call({Op::Conv, Op::MatMul}, {}), branch, rest;
   const Pattern sum = Add(layer, branch) | Add(Add(layer, rest), branch) | Add(Add(branch, rest), layer);
-  return fusion("parallel-layers", sum, [=](const Match& match, Patch& patch) {
+  const auto merge = [=](const Match& match, Patch& patch) {
     const auto main = WeightedLayer::of(&match.node(layer));
     if (!main || !mayRewriteConstant(main->node->input(1))) return noMatch();
     const Value* merged = (main->node->is(Op::Conv) ? mergedConv : mergedAdapter)(*main, match[branch], patch);
     if (merged == nullptr) return noMatch();
     return patch.replace(match.root(),
                          match.find(rest) != nullptr ? patch.add(Op::Add, {merged, &match[rest]}) : *merged);
-  });
+  };
+  // Any residual network almost fits, so there are no near misses.
+  return {"parallel-layers", {Op::Add}, [=](const Node& root, Patch& patch) {
+            return Match::each(sum, root, false, [&](const Match& match) { return merge(match, patch); });
+          }};
 }
 
 /// x + x * gate, where the gate is one number for each channel of an image.

@@ -6,12 +6,15 @@
 namespace onnxfold::speed {
 namespace {
 
-/// A 1-wide kernel is a plain matrix product, and a short signal does not repay the change of layout.
+/// A 1-D Conv is a matrix product of unfolded windows. With many filters the unfolding is a small part of that, and a
+/// short signal does not repay the change of layout.
 bool gainsAs2d(const Node& node) {
-  constexpr int64_t kShort = 128;
+  constexpr int64_t kShort = 128, kManyFilters = 128;
   const auto layer = WeightedLayer::ofConv(&node);
   return layer && layer->weight().rank() == 3 && layer->weight().dim(2) > 1 && layer->inputChannels() % 4 == 0 &&
-         (layer->groups == 1 || layer->isDepthwise()) && lastSize(node.output()).value_or(kShort) >= kShort;
+         layer->outputChannels() >= 4 &&
+         (layer->groups == 1 ? layer->outputChannels() <= kManyFilters : layer->isDepthwise()) &&
+         lastSize(node.output()).value_or(kShort) >= kShort;
 }
 
 bool isSignalwise(const Node& node) {

@@ -26,6 +26,7 @@ Pass upsampledConvsPass();
 Pass cubicAsProductsPass();
 Pass conv1dAs2dPass();
 Pass keepBlockedLayoutPass();
+Pass avoidSkipNormPass();
 Pass winogradPass();
 
 }  // namespace onnxfold::speed

@@ -87,6 +87,7 @@ Outcome fuseMultiHead(const AttentionInputs& attention, const Node& root, Patch&
   const Value* key = &addMergedTranspose(patch, *attention.transposedKey, matrixPerm(4));
   for (const Value* heads : {attention.query, key, attention.value})
     draft.inputs.push_back(addMergedHeads(patch, *heads));
+  // It would also take a cache's keys and values as they are, but is then slower than the nodes that it replaces.
   if (merger == nullptr || std::ranges::count(draft.inputs, nullptr) > 0)
     return refuse("must cut its inputs into heads and join them itself");
   if (attention.mask != nullptr)
