@@ -165,7 +165,7 @@ void mergeSiblings(bool onlyConvs, const Graph& graph, Rewriter& rewriter) {
     const bool isLayer =
         node->is(Op::MatMul) || node->is(Op::MatMulInteger) || node->is(Op::Gemm) || node->is(Op::Conv);
     if (!(onlyConvs ? node->is(Op::Conv) : isLayer) || !node->hasInput(0) || node->input(0).uses().size() < 2 ||
-        node->constantInput(1) == nullptr)
+        node->constantInput(1) == nullptr || node->constantInput(0) != nullptr)
       continue;
     const auto [entry, isNew] = familyOf.emplace(&node->input(0), families.size());
     if (isNew) families.emplace_back();

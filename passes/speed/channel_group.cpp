@@ -126,6 +126,15 @@ const std::vector<bool>& ChannelGroup::zerosOf(const Value& value, Zeros& known)
   return known[&value] = std::move(zeros);
 }
 
+std::vector<Tensor> ChannelGroup::weights() const {
+  std::vector<Tensor> weights;
+  for (const Value* value : values_) {
+    if (const auto writer = WeightedLayer::of(value->producer())) weights.push_back(writer->weight());
+  }
+  for (const WeightedLayer& reader : readers_) weights.push_back(reader.weight());
+  return weights;
+}
+
 std::vector<bool> ChannelGroup::deadChannels() const {
   std::vector<bool> dead(channels_, true);
   Zeros known;

@@ -15,6 +15,8 @@ class ChannelGroup {
 
   int64_t channels() const { return channels_; }
   const Operands& values() const { return values_; }
+  /// Of the layers that write or read the channels.
+  std::vector<Tensor> weights() const;
   /// For each channel, whether all readers have zero weights for it, or find only zeros in it.
   std::vector<bool> deadChannels() const;
   /// Builds it anew with these of its channels. An index past the end stands for a channel that nothing uses.

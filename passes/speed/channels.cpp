@@ -4,6 +4,7 @@
 
 #include "core/base/checked.h"
 #include "passes/speed/channel_group.h"
+#include "passes/speed/weight_probe.h"
 
 namespace onnxfold::speed {
 namespace {
@@ -13,9 +14,9 @@ constexpr int64_t kSmallBlock = 8, kLargeBlock = 16;
 
 int64_t filledUp(int64_t channels, int64_t block) { return ceilDiv(channels, block) * block; }
 
-using GroupRule = Outcome (*)(const ChannelGroup& group, Patch& patch);
+using GroupRule = std::function<Outcome(const ChannelGroup& group, Patch& patch)>;
 
-void forEachGroup(std::string_view name, GroupRule rule, const Graph& graph, Rewriter& rewriter) {
+void forEachGroup(std::string_view name, const GroupRule& rule, const Graph& graph, Rewriter& rewriter) {
   std::unordered_set<const Value*> seen;
   for (const Node* node : graph.nodes()) {
     const auto layer = node->isRemoved() ? std::nullopt : WeightedLayer::of(node);
@@ -29,8 +30,10 @@ void forEachGroup(std::string_view name, GroupRule rule, const Graph& graph, Rew
   }
 }
 
-Outcome dropDead(const ChannelGroup& group, Patch& patch) {
-  if (group.channels() <= kSmallBlock) return noMatch();
+Outcome dropDead(WeightProbe& probe, const ChannelGroup& group, Patch& patch) {
+  if (group.channels() <= kSmallBlock ||
+      std::ranges::none_of(group.weights(), [&](const Tensor& weight) { return probe.finds(weight); }))
+    return noMatch();
   const std::vector<bool> dead = group.deadChannels();
   const int64_t live = std::ranges::count(dead, false),
                 kept = live <= kSmallBlock ? kSmallBlock : filledUp(live, kLargeBlock);
@@ -60,7 +63,9 @@ Pass dropDeadChannelsPass() {
           .description = "Removes channels that hold only zeros, or that only zero weights read.",
           .phase = Phase::Speed,
           .changesRounding = true,
-          .graphRule = std::bind_front(forEachGroup, "dead-channels", dropDead)};
+          .graphRule = std::bind_front(
+              forEachGroup, "dead-channels",
+              GroupRule(std::bind_front(dropDead, WeightProbe([](float number) { return number == 0; }))))};
 }
 
 Pass padChannelsPass() {

@@ -39,18 +39,22 @@ Outcome poolFirst(const Node& pool, Patch& patch) {
   return patch.replace(pool, patch.addLike(*conv->node, conv->node->inputsWith(0, pooled)));
 }
 
-/// Gives what the weights make of the upsampled image, from the image before that. Null if it cannot.
-using LowConv = const Value* (*)(const WeightedLayer& conv, const Node& resize, const Tensor& weight, const Value* bias,
-                                 Patch& patch);
+struct Upsampling {
+  const Node* node;
+  ResizeParams params;
+};
 
-const Value* convThenResize(const WeightedLayer& conv, const Node& resize, const Tensor& weight, const Value* bias,
-                            Patch& patch) {
-  const auto params = read<ResizeParams>(resize);
+/// Gives what the weights make of the upsampled image, from the image before that. Null if it cannot.
+using LowConv = const Value* (*)(const WeightedLayer& conv, const Upsampling& resize, const Tensor& weight,
+                                 const Value* bias, Patch& patch);
+
+const Value* convThenResize(const WeightedLayer& conv, const Upsampling& resize, const Tensor& weight,
+                            const Value* bias, Patch& patch) {
   // The Resize then works on the Conv's output channels, and interpolating is slow.
-  const int64_t growth = params.mode == ResizeParams::Mode::Nearest ? 2 : 1;
+  const int64_t growth = resize.params.mode == ResizeParams::Mode::Nearest ? 2 : 1;
   if (!isPointwise(conv) || weight.dim(0) > growth * weight.dim(1)) return nullptr;
-  const Value& low = patch.addLike(*conv.node, {&resize.input(0), &patch.constant(weight), bias}).output();
-  return &patch.addLike(resize, resize.inputsWith(0, low)).output();
+  const Value& low = patch.addLike(*conv.node, {&resize.node->input(0), &patch.constant(weight), bias}).output();
+  return &patch.add(resize.node->op(), {&low}, resize.params);
 }
 
 /// The factors, if the Resize repeats each pixel.
@@ -69,10 +73,10 @@ std::optional<Ints> repeatsOf(const ResizeParams& params) {
 }
 
 /// A pixel that is repeated s times meets a kernel of k taps in s + k - 1 places, each with a sum of those taps.
-const Value* transposedConv(const WeightedLayer& conv, const Node& resize, const Tensor& weight, const Value* bias,
-                            Patch& patch) {
+const Value* transposedConv(const WeightedLayer& conv, const Upsampling& resize, const Tensor& weight,
+                            const Value* bias, Patch& patch) {
   const Window window = read<ConvParams>(*conv.node).window;
-  const std::optional<Ints> repeats = repeatsOf(read<ResizeParams>(resize));
+  const std::optional<Ints> repeats = repeatsOf(resize.params);
   if (!repeats || window.kernel != Ints{3, 3} || window.autoPad != AutoPad::NotSet || weight.dim(1) < 16 ||
       std::ranges::max(window.padsBegin) > 2 || std::ranges::max(window.padsEnd) > 2)
     return nullptr;
@@ -96,14 +100,26 @@ const Value* transposedConv(const WeightedLayer& conv, const Node& resize, const
   const Value& taps = patch.constant(transposed(weight, {1, 0, 2, 3}).reshaped({weight.size() / 9, 9}));
   const Value& widened = patch.add(Op::MatMul, {&taps, &patch.constant(Tensor::of({9, wide[0] * wide[1]}, sums))});
   const Value& kernel = addReshape(patch, widened, {weight.dim(1), weight.dim(0), wide[0], wide[1]});
-  return &patch.add(Op::ConvTranspose, {&resize.input(0), &kernel, bias}, params);
+  return &patch.add(Op::ConvTranspose, {&resize.node->input(0), &kernel, bias}, params);
 }
 
-const Node* upsampling(const Value& value) {
+/// A Resize that exists only for the Conv, and enlarges the image. Its scales are spelled out.
+std::optional<Upsampling> upsampling(const Value& value) {
   const Node* node = value.soleUser() != nullptr ? value.producer() : nullptr;
-  if (node == nullptr || (!node->is(Op::Resize) && !node->is(Op::Upsample)) || !resamplesImage(*node)) return nullptr;
-  const Floats scales = read<ResizeParams>(*node).scales;
-  return std::ranges::min(scales) >= 1 && std::ranges::max(scales) >= 2 ? node : nullptr;
+  auto params =
+      node != nullptr && (node->is(Op::Resize) || node->is(Op::Upsample)) ? tryRead<ResizeParams>(*node) : std::nullopt;
+  if (!params || !params->roi.empty() || (!params->scales.empty() && !params->sizes.empty()) || value.rank() < 3)
+    return std::nullopt;
+  for (size_t axis = 0; axis < params->sizes.size(); ++axis) {
+    const std::optional<Dim> factor = exactDiv(params->sizes[axis], node->input(0).facts().dim(axis).value_or(0));
+    if (!factor || !factor->isConstant()) return std::nullopt;
+    params->scales.push_back(static_cast<float>(factor->value()));
+  }
+  params->sizes.clear();
+  const Floats& scales = params->scales;
+  const bool enlarges =
+      scales[0] == 1 && scales[1] == 1 && std::ranges::min(scales) >= 1 && std::ranges::max(scales) >= 2;
+  return enlarges ? std::optional(Upsampling{node, *params}) : std::nullopt;
 }
 
 /// The upsampled image may be one of several whose channels are joined.
@@ -118,8 +134,8 @@ Outcome convolveFirst(LowConv lowConv, const Node& node, Patch& patch) {
     const std::optional<int64_t> width = parts[i]->facts().dim(1).value_or(Dim::fresh()).constant();
     if (!width) break;
     const int64_t before = std::exchange(start, start + *width), after = weight.dim(1) - start;
-    const Node* resize = upsampling(*parts[i]);
-    if (resize == nullptr || *width == 0) continue;
+    const std::optional<Upsampling> resize = upsampling(*parts[i]);
+    if (!resize || *width == 0) continue;
     const Value* low = lowConv(*conv, *resize, sliced(weight, 1, before, *width),
                                before + after == 0 ? node.inputIf(2) : nullptr, patch);
     if (low == nullptr) continue;

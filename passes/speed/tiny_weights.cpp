@@ -3,6 +3,7 @@
 #include <cmath>
 #include <unordered_set>
 
+#include "passes/speed/weight_probe.h"
 #include "passes/speed/weighted_layer.h"
 
 namespace onnxfold::speed {
@@ -14,17 +15,6 @@ constexpr float kSmallest = 1e-6F, kLargest = 1e5F;
 constexpr size_t kMaxValues = 256;
 
 bool isTiny(float number) { return number != 0 && std::abs(number) < kTiny; }
-
-/// Looks at a few runs only: a rare tiny number costs no time.
-bool hasTinyNumbers(const Tensor& tensor) {
-  constexpr size_t kRuns = 64, kRun = 256;
-  const Tensor held = tensor.materialized();
-  const std::span<const float> numbers = held.values<float>();
-  for (size_t start = 0; start < numbers.size(); start += std::max(kRun, numbers.size() / kRuns)) {
-    if (std::ranges::any_of(numbers.subspan(start, std::min(kRun, numbers.size() - start)), isTiny)) return true;
-  }
-  return false;
-}
 
 bool hasOrdinaryConstants(const Node& node) {
   if (const auto scale = scaling(node)) return std::abs(scale->number) <= kLargest;
@@ -88,40 +78,33 @@ bool comesFromLayers(const Value& start) {
   return true;
 }
 
+/// In memory unless it is huge, so that a probe sees its dead channels.
 Tensor withoutTinyNumbers(const Tensor& tensor) {
-  return Tensor::lazy(
+  constexpr size_t kHugeBytes = 16 << 20;
+  const Tensor cleaned = Tensor::lazy(
       tensor.type(), tensor.shape(), {tensor}, [](std::span<const Tensor> inputs, std::span<std::byte> out) {
         std::ranges::replace_copy_if(inputs[0].values<float>(), reinterpret_cast<float*>(out.data()), isTiny, 0.0F);
       });
+  return tensor.byteSize() < kHugeBytes ? cleaned.materialized() : cleaned;
 }
 
-class TinyWeights {
- public:
-  Outcome operator()(const Node& node, Patch& patch) {
-    const auto layer = WeightedLayer::of(&node);
-    if (!layer || clean_.contains(node.input(1).id())) return noMatch();
-    const Tensor& weight = layer->weight();
-    if (!hasTinyNumbers(weight) && (layer->bias() == nullptr || !hasTinyNumbers(*layer->bias()))) {
-      clean_.insert(node.input(1).id());
-      return noMatch();
-    }
-    const std::vector<bool> faintOutputs = smallSlices(weight, layer->outputsAxis, kSmallest);
-    const bool hasFaintOutput = std::ranges::count(faintOutputs, true) > 0;
-    const bool hasFaintInput = layer->groups > 1
-                                   ? hasFaintOutput
-                                   : std::ranges::count(smallSlices(weight, layer->inputsAxis, kSmallest), true) > 0;
-    if (std::ranges::count(faintOutputs, false) == 0 || !hasOrdinaryConstants(node) ||
-        (hasFaintInput && !comesFromLayers(node.input(0))) || !drownsErrors(node.output(), !hasFaintOutput))
-      return miss(node, "it has tiny weights, but they may matter");
-    Operands inputs = node.inputsWith(1, patch.constant(withoutTinyNumbers(weight)));
-    if (layer->bias() != nullptr) inputs[2] = &patch.constant(withoutTinyNumbers(*layer->bias()));
-    return patch.replace(node, patch.addLike(node, inputs));
-  }
-
- private:
-  /// The ids of weights that need no second look.
-  std::unordered_set<uint64_t> clean_;
-};
+Outcome zeroTinyWeights(WeightProbe& probe, const Node& node, Patch& patch) {
+  const auto layer = WeightedLayer::of(&node);
+  if (!layer || !((layer->bias() != nullptr && probe.finds(*layer->bias())) || probe.finds(layer->weight())))
+    return noMatch();
+  const Tensor weight = layer->weight().materialized();
+  const std::vector<bool> faintOutputs = smallSlices(weight, layer->outputsAxis, kSmallest);
+  const bool hasFaintOutput = std::ranges::count(faintOutputs, true) > 0;
+  const bool hasFaintInput = layer->groups > 1
+                                 ? hasFaintOutput
+                                 : std::ranges::count(smallSlices(weight, layer->inputsAxis, kSmallest), true) > 0;
+  if (std::ranges::count(faintOutputs, false) == 0 || !hasOrdinaryConstants(node) ||
+      (hasFaintInput && !comesFromLayers(node.input(0))) || !drownsErrors(node.output(), !hasFaintOutput))
+    return miss(node, "it has tiny weights, but they may matter");
+  Operands inputs = node.inputsWith(1, patch.constant(withoutTinyNumbers(layer->weight())));
+  if (layer->bias() != nullptr) inputs[2] = &patch.constant(withoutTinyNumbers(*layer->bias()));
+  return patch.replace(node, patch.addLike(node, inputs));
+}
 
 }  // namespace
 
@@ -131,7 +114,9 @@ Pass zeroTinyWeightsPass() {
       .description = "Sets weights below 1e-20 to zero where they cannot matter, since subnormal products are slow.",
       .phase = Phase::Speed,
       .changesRounding = true,
-      .rules = {{"tiny-weights", {Op::Conv, Op::ConvTranspose, Op::Gemm, Op::MatMul}, TinyWeights()}}};
+      .rules = {{"tiny-weights",
+                 {Op::Conv, Op::ConvTranspose, Op::Gemm, Op::MatMul},
+                 std::bind_front(zeroTinyWeights, WeightProbe(isTiny))}}};
 }
 
 }  // namespace onnxfold::speed

@@ -1,6 +1,6 @@
 """Exports the models that the benchmarks use: published architectures with seeded random weights.
 
-Nothing is downloaded. The exporter's constant folding is left on, as it is by default.
+Only the trained ones, which must be named, are downloaded. The exporter's constant folding is left on, as it is by default.
 """
 
 import argparse
@@ -100,19 +100,42 @@ MODELS: dict[str, Callable[[Path], None]] = {
 }
 
 
+def trained_resnet18(path: Path) -> None:
+    export(timm.create_model("resnet18.a1_in1k", pretrained=True), {"x": torch.zeros(IMAGE)}, {}, path)
+
+
+def trained_classifier(repository: str, path: Path) -> None:
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(repository, return_dict=False)
+    inputs = {name: torch.ones(TOKENS, dtype=torch.int64) for name in ("input_ids", "attention_mask")}
+    export(model, inputs, {0: "batch", 1: "sequence"}, path)
+
+
+def trained_dinov2(path: Path) -> None:
+    model = transformers.AutoModel.from_pretrained("facebook/dinov2-small", return_dict=False)
+    export(model, {"pixel_values": torch.zeros(IMAGE)}, {0: "batch", 2: "height", 3: "width"}, path)
+
+
+TRAINED: dict[str, Callable[[Path], None]] = {
+    "trained-resnet18": trained_resnet18,
+    "distilbert-sst2": partial(trained_classifier, "distilbert/distilbert-base-uncased-finetuned-sst-2-english"),
+    "reranker": partial(trained_classifier, "cross-encoder/ms-marco-MiniLM-L6-v2"),
+    "dinov2-small": trained_dinov2,
+}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/benchmark-models", description=__doc__)
     parser.add_argument("folder", type=Path, metavar="FOLDER", help="gets NAME.onnx for each model")
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"only these of: {', '.join(MODELS)}")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"only these of: {', '.join(MODELS | TRAINED)}")
     args = parser.parse_args()
-    if unknown := sorted(set(args.names) - set(MODELS)):
+    if unknown := sorted(set(args.names) - set(MODELS | TRAINED)):
         parser.error(f"no such model: {', '.join(unknown)}")
     args.folder.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore")
     for name in args.names or MODELS:
         print(f"exporting {name}", file=sys.stderr)
         torch.manual_seed(0)
-        MODELS[name](args.folder / f"{name}.onnx")
+        (MODELS | TRAINED)[name](args.folder / f"{name}.onnx")
 
 
 if __name__ == "__main__":

@@ -51,6 +51,14 @@ TEST_CASE("a profile starts from the target that it extends") {
   CHECK_FALSE(target.has(Fault::PoolOverhang));
 }
 
+TEST_CASE("a profile's passes add to those of the one that it extends") {
+  const Target target = targetOf("extends = 'onnxruntime'\npasses.enable = ['fuse-swish']");
+  CHECK(target.passes.at("fuse-swish"));
+  CHECK(target.passes.at("pad-channels"));
+  CHECK_THROWS_WITH(targetOf(cat("extends = 'onnxfold-npu-", getpid(), ".toml'")),
+                    Catch::Matchers::ContainsSubstring("in a circle"));
+}
+
 TEST_CASE("a profile as Windows saves it is the same") {
   CHECK(targetOf("\xef\xbb\xbf[accepts]\r\nmax_rank = 4\r\n").accepts.maxRank == 4);
 }

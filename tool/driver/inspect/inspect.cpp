@@ -28,7 +28,7 @@ void addOperators(Model& model, const InspectOptions& options, InspectResult& re
   try {
     inferFacts(model, &onnxSchemas());
     InputShapes shapes = shapesToCountAt(model, options.shapes);
-    work = countWork(model, shapes);
+    work = shapes.empty() ? countWork(model) : countWorkAt(model, shapes);
     for (const Value* input : model.graph->inputs()) {
       if (input->facts().staticShape()) shapes.erase(input->name());
     }

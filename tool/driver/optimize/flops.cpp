@@ -54,7 +54,14 @@ std::string describeShapes(const InputShapes& shapes) {
   return join(parts, ", ");
 }
 
-Work countWork(const Model& model, const InputShapes& shapes) {
+Work countWork(const Model& model) {
+  Work work;
+  std::unordered_set<const Node*> folded;
+  addWork(*model.graph, folded, work);
+  return work;
+}
+
+Work countWorkAt(const Model& model, const InputShapes& shapes) {
   Model pinned = model.clone();
   for (Value* input : pinned.graph->inputs()) {
     if (!isDynamic(input) || !shapes.contains(input->name())) continue;
@@ -62,10 +69,7 @@ Work countWork(const Model& model, const InputShapes& shapes) {
     input->declaration = std::make_shared<Declaration>(Declaration{input->facts(), {}});
   }
   inferFacts(pinned, &onnxSchemas());
-  Work work;
-  std::unordered_set<const Node*> folded;
-  addWork(*pinned.graph, folded, work);
-  return work;
+  return countWork(pinned);
 }
 
 }  // namespace onnxfold

@@ -18,6 +18,8 @@ InputShapes shapesToCountAt(const Model& model, const InputShapes& given);
 /// "image=[1,3,224,224], …".
 std::string describeShapes(const InputShapes& shapes);
 /// Of an If, the branch with more work counts. What follows from constants alone does not.
-Work countWork(const Model& model, const InputShapes& shapes);
+Work countWork(const Model& model);
+/// The same with these shapes for the dynamic inputs. It infers the facts of a copy.
+Work countWorkAt(const Model& model, const InputShapes& shapes);
 
 }  // namespace onnxfold

@@ -160,7 +160,8 @@ class Optimization {
       for (const Value* input : model.graph->inputs()) {
         if (const std::optional<Shape> pinned = input->facts().staticShape()) shapes.emplace(input->name(), *pinned);
       }
-      const Work before = countWork(source_, shapes), after = countWork(model, shapes);
+      const Work before = countWorkAt(source_, shapes),
+                 after = result_.flopsAt.empty() ? countWork(model) : countWorkAt(model, shapes);
       if (before.lacksProducts || after.lacksProducts) return;
       result_.before.flops = before.flops;
       result_.after.flops = after.flops;

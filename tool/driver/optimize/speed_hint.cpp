@@ -36,8 +36,9 @@ std::string hintOnSpeed(const Model& result, const OptimizeOptions& options) {
   if (cache.canGenerate() && result.graph->outputs()[*cache.logits]->facts().dim(1) != Dim(1) &&
       !options.surgery.lastToken)
     return "--last-token makes a prompt faster, if you read only the last token's logits";
-  const std::vector<Node*> nodes = allNodes(*result.graph);
-  if (options.measure || std::ranges::none_of(nodes, [](const Node* node) { return node->is(Op::Conv); })) return "";
+  // A trial costs another inference, which only a model with real work is worth.
+  constexpr size_t kFewNodes = 16;
+  if (options.measure || allNodes(*result.graph).size() < kFewNodes) return "";
   if (rewrite.target.prefers(Form::ContribOps)) {
     const std::string pass = idleSpeedPass(result, rewrite, rewrite.target, false);
     return pass.empty() ? ""
@@ -45,7 +46,7 @@ std::string hintOnSpeed(const Model& result, const OptimizeOptions& options) {
   }
   if (rewrite.target.name != Target::builtIn().front().name) return "";
   const std::string pass = idleSpeedPass(result, rewrite, Target::named("onnxruntime"), true);
-  return pass.empty() ? "" : cat("--target onnxruntime makes it faster in that runtime, with the pass ", pass);
+  return pass.empty() ? "" : cat("--target onnxruntime may make it faster in that runtime, with the pass ", pass);
 }
 
 }  // namespace onnxfold
