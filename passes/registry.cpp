@@ -2,6 +2,7 @@
 
 #include "passes/fuse/fuse.h"
 #include "passes/layout/layout.h"
+#include "passes/lower/lower.h"
 #include "passes/pad/pad.h"
 #include "passes/quantize/quantize.h"
 #include "passes/simplify/simplify.h"
@@ -14,11 +15,15 @@ const std::vector<Stage>& allStages() {
   static const std::vector<Stage> stages = {
       // Simplify and fuse. Their measure is the nodes, then the Transposes, then the distance from a normal form.
       {{Simplify, Layout}},
+      // Convert, once the operands that older opsets want as attributes have become constants.
+      {.phases = {Convert}, .prepare = lower::adoptOpset},
       {{Simplify, Layout, Fuse}},
       // Speed. Its measure is the time in the target's runtime, so it may add nodes.
       {{Simplify, Layout, Fuse, Speed, Target}},
       // Quantize. Its measure is the nodes that still compute in float, so it may add conversions.
       {.phases = {Quantize}, .isExact = false},
+      // Lower. Its measure is the nodes that the target refuses, and no other rule may add one.
+      {{Simplify, Layout, Lower}},
   };
   return stages;
 }
@@ -56,6 +61,8 @@ const std::vector<Pass>& allPasses() {
 
       // Layout.
       pushTransposesPass(),
+
+      lower::convertOpsetPass(),
 
       // Fuse.
       fuse::ortTransformerPass(),
@@ -110,6 +117,8 @@ const std::vector<Pass>& allPasses() {
 
       // Quantize.
       float16Pass(),
+
+      lower::lowerPass(),
   };
   return passes;
 }

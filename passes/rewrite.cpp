@@ -5,6 +5,7 @@
 
 #include "core/ir/call_graph.h"
 #include "core/ir/names.h"
+#include "passes/lower/lower.h"
 #include "passes/registry.h"
 
 namespace onnxfold {
@@ -12,7 +13,8 @@ namespace {
 
 bool lists(const Strings& names, std::string_view name) { return std::ranges::find(names, name) != names.end(); }
 
-std::vector<Pass> selectPasses(const RewriteOptions& options) {
+/// `opset` is the model's.
+std::vector<Pass> selectPasses(const RewriteOptions& options, int opset) {
   std::vector<Pass> passes = allPasses();
   for (const Pass* extra : options.extraPasses) passes.push_back(*extra);
   Strings names;
@@ -25,7 +27,9 @@ std::vector<Pass> selectPasses(const RewriteOptions& options) {
   }
   std::erase_if(passes, [&](const Pass& pass) {
     const bool named = lists(options.only, pass.name) || lists(options.enable, pass.name);
+    if (pass.phase == Phase::Convert) return opset == 0 || target.accepts.nearestOpset(opset) == opset;
     if (lists(options.skip, pass.name)) return true;
+    if (pass.phase == Phase::Lower) return !target.accepts.restrictsNodes();
     if (named && !pass.serves(target))
       badInput("the pass ", quote(pass.name), " does not serve the target ", quote(target.name),
                "; see `onnxfold passes`");
@@ -38,8 +42,11 @@ std::vector<Pass> selectPasses(const RewriteOptions& options) {
 std::vector<Stage> stagesFor(const std::vector<Pass>& passes) {
   std::vector<Stage> stages = allStages();
   const auto isIdle = [&](const Stage& stage) {
-    return std::ranges::none_of(passes,
-                                [&](const Pass& pass) { return std::ranges::count(stage.phases, pass.phase) > 0; });
+    const auto isItsOwn = [&](const Pass& pass) {
+      return isRequired(stage.phases.back()) ? pass.phase == stage.phases.back()
+                                             : std::ranges::count(stage.phases, pass.phase) > 0;
+    };
+    return std::ranges::none_of(passes, isItsOwn);
   };
   stages.erase(std::remove_if(stages.begin() + 1, stages.end(), isIdle), stages.end());
   return stages;
@@ -72,16 +79,18 @@ void dropUncalledFunctions(Model& model) {
 }  // namespace
 
 Journal rewrite(Model& model, const RewriteOptions& options) {
-  const std::vector<Pass> passes = selectPasses(options);
+  const int opset = model.opset();
+  const std::vector<Pass> passes = selectPasses(options, opset);
   Journal journal = runStages(model, stagesFor(passes), passes, options);
-  if (journal.rewriteCount > 0) dropUncalledFunctions(model);
+  if (journal.rewriteCount > 0 || model.opset() != opset) dropUncalledFunctions(model);
+  if (model.opset() != opset) lower::settleIrVersion(model);
   model.graph->sort();
   makeNamesUnique(*model.graph);
   return journal;
 }
 
 bool isExact(const RewriteOptions& options) {
-  return std::ranges::all_of(stagesFor(selectPasses(options)), &Stage::isExact);
+  return std::ranges::all_of(stagesFor(selectPasses(options, 0)), &Stage::isExact);
 }
 
 }  // namespace onnxfold

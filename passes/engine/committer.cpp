@@ -170,7 +170,16 @@ std::optional<Change> Committer::resolve(Patch& patch) const {
   return change;
 }
 
+std::string Committer::contradiction(const Change& change) {
+  for (const Change::Rewire& rewire : change.rewires) {
+    if (contradict(rewire.old->facts(), rewire.now->facts()))
+      return cat("the result would be ", describe(rewire.now->facts()), ", not ", describe(rewire.old->facts()));
+  }
+  return "";
+}
+
 std::string Committer::objection(const Patch& patch, const Change& change, bool limitsGrowth) {
+  if (std::string reason = contradiction(change); !reason.empty()) return reason;
   for (const Node* node : change.added) {
     if (misusesSixBits(*node)) return cat(node->type(), " takes no 6-bit floats");
     const bool isKnownToFit = presentOps_[static_cast<size_t>(node->op())] && node->opset() >= firstOpset(node->op());
@@ -179,9 +188,6 @@ std::string Committer::objection(const Patch& patch, const Change& change, bool 
   }
   Operands rounded = patch.rounded_;
   for (const Change::Rewire& rewire : change.rewires) {
-    if (contradict(rewire.old->facts(), rewire.now->facts())) {
-      return cat("the result would be ", describe(rewire.now->facts()), ", not ", describe(rewire.old->facts()));
-    }
     if (breaksQuantizedGroup(rewire)) return "it would break a Quantize/DequantizeLinear group";
     if (patch.changesRounding_) rounded.push_back(rewire.old);
   }
@@ -294,6 +300,7 @@ void Committer::commit(Patch& patch, Change& change) {
   if (change.rewires.empty()) suspects.push_back(change.root);
   for (size_t i = 0; i < change.rewires.size(); ++i) {
     rewire(change.rewires[i], isHeir[i], stale);
+    pins_.handOver(*change.rewires[i].old, *change.rewires[i].now);
     suspects.push_back(change.rewires[i].old->producer());
   }
   for (const Node* node : change.added) discontinuityInputs_.add(*node, model_);

@@ -24,6 +24,8 @@ class Committer {
   std::optional<Change> resolve(Patch& patch) const;
   /// Why the change must not be made; empty if it may, and then it must be.
   std::string objection(const Patch& patch, const Change& change, bool limitsGrowth);
+  /// The part of that which holds for a required rewrite too.
+  static std::string contradiction(const Change& change);
   void commit(Patch& patch, Change& change);
   void removeUnusedConstants();
 

@@ -66,10 +66,12 @@ class Engine final : public Rewriter {
     const Rule* rule;
   };
 
-  bool isStopped() const { return journal_.rewriteCount >= options_.stopAfter.value_or(kNever); }
+  bool isStopped(Phase phase) const {
+    return !isRequired(phase) && journal_.rewriteCount - requiredCount_ >= options_.stopAfter.value_or(kNever);
+  }
 
   bool apply(std::string_view rule, const Node& root, const std::function<Outcome(Patch&)>& fill) {
-    if (root.isRemoved() || isStopped()) return false;
+    if (root.isRemoved() || isStopped(passes_[pass_].phase)) return false;
     Patch patch(root, model_, options_, sizes_);
     if (passes_[pass_].changesRounding) patch.changesRounding();
     Outcome outcome;
@@ -80,7 +82,8 @@ class Engine final : public Rewriter {
       outcome = miss(root, error.cause());
     }
     if (outcome.patched()) outcome = commit(rule, root, patch);
-    if (outcome.kind == Outcome::Kind::NearMiss && options_.explain) noteMiss(rule, outcome);
+    if (outcome.kind == Outcome::Kind::NearMiss && (options_.explain || isRequired(passes_[pass_].phase)))
+      noteMiss(rule, outcome);
     return outcome.patched();
   }
 
@@ -92,8 +95,11 @@ class Engine final : public Rewriter {
       key = cat(rule, ':', change->rewires.empty() ? root.label() : change->rewires[0].old->name());
       if (options_.denied.contains(key)) return miss(root, "verification found that the rewrite changes the result");
     }
-    if (std::string reason = committer_.objection(patch, *change, stage_->isExact); !reason.empty())
-      return miss(root, std::move(reason));
+    const bool required = isRequired(passes_[pass_].phase);
+    std::string objection =
+        required ? committer_.contradiction(*change) : committer_.objection(patch, *change, stage_->isExact);
+    if (!objection.empty()) return miss(root, std::move(objection));
+    requiredCount_ += required ? 1 : 0;
     committer_.commit(patch, *change);
     ++journal_.passes[pass_].rewrites;
     largestGraph_ = std::max(largestGraph_, root.graph()->nodeCount());
@@ -109,6 +115,7 @@ class Engine final : public Rewriter {
 
   void record(std::string_view rule, std::string key, const Change& change) {
     RewriteRecord entry{std::string(passes_[pass_].name), std::string(rule), std::move(key)};
+    entry.isRequired = isRequired(passes_[pass_].phase);
     for (auto node = change.removed.rbegin(); node != change.removed.rend(); ++node) {
       if (!(*node)->is(Op::Constant)) entry.removed.push_back(recordOf(**node));
     }
@@ -187,9 +194,16 @@ class Engine final : public Rewriter {
   /// last run changes nothing, and its near misses are those of the result.
   void runStage(const Stage& stage) {
     stage_ = &stage;
-    for (auto phase = stage.phases.begin(); phase != stage.phases.end() && !isStopped();) {
+    if (stage.prepare != nullptr) {
+      stage.prepare(model_, options_);
+      begunAt_.clear();
+    }
+    for (auto phase = stage.phases.begin(); phase != stage.phases.end();) {
       const size_t before = journal_.rewriteCount;
-      if (std::exchange(begunAt_.try_emplace(*phase, kNever).first->second, before) != before) runPhase(*phase);
+      // The first phase infers the facts, which a required one needs even after a stop.
+      const bool isNeeded = !isStopped(*phase) || (phase == stage.phases.begin() && isRequired(stage.phases.back()));
+      if (isNeeded && std::exchange(begunAt_.try_emplace(*phase, kNever).first->second, before) != before)
+        runPhase(*phase);
       phase = journal_.rewriteCount == before ? phase + 1 : stage.phases.begin();
     }
   }
@@ -208,7 +222,7 @@ class Engine final : public Rewriter {
   std::unordered_set<std::string> noted_;
   const Stage* stage_ = nullptr;
   Phase phase_ = Phase::Simplify;
-  size_t pass_ = 0, largestGraph_ = 0, tidiedAt_ = kNever, surveyedAt_ = kNever;
+  size_t pass_ = 0, requiredCount_ = 0, largestGraph_ = 0, tidiedAt_ = kNever, surveyedAt_ = kNever;
 };
 
 }  // namespace

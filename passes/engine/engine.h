@@ -11,6 +11,8 @@ struct Stage {
   std::vector<Phase> phases;
   /// Otherwise it gives up accuracy, and inner tensors do not keep their contents.
   bool isExact = true;
+  /// Called before its first phase. May be null.
+  void (*prepare)(Model& model, const RewriteOptions& options) = nullptr;
 };
 
 /// Infers facts, and then runs the stages one after the other.

@@ -17,6 +17,7 @@ struct RewriteRecord {
   /// The rule and its root's first output: the same in each replay from the original.
   std::string key;
   std::vector<NodeRecord> removed, added;
+  bool isRequired = false;
 };
 
 /// A rewrite that almost applied.
@@ -34,7 +35,7 @@ struct Journal {
   /// Every pass that ran, in order.
   std::vector<PassCount> passes;
   size_t rewriteCount = 0;
-  /// These two are filled only with RewriteOptions::explain.
+  /// These two are filled only with RewriteOptions::explain, but for the near misses of required phases.
   std::vector<RewriteRecord> rewrites;
   std::vector<NearMiss> nearMisses;
 };

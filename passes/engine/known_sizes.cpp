@@ -47,11 +47,6 @@ bool isMultipleOf(const Dim& gap, const Dim& part) {
 
 bool occursIn(const Dim& symbol, const Dim& size) { return std::ranges::count(symbolsIn(size), symbol) > 0; }
 
-Dims withSize(Dims shape, size_t axis, const Dim& size) {
-  shape[axis] = size;
-  return shape;
-}
-
 /// Where a Reshape's target has its -1.
 std::optional<size_t> openAxis(const Node& reshape) {
   if (!reshape.hasInput(1) || !reshape.input(1).facts().elements || !reshape.output().shape()) return std::nullopt;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <set>
@@ -15,6 +16,13 @@ class Schemas;
 struct Pass;
 
 struct RewriteOptions {
+  /// For a pass that is off by default.
+  bool turnsOn(std::string_view pass) const {
+    const auto lists = [&](const std::vector<std::string>& names) { return std::ranges::count(names, pass) > 0; };
+    return !lists(skip) &&
+           (lists(only) || lists(enable) || (target.passes.contains(pass) && target.passes.find(pass)->second));
+  }
+
   Target target = Target::builtIn().front();
   /// Only these passes, if any are named; more passes, which are off by default; passes to leave out.
   std::vector<std::string> only, enable, skip;

@@ -32,7 +32,7 @@ class Rewriter {
 };
 
 /// Passes that run together. The stages are made of these.
-enum class Phase { Simplify, Layout, Fuse, Speed, Target, Quantize };
+enum class Phase { Simplify, Layout, Convert, Fuse, Speed, Target, Quantize, Lower };
 
 struct Pass {
   bool serves(const Target& target) const { return !needs || target.prefers(*needs); }
@@ -57,6 +57,8 @@ struct Pass {
   std::function<void(const Graph& graph, Rewriter& rewriter)> graphRule;
 };
 
+/// Without these the result would not fit its target. They run whatever passes are asked for, and past --stop-after.
+inline bool isRequired(Phase phase) { return phase == Phase::Convert || phase == Phase::Lower; }
 inline bool isChoice(const Pass& pass) { return pass.isChoice || pass.phase == Phase::Speed; }
 
 }  // namespace onnxfold

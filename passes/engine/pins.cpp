@@ -38,6 +38,11 @@ void Pins::pin(const Value& value) {
   if (value.graph() == &graph_ && !value.isGraphOutput() && listed_.insert(&value).second) graph_.addOutput(value);
 }
 
+void Pins::handOver(const Value& old, const Value& now) {
+  if (values_.erase(&old) > 0) values_.insert(&now);
+  if (listed_.erase(&old) > 0) listed_.insert(&now);
+}
+
 const Value* Pins::brokenBy(const Change& change) const {
   if (values_.empty()) return nullptr;
   for (const Change::Rewire& rewire : change.rewires) {

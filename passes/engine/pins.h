@@ -20,6 +20,8 @@ class Pins {
   bool holds(const Value& value) const { return !values_.empty() && values_.contains(&value); }
   /// A kept value that the change would replace, or cut off from its readers. Null if there is none.
   const Value* brokenBy(const Change& change) const;
+  /// For a kept value that had to be replaced.
+  void handOver(const Value& old, const Value& now);
 
  private:
   void pin(const Value& value);

@@ -21,16 +21,6 @@ double hidingNumber(ElementType type) { return type == ElementType::Float ? lowe
 /// tract gives zeros from here on, and no mask makes it weigh such a row as Softmax does.
 constexpr double kHiddenForTract = -5e4;
 
-/// Whether it holds only minus infinity and ordinary numbers, as a boolean mask stands for.
-bool hidesOnlyByInfinity(const Value& mask) {
-  if (const Node* slice = mask.producerIf(Op::Slice)) return hidesOnlyByInfinity(slice->input(0));
-  const Node* where = mask.producerIf(Op::Where);
-  const auto isPlain = [](const Value& side) {
-    return scalarOf(side) == -INFINITY || side.facts().range.low > kHiddenForTract;
-  };
-  return mask.type() == ElementType::Bool || (where != nullptr && isPlain(where->input(1)) && isPlain(where->input(2)));
-}
-
 bool mayHideWholeRow(const Value& mask, double hidden) {
   if (mask.type() == ElementType::Bool) hidden = 0;
   if (mask.facts().range.low > hidden) return false;

@@ -103,6 +103,15 @@ const Value* unrepeatedHeads(const Value& heads) {
   return fits ? &source : nullptr;
 }
 
+bool hidesOnlyByInfinity(const Value& mask) {
+  if (const Node* slice = mask.producerIf(Op::Slice)) return hidesOnlyByInfinity(slice->input(0));
+  const Node* where = mask.producerIf(Op::Where);
+  const auto isPlain = [](const Value& side) {
+    return scalarOf(side) == -INFINITY || side.facts().range.low > kOrdinaryMask;
+  };
+  return mask.type() == ElementType::Bool || (where != nullptr && isPlain(where->input(1)) && isPlain(where->input(2)));
+}
+
 Rule attentionRule(std::string_view name, const std::function<Outcome(AttentionInputs, const Node&, Patch&)>& rewrite) {
   const Pattern query, key, value, mask;
   const Pattern scale = Pattern::number(), queryScale = Pattern::number(), keyScale = Pattern::number();

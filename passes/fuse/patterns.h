@@ -52,6 +52,10 @@ struct AttentionInputs {
 };
 /// Whatever looks like attention but does not match is a near miss.
 Rule attentionRule(std::string_view name, const std::function<Outcome(AttentionInputs, const Node&, Patch&)>& rewrite);
+/// An ordinary number in a mask lies above this.
+constexpr double kOrdinaryMask = -5e4;
+/// Whether it holds only minus infinity and ordinary numbers, as a boolean mask stands for.
+bool hidesOnlyByInfinity(const Value& mask);
 /// The heads of which these repeat each one several times, or null.
 const Value* unrepeatedHeads(const Value& heads);
 /// The tensor [batch, length, heads * size] that was cut into these heads, or null.

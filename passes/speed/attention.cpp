@@ -28,26 +28,27 @@ Rule groupedQueries() {
           return noMatch();
         const auto groups = few->facts().dim(1)->constant(), all = repeated.facts().dim(1)->constant();
         if (!groups || !all || *groups == 0 || *all <= *groups) return noMatch();
-        // A -1 would have no meaning in an empty batch. A 0 copies a size, which for the rows is then 0 too.
+        // A 0 copies a size, which for the rows is then 0 too. ONNX Runtime would make a -1 of a Concat's only dynamic
+        // entry, and then refuse an empty batch.
         const Value& length = patch.add(Op::Gather, {&patch.add(Op::Shape, {&left}), &patch.list({2})}, AxisParams{0});
-        const auto regroup = [&](const Value& value, int64_t count, const Value& size) {
-          return &patch.add(
-              Op::Reshape,
-              {&value, &patch.add(Op::Concat, {&patch.list({0, count}), &size, &patch.list({0})}, AxisParams{0})});
+        const auto regroup = [&](const Value& value, int64_t count) {
+          const Value& rowCount = patch.add(Op::Mul, {&length, &patch.list({0, 0, *all / count, 0})});
+          return &patch.add(Op::Reshape, {&value, &patch.add(Op::Add, {&rowCount, &patch.list({0, count, 0, 0})})});
         };
-        const Value* folded = regroup(left, *groups, patch.add(Op::Mul, {&length, &patch.list({*all / *groups})}));
-        const Value* product = &patch.add(
-            Op::MatMul, {folded, match.find(transposed) != nullptr ? &addTranspose(patch, *few, matrixPerm(4)) : few});
+        // The scale stays before the product, which in float16 might overflow without it.
+        const Value* folded = regroup(left, *groups);
         if (const double scale = match.number(own) * match.number(factor) * match.number(outer, 1); scale != 1)
-          product = &patch.add(Op::Mul, {product, &patch.scalar(ElementType::Float, scale)});
-        return patch.replace(match.root(), *regroup(*product, *all, length));
+          folded = &patch.add(Op::Mul, {folded, &patch.scalar(ElementType::Float, scale)});
+        const Value* right = match.find(transposed) != nullptr ? &addTranspose(patch, *few, matrixPerm(4)) : few;
+        return patch.replace(match.root(), *regroup(patch.add(Op::MatMul, {folded, right}), *all));
       });
 }
 
 bool isScores(const Value& value) {
   const Node* node = withoutScalings(value).value->producer();
   if (node != nullptr && node->is(Op::Reshape)) node = withoutScalings(node->input(0)).value->producer();
-  return node != nullptr && hasTrait(*node, kDotProduct) && value.type() == ElementType::Float;
+  return node != nullptr && hasTrait(*node, kDotProduct) && node->inputCount() == 2 &&
+         value.type() == ElementType::Float;
 }
 
 /// PyTorch tests every weight for NaN, which finite scores give only in a row that the mask hides altogether. That row
@@ -64,10 +65,14 @@ Rule nanGuard() {
     if (hiding == nullptr || (hiding->type() != ElementType::Bool && std::isfinite(hiding->facts().range.low)))
       return patch.replace(match.root(), *result);
     if (hiding->rank() < 1) return noMatch();
-    const Value& lowest = patch.scalar(ElementType::Float, hiding->type() == ElementType::Bool ? 0 : -INFINITY);
-    if (hiding->type() == ElementType::Bool) hiding = &patch.add(Op::Cast, {hiding}, CastParams{ElementType::Float});
+    // OpenVINO's ReduceMax gives no infinity, so the test must not need one.
+    const bool isPlain = hiding->type() != ElementType::Bool && fuse::hidesOnlyByInfinity(*hiding);
+    if (!isPlain && hiding->type() != ElementType::Bool)
+      hiding = &patch.add(Op::Greater, {hiding, &patch.scalar(ElementType::Float, -INFINITY)});
+    if (!isPlain) hiding = &patch.add(Op::Cast, {hiding}, CastParams{ElementType::Float});
     const Value& highest = patch.add(Op::ReduceMax, {hiding}, ReduceParams{{*hiding->rank() - 1}});
-    const Value* isSeen = &patch.add(Op::Greater, {&highest, &lowest});
+    const Value* isSeen =
+        &patch.add(Op::Greater, {&highest, &patch.scalar(ElementType::Float, isPlain ? fuse::kOrdinaryMask : 0)});
     // After the heads are merged, the product can still become a fused operator.
     const Node* last = hiding->facts().dim(-3).value_or(1) == 1 ? fuse::headMerger(match.root().output()) : nullptr;
     if (last != nullptr) {

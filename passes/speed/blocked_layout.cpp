@@ -46,6 +46,8 @@ Outcome preluAsConvs(const Node& prelu, Patch& patch) {
 
 Outcome splitConv(const Node& split, Patch& patch) {
   constexpr int64_t kBlock = 16;
+  // That pass asks for the reverse.
+  if (patch.options().turnsOn("merge-sibling-convs")) return noMatch();
   const Value& whole = split.input(0);
   const auto params = whole.soleUser() != nullptr && isBlocked(whole) ? tryRead<SplitParams>(split) : std::nullopt;
   const auto sizes = params && params->axis == 1 ? toNumbers(params->sizes) : std::nullopt;
@@ -53,14 +55,7 @@ Outcome splitConv(const Node& split, Patch& patch) {
       std::ranges::any_of(*sizes, [](int64_t size) { return size == 0 || size % kBlock != 0; }))
     return noMatch();
   const CutRegion region(whole, 1, false);
-  // Any other operand would have to be cut at run time.
-  const std::vector<const Node*> nodes = region.nodes();
-  const auto isClosed = [&](const Node* node) {
-    return WeightedLayer::ofConv(node) || std::ranges::all_of(node->allInputs(), [&](const Value* input) {
-             return input->constant() != nullptr || std::ranges::count(nodes, input->producer()) > 0;
-           });
-  };
-  if (nodes.empty() || !std::ranges::all_of(nodes, isClosed)) return noMatch();
+  if (region.nodes().empty() || !region.cutsOnlyConstants()) return noMatch();
   for (int64_t i = 0, start = 0; i < std::ssize(*sizes); start += (*sizes)[i++]) {
     patch.rewire(split.output(i), region.build(patch, [&](const Value& value, int64_t axis) -> const Value& {
       return patch.constant(sliced(*value.constant(), axis, start, (*sizes)[i]));

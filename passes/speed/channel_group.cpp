@@ -109,7 +109,8 @@ const std::vector<bool>& ChannelGroup::zerosOf(const Value& value, Zeros& known)
     // A Relu that is the only reader sees no difference between 0 and less.
     const bool isRectified = value.soleUserIf(Op::Relu) != nullptr && !node.is(Op::Gemm);
     for (int64_t i = 0; i < channels_; ++i)
-      zeros[i] = bias.empty() || (std::ssize(bias) == channels_ && (bias[i] == 0 || (isRectified && bias[i] < 0)));
+      zeros[i] = bias.empty() || (std::ssize(bias) == channels_ && layer->bias()->dim(-1) == channels_ &&
+                                  (bias[i] == 0 || (isRectified && bias[i] < 0)));
     std::vector<bool> silent = smallSlices(layer->weight(), layer->outputsAxis, 0);
     if (layer->isDepthwise()) combine(silent, zerosOf(node.input(0), known), std::logical_or());
     combine(zeros, silent, std::logical_and());

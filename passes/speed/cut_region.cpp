@@ -4,13 +4,11 @@
 #include <map>
 #include <unordered_set>
 
+#include "core/sym/analysis.h"
+#include "passes/match/quantization.h"
+
 namespace onnxfold::speed {
 namespace {
-
-Dims withSize(Dims shape, int64_t axis, const Dim& size) {
-  shape[axis] = size;
-  return shape;
-}
 
 std::optional<Ints> targetFor(const Node& reshape, int64_t axis, int64_t inputAxis, const Dim& size) {
   return reshapeTarget(withSize(*reshape.output().shape(), axis, size),
@@ -34,7 +32,10 @@ CutRegion::CutRegion(const Value& end, int64_t axis, bool takesOneEnd) {
     ready.pop_back();
     const Node* node = value->graph() == end.graph() ? value->producer() : nullptr;
     const auto sources = node != nullptr ? sourcesOfAxis(*node, own) : std::nullopt;
-    if (!sources || sources->empty()) continue;
+    if (!sources || sources->empty() || readsDequantized(*node)) continue;
+    // Cutting a weight at run time costs more than it saves.
+    const bool cutsWeight = hasTrait(*node, kDotProduct) && sources->front().input == 1;
+    if (cutsWeight && !mayRewriteConstant(node->input(1))) continue;
     const auto linesUp = [&](const InputAxis& source) {
       return takesOneEnd || node->input(source.input).facts().dim(source.axis) == value->facts().dim(own);
     };
@@ -61,6 +62,16 @@ std::vector<const Node*> CutRegion::nodes() const {
   std::vector<const Node*> nodes(steps_.size());
   std::ranges::transform(steps_, nodes.begin(), &Step::node);
   return nodes;
+}
+
+bool CutRegion::cutsOnlyConstants() const {
+  const std::vector<const Node*> inside = nodes();
+  return std::ranges::all_of(steps_, [&](const Step& step) {
+    return std::ranges::all_of(step.sources, [&](const InputAxis& source) {
+      const Value& input = step.node->input(source.input);
+      return input.constant() != nullptr || std::ranges::count(inside, input.producer()) > 0;
+    });
+  });
 }
 
 const Value& CutRegion::build(Patch& patch, const Cut& cut) const {

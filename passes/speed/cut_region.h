@@ -18,6 +18,7 @@ class CutRegion {
 
   /// Empty if no product would get smaller.
   std::vector<const Node*> nodes() const;
+  bool cutsOnlyConstants() const;
   /// The cut of `end`.
   const Value& build(Patch& patch, const Cut& cut) const;
 

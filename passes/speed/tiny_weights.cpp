@@ -3,6 +3,7 @@
 #include <cmath>
 #include <unordered_set>
 
+#include "core/tensor/transform.h"
 #include "passes/speed/weight_probe.h"
 #include "passes/speed/weighted_layer.h"
 
@@ -32,10 +33,22 @@ bool isNormalizing(const Node& node) {
                                   node.attributes().getFloat("epsilon", 1) > kTiny);
 }
 
-/// Whether it adds up channels with weights, of which the ordinary ones drown a tiny error.
-bool mixesChannels(const Node& node) {
+/// Whether each of its results adds up some channel that is not faint, whose ordinary size drowns a tiny error.
+bool mixesChannels(const Node& node, const std::vector<bool>& faint) {
   const auto layer = WeightedLayer::of(&node);
-  return hasTrait(node, kDotProduct) && !(layer && layer->isDepthwise());
+  if (!hasTrait(node, kDotProduct) || (layer && layer->isDepthwise())) return false;
+  if (std::ranges::count(faint, true) == 0) return true;
+  if (!layer || layer->groups != 1 || layer->inputChannels() != std::ssize(faint)) return false;
+  const std::vector<float> weights = layer->weight().toFloats();
+  const Ints strides = denseStrides(layer->weight().shape());
+  std::vector<bool> readsFaint(layer->outputChannels()), readsOrdinary(readsFaint);
+  for (int64_t i = 0; i < std::ssize(weights); ++i) {
+    if (std::abs(weights[i]) <= kSmallest) continue;
+    (faint[i / strides[layer->inputsAxis] % std::ssize(faint)]
+         ? readsFaint
+         : readsOrdinary)[i / strides[layer->outputsAxis] % layer->outputChannels()] = true;
+  }
+  return std::equal(readsFaint.begin(), readsFaint.end(), readsOrdinary.begin(), std::less_equal());
 }
 
 bool passesOn(const Node& node) {
@@ -45,7 +58,8 @@ bool passesOn(const Node& node) {
 }
 
 /// Whether nothing can magnify a tiny error in the value before it is drowned.
-bool drownsErrors(const Value& start, bool mayBeOutput) {
+bool drownsErrors(const Value& start, const std::vector<bool>& faint) {
+  const bool mayBeOutput = std::ranges::count(faint, true) == 0;
   std::unordered_set<const Node*> seen;
   Operands pending = {&start};
   for (size_t next = 0; next < pending.size(); ++next) {
@@ -53,7 +67,7 @@ bool drownsErrors(const Value& start, bool mayBeOutput) {
       if (use.node == nullptr && (!mayBeOutput || use.graph->owner() != nullptr)) return false;
       if (use.node == nullptr || use.node->is(Op::Shape) || !seen.insert(use.node).second) continue;
       if (seen.size() > kMaxValues || !hasOrdinaryConstants(*use.node)) return false;
-      if (mixesChannels(*use.node) || isNormalizing(*use.node)) continue;
+      if (mixesChannels(*use.node, faint) || isNormalizing(*use.node)) continue;
       if (!passesOn(*use.node)) return false;
       for (size_t i = 0; i < use.node->outputCount(); ++i) pending.push_back(&use.node->output(i));
     }
@@ -99,7 +113,8 @@ Outcome zeroTinyWeights(WeightProbe& probe, const Node& node, Patch& patch) {
                                  ? hasFaintOutput
                                  : std::ranges::count(smallSlices(weight, layer->inputsAxis, kSmallest), true) > 0;
   if (std::ranges::count(faintOutputs, false) == 0 || !hasOrdinaryConstants(node) ||
-      (hasFaintInput && !comesFromLayers(node.input(0))) || !drownsErrors(node.output(), !hasFaintOutput))
+      ((hasFaintInput || !node.is(Op::Conv)) && !comesFromLayers(node.input(0))) ||
+      !drownsErrors(node.output(), faintOutputs))
     return miss(node, "it has tiny weights, but they may matter");
   Operands inputs = node.inputsWith(1, patch.constant(withoutTinyNumbers(layer->weight())));
   if (layer->bias() != nullptr) inputs[2] = &patch.constant(withoutTinyNumbers(*layer->bias()));

@@ -115,7 +115,8 @@ std::optional<Tiling> chooseTiling(const WeightedLayer& conv) {
 }
 
 Outcome convolveByTiles(const Node& node, Patch& patch) {
-  const auto conv = WeightedLayer::ofConv(&node);
+  // The transforms would leave float16 too few digits.
+  const auto conv = patch.options().turnsOn("float16") ? std::nullopt : WeightedLayer::ofConv(&node);
   if (!conv || conv->groups != 1 || !mayRewriteConstant(node.input(1)) ||
       !opsetHas(patch, Op::Add, Feature::NumpyBroadcast))
     return noMatch();

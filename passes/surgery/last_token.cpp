@@ -15,12 +15,9 @@ bool mayBeLogits(const Value* output) {
 
 size_t findLogits(const Graph& graph) {
   const std::vector<Value*>& outputs = graph.outputs();
-  auto found = std::ranges::find(outputs, "logits", &Value::name);
-  if (found == outputs.end() && std::ranges::count_if(outputs, mayBeLogits) == 1)
-    found = std::ranges::find_if(outputs, mayBeLogits);
+  const auto found = std::ranges::find(outputs, "logits", &Value::name);
   require(found != outputs.end() && mayBeLogits(*found),
-          "--last-token needs an output of shape [batch, length, vocabulary] that is named 'logits', or is the only "
-          "one of rank 3");
+          "--last-token needs an output 'logits' of shape [batch, length, vocabulary]");
   return found - outputs.begin();
 }
 

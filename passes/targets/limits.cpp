@@ -30,6 +30,18 @@ bool Limits::has(Kind kind) const {
   }
 }
 
+Limits Limits::overriddenBy(const Limits& flags) const {
+  Limits all = *this;
+  if (!flags.ops.empty()) all.ops = flags.ops;
+  if (!flags.deniedOps.empty()) all.deniedOps = flags.deniedOps;
+  if (!flags.domains.empty()) all.domains = flags.domains;
+  if (flags.minOpset) all.minOpset = flags.minOpset;
+  if (flags.maxOpset) all.maxOpset = flags.maxOpset;
+  if (flags.maxRank) all.maxRank = flags.maxRank;
+  all.staticShapes = all.staticShapes || flags.staticShapes;
+  return all;
+}
+
 int Limits::nearestOpset(int opset) const {
   return std::min(std::max(opset, minOpset.value_or(0)), maxOpset.value_or(INT32_MAX));
 }

@@ -19,6 +19,9 @@ struct Limits {
   std::vector<Violation> violations(const Node& node) const;
   /// Whether there is such a limit at all.
   bool has(Kind kind) const;
+  bool restrictsNodes() const { return has(Kind::Ops) || has(Kind::Domains) || has(Kind::Types) || has(Kind::Rank); }
+  /// With those that `flags` has in the place of its own.
+  Limits overriddenBy(const Limits& flags) const;
   int nearestOpset(int opset) const;
 
   /// Operators are spelled "Type" or "domain::Type".

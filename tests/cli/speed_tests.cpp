@@ -14,10 +14,12 @@ TEST_CASE("--measure reports both times of a choice, and its saved profile gives
   const Workspace space;
   space.writeGraph("m.onnxtxt", kPyramid);
   space.write("base.toml", "extends = 'conservative'");
-  const Finished run = space.expect(
-      0, "onnxfold optimize m.onnxtxt -o a.onnx --target base.toml --backend cpu --save-choices saved/c.toml --json");
+  const Finished run = space.expect(0,
+                                    "onnxfold optimize m.onnxtxt -o a.onnx --target base.toml --skip merge-weights "
+                                    "--backend cpu --save-choices saved/c.toml --json");
   for (const char* key : {"\"cascade-pools\"", "\"on_ms\"", "\"off_ms\""}) CHECK(contains(run.out, key));
   CHECK(contains(space.read("saved/c.toml"), "\"cascade-pools\""));
+  CHECK(contains(space.read("saved/c.toml"), "\"merge-weights\""));
   space.expect(0, "onnxfold optimize m.onnxtxt -o b.onnx --target saved/c.toml");
   CHECK(space.read("a.onnx") == space.read("b.onnx"));
   CHECK(space.expect(2, "onnxfold optimize m.onnxtxt -o b.onnx --target base.toml --save-choices base.toml")

@@ -2,7 +2,7 @@
 
 #include "core/ir/clone.h"
 #include "core/ops/control_params.h"
-#include "io/onnx/onnx_library.h"
+#include "passes/rewrite.h"
 #include "tests/random/grower.h"
 
 namespace onnxfold::test {
@@ -262,9 +262,11 @@ Trial unchangedTrial(const TextCase& test) {
 Trial mutateTrial(const TextCase& test, Random& random) {
   Trial trial = unchangedTrial(test);
   declareOutputs(trial.model);
-  if (random.chance(0.15))
-    trial.model = convertOpset(
-        trial.model, static_cast<int>(random.between(trial.model.opset(), std::max(trial.model.opset(), 24))));
+  if (random.chance(0.15)) {
+    RewriteOptions conversion{.only = {"convert-opset"}, .schemas = trial.options.schemas};
+    conversion.target.accepts.minOpset = random.between(trial.model.opset(), std::max(trial.model.opset(), 24));
+    rewrite(trial.model, conversion);
+  }
   for (int count = pick(random, {1, 1, 1, 1, 2, 2, 3}); count > 0; --count) mutate(trial.model, random);
   // Sizes that have become dynamic get other values here.
   trial.feeds.push_back(test.feeds(trial.model).back());

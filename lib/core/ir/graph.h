@@ -111,6 +111,8 @@ class Node {
   std::string_view type() const;
   std::string_view domain() const;
   int opset() const { return opset_; }
+  /// Only to one in which the node means the same.
+  void setOpset(int opset) { opset_ = opset; }
   /// The node's name, or else its first output's.
   const std::string& label() const;
   /// "Conv 'stem'", for messages.

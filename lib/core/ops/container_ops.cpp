@@ -175,8 +175,9 @@ void addContainerOps(OpTable& table) {
   add({Op::Optional}, inferOptional);
   add({Op::OptionalGetElement}, inferOptionalElement);
   add({Op::OptionalHasElement}, inferOptionalTest);
-  table.add(Op::If, {inferIf, kSeveralOutputs | kExact | kPlainArithmetic, noFlops});
-  table.add(Op::Loop, {inferLoop, kSeveralOutputs | kExact, noFlops});
+  const std::vector<OpInfo::Revision> containers = {{13, Feature::Sequences}, {16, Feature::Optionals}};
+  table.add(Op::If, {inferIf, kSeveralOutputs | kExact | kPlainArithmetic, noFlops}).history = containers;
+  table.add(Op::Loop, {inferLoop, kSeveralOutputs | kExact, noFlops}).history = containers;
   table.add(Op::Scan, {inferScan, kSeveralOutputs | kExact, noFlops});
 }
 

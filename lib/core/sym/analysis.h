@@ -21,4 +21,9 @@ inline bool provablyNonNegative(const Dim& dim) { return provablyAtMost(0, dim);
 inline bool provablyPositive(const Dim& dim) { return provablyAtMost(1, dim); }
 bool provablyEqual(const Dims& a, const Dims& b);
 
+inline Dims withSize(Dims shape, size_t axis, const Dim& size) {
+  shape[axis] = size;
+  return shape;
+}
+
 }  // namespace onnxfold

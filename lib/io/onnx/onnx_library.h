@@ -25,7 +25,4 @@ std::vector<OnnxFinding> checkWithOnnx(const Model& model, bool inferShapes);
 /// it.
 bool declaresNegativeSize(const Value& value);
 
-/// The model in another ai.onnx opset, with a high enough IR version. Throws Unsupported if ONNX cannot convert it.
-Model convertOpset(const Model& model, int opset);
-
 }  // namespace onnxfold

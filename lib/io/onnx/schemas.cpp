@@ -160,6 +160,15 @@ void complete(const onnx::OpSchema& schema, int outputCount, onnx::FunctionProto
   }
 }
 
+/// Why a value cannot stand at this place among the inputs or the outputs; empty if it can.
+std::string misfit(const std::vector<onnx::OpSchema::FormalParameter>& formals, size_t index, const Facts& facts) {
+  if (facts.type == ElementType::Undefined || facts.kind == ValueKind::Other || formals.empty()) return "";
+  onnx::TypeProto type;
+  writeType({.kind = facts.kind, .type = facts.type}, type);
+  const onnx::DataType given = onnx::Utils::DataTypeUtils::ToType(type);
+  return formals[std::min(index, formals.size() - 1)].GetTypes().contains(given) ? "" : "it takes no " + *given;
+}
+
 class OnnxSchemas final : public Schemas {
  public:
   std::unique_ptr<Graph> functionBody(const OpView& view) const override {
@@ -194,6 +203,45 @@ class OnnxSchemas final : public Schemas {
     } catch (const std::exception&) {
       return {};
     }
+  }
+
+  int revisionOf(std::string_view type, int opset) const override {
+    const onnx::OpSchema* schema = findSchema(type, opset);
+    return schema != nullptr && !schema->Deprecated() ? schema->SinceVersion() : 0;
+  }
+
+  Attributes attributesOf(std::string_view type, int opset) const override {
+    Attributes attributes;
+    const onnx::OpSchema* schema = findSchema(type, opset);
+    if (schema == nullptr) return attributes;
+    for (const auto& [name, attribute] : schema->attributes()) {
+      const onnx::AttributeProto& fallback = attribute.default_value;
+      attributes.set({name});
+      if (fallback.has_i()) attributes.setInt(name, fallback.i());
+      if (fallback.has_f()) attributes.setFloat(name, fallback.f());
+      if (fallback.has_s()) attributes.setString(name, fallback.s());
+    }
+    return attributes;
+  }
+
+  bool takesType(std::string_view type, int opset, size_t input, ElementType element) const override {
+    const onnx::OpSchema* schema = findSchema(type, opset);
+    return schema != nullptr && misfit(schema->inputs(), input, Facts::tensor(element)).empty();
+  }
+
+  std::string objectionTo(const Node& node) const override {
+    const onnx::OpSchema* schema = schemaOf(node);
+    if (schema == nullptr) return "";
+    try {
+      schema->Verify(Call(node).node());
+    } catch (const std::exception& error) {
+      return printable(error.what());
+    }
+    std::string objection;
+    for (size_t i = 0; i < node.inputCount() && objection.empty(); ++i)
+      objection = node.hasInput(i) ? misfit(schema->inputs(), i, node.input(i).facts()) : "";
+    return objection.empty() && node.outputCount() > 0 ? misfit(schema->outputs(), 0, node.output().facts())
+                                                       : objection;
   }
 
   Facts typeAttribute(const Attribute& attribute) const override {

@@ -38,8 +38,8 @@ Outcome mergeReductions(const Node& outer, Patch& patch) {
   if (both->keepDims != second->keepDims && (!both->keepDims || !std::ranges::includes(second->axes, both->axes)))
     return noMatch();
   if (both->axes.empty() || second->axes.empty()) return noMatch();
-  if (outer.is(Op::ReduceMean) && !isFloating(outer.output().type()))
-    return miss(outer, "each mean of integers is cut to a whole number");
+  if ((outer.is(Op::ReduceMean) || outer.is(Op::ReduceL2)) && !isFloating(outer.output().type()))
+    return miss(outer, "each mean or length of integers is cut to a whole number");
   if (!hasTrait(outer, kExact)) patch.changesRounding();
   const Ints first = both->axes;
   for (int64_t axis : second->axes) {

@@ -29,10 +29,15 @@ class Optimize : public Command {
       set(name);
       options_.measureOn = options_.verify.runtime.backend;
     };
-    return {fileFlags(),    rewriteFlags(),
-            surgeryFlags(), verification,
-            reportFlags(),  inputFlags(options_.verify.inputs),
-            runtime,        timingFlags(benchOptions_)};
+    return {fileFlags(),
+            rewriteFlags(),
+            limitFlags(),
+            surgeryFlags(),
+            verification,
+            reportFlags(),
+            inputFlags(options_.verify.inputs),
+            runtime,
+            timingFlags(benchOptions_)};
   }
 
   bool opensOpenCl() const override { return options_.verify.runtime.backend == BackendKind::OpenCl; }
@@ -47,7 +52,7 @@ class Optimize : public Command {
       console.warn({"the result is unverified: " + verification.reason});
     }
     try {
-      if (!choices_.empty()) writeFile(choices_, profileOf(*result.measured, options_.rewrite.target, choices_));
+      if (!choices_.empty()) writeFile(choices_, profileOf(*result.measured, options_.rewrite, choices_));
       reports_.deliver(
           console, report::describeOptimize(result, explain_), [&] { return report::toJson(result); },
           result.latency ? &*result.latency : nullptr);
@@ -78,7 +83,6 @@ class Optimize : public Command {
     for (const PassSummary& pass : listPasses()) passes.push_back(pass.name);
     return {"Rewrites",
             {targetFlag(rewrite.target, "where the model is to run: a name or a .toml profile"),
-             integerFlag("--opset", "convert to this opset first", options_.opset, 1),
              listFlag("--passes", "run only these passes", rewrite.only, passes),
              listFlag("--skip", "leave these passes out", rewrite.skip, passes),
              listFlag("--enable", "also run these passes, which are off by default", rewrite.enable, passes),
@@ -95,6 +99,15 @@ class Optimize : public Command {
              integerFlag("--stop-after", "make only the first N rewrites", rewrite.stopAfter, 0),
              {"--deny", "KEY", "never make this rewrite; --explain --json gives the keys",
               [&rewrite](const std::string& key) { rewrite.denied.insert(key); }, Flag::kRepeatable}}};
+  }
+
+  FlagGroup limitFlags() {
+    return {"What the result must fit",
+            {integerFlag("--opset", "convert to this opset, up or down", options_.opset, 1),
+             listFlag("--allow-ops", "use no operators but these", limits_.ops),
+             listFlag("--deny-ops", "use none of these operators", limits_.deniedOps),
+             integerFlag("--max-rank", "compute no tensor with more axes", limits_.maxRank, 1),
+             switchFlag("--static-shapes", "fail with status 3 if a size stays dynamic", limits_.staticShapes)}};
   }
 
   FlagGroup surgeryFlags() {
@@ -142,6 +155,7 @@ class Optimize : public Command {
   void complete(Console& console) {
     require(!options_.output.empty() || options_.dryRun, "say with -o OUT where the result goes, or use --dry-run");
     require(!noVerify_ || !requireVerify_, "--no-verify and --require-verify exclude each other");
+    options_.rewrite.target.accepts = options_.rewrite.target.accepts.overriddenBy(limits_);
     if (!choices_.empty()) prepareChoices();
     if (noVerify_) options_.verification = Verification::Skip;
     if (requireVerify_) options_.verification = Verification::Require;
@@ -153,6 +167,7 @@ class Optimize : public Command {
 
   ModelSource input_;
   std::filesystem::path choices_;
+  Limits limits_;
   OptimizeOptions options_;
   BenchOptions benchOptions_;
   ReportFiles reports_;

@@ -65,16 +65,7 @@ void checkOperators(CheckSubject& subject, CheckOutcome& outcome) {
   if (!outcome.problems.empty()) outcome.status = CheckStatus::Unsupported;
 }
 
-Limits Gates::accepted() const {
-  Limits all = target.accepts;
-  if (!limits.ops.empty()) all.ops = limits.ops;
-  if (!limits.deniedOps.empty()) all.deniedOps = limits.deniedOps;
-  if (!limits.domains.empty()) all.domains = limits.domains;
-  if (limits.minOpset) all.minOpset = limits.minOpset;
-  if (limits.maxOpset) all.maxOpset = limits.maxOpset;
-  all.staticShapes = all.staticShapes || limits.staticShapes;
-  return all;
-}
+Limits Gates::accepted() const { return target.accepts.overriddenBy(limits); }
 
 void checkLimit(Limits::Kind kind, CheckSubject& subject, CheckOutcome& outcome) {
   const Limits limits = subject.options.gates.accepted();

@@ -14,7 +14,7 @@
 namespace onnxfold {
 
 std::vector<PassSummary> listPasses() {
-  constexpr std::array kPhases = {"simplify", "layout", "fuse", "speed", "target", "quantize"};
+  constexpr std::array kPhases = {"simplify", "layout", "convert", "fuse", "speed", "target", "quantize", "lower"};
   std::vector<PassSummary> summaries;
   for (const Pass& pass : allPasses()) {
     PassSummary summary{std::string(pass.name), std::string(pass.description),

@@ -27,10 +27,11 @@ std::optional<RejectedRewrite> findFaultyRewrite(const Model& start, RewriteOpti
       sound = middle + 1;
       continue;
     }
-    if (journal.rewrites.empty()) return std::nullopt;
+    const auto last = std::find_if(journal.rewrites.rbegin(), journal.rewrites.rend(),
+                                   [](const RewriteRecord& each) { return !each.isRequired; });
+    if (last == journal.rewrites.rend()) return std::nullopt;
     faulty = middle;
-    const RewriteRecord& last = journal.rewrites.back();
-    culprit = {last.pass, last.rule, last.key, std::move(fault)};
+    culprit = {last->pass, last->rule, last->key, std::move(fault)};
   }
   return culprit;
 }

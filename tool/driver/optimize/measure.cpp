@@ -4,9 +4,11 @@
 #include <iomanip>
 #include <sstream>
 
+#include "passes/lower/lower.h"
 #include "passes/registry.h"
 #include "passes/rewrite.h"
 #include "tool/driver/bench/interleave.h"
+#include "tool/driver/run/generate.h"
 #include "tool/driver/run/open_model.h"
 
 namespace onnxfold {
@@ -50,16 +52,50 @@ std::vector<const Pass*> openChoices(const RewriteOptions& options) {
   return open;
 }
 
-std::function<double()> timedRun(Candidate& candidate, const Feed& feed, const RuntimeOptions& runtime) {
-  if (!candidate.runner) {
-    candidate.runner = RunnerFactory(candidate.model, {}, runtime).make();
-    candidate.runner->run(feed);
-  }
+std::function<double()> timedRun(Candidate& candidate, const Feed& feed) {
   return [&] {
     const Stopwatch watch;
     candidate.runner->run(feed);
     return watch.ms();
   };
+}
+
+/// The user's first sample, or else the first generated one that the model takes.
+Sample acceptedSample(Candidate& candidate, const InputOptions& inputs, const RuntimeOptions& runtime) {
+  try {
+    candidate.runner = RunnerFactory(candidate.model, {}, runtime).make();
+  } catch (const Error& error) {
+    unsupported("--measure cannot load the model on ", backendLabel(runtime.backend), ": ", error.cause());
+  }
+  const SampleGenerator generator(candidate.model, inputs);
+  for (int attempt = 0;; ++attempt) {
+    Sample sample =
+        inputs.hasSamples() ? makeSamples(candidate.model, inputs).front() : generator.generate({.attempt = attempt});
+    try {
+      candidate.runner->run(sample.feed);
+      return sample;
+    } catch (const Error& error) {
+      if (inputs.hasSamples() || attempt + 1 == kAttempts)
+        unsupported("--measure cannot run the model; --test-shape or --input can give it a sample that it takes: ",
+                    error.cause());
+    }
+  }
+}
+
+/// Null if the pass changes nothing, or if its result does not fit the target or does not run.
+std::unique_ptr<Candidate> rivalFor(const Model& model, const RewriteOptions& options, const std::string& pass,
+                                    const Feed& feed, const RuntimeOptions& runtime) {
+  try {
+    std::unique_ptr<Candidate> rival = candidateFor(model, options);
+    if ((options.turnsOn(pass) && rival->rewritesOf(pass) == 0) ||
+        !lower::findMisfits(rival->model, options.target.accepts, rival->journal).empty())
+      return nullptr;
+    rival->runner = RunnerFactory(rival->model, {}, runtime).make();
+    rival->runner->run(feed);
+    return rival;
+  } catch (const Error&) {
+    return nullptr;
+  }
 }
 
 std::string tomlString(const std::string& text) {
@@ -77,8 +113,7 @@ MeasuredChoices measureChoices(const Model& model, RewriteOptions& rewriting, co
   runtime.shortLived = false;
   runtime.onnxRuntimeOptimizes = true;
   std::unique_ptr<Candidate> best = candidateFor(model, rewriting);
-  const Sample sample = makeSamples(best->model, inputs).front();
-  timedRun(*best, sample.feed, runtime);
+  const Sample sample = acceptedSample(*best, inputs, runtime);
   MeasuredChoices measured{std::string(backendLabel(runtime.backend)), sample.label, best->runner->threads()};
   const std::vector<const Pass*> open = openChoices(rewriting);
   double longestMs = 0;
@@ -94,11 +129,10 @@ MeasuredChoices measureChoices(const Model& model, RewriteOptions& rewriting, co
     const Stopwatch trial;
     RewriteOptions other = rewriting;
     other.target.passes[name] = !wasOn;
-    std::unique_ptr<Candidate> rival = candidateFor(model, other);
-    if ((!wasOn && rival->rewritesOf(name) == 0) || !other.target.accepts.violations(rival->model).empty()) continue;
-    const InterleavedTimes times =
-        timeInterleaved({timedRun(*best, sample.feed, runtime), timedRun(*rival, sample.feed, runtime)},
-                        {.warmup = 1, .maxSeconds = kSecondsPerTrial});
+    std::unique_ptr<Candidate> rival = rivalFor(model, other, name, sample.feed, runtime);
+    if (!rival) continue;
+    const InterleavedTimes times = timeInterleaved({timedRun(*best, sample.feed), timedRun(*rival, sample.feed)},
+                                                   {.warmup = 1, .maxSeconds = kSecondsPerTrial});
     const Speedup speedup = compareTimes(times.blocksMs[0], times.blocksMs[1]);
     const bool wins = speedup.verdict == Speedup::Verdict::Faster && speedup.ratio >= kLeastSpeedup;
     const double ms = quantile(times.blocksMs[0], 0.5), rivalMs = ms / speedup.ratio;
@@ -112,8 +146,11 @@ MeasuredChoices measureChoices(const Model& model, RewriteOptions& rewriting, co
   return measured;
 }
 
-std::string profileOf(const MeasuredChoices& measured, const Target& base, const std::filesystem::path& file) {
+std::string profileOf(const MeasuredChoices& measured, const RewriteOptions& given, const std::filesystem::path& file) {
+  const Target& base = given.target;
   Strings on, off;
+  std::ranges::transform(given.enable, std::back_inserter(on), tomlString);
+  std::ranges::transform(given.skip, std::back_inserter(off), tomlString);
   for (const MeasuredChoice& choice : measured.choices) (choice.isOn ? on : off).push_back(tomlString(choice.pass));
   const std::filesystem::path folder = std::filesystem::absolute(file).parent_path();
   const std::string extended =

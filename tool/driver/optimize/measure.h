@@ -10,6 +10,6 @@ MeasuredChoices measureChoices(const Model& model, RewriteOptions& rewriting, co
                                RuntimeOptions runtime);
 
 /// A profile to be saved as `file`, which makes the same choices without measuring.
-std::string profileOf(const MeasuredChoices& measured, const Target& base, const std::filesystem::path& file);
+std::string profileOf(const MeasuredChoices& measured, const RewriteOptions& given, const std::filesystem::path& file);
 
 }  // namespace onnxfold

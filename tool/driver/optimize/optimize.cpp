@@ -5,6 +5,7 @@
 #include "core/base/stopwatch.h"
 #include "io/onnx/onnx_library.h"
 #include "io/onnx/opset_conflict.h"
+#include "passes/lower/lower.h"
 #include "passes/rewrite.h"
 #include "runtime/onnxruntime/onnxruntime_runner.h"
 #include "tool/driver/optimize/bisect.h"
@@ -54,11 +55,11 @@ std::string hintOnRefusedNodes(const Model& model) {
   return "";
 }
 
-void requireAccepted(const Model& model, const Target& target) {
+void requireAccepted(const Model& model, const Target& target, const Journal& journal) {
   constexpr size_t kMaxShown = 5;
   Strings shown;
   std::set<std::string> seen;
-  for (const auto& [kind, node, message] : target.accepts.violations(model)) {
+  for (const auto& [kind, node, message] : lower::findMisfits(model, target.accepts, journal)) {
     if (!seen.insert(message).second || shown.size() == kMaxShown) continue;
     const char* remedy = kind == Limits::Kind::StaticShapes ? ", which --input-shape can pin" : "";
     shown.push_back(cat(node != nullptr ? node->describe() + ": " : "", message, remedy));
@@ -84,6 +85,12 @@ class Optimization {
         source_(original.model.clone()),
         original_(std::move(original)) {
     rewriting_.schemas = &onnxSchemas();
+    if (options.opset) {
+      Limits& accepts = rewriting_.target.accepts;
+      require(accepts.nearestOpset(*options.opset) == *options.opset, "the target ", quote(rewriting_.target.name),
+              " does not accept opset ", *options.opset);
+      accepts.minOpset = accepts.maxOpset = options.opset;
+    }
     if (!rewriting_.progress) rewriting_.progress = options.progress;
     if (!verifying_.progress) verifying_.progress = options.progress;
     verifying_.isOwnRewrite = verifying_.keepsInterface = true;
@@ -97,10 +104,8 @@ class Optimization {
     if (options_.progress) options_.progress("preparing", 0, 0);
     prepareOriginal();
     Model start = runsResult() ? original_.model.clone() : std::move(original_.model);
-    const int opset = options_.opset.value_or(rewriting_.target.accepts.nearestOpset(start.opset()));
     // In float16 an inner tensor may underflow or saturate without harm.
-    verifying_.namesKeepContents = isExact(rewriting_) && !options_.opset && opset == start.opset();
-    if (opset != start.opset()) start = convertOpset(start, opset);
+    verifying_.namesKeepContents = isExact(rewriting_);
     addHint(hintOnDefaults(start));
     if (const std::string conflict = findOpsetConflict(start); !conflict.empty()) {
       result_.hints.push_back(conflict + ", so no function is inlined");
@@ -175,7 +180,7 @@ class Optimization {
     const NegativeSizes negativeSizes(model);
     result_.journal = rewrite(model, rewriting_);
     negativeSizes.reconcile(model);
-    requireAccepted(model, rewriting_.target);
+    requireAccepted(model, rewriting_.target, result_.journal);
     return model;
   }
 

@@ -31,7 +31,7 @@ std::string idleSpeedPass(const Model& model, const RewriteOptions& given, const
 
 std::string hintOnSpeed(const Model& result, const OptimizeOptions& options) {
   const RewriteOptions& rewrite = options.rewrite;
-  if (!rewrite.only.empty() || !isExact(rewrite)) return "";
+  if (!rewrite.only.empty() || !isExact(rewrite) || rewrite.target.accepts.restrictsNodes()) return "";
   const KvCache cache = findKvCache(*result.graph);
   if (cache.canGenerate() && result.graph->outputs()[*cache.logits]->facts().dim(1) != Dim(1) &&
       !options.surgery.lastToken)

@@ -1,0 +1,152 @@
+#include <algorithm>
+#include <cmath>
+
+#include "core/base/checked.h"
+#include "core/ops/permutation.h"
+#include "core/ops/vision_params.h"
+#include "passes/lower/decompositions.h"
+
+namespace onnxfold::lower {
+namespace {
+
+using enum Op;
+
+/// One pixel along one axis that a sample reads.
+struct Tap {
+  Term place, weight;
+};
+
+/// Folds a coordinate back into [low, high], as mirrors at both ends would.
+Term mirrored(const Term& x, const Term& low, const Term& high) {
+  const Term period = binary(Max, (high - low) * 2, 1e-6), distance = (x - low).apply(Abs);
+  const Term rest = distance - (distance / period).apply(Floor) * period;
+  return low + binary(Min, rest, period - rest);
+}
+
+/// Keys' kernel with a = -0.75, within one pixel and beyond it.
+std::vector<Term> cubicWeights(const Term& fraction) {
+  const auto near = [](const Term& d) { return (d * 1.25 - 2.25) * d * d + 1; };
+  const auto far = [](const Term& d) { return ((d * -0.75 + 3.75) * d - 6) * d + 3; };
+  return {far(fraction + 1), near(fraction), near(1 - fraction), far(2 - fraction)};
+}
+
+std::vector<Tap> tapsAlong(const GridParams& params, const Term& coordinate, const Term& size) {
+  using enum GridParams::Padding;
+  using enum GridParams::Mode;
+  const Term last = size - 1;
+  const auto inside = [&](const Term& x) {
+    const double margin = params.alignCorners ? 0 : 0.5;
+    return binary(Min, (params.padding == Reflection ? mirrored(x, x.like(-margin), last + margin) : x).apply(Relu),
+                  last);
+  };
+  Term x = params.alignCorners ? (coordinate + 1) / 2 * last : ((coordinate + 1) * size - 1) / 2;
+  if (params.padding != Zeros && params.mode != Cubic) x = inside(x);
+  const Term first = x.apply(params.mode == Nearest ? Round : Floor), fraction = x - first;
+  const std::vector<Term> weights = params.mode == Cubic    ? cubicWeights(fraction)
+                                    : params.mode == Linear ? std::vector{1 - fraction, fraction}
+                                                            : std::vector{x.like(1)};
+  std::vector<Tap> taps;
+  for (size_t i = 0; i < weights.size(); ++i) {
+    const Term place = first + (static_cast<double>(i) - (params.mode == Cubic ? 1 : 0));
+    const Term isInside = binary(And, less(-0.5, place), less(place, last + 0.5));
+    taps.push_back({(inside(place) + 0.5).cast(ElementType::Int32),
+                    params.padding == Zeros ? weights[i] * isInside.cast(x.type()) : weights[i]});
+  }
+  return taps;
+}
+
+/// With the channels last, each tap is one Gather of whole pixels.
+Results gridSample(Formula& f) {
+  const auto params = f.params<GridParams>();
+  const ElementType type = f[0].type() == ElementType::Double ? f[0].type() : ElementType::Float;
+  const Term image = f[0].move(1, -1).cast(type), grid = f[1].cast(type);
+  const int64_t rank = image.rank();
+  std::vector<Tap> taps = {{grid.positions(0).cast(ElementType::Int32), grid.like(1)}};
+  for (int64_t axis = 1; axis < rank - 1; ++axis) {
+    const Term size = image.size(axis).squeeze({0}), coordinate = grid.slice(-1, rank - 2 - axis, rank - 1 - axis);
+    std::vector<Tap> finer;
+    for (const Tap& own : tapsAlong(params, coordinate, size.cast(type))) {
+      for (const Tap& outer : taps)
+        finer.push_back({outer.place * size.cast(ElementType::Int32) + own.place, outer.weight * own.weight});
+    }
+    taps = std::move(finer);
+  }
+  const Term pixels = image.reshape({image.count(0, rank - 1), image.size(-1)});
+  const auto read = [&](const Tap& tap) { return pixels.gather(0, tap.place.squeeze({-1})) * tap.weight; };
+  Term sum = read(taps[0]);
+  for (size_t i = 1; i < taps.size(); ++i) sum = sum + read(taps[i]);
+  return sum.cast(f[0].type()).move(-1, 1);
+}
+
+/// A Resize works on one axis after the other. What it makes of the places 0, 1, 2, … are the indices to gather, and
+/// what it makes of an identity matrix are the weights.
+Results resizeByAxes(Formula& f) {
+  constexpr int64_t kMaxSize = 4096;
+  const auto params = f.params<ResizeParams>();
+  if (!params.roi.empty()) unsupported("it crops");
+  Term x = f[0];
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (params.scales.empty() ? params.sizes[axis] == x.shape()[axis] : params.scales[axis] == 1) continue;
+    const int64_t from = x.staticSize(axis), to = f.result().staticSize(axis);
+    const bool picks = params.mode == ResizeParams::Mode::Nearest;
+    if (from > (picks ? 1 << 24 : kMaxSize) || (!picks && !isFloating(x.type())))
+      unsupported("it has too many pixels, or integer ones");
+    const Term places = f(Range, {f.integer(0), f.integer(from), f.integer(1)});
+    const Term probe = (picks ? places.unsqueeze({0}) : equal(places.unsqueeze({1}), places)).cast(ElementType::Float);
+    NodeDraft draft{f.node().op(), f.node().opset(), {probe}};
+    ResizeParams own = params;
+    own.scales = params.scales.empty() ? Floats() : Floats{1, params.scales[axis]};
+    own.sizes = params.scales.empty() ? Dims{picks ? 1 : from, to} : Dims();
+    if (!params.scales.empty() && static_cast<int64_t>(params.scales[axis] * static_cast<float>(from)) != to)
+      unsupported("its keep_aspect_ratio_policy rounds a size up");
+    own.write(draft);
+    const Term resized(f, f.addNode(std::move(draft)).output());
+    x = picks ? x.gather(axis, resized.squeeze({0}).cast(ElementType::Int64))
+              : f(MatMul, {x.move(axis, -1), resized.cast(x.type())}).move(-1, axis);
+  }
+  return x;
+}
+
+/// Combines one strided Slice for each tap, axis by axis.
+Results poolByTaps(Formula& f) {
+  constexpr int64_t kMaxTaps = 256;
+  const auto params = f.params<PoolParams>();
+  const Term x = f[0];
+  const std::optional<Window> window = params.window.withExplicitPads({x.shape().begin() + 2, x.shape().end()});
+  if (!window || elementCount(window->kernel) > kMaxTaps || !isFloating(x.type())) return {};
+  const bool isMax = f.node().is(MaxPool);
+  const auto padded = [&](const Term& image, double fill, bool overhangs) {
+    PadParams pad{.begin = Dims(2), .end = Dims(2), .value = Tensor::scalar(x.type(), fill)};
+    for (size_t axis = 0; axis < window->rank(); ++axis) {
+      pad.begin.emplace_back(overhangs ? 0 : window->padsBegin[axis]);
+      pad.end.emplace_back(overhangs ? (window->ceilMode ? window->strides[axis] - 1 : 0) : window->padsEnd[axis]);
+    }
+    return f(Pad, {image}, pad);
+  };
+  const auto combine = [&](const Term& image, double fill) {
+    Term result = padded(padded(image, fill, false), isMax ? fill : 0, true);
+    for (size_t i = 0; i < window->rank(); ++i) {
+      const int64_t axis = static_cast<int64_t>(i) + 2, stride = window->strides[i],
+                    reach = (f.result().staticSize(axis) - 1) * stride + 1;
+      const Term all = result;
+      result = all.slice(axis, 0, reach, stride);
+      for (int64_t start = window->dilations[i]; start < window->extent(i); start += window->dilations[i])
+        result = binary(isMax ? Max : Add, result, all.slice(axis, start, start + reach, stride));
+    }
+    return result;
+  };
+  if (isMax) return combine(x, -INFINITY);
+  if (f.node().is(LpPool)) return binary(Pow, combine(binary(Pow, x.apply(Abs), params.p), 0), 1 / params.p);
+  const Term ones = f(Expand, {x.like(1), f.concat({f.ints({1, 1}), x.sizes(2, x.rank())}, 0)});
+  return combine(x, 0) / combine(ones, params.countIncludePad ? 1 : 0);
+}
+
+}  // namespace
+
+void addSampling(Decompositions& table) {
+  table.add({GridSample}, gridSample);
+  table.add({Resize, Upsample}, resizeByAxes);
+  table.add({MaxPool, AveragePool, LpPool}, poolByTaps);
+}
+
+}  // namespace onnxfold::lower
