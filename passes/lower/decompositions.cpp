@@ -23,7 +23,7 @@ const std::vector<Decomposition>& Decompositions::of(Op op) {
     table.add(ops, atLowerRank);
     table.add(ops, inInt32);
     for (const auto family : {addActivations, addArithmetic, addAttention, addIndexing, addLogic, addMatrices, addNorms,
-                              addQuantized, addRecurrent, addReductions, addReshaping, addSampling})
+                              addQuantized, addRecurrent, addReductions, addReshaping, addSampling, addSpectra})
       family(table);
     table.add(ops, byFunctionBody);
     table.add(ops, inWiderType);

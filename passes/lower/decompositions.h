@@ -39,6 +39,7 @@ void addRecurrent(Decompositions& table);
 void addReductions(Decompositions& table);
 void addReshaping(Decompositions& table);
 void addSampling(Decompositions& table);
+void addSpectra(Decompositions& table);
 
 /// These take any operator.
 Results byFunctionBody(Formula& f);

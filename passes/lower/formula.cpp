@@ -144,7 +144,13 @@ Term binary(Op op, const Side& left, const Side& right) {
 }
 
 Term where(const Term& condition, const Side& chosen, const Side& other) {
-  return condition.formula()(Op::Where, {condition, chosen.beside(other), other.beside(chosen)});
+  using enum ElementType;
+  const Term a = chosen.beside(other), b = other.beside(chosen);
+  // ONNX Runtime picks only among integers of these types. The others come back from int64 as they were.
+  const bool isUsual = !isRealType(a.type()) || isFloating(a.type()) || a.type() == Int32 || a.type() == UInt8;
+  const ElementType type = isUsual ? a.type() : Int64;
+  return isUsual ? condition.formula()(Op::Where, {condition, a, b})
+                 : condition.formula()(Op::Where, {condition, a.cast(type), b.cast(type)}).cast(a.type());
 }
 
 Term clip(const Term& x, double low, double high) {

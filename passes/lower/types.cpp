@@ -69,6 +69,12 @@ Results inWiderType(Formula& f) {
   const ElementType type = node.input(widened[0]).type();
   const bool onlyPicks = hasTrait(node, kMovesData) || hasTrait(node, kExact) || hasTrait(node, kComparison) ||
                          hasTrait(node, kBreaksTies) || node.is(Op::ReduceMax) || node.is(Op::ReduceMin);
+  const auto isTaken = [&](ElementType each) {
+    const Strings& types = f.patch().target().accepts.types;
+    return f.patch().options().schemas->takesType(node.type(), f.patch().opset(), widened[0], each) &&
+           (types.empty() || std::ranges::count(types, typeName(each)) > 0);
+  };
+  if (isTaken(type) && type != Bool) return {};
   for (const ElementType wide : {Int32, Int64, Float, Double}) {
     const auto isHeld = [&](size_t input) {
       return holdsAllValuesOf(wide, node.input(input).type()) ||
@@ -78,8 +84,7 @@ Results inWiderType(Formula& f) {
       continue;
     Operands inputs = node.inputs();
     for (const size_t input : widened) inputs[input] = f[input].cast(wide);
-    if (f.patch().options().schemas->takesType(node.type(), f.patch().opset(), widened[0], wide))
-      return castBack(f, inputs);
+    if (isTaken(wide)) return castBack(f, inputs);
   }
   return {};
 }

@@ -99,9 +99,9 @@ TEST_CASE("a node that the target refuses may still be simplified") {
 
 TEST_CASE("each limit is checked") {
   CHECK(resultFor("[accepts]\nmax_opset = 13\nstatic_shapes = true", kDense) ==
-        "Gemm (opset 24 is above 13) (the input 'x' is float[N,3]) (the output 'y' is float[N,4])");
+        "Gemm (the input 'x' is float[N,3]) (the output 'y' is float[N,4])");
   CHECK(resultFor("accepts.max_rank = 1", "g (float[2] x) => (float[1,2] y) { y = Flatten<axis=0>(x) }") ==
-        "Flatten (rank 2 is above 1)");
+        "Reshape (rank 2 is above 1)");
   CHECK(resultFor("accepts.types = ['float']", "g (int64[2] x) => (float[2] y) { y = Cast<to=1>(x) }") ==
         "Cast (int64 is not allowed at the input 'x')");
 }

@@ -47,7 +47,9 @@ class Call final : public onnx::InferenceContext {
       if (const Tensor constant = contents(view.input(i))) writeTensor(constant, constants_[i]);
     }
     for (int i = 0; i < node_.output_size(); ++i) {
-      if (i == 0 || view.node().usesOutput(i) || !node_.output(i).empty()) node_.set_output(i, cat("output", i));
+      // A node of no graph is still being made, and has no names yet.
+      if (i == 0 || view.node().graph() == nullptr || view.node().usesOutput(i) || !node_.output(i).empty())
+        node_.set_output(i, cat("output", i));
     }
   }
 

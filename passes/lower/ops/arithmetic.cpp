@@ -97,6 +97,16 @@ Results bitByBit(Formula& f) {
       .cast(f[0].type());
 }
 
+Results shiftByProduct(Formula& f) {
+  const int bits = bitWidth(f[0].type());
+  if (bits > 32 || isSigned(f[0].type())) return {};
+  Ints powers(bits + 1);
+  for (int i = 0; i <= bits; ++i) powers[i] = int64_t{1} << i;
+  const Term x = f[0].cast(ElementType::Int64),
+             factor = f.ints(powers).gather(0, binary(Min, f[1].cast(ElementType::Int64), bits));
+  return (f.params<BinaryParams>().shiftLeft ? x * factor : x / factor).cast(f[0].type());
+}
+
 }  // namespace
 
 void addArithmetic(Decompositions& table) {
@@ -136,6 +146,10 @@ void addArithmetic(Decompositions& table) {
     const Term half = (f[0] * 0.5).apply(Tanh);
     return where(less(f[0].apply(Abs), 0.5), half * 2 / (1 - half), f[0].apply(Exp) - 1);
   });
+  table.add({Sinh}, [](Formula& f) -> Results { return (f[0].apply(Expm1) - (-f[0]).apply(Expm1)) * 0.5; });
+  table.add({Cosh}, [](Formula& f) -> Results { return (f[0].apply(Exp) + (-f[0]).apply(Exp)) * 0.5; });
+  table.add({Atanh}, [](Formula& f) -> Results { return (f[0].apply(Log1p) - (-f[0]).apply(Log1p)) * 0.5; });
+  table.add({BitShift}, shiftByProduct);
   table.add({BitwiseNot}, [](Formula& f) -> Results { return (-1 - f[0].cast(ElementType::Int64)).cast(f[0].type()); });
   table.add({BitwiseAnd, BitwiseOr, BitwiseXor}, bitByBit);
   table.add({CastLike}, [](Formula& f) -> Results { return f(Cast, {f[0]}, f.params<CastParams>()); });

@@ -123,6 +123,20 @@ Results gatherBySlices(Formula& f) {
       .reshape({x.sizes(0, axis), f.ints(indices->shape()), x.sizes(axis + 1, x.rank())});
 }
 
+/// Each place of the cache reads itself or the update that lands on it.
+Results updateCache(Formula& f) {
+  const auto params = f.params<TensorScatterParams>();
+  const Term cache = f[0].move(params.axis, 1), update = f[1].move(params.axis, 1);
+  const Term size = cache.size(1), length = update.size(1),
+             places = f(Range, {f.integer(0), size.squeeze({0}), f.integer(1)});
+  Term offsets = f.has(2) ? places - f[2].unsqueeze({1}) : places;
+  if (params.circular) offsets = binary(Mod, offsets, size);
+  const Term entries = f(Range, {f.integer(0), cache.size(0).squeeze({0}), f.integer(1)}).unsqueeze({1});
+  const Term isNew = binary(And, less(-1, offsets), less(offsets, length));
+  const Term sources = entries * (size + length) + where(isNew, offsets + size, places);
+  return asSlices(f.concat({cache, update}, 1), 2).gather(0, sources).move(1, params.axis);
+}
+
 Results oneHot(Formula& f) {
   const auto params = f.params<OneHotParams>();
   const Term depth = f[1].cast(ElementType::Int64).reshapeTo({}),
@@ -166,6 +180,7 @@ void addIndexing(Decompositions& table) {
   table.add({Scatter, ScatterElements}, scatterElements);
   table.add({ScatterND}, scatterByGather);
   table.add({ScatterND}, scatterTuples);
+  table.add({TensorScatter}, updateCache);
   table.add({OneHot}, oneHot);
   table.add({Trilu}, triangle);
   table.add({ReverseSequence}, reverseSequence);

@@ -69,6 +69,7 @@ Results byHalves(Formula& f) {
   const auto params = f.params<ReduceParams>();
   const Op op = f.node().is(ReduceMax) ? Max : f.node().is(ReduceMin) ? Min : f.node().is(ReduceProd) ? Mul : Add;
   Term x = f[0];
+  if (x.type() == ElementType::Bool) return {};
   for (const int64_t axis : params.axes) {
     if (x.staticSize(axis) == 0) unsupported("it reduces an empty axis");
     for (int64_t size = x.staticSize(axis); size > 1; size = x.staticSize(axis)) {

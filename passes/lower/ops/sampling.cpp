@@ -141,9 +141,32 @@ Results poolByTaps(Formula& f) {
   return combine(x, 0) / combine(ones, params.countIncludePad ? 1 : 0);
 }
 
+/// Each row of a block goes to its own place of the window, which a ConvTranspose with one 1 per filter does.
+Results columnsToImage(Formula& f) {
+  const Window window = f.params<Col2ImParams>().window;
+  const int64_t taps = elementCount(window.kernel);
+  ConvTransposeParams params{.window = window, .listsKernel = true};
+  Ints blocks, kernel = {taps, 1};
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    const int64_t size = f.result().staticSize(static_cast<int64_t>(axis) + 2);
+    blocks.push_back(window.outputSize(axis, size).value());
+    params.outputPadding.push_back((size + window.padsBegin[axis] + window.padsEnd[axis] - window.extent(axis)) %
+                                   window.strides[axis]);
+    kernel.push_back(window.kernel[axis]);
+  }
+  if (!isFloating(f[0].type())) return {};
+  const Term channels = f[0].size(1) / static_cast<double>(taps),
+             places = f(Range, {f.integer(0), f.integer(taps), f.integer(1)});
+  const Term filters = equal(places.unsqueeze({1}), places).cast(f[0].type()).reshapeTo(kernel);
+  const Term images =
+      f(ConvTranspose, {f[0].reshape({f[0].size(0) * channels, f.ints({taps}), f.ints(blocks)}), filters}, params);
+  return images.reshape({f[0].size(0), channels, images.sizes(2, images.rank())});
+}
+
 }  // namespace
 
 void addSampling(Decompositions& table) {
+  table.add({Col2Im}, columnsToImage);
   table.add({GridSample}, gridSample);
   table.add({Resize, Upsample}, resizeByAxes);
   table.add({MaxPool, AveragePool, LpPool}, poolByTaps);
