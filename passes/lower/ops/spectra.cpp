@@ -8,7 +8,6 @@ namespace onnxfold::lower {
 namespace {
 
 using enum Op;
-using onnxfold::Shape;
 
 /// Of [..., length, 1 or 2] along the length, as one product with a table of cosines and sines.
 /// The signal is cut, or filled up with zeros, to `size` samples.
