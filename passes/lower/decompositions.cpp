@@ -22,8 +22,9 @@ const std::vector<Decomposition>& Decompositions::of(Op op) {
     Decompositions table;
     table.add(ops, atLowerRank);
     table.add(ops, inInt32);
-    for (const auto family : {addActivations, addArithmetic, addAttention, addIndexing, addLogic, addMatrices, addNorms,
-                              addQuantized, addRecurrent, addReductions, addReshaping, addSampling, addSpectra})
+    for (const auto family :
+         {addActivations, addArithmetic, addAttention, addIndexing, addLogic, addMatrices, addNorms, addQuantized,
+          addRandom, addRecurrent, addReductions, addReshaping, addSampling, addSpectra})
       family(table);
     table.add(ops, byFunctionBody);
     table.add(ops, inWiderType);
@@ -48,6 +49,10 @@ Results byFunctionBody(Formula& f) {
   for (const Node* inner : body->nodes()) {
     if (inner->is(Op::Constant) && inner->output().constant() != nullptr) {
       map[&inner->output()] = &f.constant(*inner->output().constant());
+    } else if (inner->inputCount() > 0 && !inner->hasInput(inner->inputCount() - 1) && !inner->hasSubgraphs()) {
+      // ONNX Runtime may crash on a last input that is left out by an empty name.
+      const Node& shorter = f.addLike(*inner, cloneNode(*inner, map)->inputs());
+      for (size_t i = 0; i < inner->outputCount(); ++i) map[&inner->output(i)] = &shorter.output(i);
     } else {
       f.adopt(cloneNode(*inner, map));
     }

@@ -35,6 +35,7 @@ void addLogic(Decompositions& table);
 void addMatrices(Decompositions& table);
 void addNorms(Decompositions& table);
 void addQuantized(Decompositions& table);
+void addRandom(Decompositions& table);
 void addRecurrent(Decompositions& table);
 void addReductions(Decompositions& table);
 void addReshaping(Decompositions& table);

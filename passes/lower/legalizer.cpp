@@ -100,8 +100,10 @@ Operands Legalizer::legalizeAll(const Formula& formula, const Results& results) 
 Operands Legalizer::replacementFor(const Node& node, bool mayDecompose) {
   constexpr size_t kMaxDepth = 12;
   if (--budget_ < 0) unsupported("the search for a decomposition takes too long");
-  if (node.is(Op::Constant) && node.output().constant() != nullptr)
-    return {&patch_.constant(*node.output().constant())};
+  if (node.is(Op::Constant) && node.output().constant() != nullptr) {
+    const Value& contents = patch_.constant(*node.output().constant());
+    return {node.output().isGraphOutput() ? &patch_.add(Op::Identity, {&contents}) : &contents};
+  }
   std::string refusal;
   try {
     const Schemas& schemas = *patch_.options().schemas;

@@ -231,6 +231,16 @@ class Respelling {
         refuseIf(read<QuantizeParams>(node_).axis.has_value(), "scale for each channel");
         return draft.attributes.erase("axis");
       }
+      case Gemm:
+        return refuseIf(
+            dropsBelow(29) && (node_.input(0).rank().value_or(2) != 2 || node_.input(1).rank().value_or(2) != 2),
+            "other rank than 2");
+      case HammingWindow: {
+        if (!crosses(29)) return;
+        refuseIf(draft.opset < 29, "such coefficients");
+        draft.attributes.setFloat("alpha", 25.0F / 46).setFloat("beta", 21.0F / 46);
+        return;
+      }
       case PRelu: return refuseIf(crosses(Feature::NumpyBroadcast), "such broadcasting");
       case Tile: return refuseIf(crosses(Feature::ComputedParams), "such inputs");
       case Scan: return refuseIf(crosses(9), "such batch axis");
@@ -238,9 +248,7 @@ class Respelling {
         return refuseIf(dropsBelow(28) && isFloating(node_.output().type()) && !given.getFlag("fmod", false),
                         "floored remainder of floats");
       case OneHot:
-        return refuseIf(
-            crosses(kNegativeAxesOpset) && node_.input(0).facts().range.low < 0 && draft.opset > node_.opset(),
-            "such negative indices");
+        return refuseIf(crosses(kNegativeAxesOpset) && node_.input(0).facts().range.low < 0, "such negative indices");
       case Constant: return refuseIf(dropsBelow(12) && !given.has("value"), "such attribute");
       default: return;
     }

@@ -157,8 +157,10 @@ std::optional<RandomParams> RandomParams::read(const OpView& view) {
   params.scale = params.normal ? attributes.getFloat("scale", 1) : attributes.getFloat("high", 1) - params.offset;
   params.samples = attributes.getInt("sample_size", 1);
   if (attributes.has("seed")) {
-    params.seed =
-        view.op() == Op::Dropout ? attributes.getInt("seed") : std::bit_cast<int32_t>(attributes.getFloat("seed", 0));
+    // Only Dropout's is an integer. It draws as the others do from the same number.
+    const float seed =
+        view.op() == Op::Dropout ? static_cast<float>(attributes.getInt("seed")) : attributes.getFloat("seed", 0);
+    params.seed = std::bit_cast<int32_t>(seed);
   }
   return params;
 }

@@ -242,6 +242,14 @@ class OnnxSchemas final : public Schemas {
     std::string objection;
     for (size_t i = 0; i < node.inputCount() && objection.empty(); ++i)
       objection = node.hasInput(i) ? misfit(schema->inputs(), i, node.input(i).facts()) : "";
+    std::map<std::string, ElementType> bound;
+    for (size_t i = 0; i < std::min(node.inputCount(), schema->inputs().size()) && objection.empty(); ++i) {
+      const onnx::OpSchema::FormalParameter& formal = schema->inputs()[i];
+      const ElementType type =
+          node.hasInput(i) && formal.GetIsHomogeneous() ? node.input(i).type() : ElementType::Undefined;
+      if (type != ElementType::Undefined && bound.emplace(formal.GetTypeStr(), type).first->second != type)
+        objection = "its inputs differ in type";
+    }
     return objection.empty() && node.outputCount() > 0 ? misfit(schema->outputs(), 0, node.output().facts())
                                                        : objection;
   }

@@ -35,8 +35,10 @@ Results extremeAsClip(Formula& f) {
 
 Results extremeByChoice(Formula& f) {
   if (f.node().inputCount() != 2) return {};
-  const Term isOrdered = less(f[0], f[1]);
-  return f.node().is(Max) ? where(isOrdered, f[1], f[0]) : where(isOrdered, f[0], f[1]);
+  const Term isBeyond = f.node().is(Max) ? less(f[0], f[1]) : less(f[1], f[0]);
+  const Term extreme = where(isBeyond, f[1], f[0]);
+  // A NaN fails the comparison, which keeps only one in the first place.
+  return isFloating(f[1].type()) && f[1]->facts().range.mayBeNaN ? where(f[1].apply(IsNaN), f[1], extreme) : extreme;
 }
 
 Results powerByProducts(Formula& f) {
@@ -52,9 +54,25 @@ Results powerByProducts(Formula& f) {
 
 /// Before opset 12 base and exponent are floats of one type.
 Results powerOfOneType(Formula& f) {
+  if (isWhole(f[0]) && isWhole(f[1])) return {};
   const ElementType type = isWhole(f[0]) ? ElementType::Double : f[0].type();
   if (f[0].type() == type && f[1].type() == type) return {};
   return binary(Pow, f[0].cast(type), f[1].cast(type)).cast(f[0].type());
+}
+
+/// By squaring. Beyond the exponent 127 all has overflowed but the powers of 0, 1 and -1, which need only its parity.
+Results wholePower(Formula& f) {
+  if (!isWhole(f[0]) || !isWhole(f[1])) return {};
+  const Term given = f[1].cast(ElementType::Int64), size = given.apply(Abs);
+  Term exponent = where(less(size, 128), size, size - size / 2 * 2 + 126), square = f[0].cast(ElementType::Int64);
+  Term power = where(binary(And, less(given, 0), less(1, square.apply(Abs))), square.like(0), 1);
+  for (int bit = 0; bit < 7; ++bit) {
+    const Term half = exponent / 2;
+    power = power * where(less(half * 2, exponent), square, 1);
+    exponent = half;
+    square = square * square;
+  }
+  return power.cast(f[0].type());
 }
 
 Results remainder(Formula& f) {
@@ -62,8 +80,8 @@ Results remainder(Formula& f) {
   if (f.params<BinaryParams>().fmod && !isWhole(a)) return {};
   const Term rest = isWhole(a) ? a - a / b * b : f.with(Mod, {a, b}, Attributes().setInt("fmod", 1));
   if (f.params<BinaryParams>().fmod || (isWhole(a) && !isSigned(a.type()))) return rest;
-  const Term differs = binary(And, binary(Xor, less(rest, 0), less(b, 0)), equal(rest, 0).apply(Not));
-  return where(differs, rest + b, rest);
+  const Term isNegative = less(b, 0), moved = where(binary(Xor, less(rest, 0), isNegative), rest + b, rest);
+  return where(equal(rest, 0), isWhole(a) ? rest : where(isNegative, b.like(-0.0), 0), moved);
 }
 
 Results roundToEven(Formula& f) {
@@ -130,6 +148,7 @@ void addArithmetic(Decompositions& table) {
   table.add({Sqrt}, [](Formula& f) -> Results { return binary(Pow, f[0], 0.5); });
   table.add({Pow}, powerByProducts);
   table.add({Pow}, powerOfOneType);
+  table.add({Pow}, wholePower);
   table.add({Mod}, remainder);
   table.add({Ceil}, [](Formula& f) -> Results { return -(-f[0]).apply(Floor); });
   table.add({Floor}, [](Formula& f) -> Results { return -(-f[0]).apply(Ceil); });

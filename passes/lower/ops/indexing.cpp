@@ -28,14 +28,19 @@ Term elementOffsets(Formula& f) {
 Term tupleRows(Formula& f, int64_t batchAxes) {
   const Term data = f[0], indices = f[1];
   const int64_t end = batchAxes + indices.staticSize(-1);
+  if (end == batchAxes) unsupported("its tuples are empty");
   Term rows = f.integer(0);
-  for (int64_t axis = 0; axis < end; ++axis) {
-    const Term own = axis < batchAxes
-                         ? indices.positions(axis)
-                         : wrapIndices(indices.slice(-1, axis - batchAxes, axis - batchAxes + 1), data.size(axis));
+  if (batchAxes > 0) {
+    // Counted so, it also does what ONNX Runtime does where the indices have several batches for each of the data.
+    const Term tuples = indices.count(0, indices.rank() - 1), batches = data.count(0, batchAxes);
+    const Term all =
+        f(Range, {f.integer(0), tuples.squeeze({0}), f.integer(1)}) / (tuples / where(less(batches, 1), 1, batches));
+    rows = all.reshape({indices.sizes(0, indices.rank() - 1), f.ints({1})});
+  }
+  for (int64_t axis = batchAxes; axis < end; ++axis) {
+    const Term own = wrapIndices(indices.slice(-1, axis - batchAxes, axis - batchAxes + 1), data.size(axis));
     rows = axis == 0 ? own : rows * data.size(axis) + own;
   }
-  if (end == batchAxes) unsupported("its tuples are empty");
   return rows.squeeze({-1});
 }
 

@@ -86,6 +86,8 @@ Results asGroup(Formula& f) {
       return quantizeAt(f, f.concat(parts, f.params<AxisParams>().axis), 0);
     }
     default: {
+      if (const auto params = f.params<PoolParams>(); params.window.ceilMode && params.countIncludePad)
+        unsupported("it counts the part of a window that hangs over the end, as AveragePool does not");
       const bool isLast = node.attributes().getFlag("channels_last", false);
       const Term image = isLast ? inputAt(f, 0).move(-1, 1) : inputAt(f, 0);
       const Term pooled =

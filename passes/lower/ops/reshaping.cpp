@@ -190,9 +190,10 @@ Results blocks(Formula& f) {
 
 /// A graph's output needs a node of its own.
 Results passOn(Formula& f) {
-  if (f.node().is(Dropout) && !f.params<DropoutParams>().isIdle()) return {};
+  if (f.node().is(Dropout) && !tryRead<DropoutParams>(f.node()).value_or(DropoutParams{true}).isIdle()) return {};
   Results results = f.node().output().isGraphOutput() ? f(Reshape, {f[0], f.ints(Ints(f[0].rank(), 0))}) : f[0];
   if (f.node().usesOutput(1)) {
+    if (f.node().opset() < 12) unsupported("runtimes differ on the mask that it gives outside training");
     const Term yes = Term(f, f.node().output(1)).like(1);
     results.push_back(f(Expand, {yes, f[0].apply(Op::Shape)}));
   }

@@ -141,6 +141,38 @@ Results poolByTaps(Formula& f) {
   return combine(x, 0) / combine(ones, params.countIncludePad ? 1 : 0);
 }
 
+/// Samples the image for each tap of the kernel. With those samples as channels, a 1x1 Conv is left.
+Results deformableConv(Formula& f) {
+  const auto params = f.params<DeformConvParams>();
+  const Term x = f[0], offsets = f[2];
+  if (x.rank() != 4) return {};
+  const Window& window = params.window;
+  const Term images = x.size(0) * static_cast<double>(params.offsetGroups), rows = offsets.size(2),
+             columns = offsets.size(3);
+  const int64_t taps = elementCount(window.kernel);
+  const Term moves = offsets.reshape({images, f.ints({taps, 2}), rows, columns});
+  std::vector<Term> coordinates;
+  for (const int64_t axis : {1, 0}) {
+    std::vector<double> reach(taps);
+    for (int64_t tap = 0; tap < taps; ++tap)
+      reach[tap] =
+          static_cast<double>((axis == 0 ? tap / window.kernel[1] : tap % window.kernel[1]) * window.dilations[axis] -
+                              window.padsBegin[axis]);
+    const Term starts = offsets.positions(axis + 2).cast(x.type()) * static_cast<double>(window.strides[axis]);
+    const Term places = moves.at(2, axis) + (f.of(Tensor::ofDoubles(x.type(), {taps, 1, 1}, reach)) + starts);
+    const Term normalized = (places * 2 + 1) / x.size(axis + 2).cast(x.type()) - 1;
+    coordinates.push_back(normalized.reshape({images, f.ints({taps}), rows * columns, f.ints({1})}));
+  }
+  const Term grouped = x.reshape({images, x.size(1) / static_cast<double>(params.offsetGroups), x.sizes(2, 4)});
+  Term samples = f(GridSample, {grouped, f.concat(coordinates, 3)});
+  if (f.has(4)) samples = samples * f[4].reshape({images, f.ints({1, taps}), rows * columns});
+  const Term weights = f[1].reshape({f[1].size(0), f[1].count(1, 4), f.ints({1, 1})});
+  return f(Conv,
+           {samples.reshape({x.size(0), x.size(1) * static_cast<double>(taps), rows, columns}), weights,
+            f.node().inputIf(3)},
+           ConvParams{.window = Window::ofKernel({1, 1}), .group = params.group, .listsKernel = true});
+}
+
 /// Each row of a block goes to its own place of the window, which a ConvTranspose with one 1 per filter does.
 Results columnsToImage(Formula& f) {
   const Window window = f.params<Col2ImParams>().window;
@@ -166,6 +198,7 @@ Results columnsToImage(Formula& f) {
 }  // namespace
 
 void addSampling(Decompositions& table) {
+  table.add({DeformConv}, deformableConv);
   table.add({Col2Im}, columnsToImage);
   table.add({GridSample}, gridSample);
   table.add({Resize, Upsample}, resizeByAxes);

@@ -33,8 +33,10 @@ void seedNodes(const Model& model, const std::unordered_set<std::string>& others
   std::map<Op, uint64_t> unpaired;
   for (Node* node : unseededNodes(model)) {
     const std::string& name = node->output().name();
+    // These two draw what the RandomUniformLike of their decompositions does.
+    const Op op = node->is(Op::Dropout) || node->is(Op::Bernoulli) ? Op::RandomUniformLike : node->op();
     const uint64_t hash =
-        othersNames.contains(name) ? hashText(name, seed) : hashText(node->type(), seed + unpaired[node->op()]++);
+        othersNames.contains(name) ? hashText(name, seed) : hashText(opType(op), seed + unpaired[op]++);
     // Most operators have a float for it, which holds 24 bits.
     const auto own = static_cast<int64_t>(hash % (1 << 24));
     node->is(Op::Dropout) ? node->attributes().setInt("seed", own)
