@@ -5,6 +5,7 @@
 
 #include "core/ir/call_graph.h"
 #include "core/ir/names.h"
+#include "core/ir/versions.h"
 #include "passes/lower/lower.h"
 #include "passes/registry.h"
 
@@ -83,7 +84,10 @@ Journal rewrite(Model& model, const RewriteOptions& options) {
   const std::vector<Pass> passes = selectPasses(options, opset);
   Journal journal = runStages(model, stagesFor(passes), passes, options);
   if (journal.rewriteCount > 0 || model.opset() != opset) dropUncalledFunctions(model);
-  if (model.opset() != opset) lower::settleIrVersion(model);
+  // What knows no later opset knows no later IR version either.
+  const std::optional<int> newest = options.target.accepts.maxOpset;
+  if (model.opset() != opset || (newest && opset > 0 && model.irVersion > irVersionFor(*newest)))
+    lower::settleIrVersion(model);
   model.graph->sort();
   makeNamesUnique(*model.graph);
   return journal;

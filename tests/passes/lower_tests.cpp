@@ -26,6 +26,7 @@ TEST_CASE("a converted model has the IR version of its opset") {
   const std::string text = "g (float[N,1,4] x) => (float[N,4] y) { r = Relu(x)  y = Squeeze<axes = [1]>(r) }";
   CHECK(lowered(11, text, atOpset(21)).model.irVersion == 10);
   CHECK(lowered(12, text, atOpset(11)).model.irVersion == 6);
+  CHECK(lowered(11, text, atOpset(11)).model.irVersion == 6);
   CHECK(lowered(11, text, atOpset(kNewestOpset)).model.irVersion == 14);
 }
 
