@@ -58,10 +58,14 @@ bool misusesSixBits(const Node& node) {
 std::string newViolation(const Limits& limits, const Node& node, const Change& change) {
   const std::vector<Limits::Violation> found = limits.violations(node);
   if (found.empty() || change.root->hasSubgraphs() || change.root->is(Op::Unknown)) return "";
+  // Lowering writes a wide tensor with Reshape alone, and no rule may undo that.
+  const bool isOtherReshaping = hasTrait(node, kReshaping) && !node.is(Op::Reshape);
   std::set<std::string> old;
   for (const Value* orphan : change.orphans()) {
     if (orphan->producer() == nullptr) continue;
-    for (const Limits::Violation& violation : limits.violations(*orphan->producer())) old.insert(violation.message);
+    for (const Limits::Violation& violation : limits.violations(*orphan->producer())) {
+      if (violation.kind != Limits::Kind::Rank || !isOtherReshaping) old.insert(violation.message);
+    }
   }
   const auto fresh =
       std::ranges::find_if(found, [&](const Limits::Violation& each) { return !old.contains(each.message); });

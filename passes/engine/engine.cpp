@@ -201,7 +201,8 @@ class Engine final : public Rewriter {
     for (auto phase = stage.phases.begin(); phase != stage.phases.end();) {
       const size_t before = journal_.rewriteCount;
       // The first phase infers the facts, which a required one needs even after a stop.
-      const bool isNeeded = !isStopped(*phase) || (phase == stage.phases.begin() && isRequired(stage.phases.back()));
+      const bool isNeeded = !isStopped(*phase) || (phase == stage.phases.begin() &&
+                                                   (surveyedAt_ == kNever || isRequired(stage.phases.back())));
       if (isNeeded && std::exchange(begunAt_.try_emplace(*phase, kNever).first->second, before) != before)
         runPhase(*phase);
       phase = journal_.rewriteCount == before ? phase + 1 : stage.phases.begin();

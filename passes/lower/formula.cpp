@@ -16,6 +16,16 @@ Ints fromFront(Ints axes, int64_t rank) {
 
 }  // namespace
 
+ElementType Term::type() const {
+  if (value_->type() != ElementType::Undefined) return value_->type();
+  // Behind a custom operator only the file tells it, and runtimes refuse a model whose declared types are wrong.
+  const Node& node = formula_->node();
+  const bool keepsType = value_ == node.inputIf(0) && !node.is(Op::Cast) &&
+                         (hasTrait(node, kWellConditioned) || hasTrait(node, kComposite));
+  const Value& declared = value_->declaration || !keepsType ? *value_ : node.output();
+  return declared.declaration ? declared.declaration->facts.type : ElementType::Undefined;
+}
+
 const Dims& Term::shape() const {
   if (!value_->shape()) unsupported("a rank is not known");
   return *value_->shape();
@@ -63,7 +73,7 @@ Term Term::apply(Op op) const { return formula()(op, {value_}); }
 
 Term Term::cast(ElementType to) const {
   if (to == ElementType::Undefined) unsupported("an element type is not known");
-  return type() == to ? *this : formula()(Op::Cast, {value_}, CastParams{to});
+  return value_->type() == to ? *this : formula()(Op::Cast, {value_}, CastParams{to});
 }
 
 Term Term::reshape(const std::vector<Term>& sizes) const {
@@ -110,7 +120,9 @@ Term Term::gather(int64_t along, const Term& indices) const {
 Term Term::at(int64_t along, int64_t index) const { return slice(along, index, index + 1).squeeze({along}); }
 
 Term Term::reduce(Op op, Ints axes, bool keepDims) const {
-  return axes.empty() ? *this : formula()(op, {value_}, ReduceParams{fromFront(std::move(axes), rank()), keepDims});
+  return axes.empty()
+             ? *this
+             : formula()(op, {value_}, ReduceParams{fromFront(std::move(axes), value_->rank().value_or(0)), keepDims});
 }
 
 // Last first, since a node's subgraph may use an earlier node.

@@ -18,7 +18,7 @@ class Term {
   const Value* operator->() const { return value_; }
   Formula& formula() const { return *formula_; }
 
-  ElementType type() const { return value_->type(); }
+  ElementType type() const;
   int64_t rank() const;
   const Dims& shape() const;
   int64_t axis(int64_t given) const { return given < 0 ? given + rank() : given; }

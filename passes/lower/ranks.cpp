@@ -39,7 +39,7 @@ Dims withRank(const Term& x, int64_t rank) {
 
 /// Repeats an axis of size 1.
 Term repeated(const Term& x, Dims& shape, int64_t axis, const Dim& count) {
-  if (!count.isConstant()) unsupported("a size is dynamic, which --input-shape can pin");
+  if (!count.isConstant() || shape[axis] != 1) unsupported("a size is dynamic, which --input-shape can pin");
   const Term copies = x.formula()(Expand, {around(x, shape, axis), x.formula().ints({1, count.value(), 1})});
   shape[axis] = count;
   return copies;
@@ -58,13 +58,16 @@ Term broadcastNode(Formula& f, int64_t limit, int64_t kept) {
     for (int64_t i = 0; i < rank; ++i) {
       if (result[i] == 1 && i < rank - kept) continue;
       std::vector<bool> isBroadcast;
-      for (const Dims& shape : shapes) isBroadcast.push_back(shape.empty() || shape[i] != result[i]);
+      for (const Dims& shape : shapes) isBroadcast.push_back(shape.empty() || shape[i] == 1);
+      // A dynamic size that may be 1 or not stays an axis of its own.
+      const bool isOpen = std::ranges::any_of(
+          shapes, [&](const Dims& shape) { return !shape.empty() && shape[i] != 1 && shape[i] != result[i]; });
       for (size_t input = 0; input < inputs.size(); ++input) {
         if (shapes[input].empty()) continue;
-        if (isBroadcast != last || i >= rank - kept) merged[input].emplace_back(1);
+        if (isBroadcast != last || isOpen || i >= rank - kept) merged[input].emplace_back(1);
         merged[input].back() = merged[input].back() * shapes[input][i];
       }
-      last = isBroadcast;
+      last = isOpen ? std::vector<bool>() : isBroadcast;
     }
     if (std::ranges::all_of(merged, [&](const Dims& shape) { return std::ssize(shape) <= limit; })) {
       for (size_t i = 0; i < inputs.size(); ++i)
@@ -156,13 +159,13 @@ Results withFewerAxes(Formula& f, int64_t limit) {
   if (hasTrait(node, kElementwise)) return broadcastNode(f, limit, 0);
   switch (node.op()) {
     case MatMul: return f[0].rank() > 1 && f[1].rank() > 1 ? broadcastNode(f, limit, 2) : Results();
+    case ReduceMean: return isFloating(f[0].type()) ? axisByAxis(f) : Results();
     case Transpose: return transposeInSteps(f);
     case Slice:
     case Pad:
     case Expand:
     case Tile:
     case ReduceSum:
-    case ReduceMean:
     case ReduceMax:
     case ReduceMin:
     case ReduceProd: return axisByAxis(f);

@@ -1,12 +1,14 @@
 #include "passes/lower/respell.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/ops/index_params.h"
 #include "core/ops/nn_params.h"
 #include "core/ops/op_info.h"
 #include "core/ops/rule_support.h"
 #include "core/ops/tensor_params.h"
+#include "core/tensor/convert.h"
 
 namespace onnxfold::lower {
 namespace {
@@ -89,11 +91,25 @@ class Respelling {
       draft.attributes.setInt("num_outputs", static_cast<int64_t>(node_.outputCount()));
   }
 
+  void adaptSlice() {
+    if (crosses(Feature::ComputedParams)) return write(read<SliceParams>(node_));
+    const std::optional<Ints> axes =
+        dropsBelow(kNegativeAxesOpset) && node_.hasInput(3) ? node_.input(3).facts().ints() : Ints();
+    refuseIf(!axes, "axes that may be negative");
+    if (axes->empty() || std::ranges::min(*axes) >= 0) return;
+    refuseIf(!node_.input(0).rank(), "negative axis");
+    const Ints front = checkedAxes(*axes, *node_.input(0).rank());
+    draft.setConstant(3, Tensor::ofInts(node_.input(3).type(), {std::ssize(front)}, front));
+  }
+
   void adaptPad() {
     if (node_.attributes().getString("mode", "") == "wrap") requireFeature(draft, Feature::WrapMode);
     if (!crosses(Feature::ComputedParams) && !(dropsBelow(18) && node_.hasInput(3))) return;
     const auto params = read<PadParams>(node_);
     const Value* computed = params.value ? nullptr : node_.inputIf(2);
+    const double fill = params.value && isRealType(params.value.type()) ? params.value.doubleAt(0) : 0;
+    refuseIf(draft.opset < 11 && !std::isnan(fill) && roundTo(ElementType::Float, fill) != fill,
+             "fill value beyond a float's");
     draft = {draft.op, draft.opset, {&node_.input(0), nullptr, computed}};
     params.write(draft);
   }
@@ -107,7 +123,8 @@ class Respelling {
              coordinates);
     const auto params = tryRead<ResizeParams>(node_);
     if (crosses(11) || crosses(9) || (dropsBelow(18) && node_.attributes().has("axes"))) {
-      if (params || !node_.is(Op::Upsample) || node_.opset() < 9 || draft.opset < 11)
+      if (params || !(node_.is(Op::Upsample) || node_.attributes().getString("mode", "") == "linear") ||
+          node_.opset() < 9 || node_.opset() > 10 || draft.opset < 11)
         return write(withRoundingOfOpset(read<ResizeParams>(node_)));
       draft.inputs = {&node_.input(0), nullptr, &node_.input(1)};
       draft.attributes.setString("coordinate_transformation_mode", "asymmetric").setString("nearest_mode", "floor");
@@ -204,14 +221,17 @@ class Respelling {
       case ScatterND: return adaptScatter();
       case Gather: return adaptGather();
       case GridSample: return adaptGridSample();
-      case Slice:
-        return crosses(Feature::ComputedParams) || dropsBelow(kNegativeAxesOpset) ? write(read<SliceParams>(node_))
-                                                                                  : void();
-      case Clip: return crosses(11) ? write(read<ActivationParams>(node_)) : void();
+      case Slice: return adaptSlice();
+      case Clip:
+        // ONNX Runtime has no older kernel for them.
+        refuseIf(dropsBelow(12) && node_.output().type() == ElementType::Double, "doubles");
+        return crosses(11) ? write(read<ActivationParams>(node_)) : void();
       case Reshape: return crosses(Feature::ComputedParams) ? write(read<ReshapeParams>(node_)) : void();
       case Cast: return crosses(6) ? write(read<CastParams>(node_)) : void();
       case Concat: return crosses(4) ? read<AxisParams>(node_).write(draft) : void();
-      case TopK: return crosses(10) ? moveNumber("k", 1, {1}, 0, 0) : void();
+      case TopK:
+        if (dropsBelow(11)) draft.attributes.erase("sorted");
+        return crosses(10) ? moveNumber("k", 1, {1}, 0, 0) : void();
       case DFT: return crosses(20) ? moveNumber("axis", 2, {}, 1, -2) : void();
       case Softmax:
       case LogSoftmax:
@@ -248,7 +268,8 @@ class Respelling {
         return refuseIf(dropsBelow(28) && isFloating(node_.output().type()) && !given.getFlag("fmod", false),
                         "floored remainder of floats");
       case OneHot:
-        return refuseIf(crosses(kNegativeAxesOpset) && node_.input(0).facts().range.low < 0, "such negative indices");
+        return refuseIf(dropsBelow(kNegativeAxesOpset) && node_.input(0).facts().range.low < 0,
+                        "such negative indices");
       case Constant: return refuseIf(dropsBelow(12) && !given.has("value"), "such attribute");
       default: return;
     }
@@ -321,6 +342,11 @@ bool readsTheSame(const Node& node, int opset, const Schemas& schemas) {
              opset >= firstOpset(node.op(),
                                  value->facts().kind == ValueKind::Sequence ? Feature::Sequences : Feature::Optionals);
     };
+    // Below opset 11 both branches give the same shapes.
+    for (size_t i = 0; node.is(Op::If) && opset < 11 && i < node.outputCount(); ++i) {
+      if (contradict(node.subgraphs()[0]->outputs()[i]->facts(), node.subgraphs()[1]->outputs()[i]->facts()))
+        return false;
+    }
     Operands values = node.inputs();
     for (size_t i = 0; i < node.outputCount(); ++i) values.push_back(&node.output(i));
     return std::ranges::all_of(values, fits) && !(node.is(Op::Scan) && (node.opset() < 9) != (opset < 9));

@@ -55,7 +55,8 @@ Results inInt32(Formula& f) {
     inputs[input] = wasNarrow ? &cast->input(0) : f[input].cast(Int32);
   }
   const bool isNarrowSource = widens && holdsAllValuesOf(Int32, inputs[0]->type());
-  const bool onlyPicks = hasTrait(node, kMovesData) || hasTrait(node, kExact);
+  const bool onlyPicks =
+      hasTrait(node, kMovesData) || (hasTrait(node, kExact) && !node.is(Op::Abs) && !node.is(Op::Neg));
   if (node.output().type() == Int64 && !isNarrowSource && !onlyPicks && !liesWithin(node.output(), kLimit))
     unsupported("its result is not known to fit int32");
   return widens ? Term(f, *inputs[0]).cast(Int32).cast(Int64) : castBack(f, inputs);

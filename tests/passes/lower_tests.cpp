@@ -58,6 +58,17 @@ TEST_CASE("conversion needs no types or ranks behind a custom operator") {
   CHECK(result.operators() == "Op Relu Softmax Unsqueeze");
   CHECK(result.model.opset("my") == 1);
   CHECK_THAT(lowerAndCompare(model, {}, atOpset(9), true).refusal, ContainsSubstring("negative axis"));
+  const auto after = [](int from, const char* node, int to) {
+    const std::string header = cat(R"(<ir_version: 8, opset_import: ["" : )", from, R"(, "my" : 1]>)");
+    return lowerAndCompare(parseModel(cat(header, "g (float[2,3] x, float[3] s) => (float[2,3] y) { c = my.Op(x)  y = ",
+                                          node, " }")),
+                           {}, atOpset(to), true)
+        .refusal;
+  };
+  CHECK(after(11, "Softmax(c)", 14) == "");
+  CHECK(after(10, "Clip<min = 0.0, max = 6.0>(c)", 11) == "");
+  CHECK(after(20, "Gelu(c)", 17) == "");
+  CHECK(after(17, "LayerNormalization(c, s)", 13) == "");
 }
 
 TEST_CASE("a kept node is converted, but not decomposed") {
@@ -78,7 +89,7 @@ TEST_CASE("a kept node is converted, but not decomposed") {
 }
 
 TEST_CASE("a stop leaves out no rewrite that the target needs") {
-  const TextCase test{.before = "g (float[2] x) => (float[2] y) { i = Identity(x)  y = HardSwish(i) }"};
+  const TextCase test{.before = "g (int32[2] x) => (int32[2] y) { i = Identity(x)  y = Relu(i) }"};
   RewriteOptions options = test.options();
   options.target.accepts = atOpset(11);
   options.stopAfter = 0;
@@ -163,6 +174,51 @@ TEST_CASE("tensors of a high rank are computed with fewer axes") {
                                  {.maxRank = 4});
   INFO(nodes);
   CHECK(result.refusal == "");
+}
+
+TEST_CASE("a wide tensor with dynamic sizes stays right, or is refused") {
+  const std::string start =
+      "g (float[2,2,9] x, float[M,1] m) => (float[?] y) <int64[5] high = {2, 2, 1, 3, 3}, int64[1] flat = {-1}> { r = "
+      "Reshape(x, high) ";
+  CHECK(lowered(18, start + "t = Add(r, m)  y = Reshape(t, flat) }", {.maxRank = 4}, "m=3,1 | m=1,1").refusal.empty());
+  CHECK(lowered(18, start + "i = Cast<to = 6>(r)  t = ReduceMean(i)  c = Cast<to = 1>(t)  y = Reshape(c, flat) }",
+                {.maxRank = 4}, "", "x=-9..9")
+            .refusal.empty());
+  const std::string twoSizes =
+      "g (float[N,2,L,3] x) => (float[?,?,?,?] y) <int64[1] k = {2}, int64[5] n = {1,1,2,1,1}> { u = Unsqueeze(x, k)  "
+      "e = Tile(u, n)  y = ReduceSum<keepdims = 0>(e, k) }";
+  CHECK_THAT(lowered(18, twoSizes, {.maxRank = 4}).refusal, ContainsSubstring("rank 5"));
+}
+
+TEST_CASE("operands that are computed at run time reach the opsets that take them") {
+  CHECK(lowered(13,
+                "g (float[4,6] x, int64[1] end) => (float[4,?] y) <int64[1] start = {1}, int64[1] last = {-1}> { y = "
+                "Slice(x, start, end, last) }",
+                atOpset(10), "", "end=4")
+            .operators() == "Slice");
+  CHECK(lowered(
+            18,
+            R"(g (float[1,2,3,3] x, int64[2] sizes) => (float[1,2,?,?] y) { y = Resize<axes = [2, 3]>(x, , , sizes) })",
+            atOpset(17), "", "sizes=5")
+            .refusal.empty());
+  CHECK(lowered(10, R"(g (float[2,3] x, float[2] s) => (float[?,?] y) { y = Resize<mode = "linear">(x, s) })",
+                atOpset(13), "", "s=2")
+            .operators() == "Resize");
+}
+
+TEST_CASE("an If whose branches differ in shape needs opset 11") {
+  CHECK(
+      lowered(13,
+              R"(g (bool c, float[2] x) => (float[?] y) { y = If(c) <then_branch = t () => (float[2] a) { a = Neg(x) },
+                      else_branch = e () => (float[4] b) { b = Concat<axis = 0>(x, x) }> })",
+              atOpset(10))
+          .refusal == "opset 10 has no such If");
+}
+
+TEST_CASE("a sum of float16 is not counted in float16") {
+  CHECK(lowered(18, "g (float16[256,256] x) => (float16[1,1] y) { y = ReduceSum(x) }", {.deniedOps = {"ReduceSum"}}, "",
+                "x=0..0.01")
+            .refusal.empty());
 }
 
 TEST_CASE("int64 becomes int32 only where the numbers are known to fit") {

@@ -51,11 +51,15 @@ Results softmaxByExp(Formula& f) {
 }
 
 Results alongLastAxis(Formula& f) {
-  const auto params = f.params<SoftmaxParams>();
   const Term x = f[0];
-  const auto apply = [&](const Term& rows) { return f(f.node().op(), {rows}, SoftmaxParams{rows.rank() - 1}); };
-  if (params.coversTrailingAxes) return apply(f(Flatten, {x}, AxisParams{params.axis})).reshape({x.sizes(0, x.rank())});
-  return params.axis + 1 < x.rank() ? apply(x.move(params.axis, -1)).move(-1, params.axis) : Results();
+  const Op op = f.node().op();
+  if (const int64_t first = f.node().attributes().getInt("axis", 1);
+      !opsetHas(f.node(), Feature::SingleAxis) && first != -1 && first + 1 != x->rank()) {
+    const Term rows = f(Flatten, {x}, AxisParams{first});
+    return f(op, {rows}, SoftmaxParams{1}).reshape({x.apply(Shape)});
+  }
+  const int64_t axis = f.params<SoftmaxParams>().axis;
+  return axis + 1 < x.rank() ? f(op, {x.move(axis, -1)}, SoftmaxParams{x.rank() - 1}).move(-1, axis) : Results();
 }
 
 }  // namespace
@@ -67,6 +71,11 @@ Term activate(const ActivationParams& params, const Term& x) {
 
 void addActivations(Decompositions& table) {
   table.add({Relu}, [](Formula& f) -> Results { return binary(Max, f[0], 0); });
+  // The bounds become inputs, whose type only the file may tell.
+  table.add({Clip}, [](Formula& f) -> Results {
+    if (f.node().opset() >= 11) return {};
+    return f(Clip, {f[0], f[0].like(f.params<ActivationParams>().alpha), f[0].like(f.params<ActivationParams>().beta)});
+  });
   table.add({Clip}, clipByBounds);
   table.add({LeakyRelu},
             [](Formula& f) -> Results { return rectified(f[0], f[0].like(f.params<ActivationParams>().alpha)); });

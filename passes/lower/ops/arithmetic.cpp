@@ -30,6 +30,10 @@ Results extremeAsClip(Formula& f) {
   const auto bound = f.node().inputCount() == 2 ? scalarOperation(f.node()) : std::nullopt;
   if (!bound || std::abs(bound->number) > 0x1p53) return {};
   const Term x(f, *bound->operand);
+  // ONNX Runtime takes a bound that is left out for the largest finite number.
+  if (isFloating(x.type()))
+    return f(Clip, {x, x.like(f.node().is(Max) ? bound->number : -INFINITY),
+                    x.like(f.node().is(Max) ? INFINITY : bound->number)});
   return f.node().is(Max) ? clip(x, bound->number, INFINITY) : clip(x, -INFINITY, bound->number);
 }
 
@@ -140,6 +144,7 @@ void addArithmetic(Decompositions& table) {
   table.add({Neg}, [](Formula& f) -> Results { return f(Sub, {f[0].like(0), f[0]}); });
   table.add({Sub}, [](Formula& f) -> Results { return isSigned(f[0].type()) ? f[0] + -f[1] : Results(); });
   table.add({Add}, [](Formula& f) -> Results { return isSigned(f[0].type()) ? f[0] - -f[1] : Results(); });
+  table.add({Abs}, [](Formula& f) -> Results { return isSigned(f[0].type()) ? binary(Max, f[0], -f[0]) : Results(); });
   table.add({Abs}, [](Formula& f) -> Results {
     return isSigned(f[0].type()) ? f[0].apply(Relu) + (-f[0]).apply(Relu) : f[0];
   });

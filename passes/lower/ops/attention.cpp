@@ -21,8 +21,9 @@ Term mergeHeads(const Term& x) {
 
 struct Heads {
   Term scores(std::optional<float> scale) const {
-    const Term products = query.formula()(MatMul, {query, forEachQueryHead(key).move(-1, -2)});
-    return products * scale.value_or(1 / std::sqrt(static_cast<double>(query.staticSize(3))));
+    // Scaled first, so that float16 does not overflow.
+    const Term scaled = query * scale.value_or(1 / std::sqrt(static_cast<double>(query.staticSize(3))));
+    return query.formula()(MatMul, {scaled, forEachQueryHead(key).move(-1, -2)});
   }
 
   Term weigh(const Term& weights) const { return query.formula()(MatMul, {weights, forEachQueryHead(value)}); }
@@ -51,7 +52,7 @@ Results attention(Formula& f) {
               splitHeads(f[2], params.keyValueHeads)};
   if (f.has(4)) heads = {heads.query, f.concat({f[4], heads.key}, 2), f.concat({f[5], heads.value}, 2)};
   // A shorter mask hides the keys that it lacks.
-  if (f.has(3) && f[3].shape().back() != heads.key.shape()[2]) return {};
+  if (f.has(3) && f[3]->facts().dim(-1) != heads.key.shape()[2]) return {};
   Term scores = heads.scores(params.scale);
   if (f.has(3))
     scores = f[3].type() == ElementType::Bool ? where(f[3], scores, -INFINITY) : scores + f[3].cast(scores.type());

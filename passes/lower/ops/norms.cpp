@@ -19,15 +19,19 @@ Term perChannel(const Term& list, const Term& image) {
 }
 
 /// Squares overflow the 16-bit types, so the operators compute in float.
-Term widened(const Term& x) { return x.type() == ElementType::Double ? x : x.cast(ElementType::Float); }
+Term widened(const Term& x) { return x.cast(x.type() == ElementType::Double ? x.type() : ElementType::Float); }
 
 Results layerNorm(Formula& f) {
-  const auto params = f.params<NormParams>();
+  const Attributes& attributes = f.node().attributes();
+  // An axis that counts from the end needs no rank.
+  Ints axes = {attributes.getInt("axis", -1)};
+  while (axes.back() + 1 != (axes[0] < 0 ? 0 : f[0].rank())) axes.push_back(axes.back() + 1);
   const bool centers = f.node().is(LayerNormalization);
-  const std::vector<Term> parts = normalize(widened(f[0]), axesFrom(params.axis, f[0]), params.epsilon, centers);
+  const std::vector<Term> parts = normalize(widened(f[0]), axes, attributes.getFloat("epsilon", 1e-5F), centers);
   const Term scaled = parts[0].cast(f[1].type()) * f[1];
   Results results = f.has(2) ? scaled + f[2] : scaled;
-  for (size_t i = 1; i < parts.size(); ++i) results.push_back(parts[i].cast(params.stashType));
+  for (size_t i = 1; i < parts.size(); ++i)
+    results.push_back(parts[i].cast(elementTypeFrom(attributes.getInt("stash_type", 1))));
   return results;
 }
 

@@ -40,6 +40,9 @@ class Unrolling {
       }
       states[time] = shown.unsqueeze({0, 1});
     }
+    // An entry without steps ends in zeros, not in its first state.
+    for (Term* state : {&hidden, &cell})
+      *state = f_.has(kLengths) ? where(less(0, f_[kLengths].unsqueeze({1})), *state, 0) : *state;
     return f_.concat(states, 0);
   }
 

@@ -32,6 +32,9 @@ Results bySimplerReduction(Formula& f) {
   }
 }
 
+/// float16 cannot count far.
+Term widened(const Term& x) { return isFloating(x.type()) && bitWidth(x.type()) < 32 ? x.cast(ElementType::Float) : x; }
+
 Term countOf(const Term& x, const Ints& axes) {
   Term count = x.formula().ints({1});
   for (const int64_t axis : axes) count = count * x.size(axis);
@@ -151,16 +154,18 @@ void addReductions(Decompositions& table) {
     const auto params = f.params<ReduceParams>();
     const auto hasElements = [&](int64_t axis) { return f.patch().isNeverZero(f[0].shape()[axis]); };
     if (!isFloating(f[0].type()) || !std::ranges::all_of(params.axes, hasElements)) return {};
-    return f[0].reduce(ReduceMean, params.axes, params.keepDims) * countOf(f[0], params.axes);
+    const Term x = widened(f[0]);
+    return (x.reduce(ReduceMean, params.axes, params.keepDims) * countOf(x, params.axes)).cast(f[0].type());
   });
   table.add({ReduceSum}, sumByProduct);
   table.add({ReduceMean}, [](Formula& f) -> Results {
-    if (!isFloating(f[0].type())) return {};
+    if (!match::isFloatOrHalf(f[0].type())) return {};
     return byRows(f, [](const Term& rows) { return rows.unsqueeze({0, 2}).apply(GlobalAveragePool); });
   });
   table.add({ReduceMean}, [](Formula& f) -> Results {
     const auto params = f.params<ReduceParams>();
-    return f[0].reduce(ReduceSum, params.axes, params.keepDims) / countOf(f[0], params.axes);
+    const Term x = widened(f[0]);
+    return (x.reduce(ReduceSum, params.axes, params.keepDims) / countOf(x, params.axes)).cast(f[0].type());
   });
   table.add({ReduceMax, ReduceMin}, [](Formula& f) -> Results {
     const auto params = f.params<ReduceParams>();

@@ -5,6 +5,7 @@
 #include "core/ops/permutation.h"
 #include "core/ops/vision_params.h"
 #include "passes/lower/decompositions.h"
+#include "runtime/reference/reference.h"
 
 namespace onnxfold::lower {
 namespace {
@@ -49,7 +50,7 @@ std::vector<Tap> tapsAlong(const GridParams& params, const Term& coordinate, con
   for (size_t i = 0; i < weights.size(); ++i) {
     const Term place = first + (static_cast<double>(i) - (params.mode == Cubic ? 1 : 0));
     const Term isInside = binary(And, less(-0.5, place), less(place, last + 0.5));
-    taps.push_back({(inside(place) + 0.5).cast(ElementType::Int32),
+    taps.push_back({where(less(-0.5, inside(place)), inside(place) + 0.5, 0).cast(ElementType::Int32),
                     params.padding == Zeros ? weights[i] * isInside.cast(x.type()) : weights[i]});
   }
   return taps;
@@ -78,33 +79,86 @@ Results gridSample(Formula& f) {
   return sum.cast(f[0].type()).move(-1, 1);
 }
 
-/// A Resize works on one axis after the other. What it makes of the places 0, 1, 2, … are the indices to gather, and
-/// what it makes of an identity matrix are the weights.
-Results resizeByAxes(Formula& f) {
+/// What the Resize makes of each row of the probe, along one of its axes.
+std::vector<float> resizedRows(Formula& f, const Tensor& probe, int64_t axis, int64_t to) {
+  auto params = f.params<ResizeParams>();
+  if (!params.scales.empty() && static_cast<int64_t>(params.scales[axis] * static_cast<float>(probe.dim(1))) != to)
+    unsupported("its keep_aspect_ratio_policy rounds a size up");
+  params.sizes = params.scales.empty() ? Dims{probe.dim(0), to} : Dims();
+  params.scales = params.scales.empty() ? Floats() : Floats{1, params.scales[axis]};
+  NodeDraft draft{f.node().op(), f.node().opset(), {f.of(probe)}};
+  params.write(draft);
+  const Node& resize = f.addNode(std::move(draft));
+  std::vector<Datum> inputs;
+  for (const Value* input : resize.inputs()) inputs.push_back(input != nullptr ? Datum(*input->constant()) : Datum());
+  return evaluateNode(resize, inputs, nullptr)[0].tensor.toFloats();
+}
+
+/// A Resize works on one axis after the other. What it makes of an identity matrix are the weights of its taps.
+Term blendAlong(Formula& f, const Term& x, int64_t axis, int64_t to) {
   constexpr int64_t kMaxSize = 4096;
+  const int64_t from = x.staticSize(axis);
+  if (std::max(from, to) > kMaxSize || !isFloating(x.type())) unsupported("it has too many pixels, or integer ones");
+  std::vector<float> identity(from * from);
+  for (int64_t i = 0; i < from; ++i) identity[i * from + i] = 1;
+  const std::vector<float> matrix = resizedRows(f, Tensor::of({from, from}, identity), axis, to);
+  std::vector<Ints> places(1, Ints(to));
+  std::vector<std::vector<double>> weights(1, std::vector<double>(to));
+  for (int64_t pixel = 0; pixel < to; ++pixel) {
+    size_t tap = 0;
+    for (int64_t source = 0; source < from; ++source) {
+      if (matrix[source * to + pixel] == 0) continue;
+      if (tap == places.size()) {
+        places.push_back(places.back());
+        weights.emplace_back(to);
+      }
+      for (size_t later = tap; later < places.size(); ++later) places[later][pixel] = source;
+      weights[tap++][pixel] = matrix[source * to + pixel];
+    }
+  }
+  Ints shape(x.rank() - axis, 1);
+  shape[0] = to;
+  const auto read = [&](size_t tap) {
+    return x.gather(axis, f.ints(places[tap])) * f.of(Tensor::ofDoubles(x.type(), shape, weights[tap]));
+  };
+  Term sum = read(0);
+  for (size_t tap = 1; tap < places.size(); ++tap) sum = sum + read(tap);
+  return sum;
+}
+
+Results resizeByAxes(Formula& f) {
   const auto params = f.params<ResizeParams>();
   if (!params.roi.empty()) unsupported("it crops");
   Term x = f[0];
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     if (params.scales.empty() ? params.sizes[axis] == x.shape()[axis] : params.scales[axis] == 1) continue;
     const int64_t from = x.staticSize(axis), to = f.result().staticSize(axis);
-    const bool picks = params.mode == ResizeParams::Mode::Nearest;
-    if (from > (picks ? 1 << 24 : kMaxSize) || (!picks && !isFloating(x.type())))
-      unsupported("it has too many pixels, or integer ones");
-    const Term places = f(Range, {f.integer(0), f.integer(from), f.integer(1)});
-    const Term probe = (picks ? places.unsqueeze({0}) : equal(places.unsqueeze({1}), places)).cast(ElementType::Float);
-    NodeDraft draft{f.node().op(), f.node().opset(), {probe}};
-    ResizeParams own = params;
-    own.scales = params.scales.empty() ? Floats() : Floats{1, params.scales[axis]};
-    own.sizes = params.scales.empty() ? Dims{picks ? 1 : from, to} : Dims();
-    if (!params.scales.empty() && static_cast<int64_t>(params.scales[axis] * static_cast<float>(from)) != to)
-      unsupported("its keep_aspect_ratio_policy rounds a size up");
-    own.write(draft);
-    const Term resized(f, f.addNode(std::move(draft)).output());
-    x = picks ? x.gather(axis, resized.squeeze({0}).cast(ElementType::Int64))
-              : f(MatMul, {x.move(axis, -1), resized.cast(x.type())}).move(-1, axis);
+    if (params.mode != ResizeParams::Mode::Nearest) {
+      x = blendAlong(f, x, axis, to);
+      continue;
+    }
+    if (std::max(from, to) > (1 << 24)) unsupported("it has too many pixels");
+    const std::vector<float> picks =
+        resizedRows(f, Tensor::ofInts(ElementType::Float, {1, from}, identityPerm(from)), axis, to);
+    x = x.gather(axis, f.ints({picks.begin(), picks.end()}));
   }
   return x;
+}
+
+/// Before opset 18 the scales or the sizes cover all axes.
+Results resizeAllAxes(Formula& f) {
+  Attributes attributes = f.node().attributes();
+  const Ints axes = attributes.getInts("axes");
+  if (axes.empty() || (f.has(1) && f[1]->facts().dim(0) != Dim(0)) ||
+      attributes.getString("keep_aspect_ratio_policy", "stretch") != "stretch")
+    return {};
+  attributes.erase("axes");
+  const int64_t rank = f[0].rank();
+  Ints picks = identityPerm(rank);
+  for (size_t i = 0; i < axes.size(); ++i) picks[f[0].axis(axes[i])] = rank + static_cast<int64_t>(i);
+  const Term others = f.has(3) ? f[0].sizes(0, rank) : f.of(Tensor::filled(ElementType::Float, {rank}, 1));
+  const Term all = f.concat({others, f[f.has(3) ? 3 : 2]}, 0).gather(0, f.ints(picks));
+  return f.with(Resize, f.has(3) ? Operands{f[0], nullptr, nullptr, all} : Operands{f[0], nullptr, all}, attributes);
 }
 
 /// Combines one strided Slice for each tap, axis by axis.
@@ -139,6 +193,25 @@ Results poolByTaps(Formula& f) {
   if (f.node().is(LpPool)) return binary(Pow, combine(binary(Pow, x.apply(Abs), params.p), 0), 1 / params.p);
   const Term ones = f(Expand, {x.like(1), f.concat({f.ints({1, 1}), x.sizes(2, x.rank())}, 0)});
   return combine(x, 0) / combine(ones, params.countIncludePad ? 1 : 0);
+}
+
+Results affineGrid(Formula& f) {
+  const bool alignsCorners = f.params<GridParams>().alignCorners;
+  const Term theta = f[0];
+  const int64_t axes = theta.staticSize(1);
+  const auto column = [&](int64_t index) {
+    return theta.at(2, index).unsqueeze(axes == 2 ? Ints{1, 2} : Ints{1, 2, 3});
+  };
+  Term grid = column(axes);
+  // The coordinates are x, y and z, which is the reverse of the axes' order.
+  for (int64_t i = 0; i < axes; ++i) {
+    const Term count = f[1].at(0, axes + 1 - i), size = count.cast(theta.type());
+    const Term places = f(Range, {f.integer(0), count, f.integer(1)}).cast(theta.type());
+    const Ints after = identityPerm(i + 2);
+    const Term coordinates = (alignsCorners ? places * 2 / binary(Max, size - 1, 1) : (places * 2 + 1) / size) - 1;
+    grid = grid + coordinates.unsqueeze({after.begin() + 1, after.end()}) * column(i);
+  }
+  return grid;
 }
 
 /// Samples the image for each tap of the kernel. With those samples as channels, a 1x1 Conv is left.
@@ -199,8 +272,10 @@ Results columnsToImage(Formula& f) {
 
 void addSampling(Decompositions& table) {
   table.add({DeformConv}, deformableConv);
+  table.add({AffineGrid}, affineGrid);
   table.add({Col2Im}, columnsToImage);
   table.add({GridSample}, gridSample);
+  table.add({Resize}, resizeAllAxes);
   table.add({Resize, Upsample}, resizeByAxes);
   table.add({MaxPool, AveragePool, LpPool}, poolByTaps);
 }
