@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/base/checked.h"
+#include "core/ops/quantization.h"
 #include "passes/pad/border.h"
 
 namespace onnxfold::padding {
@@ -192,9 +193,20 @@ Refusal widenPool(PadMode mode, const Margins& margins, const Node& pool, PoolPa
   return refusal;
 }
 
+/// OpenVINO averages the integers and subtracts the zero point afterwards, from the padding too.
+bool readsShiftedIntegers(const Node& pool) {
+  const Node* source = pool.input(0).producer();
+  while (source != nullptr && source->is(Op::Pad)) source = source->input(0).producer();
+  if (!isDequantize(source)) return false;
+  const std::optional<Quantization> quantization = Quantization::of(*source);
+  return !quantization || quantization->commonZeroPoint() != 0.0;
+}
+
 Refusal intoPool(PadMode mode, const Margins& margins, const Node& pool, PoolParams& params, const Target& target) {
   if (pool.usesOutput(1)) return "gives indices, which count positions in the padded tensor";
   const bool averages = !pool.is(Op::MaxPool) && !pool.is(Op::LpPool);
+  if (averages && target.has(Fault::PoolOverhang) && readsShiftedIntegers(pool))
+    return "averages dequantized values, which OpenVINO pads with another zero";
   if (!margins.isConstant() && mode != PadMode::Constant) return "cannot take amounts that are computed at run time";
   Refusal refusal = margins.isConstant() ? widenPool(mode, margins, pool, params, target)
                                          : switchToAutoPad(params.window, margins, target);
