@@ -2,11 +2,11 @@
 
 import functools
 import re
-import tomllib
 import unittest
 from pathlib import Path
 
 import onnx
+import tomllib
 from cases import SCRATCH, onnxfold, operators, read_cases
 from runtimes import Runtime
 
