@@ -1,3 +1,4 @@
-if(NOT ONNXFOLD_SANITIZE)
+# scripts/lib/test-setup.sh installs the runtimes only on x86-64.
+if(NOT ONNXFOLD_SANITIZE AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_test(NAME targets COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run.sh $<TARGET_FILE:onnxfold>)
 endif()
