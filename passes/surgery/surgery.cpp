@@ -6,52 +6,30 @@
 
 #include "core/infer/infer.h"
 #include "core/ir/names.h"
+#include "passes/surgery/cut.h"
+#include "passes/surgery/float32.h"
 #include "passes/surgery/last_token.h"
+#include "passes/surgery/values.h"
 
 namespace onnxfold {
 namespace {
 
 using Substitutions = std::map<std::string, Dim, std::less<>>;
 
-std::vector<Value*> valuesOf(const Graph& graph) {
-  std::vector<Value*> values = graph.inputs();
-  for (Value* initializer : graph.initializers()) {
-    if (!initializer->isGraphInput()) values.push_back(initializer);
-  }
-  for (Node* node : graph.nodes()) {
-    for (size_t i = 0; i < node->outputCount(); ++i) values.push_back(&node->output(i));
-  }
-  return values;
-}
-
-Value& findByName(const std::vector<Value*>& values, const std::string& name, std::string_view what) {
-  Strings names;
-  for (Value* value : values) {
-    if (value->name() == name && !name.empty()) return *value;
-    names.push_back(value->name());
-  }
-  badInput("the model has no ", what, ' ', quote(name), didYouMean(name, names));
-}
-
-void declareShape(Value& value, Dims shape) {
-  Facts facts = value.declaration->facts;
-  if (facts.shape == shape) return;
-  facts.shape = std::move(shape);
-  // A declaration without a type is written from what inference knows.
-  const std::string kept = facts.type != ElementType::Undefined ? value.declaration->opaque : "";
-  value.declaration = std::make_shared<Declaration>(Declaration{facts, kept});
-  if (value.isGraphInput() && value.graph()->owner() == nullptr) value.facts() = facts;
-}
-
 /// Notes in `pinned` the sizes that names get. A name that gets two is no promise of equality, and lands in
-/// `ambiguous`.
-void pinInput(Value& input, const Shape& sizes, Substitutions& pinned, std::set<std::string>& ambiguous) {
+/// `ambiguous`. Static sizes stay; gives whether any of them is to be overwritten.
+bool pinInput(Value& input, const Shape& sizes, Substitutions& pinned, std::set<std::string>& ambiguous) {
   const Facts& facts = input.declaration->facts;
   Dims shape = facts.shape.value_or(Dims());
   while (!facts.shape && shape.size() < sizes.size()) shape.push_back(Dim::fresh());
   bool fits = facts.isTensor() && shape.size() == sizes.size();
+  bool overwrites = false;
   for (size_t axis = 0; fits && axis < sizes.size(); ++axis) {
     if (sizes[axis] < 0) continue;
+    if (shape[axis].isConstant() && input.initializer() == nullptr) {
+      overwrites = overwrites || shape[axis] != sizes[axis];
+      continue;
+    }
     const int64_t stored = input.initializer() != nullptr ? input.initializer()->dim(axis) : sizes[axis];
     fits = shape[axis].constant().value_or(stored) == sizes[axis];
     if (const auto name = shape[axis].symbolName()) {
@@ -61,6 +39,7 @@ void pinInput(Value& input, const Shape& sizes, Substitutions& pinned, std::set<
   }
   require(fits, "the shape ", sizes, " does not fit the input ", quote(input.name()), ", which is ", describe(facts));
   declareShape(input, std::move(shape));
+  return overwrites;
 }
 
 Dim parseDimension(const std::string& name, const std::string& text) {
@@ -98,7 +77,8 @@ void substitute(Graph& root, const Substitutions& substitutions) {
   }
 }
 
-void changeDimensions(Graph& graph, const SurgeryOptions& options) {
+/// Gives the shapes that contradict static sizes.
+std::map<std::string, Shape> changeDimensions(Graph& graph, const SurgeryOptions& options) {
   const Strings known = dimensionNames(graph);
   Substitutions substitutions;
   for (const auto& [name, text] : options.dimensions) {
@@ -108,12 +88,13 @@ void changeDimensions(Graph& graph, const SurgeryOptions& options) {
   }
   Substitutions pinned;
   std::set<std::string> ambiguous;
+  std::map<std::string, Shape> overwritten;
   std::map<std::string_view, Value*> inputs;
   for (Value* input : graph.inputs()) inputs.emplace(input->name(), input);
   for (const auto& [name, sizes] : options.inputShapes) {
     // The search that fails suggests a name.
     Value& input = inputs.contains(name) ? *inputs[name] : findByName(graph.inputs(), name, "input");
-    pinInput(input, sizes, pinned, ambiguous);
+    if (pinInput(input, sizes, pinned, ambiguous)) overwritten.emplace(name, sizes);
   }
   for (const auto& [name, size] : pinned) {
     if (ambiguous.contains(name)) continue;
@@ -123,6 +104,7 @@ void changeDimensions(Graph& graph, const SurgeryOptions& options) {
     wanted = size;
   }
   substitute(graph, substitutions);
+  return overwritten;
 }
 
 /// Sizes that have become numbers show in the outputs too.
@@ -162,65 +144,55 @@ void updateHints(Graph& root) {
   }
 }
 
-/// What an inner value is declared as once it is an input or an output.
-Facts interfaceFacts(const Value& value) {
-  const Facts hint = value.declaration ? value.declaration->facts : Facts();
-  const bool isKnown = value.type() != ElementType::Undefined;
-  Facts facts = Facts::tensor(isKnown ? value.type() : hint.type, value.shape() ? value.shape() : hint.shape);
-  facts.kind = isKnown ? value.facts().kind : hint.kind;
-  if (facts.type == ElementType::Undefined || (facts.isTensor() && !facts.shape)) {
-    unsupported("the model cannot be cut at ", quote(value.name()), ", whose type or rank is not known");
-  }
-  for (size_t axis = 0; facts.shape && axis < facts.shape->size(); ++axis) {
-    Dim& size = (*facts.shape)[axis];
-    if (!size.isConstant() && !size.symbolName()) size = Dim::fresh();
-  }
-  return facts;
+std::set<std::string> interfaceNames(const Graph& graph) {
+  std::set<std::string> names;
+  for (const Value* input : graph.inputs()) names.insert(input->name());
+  for (const Value* output : graph.outputs()) names.insert(output->name());
+  return names;
 }
 
-/// The graph must be sorted.
-void removeUnused(Graph& graph) {
-  const std::vector<Node*> nodes = allNodes(graph);
-  for (auto at = nodes.rbegin(); at != nodes.rend(); ++at) {
-    Node& node = **at;
-    bool isUsed = false;
-    for (size_t i = 0; i < node.outputCount(); ++i) isUsed = isUsed || node.usesOutput(i);
-    if (!isUsed) node.graph()->remove(node);
+void rename(Graph& graph, const std::map<std::string, std::string>& names) {
+  std::vector<Value*> values = graph.inputs();
+  values.insert(values.end(), graph.outputs().begin(), graph.outputs().end());
+  // All are found first, so that two can swap their names.
+  std::vector<std::pair<Value*, std::string>> found;
+  for (const auto& [from, to] : names) found.emplace_back(&findByName(values, from, "input or output"), to);
+  for (const auto& [value, name] : found) {
+    require(!name.empty(), "the new name of ", quote(value->name()), " is empty");
+    value->setName(name);
   }
-  for (Graph* each : allGraphs(graph)) {
-    for (Value* constant : each->initializers()) {
-      if (!constant->isUsed() && !constant->isGraphInput()) each->removeInitializer(*constant);
-    }
+  std::map<std::string, const Value*> holders;
+  for (const Value* value : values) {
+    require(holders.emplace(value->name(), value).first->second == value, "two inputs or outputs would be named ",
+            quote(value->name()));
   }
 }
 
-void cut(Graph& graph, const SurgeryOptions& options) {
-  const std::vector<Value*> values = valuesOf(graph);
-  Operands outputs;
-  for (const std::string& name : options.outputs) {
-    Value& value = findByName(values, name, "tensor");
-    if (std::count(outputs.begin(), outputs.end(), &value) > 0) continue;
-    if (!value.isGraphOutput() && !value.isGraphInput())
-      value.declaration = std::make_shared<Declaration>(Declaration{interfaceFacts(value), {}});
-    outputs.push_back(&value);
-  }
-  if (!outputs.empty()) graph.setOutputs(outputs);
-  const std::set<std::string> wanted(options.inputs.begin(), options.inputs.end());
-  std::set<std::string> done;
-  for (const std::string& name : options.inputs) {
-    Value& value = findByName(values, name, "tensor");
-    if (!value.isGraphInput() && done.insert(name).second)
-      Graph::replaceUses(value, graph.addInput(name, interfaceFacts(value)));
-  }
-  removeUnused(graph);
-  for (Value* input : std::vector(graph.inputs())) {
-    if (!input->isUsed() && !wanted.contains(input->name())) graph.removeInput(*input);
-  }
+/// Takes out of `options` the edits of what the cut drops.
+void cutAndForget(Graph& graph, SurgeryOptions& options) {
+  const std::set<std::string> before = interfaceNames(graph);
+  cut(graph, options.inputs, options.outputs);
+  const std::set<std::string> after = interfaceNames(graph);
+  const auto isDropped = [&](const auto& entry) {
+    return before.contains(entry.first) && !after.contains(entry.first);
+  };
+  std::erase_if(options.inputFormats, isDropped);
+  std::erase_if(options.frozenInputs, isDropped);
+  std::erase_if(options.renames, isDropped);
 }
 
 }  // namespace
 
-void applySurgery(Model& model, const SurgeryOptions& options, const Schemas* schemas) {
+bool SurgeryOptions::editsInterface() const {
+  return !frozenInputs.empty() || !inputFormats.empty() || !renames.empty() || float32;
+}
+
+bool SurgeryOptions::isEmpty() const {
+  return inputShapes.empty() && dimensions.empty() && inputs.empty() && outputs.empty() && !freezeInitializers &&
+         !lastToken && !editsInterface();
+}
+
+std::optional<BatchChange> applySurgery(Model& model, SurgeryOptions options, const Schemas* schemas) {
   Graph& graph = *model.graph;
   graph.sort();
   for (Value* input : std::vector(graph.inputs())) {
@@ -228,17 +200,28 @@ void applySurgery(Model& model, const SurgeryOptions& options, const Schemas* sc
   }
   const bool changesDimensions = !options.inputShapes.empty() || !options.dimensions.empty();
   const bool cuts = !options.inputs.empty() || !options.outputs.empty();
-  if (changesDimensions) changeDimensions(graph, options);
-  if (changesDimensions || cuts || options.lastToken) inferFacts(model, schemas);
+  const bool changesNodes = cuts || options.lastToken || options.editsInterface();
+  std::optional<BatchChange> batchChange;
+  if (changesDimensions) batchChange = overwriteShapes(model, changeDimensions(graph, options), schemas);
+  if (changesDimensions || changesNodes) inferFacts(model, schemas);
   if (changesDimensions) {
     pinOutputs(graph);
     updateHints(graph);
   }
-  if (!cuts && !options.lastToken) return;
-  if (cuts) cut(graph, options);
+  if (!changesNodes) return batchChange;
+  if (cuts) cutAndForget(graph, options);
   if (options.lastToken) keepLastToken(model);
+  if (options.float32) widenFloat16(model, schemas);
+  for (const auto& [name, value] : options.frozenInputs) freezeInput(graph, name, value);
+  if (!options.frozenInputs.empty()) {
+    inferFacts(model, schemas);
+    pinOutputs(graph);
+  }
+  formatInputs(model, options.inputFormats);
+  if (!options.renames.empty()) rename(graph, options.renames);
   graph.sort();
   makeNamesUnique(graph);
+  return batchChange;
 }
 
 }  // namespace onnxfold

@@ -1,6 +1,7 @@
 #include "passes/targets/limits.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "core/base/text.h"
 
@@ -15,6 +16,31 @@ void checkValue(const Limits& limits, const Value& value, const Node* node, std:
     found.push_back({Limits::Kind::Types, node, cat(typeName(value.type()), " is not allowed", place)});
   if (limits.maxRank && value.rank() > *limits.maxRank)
     found.push_back({Limits::Kind::Rank, node, cat("rank ", *value.rank(), " is above ", *limits.maxRank, place)});
+}
+
+/// Finds the nodes at which the contents of an input start to decide a size.
+void checkInnerSizes(const Graph& graph, std::unordered_set<const Value*>& data,
+                     std::vector<Limits::Violation>& found) {
+  data.insert(graph.inputs().begin(), graph.inputs().end());
+  const auto isData = [&](const Value* value) { return data.contains(value); };
+  const auto isStatic = [](const Value* value) { return value->facts().staticShape().has_value(); };
+  for (const Node* node : graph.nodes()) {
+    for (const Graph* subgraph : node->subgraphs()) checkInnerSizes(*subgraph, data, found);
+    const Operands inputs = node->allInputs();
+    if (node->is(Op::Shape) || node->is(Op::Size) || std::ranges::none_of(inputs, isData)) continue;
+    const bool selects = node->is(Op::NonZero) || node->is(Op::NonMaxSuppression) || node->is(Op::Unique);
+    // The first of several inputs gives only its shape, as that of a Reshape or a Slice does.
+    const bool firstDecides = inputs.size() == 1 || node->is(Op::Range) || node->hasSubgraphs();
+    const bool decides = firstDecides || std::any_of(inputs.begin() + 1, inputs.end(), isData);
+    bool isFound = false;
+    for (size_t i = 0; i < node->outputCount(); ++i) {
+      const Value& output = node->output(i);
+      data.insert(&output);
+      isFound = isFound || (output.isUsed() && output.facts().isTensor() && output.rank() && !isStatic(&output));
+    }
+    if (isFound && (selects || (decides && std::ranges::all_of(inputs, isStatic))))
+      found.push_back({Limits::Kind::StaticShapes, node, "the size of its result depends on the data"});
+  }
 }
 
 }  // namespace
@@ -77,6 +103,7 @@ std::vector<Limits::Violation> Limits::violations(const Model& model) const {
     if (input->initializer() == nullptr) checkValue(*this, *input, nullptr, found);
   }
   for (const Value* output : model.graph->outputs()) checkStatic("output", *output);
+  if (std::unordered_set<const Value*> data; staticShapes) checkInnerSizes(*model.graph, data, found);
   const auto checkNodes = [&](const Graph& graph) {
     for (const Node* node : allNodes(graph)) {
       if (model.findFunction(*node) == nullptr) std::ranges::move(violations(*node), std::back_inserter(found));

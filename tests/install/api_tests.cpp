@@ -208,4 +208,20 @@ TEST_CASE("check gives a model's faults as its result") {
   CHECK_THROWS_AS(check(model, {.verifyOptions = {.tensors = {{"z", Tensor::of<float>({}, {1})}}}}), Error);
 }
 
+TEST_CASE("limits and interface edits have fields") {
+  const ModelSource model = graphOf("(float[1,2] x, float k) => (float[1,2] y) { p = Mul(x, k)  y = Relu(p) }");
+  const OptimizeResult result = optimize(model, {.denyOps = {"Relu"},
+                                                 .maxRank = 2,
+                                                 .staticShapes = true,
+                                                 .freezeInputs = {{"k", Tensor::of<float>({}, {3})}},
+                                                 .rename = {{"x", "image"}},
+                                                 .inputFormats = {{"x", {.type = "uint8", .mean = {4, 2}}}}});
+  CHECK_FALSE(result.after.ops.contains("Relu"));
+  const Tensors outputs =
+      run(ModelSource::fromBytes(result.serialized), {{"image", Tensor::of<uint8_t>({1, 2}, {1, 7})}});
+  CHECK(outputs.at("y").bytes == Tensor::of<float>({1, 2}, {0, 15}).bytes);
+  CHECK(check(model, {.maxRank = 1}).status == CheckResult::Status::Failed);
+  CHECK_THROWS_WITH(optimize(model, {.splitAt = {"p"}}), ContainsSubstring("needs an output path"));
+}
+
 }  // namespace onnxfold::api

@@ -32,6 +32,18 @@ class Module(unittest.TestCase):
             self.assertEqual(onnxfold.optimize(source, target).files, [target])
             self.assertTrue(onnxfold.verify(str(source), target, test_shapes={"x:0": [5, 2]}))
 
+    def test_limits_and_interface(self):
+        edits = {"input_type": "uint8", "mean": {"x:0": [1, 2]}, "std": 2.0, "rename": {"x:0": "x"}}
+        result = onnxfold.optimize(RELU, deny_ops=["Relu"], max_rank=2, **edits)
+        self.assertEqual((result.after.ops["Cast"], "Relu" in result.after.ops), (1, False))
+        frozen = onnxfold.optimize(ABS, input_shapes={"x:0": [1, 2]}, freeze_inputs={"x:0": [1, -2.5]})
+        self.assertEqual(frozen.after.nodes, 0)
+        with self.assertRaisesRegex(onnxfold.UnsupportedError, "--input-shape"):
+            onnxfold.optimize(RELU, static_shapes=True)
+        with tempfile.TemporaryDirectory() as name:
+            files = onnxfold.optimize(RELU, Path(name, "o.onnx"), split_at=["t"]).files
+            self.assertEqual([file.name for file in files], ["o.onnx", "o.tail.onnx"])
+
     def test_a_difference_is_a_result(self):
         result = onnxfold.verify(RELU, ABS)
         self.assertFalse(result)

@@ -98,8 +98,22 @@ TEST_CASE("cutting drops the nodes and inputs that are no longer needed") {
   CHECK(interfaceAfter({.inputs = {"a"}, .outputs = {"y"}}) == "z[N,3] a[N,3] Relu Add y[N,3] ");
 }
 
+TEST_CASE("a static shape is overwritten, with the sizes that follow from it") {
+  CHECK(interfaceAfter({.inputShapes = {{"x", {4, 2, 5}}}}, R"(g (float[1,2,3] x) => (float[1,6] y)
+          <int64[2] flat = {1,-1}, float[1,2,3] a> { a = Relu(x)  y = Reshape(a, flat) })") ==
+        "x[4,2,5] Relu Reshape y[4,10] ");
+}
+
+TEST_CASE("inputs and outputs may swap their names, or take an inner one") {
+  CHECK(interfaceAfter({.renames = {{"x", "z"}, {"z", "x"}, {"y", "a"}}}) ==
+        "z[N,3] x[N,3] w[3] Mul Relu Add Reshape a[N,3] flat[M] ");
+  CHECK(interfaceAfter({.outputs = {"a"}, .renames = {{"y", "dropped"}, {"a", "kept"}}}) ==
+        "x[N,3] w[3] Mul kept[N,3] ");
+}
+
 TEST_CASE("surgery names what does not fit") {
-  CHECK_THROWS_WITH(interfaceAfter({.inputShapes = {{"x", {2, 4}}}}), ContainsSubstring("does not fit the input 'x'"));
+  CHECK_THROWS_WITH(interfaceAfter({.inputShapes = {{"x", {2, 4}}}}), ContainsSubstring("baked in: Mul 'a'"));
+  CHECK_THROWS_WITH(interfaceAfter({.inputShapes = {{"w", {4}}}}), ContainsSubstring("does not fit the input 'w'"));
   CHECK_THROWS_WITH(interfaceAfter({.inputShapes = {{"x", {2}}}}), ContainsSubstring("does not fit the input 'x'"));
   CHECK_THROWS_WITH(interfaceAfter({.inputShapes = {{"a", {2, 3}}}}), ContainsSubstring("no input 'a'"));
   CHECK_THROWS_WITH(interfaceAfter({.dimensions = {{"K", "2"}}}), ContainsSubstring("no dimension 'K'"));

@@ -9,6 +9,7 @@ namespace {
 
 // The public enums list their values in the order of the inner ones.
 static_assert(static_cast<int>(api::Backend::OnnxRuntime) == static_cast<int>(BackendKind::OnnxRuntime));
+static_assert(static_cast<int>(api::Layout::Nhwc) == static_cast<int>(ImageLayout::Nhwc));
 static_assert(static_cast<int>(api::Verify::Require) == static_cast<int>(Verification::Require));
 static_assert(static_cast<int>(api::ExternalData::Never) == static_cast<int>(ExternalData::Never));
 static_assert(static_cast<int>(api::Verification::Status::Unsupported) == static_cast<int>(VerifyStatus::Unsupported));
@@ -58,6 +59,13 @@ Target targetOf(const Options& given) {
   return findTarget(given.targetProfile.empty() ? kNames.at(static_cast<size_t>(given.target)) : given.targetProfile);
 }
 
+InputFormat formatOf(const api::InputFormat& given) {
+  InputFormat format{.mean = given.mean, .deviation = given.deviation};
+  if (!given.type.empty()) format.type = elementTypeNamed(given.type);
+  if (given.layout) format.layout = static_cast<ImageLayout>(*given.layout);
+  return format;
+}
+
 BenchOptions timingOf(const api::Timing& given) {
   require(given.runs.value_or(1) >= 1, "the number of runs is below 1");
   require(given.warmup.value_or(0) >= 0, "the number of warm-up runs is negative");
@@ -93,9 +101,21 @@ OptimizeOptions toDriver(const api::OptimizeOptions& given) {
   options.surgery.inputShapes = given.inputShapes;
   options.surgery.freezeInitializers = given.freezeInitializers;
   options.surgery.lastToken = given.lastToken;
+  options.surgery.outputs = given.outputs;
+  options.surgery.frozenInputs = tensorsOf(given.freezeInputs);
+  options.surgery.renames = given.rename;
+  options.surgery.float32 = given.float32;
+  for (const auto& [name, format] : given.inputFormats) options.surgery.inputFormats[name] = formatOf(format);
+  options.splitAt = given.splitAt;
+  options.valueInfo = given.valueInfo;
   options.measure = given.measure;
   options.opset = given.opset;
   options.rewrite.target = targetOf(given);
+  require(given.maxRank.value_or(1) >= 1, "the highest rank is below 1");
+  options.rewrite.target.accepts = options.rewrite.target.accepts.overriddenBy({.ops = given.allowOps,
+                                                                                .deniedOps = given.denyOps,
+                                                                                .maxRank = given.maxRank,
+                                                                                .staticShapes = given.staticShapes});
   options.rewrite.only = given.passes;
   options.rewrite.skip = given.skip;
   options.rewrite.keep.insert(given.keep.begin(), given.keep.end());
@@ -129,6 +149,7 @@ CheckOptions toDriver(const api::CheckOptions& given) {
                                             .domains = given.allowDomains,
                                             .minOpset = given.minOpset,
                                             .maxOpset = given.maxOpset,
+                                            .maxRank = given.maxRank,
                                             .staticShapes = given.staticShapes},
                                  .maxBytes = given.maxBytes,
                                  .maxNodes = given.maxNodes,

@@ -85,23 +85,26 @@ class Check : public Command {
 
   FlagGroup gateFlags() {
     Gates& gates = options_.gates;
-    return {"Gates",
-            {listFlag("--allow-ops", "no operators but these", gates.limits.ops),
-             listFlag("--deny-ops", "none of these operators", gates.limits.deniedOps),
-             listFlag("--allow-domains", "no operators from domains but these, such as ai.onnx", gates.limits.domains),
-             integerFlag("--min-opset", "the lowest ai.onnx opset", gates.limits.minOpset, 1),
-             integerFlag("--max-opset", "the highest ai.onnx opset", gates.limits.maxOpset, 1),
-             {"--max-size", "SIZE", "the largest model with its data files, such as 100MB",
-              [&gates](const std::string& size) { gates.maxBytes = parseSize(size); }},
-             integerFlag("--max-nodes", "the most nodes", gates.maxNodes, 0),
-             switchFlag("--static-shapes", "no dynamic dimension in an input or output", gates.limits.staticShapes),
-             switchFlag("--optimized", "nothing left to optimize", gates.optimized),
-             targetFlag(gates.target, "a .toml profile that must accept the model, or a name for --optimized"),
-             pathFlag("--baseline", "PATH",
-                      "the same interface and outputs as this model, or as its namesake in this folder",
-                      gates.baseline.path),
-             strictInterfaceFlag(options_.verify),
-             slowdownFlag(gates.maxSlowdown, "latency not significantly more than this above the baseline's")}};
+    return {
+        "Gates",
+        {listFlag("--allow-ops", "no operators but these", gates.limits.ops),
+         listFlag("--deny-ops", "none of these operators", gates.limits.deniedOps),
+         listFlag("--allow-domains", "no operators from domains but these, such as ai.onnx", gates.limits.domains),
+         integerFlag("--min-opset", "the lowest ai.onnx opset", gates.limits.minOpset, 1),
+         integerFlag("--max-opset", "the highest ai.onnx opset", gates.limits.maxOpset, 1),
+         integerFlag("--max-rank", "no computed tensor with more axes", gates.limits.maxRank, 1),
+         {"--max-size", "SIZE", "the largest model with its data files, such as 100MB",
+          [&gates](const std::string& size) { gates.maxBytes = parseSize(size); }},
+         integerFlag("--max-nodes", "the most nodes", gates.maxNodes, 0),
+         switchFlag("--static-shapes", "no dynamic dimension in an input or output, and no size that depends on data",
+                    gates.limits.staticShapes),
+         switchFlag("--optimized", "nothing left to optimize", gates.optimized),
+         targetFlag(gates.target, "a .toml profile that must accept the model, or a name for --optimized"),
+         pathFlag("--baseline", "PATH",
+                  "the same interface and outputs as this model, or as its namesake in this folder",
+                  gates.baseline.path),
+         strictInterfaceFlag(options_.verify),
+         slowdownFlag(gates.maxSlowdown, "latency not significantly more than this above the baseline's")}};
   }
 
   std::vector<ModelSource> models_;

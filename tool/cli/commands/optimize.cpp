@@ -4,6 +4,7 @@
 #include "core/base/file.h"
 #include "tool/cli/command.h"
 #include "tool/cli/common_flags.h"
+#include "tool/cli/interface_flags.h"
 #include "tool/cli/report_files.h"
 #include "tool/driver/inspect/catalog.h"
 #include "tool/driver/optimize/measure.h"
@@ -74,6 +75,7 @@ class Optimize : public Command {
              "--external-data", {"auto", "always", "never"},
              "keep weights in OUT.data: always, never, or auto (the default): if IN has external data, or above 2 GiB",
              options_.externalData),
+         switchFlag("--no-value-info", "do not add the inferred shapes of inner tensors", options_.valueInfo, false),
          switchFlag("--dry-run", "do and report everything, but write no model", options_.dryRun)}};
   }
 
@@ -102,12 +104,18 @@ class Optimize : public Command {
   }
 
   FlagGroup limitFlags() {
-    return {"What the result must fit",
-            {integerFlag("--opset", "convert to this opset, up or down", options_.opset, 1),
-             listFlag("--allow-ops", "use no operators but these", limits_.ops),
-             listFlag("--deny-ops", "use none of these operators", limits_.deniedOps),
-             integerFlag("--max-rank", "compute no tensor with more axes", limits_.maxRank, 1),
-             switchFlag("--static-shapes", "fail with status 3 if a size stays dynamic", limits_.staticShapes)}};
+    return {
+        "What the result must fit",
+        {integerFlag("--opset", "convert to this opset, up or down", options_.opset, 1),
+         listFlag("--allow-ops", "use no operators but these", limits_.ops),
+         listFlag("--deny-ops", "use none of these operators", limits_.deniedOps),
+         listFlag("--allow-domains", "use no operators from domains but these", limits_.domains),
+         integerFlag("--max-rank", "compute no tensor with more axes", limits_.maxRank, 1),
+         switchFlag("--static-shapes", "fail with status 3 if a size stays dynamic, or depends on data",
+                    limits_.staticShapes),
+         listFlag("--split-at",
+                  "write to OUT only the head that computes these tensors, and the tail beside it, as NAME.tail.onnx",
+                  options_.splitAt)}};
   }
 
   FlagGroup surgeryFlags() {
@@ -117,9 +125,10 @@ class Optimize : public Command {
       require(!name.empty() && !value.empty(), quote(text), " is not of the form batch=1 or batch=N");
       surgery.dimensions[name] = value;
     };
-    return {
+    FlagGroup group{
         "Changes to the interface or the results",
-        {shapeFlag("--input-shape", "pin an input's dimensions, such as image:1,3,224,224", surgery.inputShapes),
+        {shapeFlag("--input-shape", "pin or overwrite an input's dimensions, such as image:1,3,224,224",
+                   surgery.inputShapes),
          {"--dim", "NAME=VALUE", "pin a named dimension to a number, or rename it", setDimension, Flag::kRepeatable},
          listFlag("--inputs", "cut the graph: these tensors become inputs", surgery.inputs),
          listFlag("--outputs", "cut the graph: these tensors become its outputs", surgery.outputs),
@@ -129,6 +138,8 @@ class Optimize : public Command {
          switchFlag("--last-token", "of a language model's logits, compute only the last token's", surgery.lastToken),
          {"--fp16,--float16", "", "compute in float16; inputs and outputs keep their types",
           [this](const std::string&) { options_.rewrite.enable.emplace_back("float16"); }}}};
+    for (Flag& flag : interfaceFlags(surgery)) group.flags.push_back(std::move(flag));
+    return group;
   }
 
   FlagGroup reportFlags() {

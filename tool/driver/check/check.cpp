@@ -152,7 +152,7 @@ CheckOutcome runCheck(const CheckEntry& entry, CheckSubject& subject, const std:
 
 ModelChecks checkModel(const Candidate& model, const CheckOptions& options, bool isOneOfMany, KnownNames& names) {
   ModelChecks result{model.source.path.string(), {{"load"}}};
-  CheckSubject subject{options, {}, options.verify, baselineOf(model, options.gates.baseline)};
+  CheckSubject subject{options, {}, options.verify, baselineOf(model, options.gates.baseline), model.source};
   try {
     subject.loaded = loadModel(model.source);
   } catch (const Error& error) {

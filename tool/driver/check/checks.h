@@ -6,6 +6,11 @@
 /// The single checks. Each adds what it finds to `outcome`.
 namespace onnxfold {
 
+/// What came of trying to optimize a model until it passes the gates. One of the two is empty.
+struct Repair {
+  std::string command, shortfall;
+};
+
 struct CheckSubject {
   const CheckOptions& options;
   LoadedModel loaded;
@@ -13,7 +18,9 @@ struct CheckSubject {
   VerifyOptions verify;
   /// Its path is empty if there is no baseline.
   ModelSource baseline;
+  ModelSource source;
   std::optional<BenchResult> latency;
+  std::optional<Repair> repair;
 };
 
 /// Validity.

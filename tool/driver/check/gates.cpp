@@ -1,9 +1,11 @@
 #include <algorithm>
 
+#include "core/infer/infer.h"
 #include "io/onnx/onnx_library.h"
 #include "passes/rewrite.h"
 #include "runtime/session/session.h"
 #include "tool/driver/check/checks.h"
+#include "tool/driver/check/remedies.h"
 #include "tool/driver/optimize/optimize.h"
 #include "tool/driver/run/model_contents.h"
 
@@ -18,6 +20,8 @@ class Tally {
     if (isNew) entries_.push_back({node, message});
     ++entries_[place->second].count;
   }
+
+  bool isEmpty() const { return entries_.empty(); }
 
   void report(CheckOutcome& outcome, const std::string& remedy) const {
     for (const Entry& entry : entries_) {
@@ -34,18 +38,6 @@ class Tally {
   std::vector<Entry> entries_;
   std::map<std::string, size_t> places_;
 };
-
-std::string remedyFor(Limits::Kind kind, int opset) {
-  switch (kind) {
-    case Limits::Kind::Ops:
-      return "'onnxfold optimize --target conservative' may remove it; else change the model or the list";
-    case Limits::Kind::Domains: return "export without that domain's operators, or add it to --allow-domains";
-    case Limits::Kind::Opset:
-      return cat("export with opset ", opset, ", or convert with 'onnxfold optimize --opset ", opset, "'");
-    case Limits::Kind::StaticShapes: return "pin the inputs with 'onnxfold optimize --input-shape NAME:SHAPE'";
-    default: return "'onnxfold optimize' with pinned inputs may remove it; else change the model or the target";
-  }
-}
 
 }  // namespace
 
@@ -70,12 +62,21 @@ Limits Gates::accepted() const { return target.accepts.overriddenBy(limits); }
 void checkLimit(Limits::Kind kind, CheckSubject& subject, CheckOutcome& outcome) {
   const Limits limits = subject.options.gates.accepted();
   const Model& model = subject.loaded.model;
+  const bool needsFacts =
+      kind == Limits::Kind::Types || kind == Limits::Kind::Rank || kind == Limits::Kind::StaticShapes;
+  if (needsFacts && std::ranges::count(subject.options.skip, "shapes") > 0) {
+    try {
+      inferFacts(subject.loaded.model, &onnxSchemas());
+    } catch (const Error&) {
+      outcome.detail = "only as far as the shapes can be inferred";
+    }
+  }
   if (kind == Limits::Kind::Opset) outcome.detail = cat("opset ", model.opset());
   Tally tally;
   for (const Limits::Violation& found : limits.violations(model)) {
     if (found.kind == kind) tally.add(found.node != nullptr ? found.node->describe() : "", found.message);
   }
-  tally.report(outcome, remedyFor(kind, limits.nearestOpset(model.opset())));
+  if (!tally.isEmpty()) tally.report(outcome, optimizeRemedy(subject, "change the model or the gates"));
 }
 
 void checkSize(CheckSubject& subject, CheckOutcome& outcome) {
@@ -84,21 +85,25 @@ void checkSize(CheckSubject& subject, CheckOutcome& outcome) {
   if (bytes <= limit) return;
   outcome.problems.push_back(
       {"", cat(formatBytes(bytes), " is ", formatBytes(bytes - limit), " over the limit of ", formatBytes(limit)),
-       "'onnxfold optimize' drops unused and repeated weights, and --float16 halves the others"});
+       optimizeRemedy(subject, "make the model smaller, or raise --max-size")});
 }
 
 void checkNodeCount(CheckSubject& subject, CheckOutcome& outcome) {
   const uint64_t nodes = countModel(subject.loaded.model, 0).nodes, limit = *subject.options.gates.maxNodes;
   outcome.detail = cat(nodes, " of at most ", limit);
   if (nodes > limit) {
-    outcome.problems.push_back(
-        {"", cat("the node count of ", nodes, " is over the limit of ", limit), "run 'onnxfold optimize'"});
+    outcome.problems.push_back({"", cat("the node count of ", nodes, " is over the limit of ", limit),
+                                optimizeRemedy(subject, "make the model smaller, or raise --max-nodes")});
   }
 }
 
 void checkOptimized(CheckSubject& subject, CheckOutcome& outcome) {
   RewriteOptions options;
   options.target = subject.options.gates.target;
+  // What only a refused node would gain is not left to optimize. The opset has a gate of its own.
+  Limits flags = subject.options.gates.limits;
+  flags.minOpset = flags.maxOpset = std::nullopt;
+  options.target.accepts = options.target.accepts.overriddenBy(flags);
   options.explain = true;
   options.schemas = &onnxSchemas();
   Model copy = subject.loaded.model.clone();
@@ -111,7 +116,7 @@ void checkOptimized(CheckSubject& subject, CheckOutcome& outcome) {
     }
     tally.add(node, cat("the pass ", record.pass, " would rewrite it"));
   }
-  tally.report(outcome, "run 'onnxfold optimize', and commit the result");
+  if (!tally.isEmpty()) tally.report(outcome, optimizeRemedy(subject, "meet the other gates first"));
 }
 
 }  // namespace onnxfold

@@ -4,6 +4,7 @@
 #include "io/data/data_file.h"
 #include "io/onnx/onnx_library.h"
 #include "tool/driver/check/checks.h"
+#include "tool/driver/check/remedies.h"
 #include "tool/driver/run/open_model.h"
 #include "tool/driver/run/retries.h"
 #include "tool/driver/run/run.h"
@@ -131,7 +132,8 @@ void checkBaseline(CheckSubject& subject, CheckOutcome& outcome) {
   if (result.status == VerifyStatus::Passed) return;
   if (result.status != VerifyStatus::Failed) unsupported("it cannot be compared with the baseline: ", result.reason);
 
-  const std::string remedy = "if the change is meant, update the baseline; 'onnxfold diff' shows what changed";
+  const std::string remedy =
+      "if the change is meant, update the baseline; to see what changed, run: " + comparisonCommand("diff", subject);
   for (const std::string& change : result.interfaceChanges) outcome.problems.push_back({"", change, remedy});
   for (const TensorDifference& output : result.outputs) {
     if (!output.matches) outcome.problems.push_back({"", differenceText(output), remedy});
@@ -157,8 +159,9 @@ void checkLatency(CheckSubject& subject, CheckOutcome& outcome) {
   if (const ModelTiming* wrong = result.wrongModel())
     unsupported("the timed kernels gave wrong outputs for ", wrong->path, ": ", wrong->outputs.detail);
   if (!result.overBudget) return;
-  outcome.problems.push_back({"", "the latency is " + outcome.detail,
-                              "'onnxfold bench BASELINE MODEL --report latency.html' shows which layers got slower"});
+  outcome.problems.push_back(
+      {"", "the latency is " + outcome.detail,
+       cat("to see which layers got slower, run: ", comparisonCommand("bench", subject), " --report latency.html")});
 }
 
 }  // namespace onnxfold

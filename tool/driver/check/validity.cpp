@@ -5,6 +5,7 @@
 #include "core/infer/infer.h"
 #include "io/onnx/onnx_library.h"
 #include "tool/driver/check/checks.h"
+#include "tool/driver/check/remedies.h"
 #include "tool/driver/run/model_contents.h"
 #include "tool/driver/run/scan_elements.h"
 
@@ -98,7 +99,7 @@ void checkSpec(CheckSubject& subject, CheckOutcome& outcome) {
     if (says("does not import"))
       outcome.problems.push_back({"", fault, "add the domain and its version to the model's opset_import"});
     if (says("topological order") || says("the outer name"))
-      outcome.problems.push_back({"", fault, "fix the exporter, or rewrite the file with 'onnxfold optimize'"});
+      outcome.problems.push_back({"", fault, "fix the exporter, or run: " + plainOptimizeCommand(subject)});
   }
   for (const OnnxFinding& finding : checkWithOnnx(subject.loaded.model, false)) {
     outcome.problems.push_back({nodeText(finding), finding.message, "fix the exporter, or export with another opset"});

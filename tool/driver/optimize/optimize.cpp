@@ -2,17 +2,24 @@
 
 #include <algorithm>
 
+#include "core/base/file.h"
 #include "core/base/stopwatch.h"
 #include "io/onnx/onnx_library.h"
 #include "io/onnx/opset_conflict.h"
-#include "passes/lower/lower.h"
 #include "passes/rewrite.h"
+#include "passes/surgery/split.h"
+#include "passes/surgery/values.h"
 #include "runtime/onnxruntime/onnxruntime_runner.h"
+#include "tool/driver/optimize/batch_check.h"
 #include "tool/driver/optimize/bisect.h"
 #include "tool/driver/optimize/flops.h"
+#include "tool/driver/optimize/largest_head.h"
 #include "tool/driver/optimize/measure.h"
+#include "tool/driver/optimize/misfits.h"
 #include "tool/driver/optimize/negative_sizes.h"
+#include "tool/driver/optimize/shell.h"
 #include "tool/driver/optimize/speed_hint.h"
+#include "tool/driver/optimize/value_info.h"
 #include "tool/driver/run/open_model.h"
 
 namespace onnxfold {
@@ -24,11 +31,6 @@ constexpr std::string_view kFloat16 = "float16";
 constexpr const char* kResultName = "the result";
 
 std::filesystem::path scratchDestination() { return std::filesystem::temp_directory_path() / "onnxfold-dry-run.onnx"; }
-
-bool asksForSurgery(const SurgeryOptions& surgery) {
-  return !surgery.inputShapes.empty() || !surgery.dimensions.empty() || !surgery.inputs.empty() ||
-         !surgery.outputs.empty() || surgery.freezeInitializers || surgery.lastToken;
-}
 
 /// Whether float16 was asked for, and no node got it.
 bool float16IsIdle(const Journal& journal) {
@@ -55,18 +57,22 @@ std::string hintOnRefusedNodes(const Model& model) {
   return "";
 }
 
-void requireAccepted(const Model& model, const Target& target, const Journal& journal) {
-  constexpr size_t kMaxShown = 5;
-  Strings shown;
-  std::set<std::string> seen;
-  for (const auto& [kind, node, message] : lower::findMisfits(model, target.accepts, journal)) {
-    if (!seen.insert(message).second || shown.size() == kMaxShown) continue;
-    const char* remedy = kind == Limits::Kind::StaticShapes ? ", which --input-shape can pin" : "";
-    shown.push_back(cat(node != nullptr ? node->describe() + ": " : "", message, remedy));
+std::string namesOf(const std::vector<Value*>& values) {
+  Strings names;
+  for (const Value* value : values) {
+    if (value->initializer() == nullptr) names.push_back(quote(value->name()));
   }
-  if (seen.size() > kMaxShown)
-    shown.push_back(cat("and ", seen.size() - kMaxShown, " more, which 'onnxfold check' lists"));
-  if (!shown.empty()) unsupported("the result does not fit the target ", quote(target.name), ": ", join(shown, "; "));
+  return names.empty() ? "nothing" : join(names, ", ");
+}
+
+/// A rewrite of one part may make up a name that means another tensor in the other part.
+Model withOwnNames(Model part, const std::set<std::string>& given, std::string_view suffix) {
+  for (const Graph* graph : allGraphs(*part.graph)) {
+    for (Value* value : valuesOf(*graph)) {
+      if (!value->name().empty() && !given.contains(value->name())) value->setName(cat(value->name(), suffix));
+    }
+  }
+  return part;
 }
 
 void requireVerified(const VerifyResult& verification) {
@@ -85,6 +91,7 @@ class Optimization {
         source_(original.model.clone()),
         original_(std::move(original)) {
     rewriting_.schemas = &onnxSchemas();
+    requireOperatorNames(rewriting_.target.accepts, source_);
     if (options.opset) {
       Limits& accepts = rewriting_.target.accepts;
       require(accepts.nearestOpset(*options.opset) == *options.opset, "the target ", quote(rewriting_.target.name),
@@ -103,7 +110,7 @@ class Optimization {
   OptimizeResult run() {
     if (options_.progress) options_.progress("preparing", 0, 0);
     prepareOriginal();
-    Model start = runsResult() ? original_.model.clone() : std::move(original_.model);
+    Model start = runsResult() || !options_.splitAt.empty() ? original_.model.clone() : std::move(original_.model);
     // In float16 an inner tensor may underflow or saturate without harm.
     verifying_.namesKeepContents = isExact(rewriting_);
     addHint(hintOnDefaults(start));
@@ -111,6 +118,7 @@ class Optimization {
       result_.hints.push_back(conflict + ", so no function is inlined");
       rewriting_.skip.emplace_back("inline-functions");
     }
+    if (!options_.splitAt.empty()) start = splitOffTail(start);
     if (options_.measure) measure(start);
     if (!verifies()) {
       finish(rewritten(std::move(start)));
@@ -122,8 +130,13 @@ class Optimization {
       if (float16IsIdle(result_.journal) && std::ranges::count(result_.rejected, kFloat16, &RejectedRewrite::pass) > 0)
         break;
       if (finish(std::move(model)) || result_.rejected.size() == kMaxRejections) break;
-      const auto culprit = findFaultyRewrite(start, rewriting_, sound, result_.journal.rewriteCount,
-                                             [this](Model model) { return faultOf(std::move(model)); });
+      auto culprit = findFaultyRewrite(start, rewriting_, sound, result_.journal.rewriteCount, [this](Model model) {
+        return faultOf(std::move(model), tail_ ? &tail_->start : nullptr);
+      });
+      if (!culprit && tail_) {
+        culprit = findFaultyRewrite(tail_->start, tailRewriting(), tail_->sound, tail_->rewriteCount,
+                                    [&](const Model& tail) { return faultOf(start.clone(), &tail); });
+      }
       if (!culprit || !rewriting_.denied.insert(culprit->key).second) break;
       result_.rejected.push_back(*culprit);
     }
@@ -131,6 +144,15 @@ class Optimization {
   }
 
  private:
+  struct Tail {
+    /// As it was split off.
+    Model start;
+    /// Of each part before it is rewritten.
+    std::set<std::string> headNames, names;
+    std::set<std::string> keep;
+    size_t rewriteCount = 0, sound = 0;
+  };
+
   bool verifies() const { return options_.verification != Verification::Skip; }
   bool runsResult() const { return verifies() || options_.bench; }
 
@@ -140,9 +162,64 @@ class Optimization {
 
   /// What the user asks to be cut or pinned belongs to both sides of the comparison.
   void prepareOriginal() {
-    if (!asksForSurgery(options_.surgery)) return;
-    applySurgery(original_.model, options_.surgery, rewriting_.schemas);
+    if (options_.surgery.isEmpty()) return;
+    const std::optional<BatchChange> batch = applySurgery(original_.model, options_.surgery, rewriting_.schemas);
     original_.matchesFile = false;
+    nameOnlyInput(verifying_.inputs, original_);
+    if (batch && (batch->changesNodes || verifies())) checkBatch(*batch);
+    // The shapes of the result's inputs may not fit the source's.
+    if (options_.surgery.editsInterface()) counted_ = original_.model.clone();
+  }
+
+  /// Changing a node is our guess, so it is checked even without verification. A graph as its author wrote it stands.
+  void checkBatch(const BatchChange& change) {
+    std::string difference;
+    try {
+      difference = compareBatches(change, verifying_);
+    } catch (const Error& error) {
+      if (!change.changesNodes) return;
+      difference = cat("it cannot be run to compare it with the old one: ", error.what());
+    }
+    if (!difference.empty() && change.changesNodes)
+      unsupported("the batch size is baked into the graph, and cannot be overwritten: ", difference,
+                  "; export the model again with this size");
+    addHint(difference);
+  }
+
+  /// Gives the head.
+  Model splitOffTail(const Model& whole) {
+    Strings names = options_.splitAt;
+    for (std::string& name : names) {
+      if (options_.surgery.renames.contains(name)) name = options_.surgery.renames.at(name);
+    }
+    auto [head, tail] = splitModel(whole, names, rewriting_.schemas);
+    addHint(
+        cat("the head gives ", namesOf(head.graph->outputs()), ", and the tail takes ", namesOf(tail.graph->inputs())));
+    tail_ = Tail{.headNames = namesIn(head), .names = namesIn(tail), .keep = rewriting_.keep};
+    tail_->start = std::move(tail);
+    std::erase_if(tail_->keep, [&](const std::string& name) { return !tail_->names.contains(name); });
+    std::erase_if(rewriting_.keep, [&](const std::string& name) {
+      return tail_->names.contains(name) && !tail_->headNames.contains(name);
+    });
+    const int opset = whole.opset();
+    hasTwoOpsets_ = rewriting_.target.accepts.nearestOpset(opset) != opset;
+    if (hasTwoOpsets_ && verifying_.runtime.backend == BackendKind::OnnxRuntime) {
+      verifying_.runtime.backend = BackendKind::Cpu;
+      addHint("the head and the tail have different opsets, so they run together only on onnxfold's own runtime");
+    }
+    return std::move(head);
+  }
+
+  RewriteOptions tailRewriting() const {
+    RewriteOptions options = rewriting_;
+    options.target.accepts = {};
+    options.keep = tail_->keep;
+    return options;
+  }
+
+  Model joined(const Model& head, const Model& tail) const {
+    return joinModels(withOwnNames(head.clone(), tail_->headNames, "/head"),
+                      withOwnNames(tail.clone(), tail_->names, "/tail"), original_.model);
   }
 
   void measure(const Model& start) {
@@ -165,7 +242,7 @@ class Optimization {
       for (const Value* input : model.graph->inputs()) {
         if (const std::optional<Shape> pinned = input->facts().staticShape()) shapes.emplace(input->name(), *pinned);
       }
-      const Work before = countWorkAt(source_, shapes),
+      const Work before = countWorkAt(counted_ ? *counted_ : source_, shapes),
                  after = result_.flopsAt.empty() ? countWork(model) : countWorkAt(model, shapes);
       if (before.lacksProducts || after.lacksProducts) return;
       result_.before.flops = before.flops;
@@ -176,19 +253,54 @@ class Optimization {
     }
   }
 
-  Model rewritten(Model model) {
+  Journal rewriteAndDeclare(Model& model, const RewriteOptions& options) const {
     const NegativeSizes negativeSizes(model);
-    result_.journal = rewrite(model, rewriting_);
+    Journal journal = rewrite(model, options);
     negativeSizes.reconcile(model);
-    requireAccepted(model, rewriting_.target, result_.journal);
-    return model;
+    if (options_.valueInfo) declareInferredShapes(model);
+    return journal;
   }
 
-  VerifyResult judge(LoadedModel& candidate, bool withProgress) {
-    const std::vector<OnnxFinding> findings = checkWithOnnx(candidate.model, false);
+  Model rewritten(Model model) {
+    result_.journal = rewriteAndDeclare(model, rewriting_);
+    const std::string misfits = describeMisfits(model, rewriting_.target.accepts, result_.journal);
+    if (misfits.empty()) return model;
+    if (options_.progress) options_.progress("looking for a part that fits", 0, 0);
+    Strings cut = findLargestHead(source_, options_.surgery, rewriting_);
+    const std::string names = join(cut, ",");
+    const std::string advice = cut.empty() ? ""
+                               : tail_ ? cat("; the largest head that fits is cut by ", shellFlag("--split-at", names))
+                                       : cat("; the largest head that fits is cut by ", shellFlag("--outputs", names),
+                                             options_.surgery.outputs.empty() ? "" : " in place of yours",
+                                             " (with these names, --split-at also writes the tail)");
+    throw MisfitError(cat("the result does not fit the target ", quote(rewriting_.target.name), ": ", misfits, advice),
+                      std::move(cut));
+  }
+
+  Model rewrittenTail() {
+    Model tail = tail_->start.clone();
+    const Journal journal = rewriteAndDeclare(tail, tailRewriting());
+    tail_->rewriteCount = journal.rewriteCount;
+    Journal& all = result_.journal;
+    for (const PassCount& pass : journal.passes) {
+      const auto same = std::ranges::find(all.passes, pass.name, &PassCount::name);
+      PassCount& sum = same != all.passes.end() ? *same : all.passes.emplace_back(PassCount{pass.name});
+      sum.rewrites += pass.rewrites;
+      sum.ms += pass.ms;
+    }
+    std::ranges::copy(journal.rewrites, std::back_inserter(all.rewrites));
+    std::ranges::copy(journal.nearMisses, std::back_inserter(all.nearMisses));
+    return tail;
+  }
+
+  /// With a tail, the candidate is the head, and becomes the whole.
+  VerifyResult judge(LoadedModel& candidate, const Model* tail, bool withProgress) {
+    std::vector<OnnxFinding> findings = checkWithOnnx(candidate.model, false);
+    if (tail != nullptr && findings.empty()) findings = checkWithOnnx(*tail, false);
     if (!findings.empty() && checkWithOnnx(original_.model, false).empty()) {
       return {.status = VerifyStatus::Failed, .reason = "ONNX's checker rejects the result: " + findings[0].message};
     }
+    if (tail != nullptr) candidate = {joined(candidate.model, *tail), kResultName};
     VerifyOptions options = verifying_;
     if (!withProgress) options.progress = nullptr;
     try {
@@ -200,9 +312,9 @@ class Optimization {
     }
   }
 
-  std::string faultOf(Model model) {
+  std::string faultOf(Model model, const Model* tail) {
     LoadedModel candidate{std::move(model), kResultName};
-    const VerifyResult verdict = judge(candidate, false);
+    const VerifyResult verdict = judge(candidate, tail, false);
     return verdict.status == VerifyStatus::Failed ? verdict.reason : "";
   }
 
@@ -211,6 +323,7 @@ class Optimization {
     options.inputs = verifying_.inputs;
     options.runtime = verifying_.runtime;
     options.progress = options_.progress;
+    options.alsoOnnxRuntime = options.alsoOnnxRuntime && !hasTwoOpsets_;
     try {
       result_.latency = benchLoaded({&original_, &candidate}, options);
     } catch (const Error& error) {
@@ -226,8 +339,9 @@ class Optimization {
   }
 
   /// Verifies and times the result as it was read back from its bytes. False if it fails verification.
-  bool accepts(LoadedModel candidate) {
-    if (verifies()) result_.verification = judge(candidate, true);
+  bool accepts(LoadedModel candidate, const Model* tail = nullptr) {
+    if (verifies()) result_.verification = judge(candidate, tail, true);
+    if (!verifies() && tail != nullptr) candidate = {joined(candidate.model, *tail), kResultName};
     if (result_.verification.status == VerifyStatus::Failed) return false;
     if (options_.verification == Verification::Require) requireVerified(result_.verification);
     if (options_.bench) measureLatency(candidate);
@@ -242,9 +356,34 @@ class Optimization {
     return true;
   }
 
+  std::filesystem::path destination() const { return options_.dryRun ? scratchDestination() : options_.output; }
+  SaveOptions saving() const { return {options_.externalData, isFromFile_ ? &original_ : nullptr, options_.progress}; }
+
+  bool finishInTwoFiles(Model& head) {
+    Model tail = rewrittenTail();
+    StagedModel stagedHead(head, destination(), saving()), stagedTail(tail, tailPathOf(destination()), saving());
+    count(joined(head, tail), stagedHead.bytes() + stagedTail.bytes());
+    if (runsResult()) {
+      const LoadedModel written = stagedTail.loadBack();
+      if (!accepts(stagedHead.loadBack(), &written.model)) return false;
+    }
+    if (options_.dryRun) return true;
+    // OUT comes last, so that it is as it was after any failure.
+    const Uninterrupted guard;
+    const std::vector<std::filesystem::path> tailFiles = stagedTail.commit();
+    try {
+      for (const std::filesystem::path& file : stagedHead.commit()) result_.files.push_back(file.string());
+    } catch (const Error&) {
+      std::error_code ignored;
+      for (const std::filesystem::path& file : tailFiles) std::filesystem::remove(file, ignored);
+      throw;
+    }
+    result_.files.insert(result_.files.end(), tailFiles.begin(), tailFiles.end());
+    return true;
+  }
+
   bool finishInFile(Model& model) {
-    StagedModel staged(model, options_.dryRun ? scratchDestination() : options_.output,
-                       {options_.externalData, isFromFile_ ? &original_ : nullptr, options_.progress});
+    StagedModel staged(model, destination(), saving());
     count(model, staged.bytes());
     if (runsResult() && !accepts(staged.loadBack())) return false;
     if (options_.dryRun) return true;
@@ -255,6 +394,7 @@ class Optimization {
   /// Delivers the model unless it fails verification.
   bool finish(Model model) {
     addHint(hintOnRefusedNodes(model));
+    if (tail_) return finishInTwoFiles(model);
     addHint(hintOnSpeed(model, options_));
     if (float16IsIdle(result_.journal))
       addHint("no node can compute in float16, so the model stays as precise as it was");
@@ -273,7 +413,11 @@ class Optimization {
   bool isFromFile_;
   /// As it was before any surgery.
   Model source_;
+  /// Takes its place where FLOPs are counted.
+  std::optional<Model> counted_;
   LoadedModel original_;
+  std::optional<Tail> tail_;
+  bool hasTwoOpsets_ = false;
   OptimizeResult result_;
 };
 
@@ -282,13 +426,23 @@ class Optimization {
 OptimizeResult optimize(const ModelSource& source, OptimizeOptions options) {
   require(options.externalData != ExternalData::Always || !options.output.empty() || options.dryRun,
           "a result in memory cannot have external data");
+  if (std::error_code missing; !options.splitAt.empty() && !options.dryRun) {
+    require(!options.output.empty(), "a model that is split needs an output path");
+    require(!std::filesystem::equivalent(tailPathOf(options.output), source.path, missing), "the tail would replace ",
+            printable(source.path.string()));
+  }
+  require(!options.surgery.float32 || !options.rewrite.turnsOn(kFloat16), "--fp16 and --fp32 exclude each other");
   const Stopwatch watch;
   LoadedModel original = loadModel(source);
   nameOnlyInput(options.surgery.inputShapes, original);
-  nameOnlyInput(options.verify.inputs, original);
+  if (!options.surgery.editsInterface()) nameOnlyInput(options.verify.inputs, original);
   OptimizeResult result = namingFile(source.path, [&] { return Optimization(std::move(original), options).run(); });
   result.ms = watch.ms();
   return result;
+}
+
+std::filesystem::path tailPathOf(const std::filesystem::path& output) {
+  return output.parent_path() / cat(output.stem().string(), ".tail", output.extension().string());
 }
 
 ModelCounts countModel(const Model& model, uint64_t bytes) {

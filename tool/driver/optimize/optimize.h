@@ -17,6 +17,10 @@ struct OptimizeOptions {
   /// If empty, the result is given in memory.
   std::filesystem::path output;
   SurgeryOptions surgery;
+  /// The output gets only the head, which computes these tensors. The tail goes to `tailPathOf(output)`.
+  Strings splitAt;
+  /// Write inferred shapes.
+  bool valueInfo = true;
   /// Without it, the nearest one that the target accepts.
   std::optional<int> opset;
   RewriteOptions rewrite;
@@ -35,8 +39,11 @@ struct OptimizeOptions {
 
 /// Loads, rewrites, verifies and writes. If verification fails for good, it writes nothing and the result says so.
 /// With Verification::Require it throws Unsupported where verifying cannot be done, and always where
-/// the target does not accept the result.
+/// the target does not accept the result: see MisfitError.
 OptimizeResult optimize(const ModelSource& source, OptimizeOptions options);
+
+/// "net.tail.onnx" for "net.onnx".
+std::filesystem::path tailPathOf(const std::filesystem::path& output);
 
 ModelCounts countModel(const Model& model, uint64_t bytes);
 

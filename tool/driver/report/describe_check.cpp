@@ -46,7 +46,7 @@ void addRows(const CheckOutcome& check, std::vector<Row>& rows) {
 TestCase testCase(const std::string& path, const CheckOutcome& check) {
   TestCase test{path, check.name, outcomeOf(check.status), {}, check.ms};
   for (const Problem& problem : check.problems) {
-    test.messages.push_back(cat(located(problem), " (remedy: ", problem.remedy, ")"));
+    test.messages.push_back(cat(located(problem), "; remedy: ", problem.remedy));
   }
   if (test.messages.empty() && !check.detail.empty()) test.messages.push_back(check.detail);
   return test;

@@ -39,7 +39,11 @@ std::string wrapped(const std::string& text, size_t indent, size_t width) {
   if (width < indent + 30 || indent + columns(text) <= width) return text;
   std::string result;
   size_t column = indent;
-  for (const std::string& word : split(text, ' ')) {
+  // A line break would cut a command that is pasted, so a remedy's last words stay together.
+  const size_t command = text.find(": onnxfold ");
+  std::vector<std::string> words = split(command == std::string::npos ? text : text.substr(0, command + 1), ' ');
+  if (command != std::string::npos) words.push_back(text.substr(command + 2));
+  for (const std::string& word : words) {
     if (column > indent) {
       const bool fits = column + 1 + columns(word) <= width;
       result += fits ? " " : "\n" + std::string(indent, ' ');

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from ._command import run
+from ._command import BadInputError, run
 from ._options import BenchOptions, Model, OptimizeOptions, PathLike, VerifyOptions, model_file, to_flags
 from ._results import BenchResult, OptimizeResult, Verification, VerificationError
 
@@ -21,6 +21,8 @@ def optimize(model: Model, output: PathLike | None = None, **options: Unpack[Opt
     With `output` the result is also written there; a model over 2 GiB must go from path to path.
     Raises VerificationError if the result differs. Where the model cannot be run, `.verification` says why.
     """
+    if output is None and options.get("split_at"):
+        raise BadInputError("a model that is split needs an output path")
     with TemporaryDirectory(prefix="onnxfold-") as name:
         folder = Path(name)
         target = folder / "optimized.onnx" if output is None else output

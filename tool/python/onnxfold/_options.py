@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol, TypedDict
 
 PathLike = str | os.PathLike[str]
 Shapes = Mapping[str, Sequence[int]]
+Numbers = float | Sequence[float]
 
 
 class Serializable(Protocol):
@@ -54,7 +55,21 @@ class BenchOptions(RunOptions, total=False):
 class OptimizeOptions(CompareOptions, total=False):
     target: PathLike
     opset: int
+    allow_ops: Sequence[str]
+    deny_ops: Sequence[str]
+    max_rank: int
+    static_shapes: bool
+    outputs: Sequence[str]
+    split_at: Sequence[str]
     input_shapes: Shapes
+    freeze_inputs: Mapping[str, Numbers | PathLike | ArrayLike]
+    rename: Mapping[str, str]
+    input_type: str | Mapping[str, str]
+    input_layout: str | Mapping[str, str]
+    mean: Numbers | Mapping[str, Numbers]
+    std: Numbers | Mapping[str, Numbers]
+    float32: bool
+    no_value_info: bool
     freeze_initializers: bool
     last_token: bool
     measure: bool
@@ -87,6 +102,20 @@ def _input_file(value: PathLike | ArrayLike, scratch: Path) -> str:
     return str(scratch)
 
 
+def _text(value: Any) -> str:
+    """A word, a number, or a list of numbers."""
+    if isinstance(value, str) or not getattr(value, "ndim", isinstance(value, Sequence)):
+        return str(value)
+    return f"[{','.join(str(item) for item in value)}]"
+
+
+def _constant(value: Any, scratch: Path) -> str:
+    is_plain = isinstance(value, int | float) or (
+        isinstance(value, list | tuple) and all(type(item) in (int, float) for item in value)
+    )
+    return _text(value) if is_plain else _input_file(value, scratch)
+
+
 def _flags_for(name: str, value: Any, folder: Path) -> list[str]:
     flag = "--" + name.replace("_", "-")
     if name in ("test_shapes", "input_shapes"):
@@ -95,7 +124,13 @@ def _flags_for(name: str, value: Any, folder: Path) -> list[str]:
         return [f"--input-range={key}:{low}..{high}" for key, (low, high) in value.items()]
     if name == "inputs":
         return [f"--input={key}={_input_file(value[key], folder / f'{i}.npy')}" for i, key in enumerate(value)]
-    if name in ("passes", "skip", "keep", "flags"):
+    if name == "freeze_inputs":
+        return [f"{flag[:-1]}={key}={_constant(value[key], folder / f'frozen{i}.npy')}" for i, key in enumerate(value)]
+    if name in ("rename", "input_type", "input_layout", "mean", "std"):
+        if isinstance(value, Mapping):
+            return [f"{flag}={key}={_text(item)}" for key, item in value.items()]
+        return [f"{flag}={_text(value)}"]
+    if name in ("passes", "skip", "keep", "flags", "allow_ops", "deny_ops", "outputs", "split_at"):
         items = [value] if isinstance(value, str) else list(value)
         return items if name == "flags" else [f"{flag}={item}" for item in items]
     if isinstance(value, bool):

@@ -75,6 +75,16 @@ enum class Target { Standard, OnnxRuntime, Conservative };
 enum class Verify { WherePossible, Skip, Require };
 enum class ExternalData { Auto, Always, Never };
 
+enum class Layout { Nchw, Nhwc };
+
+/// How the caller is to give an input: --input-type, --input-layout, --mean and --std.
+struct InputFormat {
+  /// Such as "uint8". If empty, the model's own.
+  std::string type = {};
+  std::optional<Layout> layout = {};
+  std::vector<double> mean = {}, deviation = {};
+};
+
 struct OptimizeOptions {
   Target target = Target::Standard;
   std::optional<int> opset;
@@ -95,6 +105,20 @@ struct OptimizeOptions {
   std::string targetProfile = {};
   /// As --last-token and --measure. The inputs and threads are those of `verifyOptions`.
   bool lastToken = false, measure = false;
+  /// What the result must fit, in place of the target's own limits.
+  std::vector<std::string> allowOps = {}, denyOps = {};
+  std::optional<int> maxRank = {};
+  bool staticShapes = false;
+  /// Tensors at which to cut or split the model. Splitting needs an output path.
+  std::vector<std::string> outputs = {}, splitAt = {};
+  Tensors freezeInputs = {};
+  /// From old names to new ones.
+  std::map<std::string, std::string> rename = {};
+  /// By input name; "" is as a flag without a name.
+  std::map<std::string, InputFormat> inputFormats = {};
+  bool float32 = false;
+  /// Write inferred shapes.
+  bool valueInfo = true;
 };
 
 struct OptimizeResult {
@@ -108,7 +132,7 @@ struct OptimizeResult {
   };
 
   Counts before, after;
-  /// The model and its data file. Empty if verification failed: nothing is written then.
+  /// The model and its data file, then those of a tail. Empty if verification failed: nothing is written then.
   std::vector<std::filesystem::path> files;
   /// By pass.
   std::map<std::string, size_t> rewrites;
@@ -198,6 +222,8 @@ struct CheckOptions {
   VerifyOptions verifyOptions;
   /// A target's name or a profile's path. It takes the place of `target`.
   std::string targetProfile = {};
+  /// Another gate.
+  std::optional<int> maxRank = {};
 };
 
 struct CheckResult {

@@ -1,0 +1,82 @@
+#include "tool/driver/optimize/value_info.h"
+
+#include <algorithm>
+#include <map>
+
+#include "core/infer/infer.h"
+#include "io/onnx/onnx_library.h"
+#include "passes/engine/known_sizes.h"
+
+namespace onnxfold {
+namespace {
+
+/// The size behind each name of a dimension. Runtimes take tensors whose dimensions have one name for equally large,
+/// so a name that stands for two sizes in the interface is of no use.
+std::unordered_map<Dim, Dim> namesBySize(const Graph& graph) {
+  std::map<std::string_view, Dims> sizes;
+  for (const std::vector<Value*>* side : {&graph.inputs(), &graph.outputs()}) {
+    for (const Value* value : *side) {
+      const Facts& declared = value->declaration ? value->declaration->facts : value->facts();
+      for (int64_t axis = 0; axis < declared.rank(); ++axis) {
+        const auto name = (*declared.shape)[axis].symbolName();
+        if (name) sizes[*name].push_back(value->rank() == declared.rank() ? (*value->shape())[axis] : Dim::fresh());
+      }
+    }
+  }
+  std::unordered_map<Dim, Dim> names;
+  for (const auto& [name, all] : sizes) {
+    if (std::ranges::count(all, all[0]) != std::ssize(all)) continue;
+    // An input's name comes before an output's for the same size.
+    if (!names.emplace(all[0], Dim::symbol(name)).second && all[0].symbolName() == name) names[all[0]] = all[0];
+  }
+  return names;
+}
+
+/// Where nothing is proved of a dimension, what the file says of it stays.
+void declare(Value& value, const std::unordered_map<Dim, Dim>& names) {
+  if (!value.facts().isTensor() || value.type() == ElementType::Undefined || !value.shape()) return;
+  const Declaration* old = value.declaration.get();
+  if (old != nullptr && (old->facts.rank() != value.rank() || contradict(old->facts, value.facts()))) old = nullptr;
+  Dims shape = *value.shape();
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    Dim& size = shape[axis];
+    if (size.isConstant()) continue;
+    const Dim hint = old != nullptr ? (*old->facts.shape)[axis] : Dim::fresh();
+    const bool isStale = hint.isConstant() && !size.hasFreshSymbol();
+    size = names.contains(size) ? names.at(size) : isStale ? Dim::fresh() : hint;
+  }
+  value.declaration = std::make_shared<Declaration>(
+      Declaration{Facts::tensor(value.type(), std::move(shape)), old != nullptr ? old->opaque : ""});
+}
+
+}  // namespace
+
+void declareInferredShapes(Model& model) try {
+  // ONNX's checker computes with a size of -1, and what comes of that may contradict the truth.
+  const auto isNegative = [](const Value* value) { return declaresNegativeSize(*value); };
+  if (std::ranges::any_of(model.graph->inputs(), isNegative) || std::ranges::any_of(model.graph->outputs(), isNegative))
+    return;
+  model.graph->sort();
+  // A copy knows neither more nor less than a second run on the result would.
+  Model copy = model.clone();
+  KnownSizes sizes(copy);
+  sizes.infer(&onnxSchemas());
+  const std::unordered_map<Dim, Dim> names = namesBySize(*copy.graph);
+  const std::vector<Node*> declared = allNodes(*copy.graph), nodes = allNodes(*model.graph);
+  for (Node* node : declared) {
+    for (size_t i = 0; i < node->outputCount() && hasOnlyValidNodes(*node->graph()); ++i) {
+      if (node->usesOutput(i) && !node->output(i).isGraphOutput()) declare(node->output(i), names);
+    }
+  }
+  if (const size_t faults = checkWithOnnx(copy, true).size(); faults > 0 && faults > checkWithOnnx(model, true).size())
+    return;
+  for (size_t at = 0; at < nodes.size(); ++at) {
+    for (size_t i = 0; i < nodes[at]->outputCount(); ++i)
+      nodes[at]->output(i).declaration = declared[at]->output(i).declaration;
+  }
+} catch (const Error& error) {
+  // ONNX's inference has passed a limit. The model is as right without the shapes.
+  if (error.kind() != Error::Kind::Unsupported) throw;
+}
+
+}  // namespace onnxfold
