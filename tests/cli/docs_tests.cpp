@@ -110,7 +110,7 @@ TEST_CASE("bash completes commands, flags and values") {
         .out;
   };
   CHECK(complete("opt") == "optimize\n");
-  CHECK(complete("optimize m.onnx --no-v") == "--no-verify\n");
+  CHECK(complete("optimize m.onnx --no-ve") == "--no-verify\n");
   CHECK(complete("run m.onnx --backend ref") == "reference\n");
   CHECK(complete("check m.onnx --skip run,wei") == "run,weights\n");
   CHECK(complete("example mobile") == "mobilenet-v1 mobilenet-v2\n");

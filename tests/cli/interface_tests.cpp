@@ -141,6 +141,8 @@ TEST_CASE("inferred shapes are written, with only the names that are right") {
             space,
             "(float[N,3] x, float[N,3] z) => (float[N,6] y) { a = Sin(x)  b = Cos(z)  y = Concat<axis = 1>(a, b) }") ==
         "float[N,3] float[N,3]");
+  CHECK(innerShapes(space, R"((float[N,2,3] x, float[3] g) => (float[N,2,3] y) {
+          a = Sin(x)  r = Add(a, x)  y = LayerNormalization(r, g) })") == "float[?,2,3] float[?,2,3]");
   CHECK(innerShapes(space, "(float[2] x) => (float[2] y) { a = custom.Op(x)  y = Neg(a) }") == "none");
   space.writeGraph("m.onnxtxt", "(float[2] x) => (float[2] y) { a = Sin(x)  y = Cos(a) }");
   space.expect(0, "onnxfold optimize m.onnxtxt -o o.onnxtxt --no-value-info");

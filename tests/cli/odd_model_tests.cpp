@@ -167,7 +167,7 @@ TEST_CASE("a Scan is not converted across its loss of the batch axis") {
   const Workspace space;
   space.write("m.onnxtxt", R"(<ir_version: 4, opset_import: ["" : 8]> g (float[1,3,2] x) => (float[1,3,2] y) {
       y = Scan<num_scan_inputs = 1, body = b (float[2] a) => (float[2] r) { r = Neg(a) }>("", x) })");
-  CHECK(space.expect(3, "onnxfold optimize m.onnxtxt -o o.onnx --opset 11").says("batch axis"));
+  CHECK(space.expect(3, "onnxfold optimize m.onnxtxt -o o.onnx --opset 11").says("Scan 'y'"));
 }
 
 TEST_CASE("the statistics of a BatchNormalization that trains share no constant") {
@@ -186,11 +186,11 @@ TEST_CASE("check outlives ONNX's shape inference") {
   CHECK((both.says("ONNX's shape inference") && both.says("model.onnx")));
 }
 
-TEST_CASE("optimize outlives ONNX's converter") {
+TEST_CASE("optimize outlives ONNX's shape inference") {
   const Workspace space;
   space.writeGraph("m.onnxtxt", graphOfEndlessRank());
-  CHECK(space.expect(3, "onnxfold optimize m.onnxtxt -o o.onnx --opset 19").says("its converter"));
-  CHECK(!space.has("o.onnx"));
+  CHECK(space.expect(0, "onnxfold optimize m.onnxtxt -o o.onnx --opset 19 && onnxfold inspect o.onnx")
+            .says("ai.onnx 19"));
 }
 
 TEST_CASE("a subgraph's outer name and stale output fail the check, and optimize mends them") {

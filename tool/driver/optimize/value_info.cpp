@@ -10,7 +10,7 @@
 namespace onnxfold {
 namespace {
 
-/// The size behind each name of a dimension. Runtimes take tensors whose dimensions have one name for equally large,
+/// The inputs' names for their sizes. Runtimes take tensors whose dimensions have one name for equally large,
 /// so a name that stands for two sizes in the interface is of no use.
 std::unordered_map<Dim, Dim> namesBySize(const Graph& graph) {
   std::map<std::string_view, Dims> sizes;
@@ -25,11 +25,23 @@ std::unordered_map<Dim, Dim> namesBySize(const Graph& graph) {
   }
   std::unordered_map<Dim, Dim> names;
   for (const auto& [name, all] : sizes) {
-    if (std::ranges::count(all, all[0]) != std::ssize(all)) continue;
-    // An input's name comes before an output's for the same size.
-    if (!names.emplace(all[0], Dim::symbol(name)).second && all[0].symbolName() == name) names[all[0]] = all[0];
+    const bool isOfInput = std::ranges::any_of(graph.inputs(), [&](const Value* input) {
+      return input->declaration && input->declaration->facts.shape &&
+             std::ranges::count(*input->declaration->facts.shape, Dim::symbol(name)) > 0;
+    });
+    if (isOfInput && std::ranges::count(all, all[0]) == std::ssize(all)) names.emplace(all[0], Dim::symbol(name));
   }
   return names;
+}
+
+/// Once names show that both inputs of such an Add have one shape, ONNX Runtime fuses it with the normalization, into a
+/// kernel that is slower than the two.
+bool isResidualBeforeNorm(const Node* node) {
+  const auto normalizes = [](const Use& use) {
+    return use.node != nullptr && (use.node->is(Op::LayerNormalization) || use.node->is(Op::ReduceMean));
+  };
+  return node->is(Op::Add) && node->input(0).rank() == 3 && node->input(1).rank() == 3 &&
+         std::ranges::any_of(node->output().uses(), normalizes);
 }
 
 /// Where nothing is proved of a dimension, what the file says of it stays.
@@ -61,8 +73,9 @@ void declareInferredShapes(Model& model) try {
   Model copy = model.clone();
   KnownSizes sizes(copy);
   sizes.infer(&onnxSchemas());
-  const std::unordered_map<Dim, Dim> names = namesBySize(*copy.graph);
   const std::vector<Node*> declared = allNodes(*copy.graph), nodes = allNodes(*model.graph);
+  std::unordered_map<Dim, Dim> names;
+  if (std::ranges::none_of(declared, isResidualBeforeNorm)) names = namesBySize(*copy.graph);
   for (Node* node : declared) {
     for (size_t i = 0; i < node->outputCount() && hasOnlyValidNodes(*node->graph()); ++i) {
       if (node->usesOutput(i) && !node->output(i).isGraphOutput()) declare(node->output(i), names);
