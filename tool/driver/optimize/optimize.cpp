@@ -167,8 +167,10 @@ class Optimization {
     original_.matchesFile = false;
     nameOnlyInput(verifying_.inputs, original_);
     if (batch && (batch->changesNodes || verifies())) checkBatch(*batch);
-    // The shapes of the result's inputs may not fit the source's.
-    if (options_.surgery.editsInterface()) counted_ = original_.model.clone();
+    // The shapes of the result's inputs may not fit the source's, which has to serve only to show what a cut saves.
+    const SurgeryOptions& surgery = options_.surgery;
+    const bool savesWork = !surgery.inputs.empty() || !surgery.outputs.empty() || surgery.lastToken;
+    if (surgery.editsInterface() || (!surgery.inputShapes.empty() && !savesWork)) counted_ = original_.model.clone();
   }
 
   /// Changing a node is our guess, so it is checked even without verification. A graph as its author wrote it stands.
