@@ -205,7 +205,7 @@ bool readsShiftedIntegers(const Node& pool) {
 Refusal intoPool(PadMode mode, const Margins& margins, const Node& pool, PoolParams& params, const Target& target) {
   if (pool.usesOutput(1)) return "gives indices, which count positions in the padded tensor";
   const bool averages = !pool.is(Op::MaxPool) && !pool.is(Op::LpPool);
-  if (averages && target.has(Fault::PoolOverhang) && readsShiftedIntegers(pool))
+  if (averages && target.has(Fault::PoolZeroPoint) && readsShiftedIntegers(pool))
     return "averages dequantized values, which OpenVINO pads with another zero";
   if (!margins.isConstant() && mode != PadMode::Constant) return "cannot take amounts that are computed at run time";
   Refusal refusal = margins.isConstant() ? widenPool(mode, margins, pool, params, target)

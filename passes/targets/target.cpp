@@ -92,7 +92,7 @@ void readEntry(const std::string& table, const std::string& key, const toml::nod
   } else if (table == "faults") {
     readSwitch(
         key, node,
-        {"attention_masked_rows", "gather_before_conv", "narrow_conv_groups", "pool_overhang", "rope_constant_tables"},
+        {"attention_masked_rows", "gather_before_conv", "narrow_conv_groups", "pool_overhang", "pool_zero_point", "rope_constant_tables"},
         target.faults);
   } else {
     const bool enables = placeOf(key, {"enable", "skip"}, "key") == 0;

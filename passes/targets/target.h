@@ -11,7 +11,7 @@ namespace onnxfold {
 /// What rules write only for a target that prefers it. docs/targets.md explains each of these, and each fault.
 enum class Form { FusedOps, ContribOps, ExplicitPads, Gathers, ImplicitBroadcasts, IntegerMoves, NonemptyInputs };
 /// What some runtime gets wrong, so that rules must not write it.
-enum class Fault { AttentionMaskedRows, GatherBeforeConv, NarrowConvGroups, PoolOverhang, RopeConstantTables };
+enum class Fault { AttentionMaskedRows, GatherBeforeConv, NarrowConvGroups, PoolOverhang, PoolZeroPoint, RopeConstantTables };
 
 /// Where a model is to run. It is read from a profile, which is a TOML file.
 struct Target {

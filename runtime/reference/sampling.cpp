@@ -91,6 +91,29 @@ void gridSample(Call& call) {
   call.give(result.to(x.type()));
 }
 
+/// ONNX's function body fails for a batch of one.
+void affineGrid(Call& call) {
+  const bool alignsCorners = call.params<GridParams>().alignCorners;
+  const Shape sizes = call.inputOfRank(1, 1).toInts();
+  require(sizes.size() == 4 || sizes.size() == 5, "size has ", sizes.size(), " entries, but needs 4 or 5");
+  const Shape image = subShape(sizes, 2);
+  const int64_t rank = std::ssize(image), count = elementCount(image);
+  const Tensor& given = call.inputOfShape(0, {sizes[0], rank, rank + 1});
+  const Reals theta(given), result = Reals::filled(joined(joined({sizes[0]}, image), {rank}));
+  Lanes(result.shape(), rank + 1).forEach([&](int64_t start, int64_t place) {
+    for (int64_t row = 0; row < rank; ++row) {
+      const double* factors = theta.data() + (place / count * rank + row) * (rank + 1);
+      double sum = factors[rank];
+      for (int64_t i = 0, rest = place % count; i < rank; rest /= image[rank - 1 - i++]) {
+        const auto size = static_cast<double>(image[rank - 1 - i]), at = static_cast<double>(rest % image[rank - 1 - i]);
+        sum += factors[i] * ((alignsCorners ? 2 * at / std::max(size - 1, 1.0) : (2 * at + 1) / size) - 1);
+      }
+      result[start + row] = sum;
+    }
+  });
+  call.give(result.to(given.type()));
+}
+
 /// What DeformConv's taps read: [batch, channels, taps, positions].
 Tensor deformedColumns(const Call& call, const DeformConvParams& params, const Sliding& sliding) {
   const Tensor& x = call.input(0);
@@ -224,6 +247,7 @@ void maxRoiPool(Call& call) {
 }  // namespace
 
 void addSamplingKernels(KernelTable& table) {
+  table.add({Op::AffineGrid}, affineGrid);
   table.add({Op::GridSample}, gridSample);
   table.add({Op::DeformConv}, deformConv);
   table.add({Op::RoiAlign}, roiAlign);
