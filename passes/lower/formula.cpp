@@ -46,6 +46,7 @@ Shape Term::staticShape() const {
 }
 
 Term Term::sizes(int64_t first, int64_t end) const {
+  require(first >= 0 && first <= end && end <= rank(), "a tensor of rank ", rank(), " has too few axes");
   if (const auto numbers = toNumbers(Dims(shape().begin() + first, shape().begin() + end)))
     return formula().ints(*numbers);
   return end - first == rank() ? apply(Op::Shape) : apply(Op::Shape).slice(0, first, end);

@@ -24,6 +24,14 @@ bool isPointwise(const WeightedLayer& conv) {
   return elementCount(window.kernel) == 1 && !window.hasPads();
 }
 
+bool mayHoldOnlyPadding(const Window& window) {
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    const int64_t overhang = window.padsEnd[axis] + (window.ceilMode ? window.strides[axis] - 1 : 0);
+    if (window.dilations[axis] != 1 || std::max(window.padsBegin[axis], overhang) >= window.kernel[axis]) return true;
+  }
+  return false;
+}
+
 Outcome poolFirst(const Node& pool, Patch& patch) {
   const auto conv = plainConv(soleProducer(pool.input(0), Op::Conv));
   if (!conv || !isPointwise(*conv) || !resamplesImage(pool) || conv->inputChannels() > 4 * conv->outputChannels())
@@ -33,7 +41,8 @@ Outcome poolFirst(const Node& pool, Patch& patch) {
     const auto params = read<PoolParams>(pool);
     const Window& window = params.window;
     const bool mayPad = window.hasPads() || window.ceilMode || window.autoPad != AutoPad::NotSet;
-    if ((params.countIncludePad && mayPad) || elementCount(window.strides) == 1) return noMatch();
+    if ((mayPad && (params.countIncludePad || mayHoldOnlyPadding(window))) || elementCount(window.strides) == 1)
+      return noMatch();
   }
   const Value& pooled = patch.addLike(pool, pool.inputsWith(0, conv->node->input(0))).output();
   return patch.replace(pool, patch.addLike(*conv->node, conv->node->inputsWith(0, pooled)));
