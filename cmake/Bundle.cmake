@@ -30,8 +30,8 @@ endfunction()
 function(bundle_licences prefix header_prefix)
   set(folder "${install_root}/share/doc/onnxfold/third-party")
   set(listing "")
-  set(packages cli11 fmt inja libabseil libgcc libhwy libprotobuf libstdcxx libzlib mimalloc miniz nlohmann_json
-               opencl-headers spdlog tomlplusplus xxhash)
+  set(packages cli11 eigen fmt inja libabseil libgcc libhwy libjpeg-turbo libpng libprotobuf libstdcxx libzlib mimalloc
+               miniz nlohmann_json opencl-headers spdlog tomlplusplus xxhash)
   list(TRANSFORM packages PREPEND ${prefix}/conda-meta/)
   foreach(stem IN LISTS packages ITEMS ${header_prefix}/conda-meta/onnxruntime-cpp)
     get_filename_component(package ${stem} NAME)

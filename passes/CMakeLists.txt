@@ -1,4 +1,4 @@
-onnxfold_library(passes PUBLIC onnxfold_core PRIVATE onnxfold_runtime onnxfold_io)
+onnxfold_library(passes PUBLIC onnxfold_core PRIVATE onnxfold_runtime onnxfold_io Eigen3::Eigen)
 
 # The built-in targets go into the library as text: one {name, profile} entry per file, the default one first.
 file(GLOB profiles CONFIGURE_DEPENDS targets/*.toml)

@@ -4,7 +4,7 @@
 #include "passes/layout/layout.h"
 #include "passes/lower/lower.h"
 #include "passes/pad/pad.h"
-#include "passes/quantize/quantize.h"
+#include "passes/quantize/float16.h"
 #include "passes/simplify/simplify.h"
 #include "passes/speed/speed.h"
 
@@ -96,6 +96,7 @@ const std::vector<Pass>& allPasses() {
       speed::shareMaskWorkPass(),
       speed::groupQueriesPass(),
       speed::padChannelsPass(),
+      speed::padDepthwisePass(),
       speed::upsampledConvsPass(),
       speed::cubicAsProductsPass(),
       speed::conv1dAs2dPass(),

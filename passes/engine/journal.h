@@ -32,6 +32,9 @@ struct PassCount {
 };
 
 struct Journal {
+  /// Adds the passes, rewrites and near misses of another run.
+  void append(const Journal& more);
+
   /// Every pass that ran, in order.
   std::vector<PassCount> passes;
   size_t rewriteCount = 0;

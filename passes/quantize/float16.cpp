@@ -1,10 +1,11 @@
+#include "passes/quantize/float16.h"
+
 #include <map>
 
 #include "core/tensor/transform.h"
 #include "passes/engine/pins.h"
 #include "passes/match/values.h"
 #include "passes/quantize/float16_choice.h"
-#include "passes/quantize/quantize.h"
 
 namespace onnxfold {
 namespace {

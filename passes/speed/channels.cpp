@@ -45,15 +45,31 @@ Outcome dropDead(WeightProbe& probe, const ChannelGroup& group, Patch& patch) {
   return group.rebuild(picks, patch);
 }
 
+Outcome fillUp(const ChannelGroup& group, int64_t block, Patch& patch) {
+  Ints picks(filledUp(group.channels(), block));
+  std::iota(picks.begin(), picks.end(), 0);
+  return group.rebuild(picks, patch);
+}
+
 /// ONNX Runtime leaves its blocked layout for a Conv whose input channels are no multiple of 4.
 Outcome padToBlock(const ChannelGroup& group, Patch& patch) {
   const Value& first = *group.values()[0];
   if (group.channels() % 4 == 0 || group.channels() < kSmallBlock || !first.producer()->is(Op::Conv) ||
       first.rank() != 4 || lastSize(first) == 1)
     return noMatch();
-  Ints picks(filledUp(group.channels(), kSmallBlock));
-  std::iota(picks.begin(), picks.end(), 0);
-  return group.rebuild(picks, patch);
+  return fillUp(group, kSmallBlock, patch);
+}
+
+/// Its integer depthwise kernel takes 16 channels at a time, and another count gets a slow one.
+Outcome padDepthwise(const ChannelGroup& group, Patch& patch) {
+  const auto isDepthwise = [](const Value* value) {
+    const auto layer = WeightedLayer::of(value->producer());
+    return layer && layer->isDepthwise();
+  };
+  if (group.channels() % kLargeBlock == 0 || group.channels() < kLargeBlock ||
+      std::ranges::none_of(group.values(), isDepthwise))
+    return noMatch();
+  return fillUp(group, kLargeBlock, patch);
 }
 
 }  // namespace
@@ -75,6 +91,15 @@ Pass padChannelsPass() {
           .byDefault = false,
           .changesRounding = true,
           .graphRule = std::bind_front(forEachGroup, "pad-channels", padToBlock)};
+}
+
+Pass padDepthwisePass() {
+  return {.name = "pad-depthwise",
+          .description = "Fills the channels of depthwise Convs up to a multiple of 16, for integer kernels.",
+          .phase = Phase::Speed,
+          .byDefault = false,
+          .changesRounding = true,
+          .graphRule = std::bind_front(forEachGroup, "pad-depthwise", padDepthwise)};
 }
 
 }  // namespace onnxfold::speed

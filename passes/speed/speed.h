@@ -22,6 +22,7 @@ Pass shareMaskWorkPass();
 
 /// Better kernels, for the targets that enable them.
 Pass padChannelsPass();
+Pass padDepthwisePass();
 Pass upsampledConvsPass();
 Pass cubicAsProductsPass();
 Pass conv1dAs2dPass();

@@ -90,10 +90,15 @@ void readEntry(const std::string& table, const std::string& key, const toml::nod
                 "nonempty_inputs"},
                target.forms);
   } else if (table == "faults") {
-    readSwitch(
-        key, node,
-        {"attention_masked_rows", "gather_before_conv", "narrow_conv_groups", "pool_overhang", "pool_zero_point", "rope_constant_tables"},
-        target.faults);
+    readSwitch(key, node,
+               {"attention_masked_rows", "gather_before_conv", "narrow_conv_groups", "pool_overhang", "pool_zero_point",
+                "rope_constant_tables"},
+               target.faults);
+  } else if (table == "quantize") {
+    readSwitch(key, node,
+               {"signed", "integer_results", "integer_activations", "dynamic", "depthwise_scales", "padded_depthwise",
+                "bounded_pairs", "float_weights", "timed"},
+               target.quantizing);
   } else {
     const bool enables = placeOf(key, {"enable", "skip"}, "key") == 0;
     for (const std::string& pass : namesOf(node, passes, "pass")) target.passes[pass] = enables;
@@ -123,7 +128,7 @@ Target readProfile(std::string_view text, const std::filesystem::path& folder, c
     target = readProfile(kProfiles[0].second, {}, {}, 0);
   }
   forEachEntry(root, [&](const std::string& table, const toml::node& node) {
-    placeOf(table, {"description", "extends", "accepts", "prefers", "faults", "passes"}, "key or table");
+    placeOf(table, {"description", "extends", "accepts", "prefers", "faults", "quantize", "passes"}, "key or table");
     if (table == "description") target.description = valueOf<std::string>(node, "a string");
     if (table == "description" || table == "extends") return;
     require(node.is_table(), "it must be a table");

@@ -26,7 +26,7 @@ DRIVER = (*JUDGING, *PASSES, MODELS, "tool/driver/")
 # A file belongs to the longest part that its path starts with.
 ALLOWED: dict[str, tuple[str, ...]] = {
     CORE: ("xxhash",),
-    IO: (CORE, "onnx/", "google/", "miniz", "toml++/"),
+    IO: (CORE, "onnx/", "google/", "miniz", "toml++/", "png", "turbojpeg"),
     MODELS: (CORE,),
     "runtime/backend/": (CORE,),
     "runtime/plan/": PLANNING,
@@ -38,7 +38,7 @@ ALLOWED: dict[str, tuple[str, ...]] = {
     "passes/targets/": (CORE, "lib/io/toml.h"),
     "passes/engine/": ENGINE,
     "passes/match/": ENGINE,
-    "passes/": RULES,  # The folders of rules.
+    "passes/": (*RULES, "Eigen/"),  # The folders of rules.
     "passes/registry": PASSES,
     "passes/rewrite": PASSES,
     "tool/driver/run/": (*RUNTIME, IO),

@@ -37,6 +37,7 @@ std::unique_ptr<Command> makeCommand() {
 }
 
 CommandInfo optimizeCommand();
+CommandInfo quantizeCommand();
 CommandInfo verifyCommand();
 CommandInfo runCommand();
 CommandInfo benchCommand();

@@ -1,5 +1,7 @@
 #include "tool/cli/common_flags.h"
 
+#include <cmath>
+
 #include "core/base/error.h"
 #include "passes/registry.h"
 
@@ -15,7 +17,28 @@ Flag toleranceFlag(std::string name, std::string help, VerifyOptions& options,
   return {std::move(name), "[OUTPUT:]X", std::move(help), set, Flag::kRepeatable};
 }
 
+Flag channelsFlag(std::string name, std::string help, std::vector<double>& numbers, bool divides) {
+  auto set = [&numbers, divides](const std::string& text) {
+    numbers.clear();
+    for (const std::string& item : parseList(text)) {
+      const double number = numbers.emplace_back(parseReal(item));
+      require(std::isfinite(number) && (!divides || number > 0), quote(item),
+              divides ? " is not above 0" : " is not finite");
+    }
+    require(!numbers.empty(), "it needs one number, or one for each channel");
+  };
+  return {std::move(name), "X[,X,X]", std::move(help), set};
+}
+
 }  // namespace
+
+Flag minCosineFlag(std::function<void(double)> set, std::string help) {
+  return {"--min-cosine", "X", std::move(help), [set = std::move(set)](const std::string& text) {
+            const double cosine = parseAmount(text);
+            require(cosine <= 1, quote(text), " does not lie between 0 and 1");
+            set(cosine);
+          }};
+}
 
 Flag shapeFlag(std::string name, std::string help, std::map<std::string, Shape>& shapes) {
   auto set = [&shapes](const std::string& text) {
@@ -38,8 +61,15 @@ FlagGroup inputFlags(InputOptions& options) {
       {shapeFlag("--test-shape", "dimensions to run with, such as image:1,3,224,224; the model stays dynamic",
                  options.shapes),
        {"--input", "NAME=FILE",
-        "a real input from .npy or .pb; FILE.npz gives several by name, DIR a folder of samples", addFile,
+        "a real input from .npy, .pb, JPEG or PNG; FILE.npz gives several by name, DIR a folder of samples", addFile,
         Flag::kRepeatable},
+       enumFlag("--image-fit", {"stretch", "crop", "pad"}, "how a picture gets the input's size (default stretch)",
+                options.images.fit),
+       channelsFlag("--image-mean", "subtract this from a picture's channels", options.images.mean, false),
+       channelsFlag("--image-std", "then divide them by this", options.images.deviation, true),
+       {"--image-white", "X", "the number for a white pixel before that (default 1)",
+        [&options](const std::string& text) { options.images.white = parseAmount(text); }},
+       switchFlag("--image-bgr", "give the channels as blue, green, red", options.images.isBgr),
        {"--input-range", "NAME:LOW..HIGH", "bounds for a generated input", setRange, Flag::kRepeatable},
        pathFlag("--test-data", "DIR", "an ONNX test data set: input_0.pb, ...", options.testData),
        integerFlag("--seed", "seeds generated inputs and random operators (default 0)", options.seed, 0, INT64_MAX)}};

@@ -12,6 +12,7 @@ namespace onnxfold::tool {
 FlagGroup inputFlags(InputOptions& options);
 FlagGroup runtimeFlags(RuntimeOptions& options);
 std::vector<Flag> toleranceFlags(VerifyOptions& options);
+Flag minCosineFlag(std::function<void(double)> set, std::string help);
 Flag generateFlag(VerifyOptions& options);
 Flag strictInterfaceFlag(VerifyOptions& options);
 /// --runs, --warmup, --max-time and --no-onnxruntime.

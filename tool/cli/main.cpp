@@ -15,8 +15,9 @@ namespace onnxfold::tool {
 
 const std::vector<CommandInfo>& allCommands() {
   static const std::vector<CommandInfo> commands = {
-      optimizeCommand(), verifyCommand(), runCommand(),     benchCommand(),   checkCommand(),       inspectCommand(),
-      diffCommand(),     passesCommand(), devicesCommand(), exampleCommand(), completionsCommand(), manualCommand()};
+      optimizeCommand(), quantizeCommand(),    verifyCommand(), runCommand(),    benchCommand(),
+      checkCommand(),    inspectCommand(),     diffCommand(),   passesCommand(), devicesCommand(),
+      exampleCommand(),  completionsCommand(), manualCommand()};
   return commands;
 }
 

@@ -17,6 +17,9 @@
 namespace onnxfold {
 namespace {
 
+/// A larger array may be a stack of samples, of which only one is needed at a time.
+constexpr int64_t kMappedBytes = 16 << 20;
+
 constexpr std::string_view kMagic = "\x93NUMPY";
 
 struct NumpyType {
@@ -175,9 +178,16 @@ void writeStrings(AtomicFile& file, const Tensor& tensor) {
   file.append(std::as_bytes(std::span(all)));
 }
 
+struct ArrayFile final : ByteSource {
+  explicit ArrayFile(const std::filesystem::path& path) : mapped(path) {}
+  void release(std::span<const std::byte> range) const override { mapped.release(range); }
+
+  MappedFile mapped;
+};
+
 }  // namespace
 
-Tensor decodeNpy(std::string_view bytes) {
+Tensor decodeNpy(std::string_view bytes, std::shared_ptr<const ByteSource> owner) {
   require(!bytes.empty(), "is empty (0 bytes)");
   if (const auto verdict = nameFailedDownload(bytes)) badInput(*verdict);
   require(bytes.starts_with(kMagic), "is not a NumPy .npy file");
@@ -196,13 +206,21 @@ Tensor decodeNpy(std::string_view bytes) {
   bytes.remove_prefix(length);
   require(size <= bytes.size(), "is cut off: shape ", shape, " takes ", size, " bytes, but ", bytes.size(),
           " are there");
+  const bool isAsItIs = !header.isFortranOrder() && !layout.isBigEndian && layout.type != ElementType::String &&
+                        layout.type != ElementType::Bool;
+  if (owner && isAsItIs && size > kMappedBytes)
+    return Tensor::borrowing(layout.type, std::move(shape), std::as_bytes(std::span(bytes).first(size)),
+                             std::move(owner));
   AlignedBuffer buffer = arrange(bytes.substr(0, size), layout, shape, header.isFortranOrder());
   if (layout.type == ElementType::String) return Tensor::ofStrings(std::move(shape), readStrings(buffer, layout));
   return Tensor::owning(layout.type, std::move(shape), std::move(buffer));
 }
 
 Tensor readNpy(const std::filesystem::path& path) {
-  return namingFile(path, [&] { return decodeNpy(MappedFile(path).text()); });
+  return namingFile(path, [&] {
+    const auto file = std::make_shared<ArrayFile>(path);
+    return decodeNpy(file->mapped.text(), file);
+  });
 }
 
 void writeNpy(const std::filesystem::path& path, const Tensor& tensor) {

@@ -7,6 +7,7 @@
 namespace onnxfold {
 
 /// The contents of a .npy file, in either order of axes and of bytes. Pickled objects are refused.
-Tensor decodeNpy(std::string_view bytes);
+/// Given their owner, the tensor points into the bytes where they need no rearranging.
+Tensor decodeNpy(std::string_view bytes, std::shared_ptr<const ByteSource> owner = nullptr);
 
 }  // namespace onnxfold

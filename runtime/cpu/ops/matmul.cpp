@@ -3,6 +3,7 @@
 #include "core/base/checked.h"
 #include "core/ops/nn_params.h"
 #include "runtime/cpu/kernels/image_kernels.h"
+#include "runtime/cpu/ops/block_weights.h"
 #include "runtime/cpu/ops/fused_output.h"
 #include "runtime/cpu/ops/gemm.h"
 #include "runtime/cpu/ops/operators.h"
@@ -53,6 +54,8 @@ struct Product {
   float alpha = 1;
   /// B, if it is one constant matrix.
   Tensor weights;
+  /// The constants from which it is decoded, if any.
+  std::vector<Tensor> sources;
   /// Gemm's C, where it is no bias: input `termInput` with these strides, times beta.
   std::optional<Layout> term;
   size_t termInput = 0;
@@ -94,8 +97,9 @@ class MatMulKernel final : public Kernel {
       packed_ = packedHalves(bindings.weights, product_.weights, format, matrix_.size(),
                              [this](uint16_t* out) { packHalves(out); });
     } else {
-      packed_ = packedWeights(bindings.weights, product_.weights, format, matrix_.size(),
-                              [this](const float* source, float* out) { packInParallel(source, out); });
+      packed_ = packedWeights(
+          bindings.weights, product_.weights, format, matrix_.size(),
+          [this](const float* source, float* out) { packInParallel(source, out); }, product_.sources);
     }
   }
 
@@ -211,6 +215,10 @@ class MatMulKernel final : public Kernel {
 
 std::string validateMatMul(const Node& node) {
   if (!holdsFloats(node.input(0))) return "it takes only float and float16";
+  if (node.is(Op::MatMulNBits)) {
+    const bool hasPlainBias = !node.hasInput(5) || shapeOf(node.input(5)) == Shape{shapeOf(node.output()).back()};
+    return hasPlainBias && blockWeightsOf(node) ? "" : "it takes only constant blocks of 4 or 8 bits";
+  }
   if (shapeOf(node.input(1)).size() < 2) return "the right operand is a vector";
   if (node.is(Op::Gemm) && node.input(0).rank() != 2) return "its left operand is no matrix";
   return tryRead<GemmParams>(node) ? "" : "its parameters are not known";
@@ -239,16 +247,20 @@ void mergeBatch(Product& product, Operand& input, bool transposed) {
 }
 
 Step lowerMatMul(const Node& node, const Lowering& lowering, const CpuContext& context) {
-  const auto params = read<GemmParams>(node);
+  const Tensor decoded = node.is(Op::MatMulNBits) ? blockWeightsOf(node) : Tensor();
+  const auto params = decoded ? GemmParams{.transB = true} : read<GemmParams>(node);
   const Value& b = node.input(1);
-  const Shape result = shapeOf(node.output()), bShape = shapeOf(b);
+  const Shape result = shapeOf(node.output()), bShape = decoded ? decoded.shape() : shapeOf(b);
   const Shape batch(result.begin(), result.end() - (shapeOf(node.input(0)).size() == 1 ? 1 : 2));
   const bool sharesB = elementCount(std::span(bShape).first(bShape.size() - 2)) == 1;
   Step step{.nodes = {&node}, .inputs = {stridedOperand(node.input(0), lowering)}};
   Product product{
       .a = Matrices::of(step.inputs[0].layout, params.transA, batch), .alpha = params.alpha, .beta = params.beta};
   if (sharesB) mergeBatch(product, step.inputs[0], params.transA);
-  if (sharesB && b.constant()) {
+  if (decoded) {
+    product.weights = decoded;
+    for (size_t i = 1; i < 4 && node.hasInput(i); ++i) product.sources.push_back(*node.constantInput(i));
+  } else if (sharesB && b.constant()) {
     product.weights = *b.constant();
   } else {
     step.inputs.push_back(stridedOperand(b, lowering));
@@ -258,7 +270,7 @@ Step lowerMatMul(const Node& node, const Lowering& lowering, const CpuContext& c
   require(product.a.columns() == product.b.rows(), "the operands' inner sizes differ");
 
   OwnTerms own{.biasScale = params.beta, .activation = params.activation};
-  if (const Value* term = params.beta == 0 ? nullptr : node.inputIf(2)) {
+  if (const Value* term = params.beta == 0 ? nullptr : node.inputIf(decoded ? 5 : 2)) {
     if (isBias(*term, result.back(), params.beta)) {
       own.bias = term;
     } else {
@@ -282,7 +294,7 @@ Step lowerMatMul(const Node& node, const Lowering& lowering, const CpuContext& c
 }  // namespace
 
 CpuOperator matMulOperator() {
-  return {{Op::Gemm, Op::FusedGemm, Op::MatMul, Op::FusedMatMul}, validateMatMul, lowerMatMul};
+  return {{Op::Gemm, Op::FusedGemm, Op::MatMul, Op::FusedMatMul, Op::MatMulNBits}, validateMatMul, lowerMatMul};
 }
 
 }  // namespace onnxfold::cpu

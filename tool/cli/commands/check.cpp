@@ -103,6 +103,8 @@ class Check : public Command {
          pathFlag("--baseline", "PATH",
                   "the same interface and outputs as this model, or as its namesake in this folder",
                   gates.baseline.path),
+         minCosineFlag([this](double cosine) { options_.verify.minCosine = cosine; },
+                       "outputs with this cosine to the baseline's, in place of the tolerances"),
          strictInterfaceFlag(options_.verify),
          slowdownFlag(gates.maxSlowdown, "latency not significantly more than this above the baseline's")}};
   }

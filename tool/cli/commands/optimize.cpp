@@ -1,5 +1,7 @@
 #include "tool/driver/optimize/optimize.h"
 
+#include <algorithm>
+
 #include "core/base/error.h"
 #include "core/base/file.h"
 #include "tool/cli/command.h"
@@ -65,7 +67,7 @@ class Optimize : public Command {
     return verification.status == VerifyStatus::Failed ? kCheckFailed : kDone;
   }
 
- private:
+ protected:
   FlagGroup fileFlags() {
     return {
         "Files",
@@ -136,7 +138,8 @@ class Optimize : public Command {
                     "treat initializers that are also inputs as constants, and drop those inputs",
                     surgery.freezeInitializers),
          switchFlag("--last-token", "of a language model's logits, compute only the last token's", surgery.lastToken),
-         {"--fp16,--float16", "", "compute in float16; inputs and outputs keep their types",
+         {"--fp16,--float16", "",
+          "compute in float16, within a cosine of 0.99 or the tolerances; inputs and outputs keep their types",
           [this](const std::string&) { options_.rewrite.enable.emplace_back("float16"); }}}};
     for (Flag& flag : interfaceFlags(surgery)) group.flags.push_back(std::move(flag));
     return group;
@@ -185,7 +188,45 @@ class Optimize : public Command {
   bool noVerify_ = false, requireVerify_ = false, explain_ = false, bench_ = false;
 };
 
+/// The same, with a budget in place of verification.
+class Quantize final : public Optimize {
+ public:
+  Quantize() { options_.quantize.emplace(); }
+
+  FlagGroups flags() override {
+    QuantizeOptions& budget = *options_.quantize;
+    FlagGroups groups = Optimize::flags();
+    *std::ranges::find(groups, "Verification", &FlagGroup::title) = {
+        "Precision",
+        {enumFlag("--precision", {"int8", "int4", "float16"}, "what to lower the layers to (default int8)",
+                  budget.precision),
+         minCosineFlag([&budget](double cosine) { budget.minCosine = cosine; },
+                       "the budget: each output's cosine with the original's (default 0.99)"),
+         integerFlag("--generate", "with a KV cache: also show how far this many greedy tokens agree",
+                     options_.verify.generatedTokens, 0, 100'000)}};
+    const Strings inapt = {"--passes", "--measure",  "--save-choices", "--stop-after",
+                           "--deny",   "--split-at", "--float16"};
+    for (FlagGroup& group : groups) {
+      std::erase_if(group.flags, [&](const Flag& flag) { return std::ranges::count(inapt, flag.name()) > 0; });
+      const auto keep = std::ranges::find(group.flags, "--keep", &Flag::names);
+      if (keep != group.flags.end()) keep->help = "leave this node in place, and in float";
+    }
+    std::rotate(groups.begin() + 1, std::ranges::find(groups, "Precision", &FlagGroup::title),
+                std::ranges::find(groups, "Precision", &FlagGroup::title) + 1);
+    return groups;
+  }
+};
+
 }  // namespace
+
+CommandInfo quantizeCommand() {
+  return {"quantize",
+          "IN -o OUT",
+          "optimize, then lower the precision within an accuracy budget",
+          {"onnxfold quantize model.onnx -o int8.onnx --input samples --target openvino",
+           "onnxfold quantize model.onnx -o half.onnx --precision float16 --min-cosine 0.9999"},
+          makeCommand<Quantize>};
+}
 
 CommandInfo optimizeCommand() {
   return {"optimize",

@@ -18,6 +18,10 @@ class Verify : public Command {
                                           options_.namesKeepContents));
     comparison.flags.push_back(strictInterfaceFlag(options_));
     comparison.flags.push_back(generateFlag(options_));
+    comparison.flags.push_back(switchFlag(
+        "--metrics", "also give cosine, SQNR and agreement, and the layers that lose accuracy", options_.metrics));
+    comparison.flags.push_back(minCosineFlag([this](double cosine) { options_.minCosine = cosine; },
+                                             "pass if each output has this cosine, in place of the tolerances"));
     return {{"Files",
              {pathFlag("A", "", "the model that is taken to be right", first_, Flag::kRequired),
               pathFlag("B", "", "the model to compare with it, from any tool", second_, Flag::kRequired),
@@ -56,7 +60,8 @@ CommandInfo verifyCommand() {
           "do two models compute the same?",
           {"onnxfold verify model.onnx small.onnx",
            "onnxfold verify model.onnx small.onnx --test-shape image:3x3x32x32 --input-range image:0..255",
-           "onnxfold verify model.onnx small.onnx --rtol 1e-3 --atol logits:0.01 --report verify.xml"},
+           "onnxfold verify model.onnx small.onnx --rtol 1e-3 --atol logits:0.01 --report verify.xml",
+           "onnxfold verify model.onnx small.onnx --metrics --min-cosine 0.99"},
           makeCommand<Verify>};
 }
 

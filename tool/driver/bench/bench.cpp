@@ -45,9 +45,9 @@ std::vector<Subject> makeSubjects(const std::vector<LoadedModel*>& models, const
                                   BenchResult& result) {
   const LoadedModel& leader =
       dynamicDimensions(*models.front()) < dynamicDimensions(*models.back()) ? *models.front() : *models.back();
-  const std::vector<Sample> samples = namingFile(leader.path, [&] { return makeSamples(leader.model, inputs); });
+  const Samples samples = namingFile(leader.path, [&] { return makeSamples(leader.model, inputs); });
   if (samples.size() > 1) result.notes.push_back(cat("Only the first of ", samples.size(), " samples was timed."));
-  const Sample& sample = samples.front();
+  const Sample sample = namingFile(leader.path, samples.front());
   result.sample = sample.label;
   std::vector<Subject> subjects;
   for (const LoadedModel* loaded : models) {

@@ -8,6 +8,7 @@
 #include "tool/driver/run/open_model.h"
 #include "tool/driver/run/retries.h"
 #include "tool/driver/run/run.h"
+#include "tool/driver/verify/accuracy.h"
 #include "tool/driver/verify/noise_meter.h"
 
 namespace onnxfold {
@@ -103,11 +104,11 @@ void checkRun(CheckSubject& subject, CheckOutcome& outcome) {
   inferFacts(subject.loaded.model, &onnxSchemas());
   const std::unique_ptr<Runner> runner = openRunner(subject.loaded, subject.verify.runtime);
   const InputOptions& inputs = subject.verify.inputs;
-  const std::vector<Sample> samples =
-      inputs.hasSamples() ? makeSamples(subject.loaded.model, inputs) : std::vector<Sample>();
+  const Samples samples = inputs.hasSamples() ? makeSamples(subject.loaded.model, inputs) : Samples();
   if (samples.empty()) runGenerated(subject, *runner, outcome);
-  if (!samples.empty()) outcome.detail = samples.size() == 1 ? samples[0].label : cat(samples.size(), " samples");
-  for (const Sample& sample : samples) {
+  if (!samples.empty()) outcome.detail = samples.size() == 1 ? samples[0]().label : cat(samples.size(), " samples");
+  for (const auto& load : samples) {
+    const Sample sample = load();
     const std::vector<Datum> results = runner->run(sample.feed);
     if (inputs.testData.empty()) {
       std::ranges::move(findNaNs(subject, sample, results), std::back_inserter(outcome.problems));
@@ -129,11 +130,16 @@ void checkBaseline(CheckSubject& subject, CheckOutcome& outcome) {
   outcome.detail = result.caveats.empty() ? "the same interface and outputs as " + subject.baseline.path.string()
                                           : cat("no fault found beside ", subject.baseline.path.string(), ", but ",
                                                 join(result.caveats, "; "));
+  if (result.accuracy)
+    outcome.detail = cat("beside ", subject.baseline.path.string(), ", ", describeWorst(*result.accuracy));
   if (result.status == VerifyStatus::Passed) return;
   if (result.status != VerifyStatus::Failed) unsupported("it cannot be compared with the baseline: ", result.reason);
 
   const std::string remedy =
-      "if the change is meant, update the baseline; to see what changed, run: " + comparisonCommand("diff", subject);
+      result.accuracy
+          ? cat("to see where the accuracy is lost, run: ", comparisonCommand("verify", subject), " --metrics")
+          : "if the change is meant, update the baseline; to see what changed, run: " +
+                comparisonCommand("diff", subject);
   for (const std::string& change : result.interfaceChanges) outcome.problems.push_back({"", change, remedy});
   for (const TensorDifference& output : result.outputs) {
     if (!output.matches) outcome.problems.push_back({"", differenceText(output), remedy});

@@ -70,7 +70,7 @@ Sample acceptedSample(Candidate& candidate, const InputOptions& inputs, const Ru
   const SampleGenerator generator(candidate.model, inputs);
   for (int attempt = 0;; ++attempt) {
     Sample sample =
-        inputs.hasSamples() ? makeSamples(candidate.model, inputs).front() : generator.generate({.attempt = attempt});
+        inputs.hasSamples() ? makeSamples(candidate.model, inputs).front()() : generator.generate({.attempt = attempt});
     try {
       candidate.runner->run(sample.feed);
       return sample;

@@ -4,6 +4,7 @@
 
 #include "core/base/file.h"
 #include "core/base/stopwatch.h"
+#include "core/infer/infer.h"
 #include "io/onnx/onnx_library.h"
 #include "io/onnx/opset_conflict.h"
 #include "passes/rewrite.h"
@@ -105,6 +106,7 @@ class Optimization {
     result_.output = options.output.string();
     result_.before = countModel(original_.model, original_.bytes);
     result_.hints = original_.warnings;
+    if (options.quantize) addHint(prepareForQuantizing(source_, *options.quantize, rewriting_));
   }
 
   OptimizeResult run() {
@@ -120,6 +122,11 @@ class Optimization {
     }
     if (!options_.splitAt.empty()) start = splitOffTail(start);
     if (options_.measure) measure(start);
+    if (options_.quantize) {
+      finishWithinBudget(std::move(start), *options_.quantize);
+      return std::move(result_);
+    }
+    if (float16HasBudget() && triesFloat16WithinBudget(start)) return std::move(result_);
     if (!verifies()) {
       finish(rewritten(std::move(start)));
       return std::move(result_);
@@ -279,19 +286,46 @@ class Optimization {
                       std::move(cut));
   }
 
+  void finishWithinBudget(Model start, const QuantizeOptions& budget) {
+    Model optimized = rewritten(std::move(start));
+    inferFacts(original_.model, rewriting_.schemas);
+    verifying_.runtime.schemas = rewriting_.schemas;
+    verifying_.runtime.seed = verifying_.inputs.seed;
+    const auto rewrite = std::bind_front(&Optimization::rewriteAndDeclare, this);
+    Quantized quantized = quantizeModel(std::move(optimized), {original_, budget, rewriting_, verifying_, rewrite});
+    for (std::string& hint : quantized.hints) addHint(std::move(hint));
+    result_.quantization = std::move(quantized.summary);
+    result_.verification = std::move(quantized.verification);
+    if (!quantized.model) return;
+    result_.journal.append(quantized.journal);
+    judgeByBudget_ = std::move(quantized.judge);
+    finish(std::move(*quantized.model));
+  }
+
+  /// Tolerances replace the budget, and what bisects or splits needs all rewrites in one run.
+  bool float16HasBudget() const {
+    return rewriting_.turnsOn(kFloat16) && verifies() && !verifying_.tolerance.isSet() &&
+           verifying_.toleranceByOutput.empty() && !rewriting_.stopAfter && !tail_;
+  }
+
+  /// False for a model that cannot be run as a whole, which is then verified in parts or not at all.
+  bool triesFloat16WithinBudget(const Model& start) {
+    rewriting_.skip.emplace_back(kFloat16);
+    try {
+      finishWithinBudget(start.clone(), {.precision = QuantizeOptions::Precision::Float16});
+      return true;
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::Unsupported || result_.quantization) throw;
+      rewriting_.skip.pop_back();
+      return false;
+    }
+  }
+
   Model rewrittenTail() {
     Model tail = tail_->start.clone();
     const Journal journal = rewriteAndDeclare(tail, tailRewriting());
     tail_->rewriteCount = journal.rewriteCount;
-    Journal& all = result_.journal;
-    for (const PassCount& pass : journal.passes) {
-      const auto same = std::ranges::find(all.passes, pass.name, &PassCount::name);
-      PassCount& sum = same != all.passes.end() ? *same : all.passes.emplace_back(PassCount{pass.name});
-      sum.rewrites += pass.rewrites;
-      sum.ms += pass.ms;
-    }
-    std::ranges::copy(journal.rewrites, std::back_inserter(all.rewrites));
-    std::ranges::copy(journal.nearMisses, std::back_inserter(all.nearMisses));
+    result_.journal.append(journal);
     return tail;
   }
 
@@ -302,6 +336,7 @@ class Optimization {
     if (!findings.empty() && checkWithOnnx(original_.model, false).empty()) {
       return {.status = VerifyStatus::Failed, .reason = "ONNX's checker rejects the result: " + findings[0].message};
     }
+    if (judgeByBudget_) return judgeByBudget_(candidate);
     if (tail != nullptr) candidate = {joined(candidate.model, *tail), kResultName};
     VerifyOptions options = verifying_;
     if (!withProgress) options.progress = nullptr;
@@ -397,7 +432,7 @@ class Optimization {
   bool finish(Model model) {
     addHint(hintOnRefusedNodes(model));
     if (tail_) return finishInTwoFiles(model);
-    addHint(hintOnSpeed(model, options_));
+    if (!options_.quantize) addHint(hintOnSpeed(model, options_));
     if (float16IsIdle(result_.journal))
       addHint("no node can compute in float16, so the model stays as precise as it was");
     if (options_.dryRun && !runsResult()) {
@@ -419,6 +454,7 @@ class Optimization {
   std::optional<Model> counted_;
   LoadedModel original_;
   std::optional<Tail> tail_;
+  std::function<VerifyResult(const LoadedModel&)> judgeByBudget_;
   bool hasTwoOpsets_ = false;
   OptimizeResult result_;
 };

@@ -7,6 +7,7 @@
 #include "passes/surgery/surgery.h"
 #include "tool/driver/bench/bench.h"
 #include "tool/driver/optimize/optimize_result.h"
+#include "tool/driver/quantize/quantize.h"
 #include "tool/driver/verify/verify.h"
 
 namespace onnxfold {
@@ -24,6 +25,8 @@ struct OptimizeOptions {
   /// Without it, the nearest one that the target accepts.
   std::optional<int> opset;
   RewriteOptions rewrite;
+  /// Lower the precision after the exact rewrites. The budget then takes the place of verification.
+  std::optional<QuantizeOptions> quantize;
   Verification verification = Verification::WherePossible;
   VerifyOptions verify;
   ExternalData externalData = ExternalData::Auto;

@@ -8,6 +8,7 @@
 
 #include "passes/engine/journal.h"
 #include "tool/driver/bench/bench_result.h"
+#include "tool/driver/quantize/quantize_result.h"
 #include "tool/driver/verify/verify_result.h"
 
 namespace onnxfold {
@@ -51,6 +52,7 @@ struct OptimizeResult {
   /// The shapes of the dynamic inputs at which the FLOPs were counted.
   std::string flopsAt;
   std::optional<MeasuredChoices> measured;
+  std::optional<QuantizeResult> quantization;
   /// Empty after a dry run or a failed verification.
   std::vector<std::string> files;
   /// The model, where it was asked for in memory. Empty in the same cases.

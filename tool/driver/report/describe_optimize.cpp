@@ -78,7 +78,9 @@ void addChoices(Document& document, const MeasuredChoices& measured) {
 
 std::string whatWasWritten(const OptimizeResult& result) {
   if (result.verification.status == VerifyStatus::Failed) return "Wrote nothing.";
-  const std::string nodes = cat(result.before.nodes, " -> ", counted(result.after.nodes, "node"));
+  const std::string nodes = result.quantization
+                                ? cat(formatBytes(result.before.bytes), " -> ", formatBytes(result.after.bytes))
+                                : cat(result.before.nodes, " -> ", counted(result.after.nodes, "node"));
   return result.files.empty() ? cat("Dry run: ", nodes, ".")
                               : cat("Wrote ", join(result.files, " and "), ": ", nodes, ".");
 }
@@ -123,7 +125,14 @@ Document describeOptimize(const OptimizeResult& result, bool explain) {
   document.verdict = {whatWasWritten(result), outcome.tone};
   if (failed) document.verdict.text += " " + outcome.text;
   if (!failed) document.findings.push_back(outcome);
-  addCounts(document, result.before, result.after);
+  if (result.quantization) {
+    document.title = "onnxfold quantize " + result.input;
+    if (failed) document.verdict.text = cat("Wrote nothing: ", result.verification.reason, ".");
+    if (!failed) document.findings.push_back(speedFinding(*result.quantization));
+    addQuantization(document, *result.quantization);
+  }
+  if (result.after.bytes > 0) addCounts(document, result.before, result.after);
+  if (result.quantization && result.after.bytes > 0) document.sections.back().isDetail = true;
   if (result.before.flops > 0 && !result.flopsAt.empty()) {
     constexpr size_t kMaxLength = 100;
     const std::string& at = result.flopsAt;

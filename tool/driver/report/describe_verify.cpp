@@ -52,6 +52,8 @@ std::string sentence(const std::string& text) { return text.ends_with('.') ? tex
 }  // namespace
 
 Text verificationVerdict(const VerifyResult& result) {
+  if (result.status == VerifyStatus::Passed && result.accuracy && result.accuracy->minCosine)
+    return accuracyVerdict(*result.accuracy);
   switch (result.status) {
     case VerifyStatus::Passed: return {passedText(result), result.isPartial ? Tone::Warning : Tone::Good};
     case VerifyStatus::Failed: return {cat("The models differ: ", sentence(result.reason)), Tone::Bad};
@@ -65,8 +67,10 @@ void addVerification(Document& document, const VerifyResult& result, bool isDeta
   Section& interface = document.add("Interface");
   for (const std::string& sentence : result.interfaceChanges) interface.lines.emplace_back(sentence, Tone::Bad);
 
+  if (result.accuracy) addAccuracy(document, *result.accuracy);
+  const bool hasBudget = result.accuracy && result.accuracy->minCosine;
   Section& section = document.add("Verification", "lrrl", {"output", "max abs error", "max rel error", "result"});
-  section.isDetail = isDetail;
+  section.isDetail = hasBudget ? !result.generation : isDetail;
   section.briefRows = result.status == VerifyStatus::Passed ? 20 : 0;
   for (const TensorDifference& output : result.outputs) {
     section.table.rows.push_back({output.name, significant(output.maxAbsError, 2), significant(output.maxRelError, 2),

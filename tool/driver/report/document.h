@@ -38,6 +38,12 @@ struct Distribution {
   std::vector<double> values;
 };
 
+/// A layer in a plot of where accuracy is lost.
+struct LayerPoint {
+  std::string name;
+  double loss = 0, sqnr = 0;
+};
+
 struct Section {
   std::string title;
   Table table;
@@ -49,6 +55,8 @@ struct Section {
   /// The terminal shows the section, or more rows than `briefRows` (unless that is 0), only with -v.
   bool isDetail = false;
   size_t briefRows = 0;
+  /// In the order of the graph. A page plots them.
+  std::vector<LayerPoint> layers;
 };
 
 struct TestCase {

@@ -73,6 +73,42 @@ Json difference(const TensorDifference& output) {
       .done();
 }
 
+Json outputAccuracy(const OutputAccuracy& output) {
+  Object json;
+  json("name", output.name)("cosine", output.cosine)("sqnr_db", output.sqnr)("top1_agreement", output.agreement);
+  return json("kl_divergence", output.klDivergence)("matched_boxes", output.matchedBoxes)("is_cache", output.isCache)
+      .done();
+}
+
+Json layerAccuracy(const LayerAccuracy& layer) {
+  Object json;
+  json("tensor", layer.tensor)("node", layer.node)("op", layer.op);
+  return json("loss", layer.loss)("sqnr_db", layer.sqnr)("own_sqnr_db", layer.ownSqnr).done();
+}
+
+Json accuracy(const Accuracy& measured) {
+  Object json;
+  json("cosine", measured.cosine())("min_cosine", measured.minCosine)("samples", measured.samples);
+  json("generated_samples", measured.isOnGeneratedSamples)("outputs", each(measured.outputs, outputAccuracy));
+  return json("layers", each(measured.layers, layerAccuracy)).done();
+}
+
+Json quantization(const QuantizeResult& result) {
+  const auto layer = [](const LayerPrecision& one) {
+    return Object()("node", one.node)("op", one.op)("precision", one.precision)("weights", one.weights).done();
+  };
+  const auto mix = [](const TriedMix& one) {
+    return Object()("lowered", one.loweredLayers)("cosine", one.cosine)("latency", one.latency)("chosen", one.isChosen)
+        .done();
+  };
+  Object json;
+  json("precision", result.precision)("calibration_samples", result.calibrationSamples);
+  json("layers", each(result.layers, layer))("mixes", each(result.mixes, mix));
+  if (!result.timedOn.empty())
+    json("timed_on", result.timedOn)("threads", result.threads)("original_ms", result.originalMs);
+  return json.done();
+}
+
 Json verification(const VerifyResult& result) {
   Object json;
   json("status", word(result.status, std::array{"passed", "failed", "skipped", "unsupported"}))("reason",
@@ -88,6 +124,7 @@ Json verification(const VerifyResult& result) {
   if (const std::optional<Generation>& tokens = result.generation)
     json("generation",
          Object()("tokens_agree", tokens->agrees())("first", tokens->first)("second", tokens->second).done());
+  if (result.accuracy) json("accuracy", accuracy(*result.accuracy));
   return json("notes", result.notes)("backend", result.backend)("device", result.device)("ms", result.ms).done();
 }
 
@@ -228,6 +265,7 @@ std::string toJson(const OptimizeResult& result) {
   json("near_misses", each(result.journal.nearMisses, nearMiss));
   if (result.latency) json("bench", latencyJson(*result.latency));
   if (result.measured) json("measure", measuredChoices(*result.measured));
+  if (result.quantization) json("quantization", quantization(*result.quantization));
   return json("flops_at", result.flopsAt)("hints", result.hints)("ms", result.ms).print();
 }
 

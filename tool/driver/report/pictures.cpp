@@ -135,6 +135,28 @@ std::string drawRewrite(const RewriteRecord& rewrite) {
              "h22m-6 -5l6 5l-6 5\"/>", after.draw("after", before.width() + kArrow, height), "</svg>");
 }
 
+std::string drawLayers(const std::vector<LayerPoint>& layers) {
+  if (layers.empty()) return "";
+  constexpr double kWidth = kBins * kBinWidth, kHeight = kBase - kTop, kBestSqnr = 60;
+  const double largest = std::max(std::ranges::max(layers, {}, &LayerPoint::loss).loss, 1e-12),
+               step = kWidth / layers.size();
+  std::string bars, line;
+  for (size_t i = 0; i < layers.size(); ++i) {
+    const double x = kLeft + step * i, height = std::max(layers[i].loss, 0.0) / largest * kHeight;
+    bars += cat("<rect x=\"", fixed(x, 2), "\" y=\"", fixed(kBase - height, 1), "\" width=\"", fixed(step * 0.9, 2),
+                "\" height=\"", fixed(height, 1), "\"><title>", escapeMarkup(layers[i].name), "</title></rect>");
+    line += cat(i == 0 ? 'M' : 'L', fixed(x + step / 2, 2), ' ',
+                fixed(kBase - std::clamp(layers[i].sqnr / kBestSqnr, 0.0, 1.0) * kHeight, 1));
+  }
+  return cat(R"(<svg class="chart" role="img" aria-label="Error by layer" viewBox="0 0 )", kWidth + 2 * kLeft, ' ',
+             kBase + 20, R"("><g class="after">)", bars,
+             label(kLeft, 12, cat("\u25a0 loss of cosine, 0 to ", significant(largest, 2)), false),
+             R"(</g><g class="before"><path d=")", line, "\"/>",
+             label(kLeft, 28, cat("\u2504 SQNR so far, 0 to ", kBestSqnr, " dB"), false), "</g><path d=\"M", kLeft, ' ',
+             kBase, 'h', kWidth, "\"/>",
+             label(kLeft + kWidth / 2, kBase + 14, "layers, from the inputs to the outputs", true), "</svg>");
+}
+
 std::string drawDistributions(const std::vector<Distribution>& distributions) {
   std::vector<Distribution> sorted = distributions;
   std::erase_if(sorted, [](const Distribution& each) { return each.values.empty(); });

@@ -12,5 +12,7 @@ namespace onnxfold::report {
 std::string drawRewrite(const RewriteRecord& rewrite);
 /// One or two histograms over one axis.
 std::string drawDistributions(const std::vector<Distribution>& distributions);
+/// A bar for each layer's loss, under a line for the SQNR so far.
+std::string drawLayers(const std::vector<LayerPoint>& layers);
 
 }  // namespace onnxfold::report

@@ -77,7 +77,7 @@ Json sectionData(const Section& section) {
   for (const char* list : {"header", "rows", "groups", "lines"}) data[list] = Json::array();
   data["title"] = escapeMarkup(section.title);
   data["searchable"] = section.table.rows.size() > kRowsWithoutFilter;
-  data["chart"] = drawDistributions(section.distributions);
+  data["chart"] = drawDistributions(section.distributions) + drawLayers(section.layers);
   const size_t leftOut =
       section.drawings.empty() ? addTable(section.table, data) : addDrawings(section.drawings, data["groups"]);
   if (leftOut > 0) data["lines"].push_back(textData({cat("The JSON report has ", leftOut, " more."), Tone::Faint}));

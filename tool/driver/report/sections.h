@@ -11,6 +11,12 @@ namespace onnxfold::report {
 void addCounts(Document& document, const ModelCounts& before, const ModelCounts& after);
 Text verificationVerdict(const VerifyResult& result);
 void addVerification(Document& document, const VerifyResult& result, bool isDetail);
+/// The outputs, then the layers.
+void addAccuracy(Document& document, const Accuracy& accuracy);
+Text accuracyVerdict(const Accuracy& accuracy);
+/// The layers by precision, and the mixes that were tried.
+void addQuantization(Document& document, const QuantizeResult& result);
+Text speedFinding(const QuantizeResult& result);
 /// `unsupported` is the case's outcome where verifying could not be done.
 void addVerificationCase(Document& document, const VerifyResult& result, const std::string& suite,
                          TestCase::Outcome unsupported);

@@ -4,7 +4,9 @@
 #include <cmath>
 
 #include "core/base/error.h"
+#include "core/tensor/transform.h"
 #include "io/data/data_file.h"
+#include "io/data/image_file.h"
 #include "io/naming_file.h"
 #include "runtime/reference/numerics.h"
 #include "tool/driver/run/generate.h"
@@ -29,6 +31,27 @@ struct Given {
   std::vector<Stray> strays;
 };
 
+/// The shape of one sample, if the tensor is too large for the input but is a stack of samples for it.
+std::optional<Shape> stackedShape(const Value& input, const Datum& datum) {
+  const auto fits = [&](const Shape& shape) {
+    return !contradict(input.facts(), Facts::tensor(input.type(), Dims(shape.begin(), shape.end())));
+  };
+  if (!datum.isTensor() || !input.facts().isTensor() || datum.tensor.rank() == 0 || datum.tensor.size() == 0 ||
+      !isRealType(datum.tensor.type()) || bitWidth(datum.tensor.type()) < 8 || fits(datum.tensor.shape()))
+    return std::nullopt;
+  Shape shape = datum.tensor.shape();
+  if (const Shape item(shape.begin() + 1, shape.end()); fits(item)) return item;
+  const int64_t rows = shape[0];
+  shape[0] = input.rank() > 0 ? input.facts().dim(0)->constant().value_or(0) : 0;
+  // A list that is too long is no stack.
+  return shape.size() > 1 && shape[0] > 0 && rows % shape[0] == 0 && fits(shape) ? std::optional(shape) : std::nullopt;
+}
+
+/// It shares the stack's bytes, of which only its own part is ever read.
+Tensor sampleOf(const Tensor& stack, int64_t index, const Shape& shape) {
+  return sliced(stack.reshaped({stack.size() / elementCount(shape), elementCount(shape)}), 0, index, 1).reshaped(shape);
+}
+
 /// The same numbers in an input's type. NumPy computes in float64 unless told, so those may round to a float.
 Tensor converted(const Tensor& given, const Value& input) {
   const Tensor result = reference::castTo(given, input.type(), /*saturate=*/false);
@@ -46,9 +69,34 @@ Tensor converted(const Tensor& given, const Value& input) {
   return result;
 }
 
+Datum fitted(const Value& input, Datum datum) {
+  const bool isOfOtherType = datum.isTensor() && datum.tensor.type() != input.type();
+  if (isOfOtherType && isRealType(datum.tensor.type()) && isRealType(input.type()) &&
+      !contradict(input.facts(), Facts::tensor(input.type(), Facts::of(datum).shape)))
+    datum = converted(datum.tensor, input);
+  if (input.facts().isTensor() && contradict(input.facts(), Facts::of(datum)))
+    badInput("input ", quote(input.name()), " must be ", describe(input.facts()), ", not ", describe(Facts::of(datum)));
+  return datum;
+}
+
+/// Reads now, to find faults early, but then keeps only the way to read again. A stack stays as it is.
+void put(const Value& input, const std::function<Datum()>& read, Feed& feed) {
+  Datum& datum = feed[input.name()] = read();
+  if (stackedShape(input, datum)) return;
+  datum = fitted(input, std::move(datum));
+  if (!datum.isTensor() || datum.tensor.type() == ElementType::String) return;
+  datum = Tensor::lazy(datum.tensor.type(), datum.tensor.shape(), {},
+                       [&input, read](std::span<const Tensor>, std::span<std::byte> out) {
+                         const Tensor again = fitted(input, read()).tensor.materialized();
+                         require(again.byteSize() == out.size(), "the sample for ", quote(input.name()),
+                                 " has changed while it was read");
+                         std::ranges::copy(again.bytes(), out.begin());
+                       });
+}
+
 class SampleReader {
  public:
-  explicit SampleReader(const Graph& graph) : graph_(graph) {
+  SampleReader(const Graph& graph, const InputOptions& options) : graph_(graph), options_(options) {
     for (const Value* input : graph.inputs()) {
       if (input->initializer() == nullptr) required_.push_back(input);
     }
@@ -58,8 +106,17 @@ class SampleReader {
   void readFile(const fs::path& path, const std::string& name, Given& sample) const {
     try {
       if (path.extension() == ".npz") return readArchive(path, name, sample);
-      const Value& input = name.empty() ? inputFor(path.stem().string(), true) : inputFor(name, false);
-      put(input, path.extension() == ".pb" ? readProto(path, input.facts().kind) : readNpy(path), sample.feed);
+      const Value& input = !name.empty()       ? inputFor(name, false)
+                           : isImageFile(path) ? imageInput()
+                                               : inputFor(path.stem().string(), true);
+      if (isImageFile(path)) {
+        const auto shape = options_.shapes.find(input.name());
+        sample.feed[input.name()] =
+            imageFor(input, shape != options_.shapes.end() ? &shape->second : nullptr, path, options_.images);
+        return;
+      }
+      const ValueKind kind = input.facts().kind;
+      put(input, [=] { return path.extension() == ".pb" ? readProto(path, kind) : readNpy(path); }, sample.feed);
     } catch (Error& error) {
       error.inFile(path.string());
       throw;
@@ -67,7 +124,7 @@ class SampleReader {
   }
 
   void readTensors(const std::map<std::string, Tensor>& tensors, Given& sample) const {
-    for (const auto& [name, tensor] : tensors) put(inputFor(name, false), tensor, sample.feed);
+    for (const auto& [name, tensor] : tensors) sample.feed[name] = fitted(inputFor(name, false), tensor);
     if (!tensors.empty()) sample.label = "the given tensors";
   }
 
@@ -82,36 +139,42 @@ class SampleReader {
       Datum datum = readProto(file, inputs[i]->facts().kind, &name);
       const Value* named = find(name);
       const bool byName = named != nullptr && named->facts().kind == inputs[i]->facts().kind && !feed.contains(name);
-      namingFile(file, [&] { put(byName ? *named : *inputs[i], std::move(datum), feed); });
+      const Value& input = byName ? *named : *inputs[i];
+      feed[input.name()] = namingFile(file, [&] { return fitted(input, std::move(datum)); });
     }
     return feed;
   }
 
   /// A folder is one sample if its files are the inputs, and otherwise holds one sample per entry.
-  std::vector<Given> readFolder(const fs::path& folder, bool mayNest) const {
+  std::vector<Given> readFolder(const fs::path& folder, const std::string& name, bool mayNest) const {
     if (fs::exists(folder / "input_0.pb")) return {{folder.string(), readTestData(folder)}};
     std::vector<fs::path> entries;
     std::error_code failure;
     for (const fs::directory_entry& entry : fs::directory_iterator(folder, failure)) {
       const fs::path& path = entry.path();
-      const bool isData = path.extension() == ".npy" || path.extension() == ".npz" || path.extension() == ".pb";
+      const bool isData =
+          path.extension() == ".npy" || path.extension() == ".npz" || path.extension() == ".pb" || isImageFile(path);
       if (!path.filename().string().starts_with('.') && (entry.is_directory() ? mayNest : isData))
         entries.push_back(path);
     }
-    require(!entries.empty(), "the folder ", quote(folder.string()), " holds no .npy, .npz or .pb sample");
+    require(!entries.empty(), "the folder ", quote(folder.string()), " holds no .npy, .npz, .pb, JPEG or PNG sample");
+    // Beside arrays, pictures are only what those were made of.
+    if (std::ranges::any_of(entries,
+                            [](const fs::path& path) { return !isImageFile(path) && !fs::is_directory(path); }))
+      std::erase_if(entries, isImageFile);
     std::sort(entries.begin(), entries.end());
     const auto isInput = [&](const fs::path& path) {
       return path.extension() != ".npz" && !fs::is_directory(path) && find(path.stem().string()) != nullptr;
     };
-    const bool oneSample = std::all_of(entries.begin(), entries.end(), isInput);
+    const bool oneSample = name.empty() && std::all_of(entries.begin(), entries.end(), isInput);
     std::vector<Given> samples;
     for (const fs::path& entry : entries) {
       if (fs::is_directory(entry)) {
-        for (Given& inner : readFolder(entry, false)) samples.push_back(std::move(inner));
+        for (Given& inner : readFolder(entry, name, false)) samples.push_back(std::move(inner));
         continue;
       }
       if (!oneSample || samples.empty()) samples.push_back({(oneSample ? folder : entry).string(), {}});
-      readFile(entry, "", samples.back());
+      readFile(entry, name, samples.back());
     }
     return samples;
   }
@@ -152,15 +215,15 @@ class SampleReader {
       const Value& input = inputFor(name, false);
       require(keys.size() == 1 || std::count(keys.begin(), keys.end(), name) > 0, "it holds ", keys.size(),
               " arrays, and none is named ", quote(name));
-      return put(input, readNpz(path, keys.size() == 1 ? keys[0] : name), sample.feed);
+      return put(input, std::bind_front(readNpz, path, keys.size() == 1 ? keys[0] : name), sample.feed);
     }
     if (std::none_of(keys.begin(), keys.end(), [&](const std::string& key) { return find(key) != nullptr; })) {
       const Value& input = inputFor(keys[0], keys.size() == 1);
-      return put(input, readNpz(path, keys[0]), sample.feed);
+      return put(input, std::bind_front(readNpz, path, keys[0]), sample.feed);
     }
     for (const std::string& key : keys) {
       if (const Value* input = find(key)) {
-        put(*input, readNpz(path, key), sample.feed);
+        put(*input, std::bind_front(readNpz, path, key), sample.feed);
       } else {
         sample.strays.push_back({path, key});
       }
@@ -183,26 +246,59 @@ class SampleReader {
              suggestion.empty() ? cat("; its inputs are ", join(names, ", ")) : suggestion);
   }
 
-  static void put(const Value& input, Datum datum, Feed& feed) {
-    const bool isOfOtherType = datum.isTensor() && datum.tensor.type() != input.type();
-    if (isOfOtherType && isRealType(datum.tensor.type()) && isRealType(input.type()) &&
-        !contradict(input.facts(), Facts::tensor(input.type(), Facts::of(datum).shape)))
-      datum = converted(datum.tensor, input);
-    if (input.facts().isTensor() && contradict(input.facts(), Facts::of(datum))) {
-      badInput("input ", quote(input.name()), " must be ", describe(input.facts()), ", not ",
-               describe(Facts::of(datum)));
-    }
-    feed[input.name()] = std::move(datum);
+  const Value& imageInput() const {
+    Operands images = required_;
+    if (images.size() > 1) std::erase_if(images, [](const Value* input) { return input->rank() != 4; });
+    require(images.size() == 1, "say which input takes the pictures, as --input NAME=PATH");
+    return *images[0];
   }
 
   const Graph& graph_;
+  const InputOptions& options_;
   Operands required_;
 };
 
+/// The generator with what it refers to.
+struct Completer {
+  Completer(const Model& model, InputOptions given) : options(std::move(given)), generator(model, options) {}
+
+  InputOptions options;
+  SampleGenerator generator;
+};
+
+/// One sample, or one for each entry of the stacks in it.
+void addSamples(const Given& given, const std::shared_ptr<const Completer>& completer, Samples& samples) {
+  std::vector<std::pair<const Value*, Shape>> stacks;
+  int64_t count = 1;
+  for (const Value* input : completer->generator.model().graph->inputs()) {
+    const auto datum = given.feed.find(input->name());
+    const std::optional<Shape> shape = datum != given.feed.end() ? stackedShape(*input, datum->second) : std::nullopt;
+    if (!shape) continue;
+    const int64_t own = datum->second.tensor.size() / elementCount(*shape);
+    require(stacks.empty() || own == count, "input ", quote(input->name()), " is given ", own,
+            " samples, but another one ", count);
+    count = own;
+    stacks.emplace_back(input, *shape);
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    samples.emplace_back([=] {
+      Feed feed = given.feed;
+      for (const auto& [input, shape] : stacks)
+        feed[input->name()] = fitted(*input, sampleOf(feed[input->name()].tensor, i, shape));
+      for (auto& [name, datum] : feed) {
+        if (datum.isTensor() && datum.tensor.isLazy()) datum.tensor = datum.tensor.materialized();
+      }
+      Sample sample = completer->generator.generate({}, std::move(feed));
+      if (!given.label.empty()) sample.label = printable(given.label) + (count > 1 ? cat('[', i, ']') : "");
+      return sample;
+    });
+  }
+}
+
 }  // namespace
 
-std::vector<Sample> makeSamples(const Model& model, const InputOptions& options) {
-  const SampleReader reader(*model.graph);
+Samples makeSamples(const Model& model, const InputOptions& options) {
+  const SampleReader reader(*model.graph, options);
   std::vector<Given> samples;
   Given shared;
   reader.readTensors(options.tensors, shared);
@@ -210,8 +306,8 @@ std::vector<Sample> makeSamples(const Model& model, const InputOptions& options)
   for (const std::string& argument : options.files) {
     const auto [name, path] = reader.splitArgument(argument);
     std::error_code failure;
-    if (name.empty() && fs::is_directory(path, failure)) {
-      for (Given& sample : reader.readFolder(path, true)) samples.push_back(std::move(sample));
+    if (fs::is_directory(path, failure)) {
+      for (Given& sample : reader.readFolder(path, name, true)) samples.push_back(std::move(sample));
       continue;
     }
     Given file;
@@ -226,16 +322,42 @@ std::vector<Sample> makeSamples(const Model& model, const InputOptions& options)
     return !shared.feed.empty() && !sample.feed.contains(shared.feed.begin()->first);
   });
   if (samples.empty() || (!shared.feed.empty() && !onlyFolders)) samples.push_back(shared);
-  const SampleGenerator generator(model, options);
-  std::vector<Sample> complete;
+  const auto completer = std::make_shared<const Completer>(model, options);
+  Samples complete;
   for (Given& given : samples) {
     given.feed.insert(shared.feed.begin(), shared.feed.end());
     given.strays.insert(given.strays.end(), shared.strays.begin(), shared.strays.end());
     reader.requireNoMisspelling(given);
-    complete.push_back(generator.generate({}, std::move(given.feed)));
-    if (!given.label.empty()) complete.back().label = printable(given.label);
+    addSamples(given, completer, complete);
   }
   return complete;
+}
+
+Samples splitBatch(const Model& model, const std::function<Sample()>& sample) {
+  const Sample whole = sample();
+  int64_t rows = 0;
+  for (const Value* input : model.graph->inputs()) {
+    const auto given = whole.feed.find(input->name());
+    if (given == whole.feed.end() || input->facts().staticShape()) continue;
+    const Tensor& tensor = given->second.tensor;
+    if (!tensor || !(input->rank() > 0) || input->facts().dim(0)->isConstant() || !isRealType(tensor.type()) ||
+        bitWidth(tensor.type()) < 8 || (rows > 0 && tensor.dim(0) != rows))
+      return {sample};
+    rows = tensor.dim(0);
+  }
+  Samples samples;
+  for (int64_t row = 0; row < rows; ++row) {
+    samples.emplace_back([&model, whole, row] {
+      Sample one = whole;
+      one.label += cat('[', row, ']');
+      for (const Value* input : model.graph->inputs()) {
+        if (one.feed.contains(input->name()) && !input->facts().staticShape())
+          one.feed[input->name()] = sliced(one.feed[input->name()].tensor, 0, row, 1).materialized();
+      }
+      return one;
+    });
+  }
+  return rows > 1 ? samples : Samples{sample};
 }
 
 }  // namespace onnxfold

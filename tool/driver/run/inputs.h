@@ -1,11 +1,13 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
 
 #include "runtime/backend/runner.h"
+#include "tool/driver/run/images.h"
 
 namespace onnxfold {
 
@@ -22,6 +24,7 @@ struct InputOptions {
   uint64_t seed = 0;
   /// Inputs in memory. Each counts as a NAME=FILE before those of `files`.
   std::map<std::string, Tensor> tensors;
+  ImageOptions images;
 };
 
 struct Sample {
@@ -32,8 +35,14 @@ struct Sample {
   bool generated = true;
 };
 
+/// Each reads its sample when it is called, so that a list of them takes next to no memory.
+using Samples = std::vector<std::function<Sample()>>;
+
 /// The user's samples, completed with generated inputs; one generated sample if the user gave none.
-/// The model needs its facts (`inferFacts`). Throws BadInput for a name, type or shape that does not fit.
-std::vector<Sample> makeSamples(const Model& model, const InputOptions& options);
+/// The model needs its facts (`inferFacts`), and must outlive them. Throws BadInput for a name, type or shape that does
+/// not fit.
+Samples makeSamples(const Model& model, const InputOptions& options);
+/// A sample for each row, if all tensors have the same batch and the model takes any. Otherwise just this one.
+Samples splitBatch(const Model& model, const std::function<Sample()>& sample);
 
 }  // namespace onnxfold

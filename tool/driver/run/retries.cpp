@@ -47,4 +47,25 @@ std::optional<Sample> Retries::offer(const SampleStyle& style, const std::functi
   }
 }
 
+Samples acceptedSamples(const Model& model, const InputOptions& options, Runner& runner, size_t count) {
+  const SampleGenerator generator(model, options);
+  Retries retries(generator);
+  std::vector<int> attempts;
+  const auto run = [&](const Sample& sample) {
+    runner.run(sample.feed);
+    return runner.peakBytes();
+  };
+  for (int attempt = 0; attempt < kAttempts && attempts.size() < 2; ++attempt) {
+    if (retries.offer({.attempt = attempt}, run)) attempts.push_back(attempt);
+  }
+  if (attempts.empty())
+    unsupported("the model takes no generated sample; give one with --input: ", retries.refusal()->what());
+  Samples samples;
+  for (size_t i = 0; i < count; ++i) {
+    const SampleStyle style{.attempt = attempts[i % attempts.size()], .draw = static_cast<int>(i / attempts.size())};
+    samples.emplace_back([&model, options, style] { return SampleGenerator(model, options).generate(style); });
+  }
+  return samples;
+}
+
 }  // namespace onnxfold

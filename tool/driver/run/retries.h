@@ -31,4 +31,8 @@ class Retries {
   std::optional<Error> refusal_;
 };
 
+/// Generated samples in the first two styles that the runner takes, by turns. The model must outlive them.
+/// Throws Unsupported if it takes none.
+Samples acceptedSamples(const Model& model, const InputOptions& options, Runner& runner, size_t count);
+
 }  // namespace onnxfold

@@ -71,7 +71,7 @@ void requireAllGiven(const Graph& graph, const InputOptions& inputs) {
 
 RunResult runLoaded(const LoadedModel& loaded, const RunOptions& options) {
   const Graph& graph = *loaded.model.graph;
-  const std::vector<Sample> samples = makeSamples(loaded.model, options.inputs);
+  const Samples samples = makeSamples(loaded.model, options.inputs);
   if (!options.generatesInputs) requireAllGiven(graph, options.inputs);
   RuntimeOptions runtime = options.runtime;
   runtime.seed = options.inputs.seed;
@@ -79,7 +79,8 @@ RunResult runLoaded(const LoadedModel& loaded, const RunOptions& options) {
   const std::unique_ptr<Runner> runner = openRunner(loaded, runtime);
 
   RunResult result;
-  for (const Sample& sample : samples) {
+  for (const auto& load : samples) {
+    const Sample sample = load();
     const Stopwatch watch;
     std::vector<Datum> data = runner->run(sample.feed);
     SampleOutputs outputs{sample.label, {}, watch.ms()};

@@ -6,11 +6,13 @@
 #include "core/infer/infer.h"
 #include "io/onnx/onnx_library.h"
 #include "tool/driver/run/open_model.h"
+#include "tool/driver/verify/accuracy.h"
 #include "tool/driver/verify/branches.h"
 #include "tool/driver/verify/bypass.h"
 #include "tool/driver/verify/common_part.h"
 #include "tool/driver/verify/generation.h"
 #include "tool/driver/verify/interface.h"
+#include "tool/driver/verify/layer_errors.h"
 #include "tool/driver/verify/random_seeds.h"
 #include "tool/driver/verify/sample_search.h"
 
@@ -24,7 +26,7 @@ constexpr int64_t kUsualPrompt = 7;
 class Verifier {
  public:
   /// `samples` are the user's, if any.
-  Verifier(const Subject& first, const Subject& second, size_t ownOutputs, std::vector<Sample> samples,
+  Verifier(const Subject& first, const Subject& second, size_t ownOutputs, Samples samples,
            const VerifyOptions& options, VerifyResult& result)
       : model_(first.model),
         samples_(std::move(samples)),
@@ -54,8 +56,9 @@ class Verifier {
   bool passes() const { return result_.status == VerifyStatus::Passed; }
 
   VerifyStatus compareGiven() {
-    for (const Sample& sample : samples_) {
+    for (const auto& load : samples_) {
       if (options_.progress) options_.progress("verifying", result_.samples.size(), samples_.size());
+      const Sample sample = load();
       comparison_.runFirst(sample);
       result_.samples.push_back(sample.label);
       if (!comparison_.agrees(sample)) return VerifyStatus::Failed;
@@ -65,11 +68,12 @@ class Verifier {
 
   void generate(bool isAsked) {
     if (options_.progress) options_.progress("decoding", 0, 0);
-    std::vector<Sample> prompts = samples_;
+    Samples prompts = samples_;
     const SampleStyle style{.cachedTokens = 0, .newTokens = kUsualPrompt, .padding = SampleStyle::Padding::Left};
-    if (prompts.empty()) prompts.push_back(generator_.generate(style));
+    if (prompts.empty()) prompts.emplace_back([&] { return generator_.generate(style); });
     if (!isAsked) prompts.resize(1);
-    for (const Sample& prompt : prompts) {
+    for (const auto& load : prompts) {
+      const Sample prompt = load();
       try {
         if (!compareGeneration(comparison_, cache_, prompt, options_.generatedTokens.value_or(kUsualTokens), passes(),
                                result_))
@@ -97,7 +101,7 @@ class Verifier {
   }
 
   const Model& model_;
-  std::vector<Sample> samples_;
+  Samples samples_;
   const VerifyOptions& options_;
   VerifyResult& result_;
   SampleGenerator generator_;
@@ -114,14 +118,25 @@ void requireKnownOutputs(const Model& model, const VerifyOptions& options) {
   }
 }
 
+void addMetrics(const Subject& first, const Subject& second, Samples samples, const VerifyOptions& options,
+                VerifyResult& result) {
+  constexpr size_t kGeneratedSamples = 8;
+  if (samples.size() == 1) samples = splitBatch(first.model, samples.front());
+  if (samples.empty())
+    samples = acceptedSamples(first.model, options.inputs, *deploy(first, options.runtime), kGeneratedSamples);
+  measureAccuracy(first, second, samples, options, result);
+  if (options.metrics) result.accuracy->layers = measureLayers(first.model, second.model, samples, options);
+}
+
 void compareWithOneInterface(const Subject& first, const Subject& second, const VerifyOptions& options,
                              VerifyResult& result) {
   const bool isExternal = options.runtime.backend == BackendKind::OnnxRuntime;
   if (const auto seeded = withPairedSeeds(first.model, second.model, options.runtime.seed, isExternal))
     return compareWithOneInterface({seeded->first, ""}, {seeded->second, ""}, options, result);
   requireKnownOutputs(first.model, options);
-  std::vector<Sample> samples =
-      options.inputs.hasSamples() ? makeSamples(first.model, options.inputs) : std::vector<Sample>();
+  Samples samples = options.inputs.hasSamples() ? makeSamples(first.model, options.inputs) : Samples();
+  if (options.metrics || options.minCosine) addMetrics(first, second, samples, options, result);
+  if (options.minCosine) return;
   const size_t outputs = first.model.graph->outputs().size();
   const std::optional<Bypass> bypass =
       isExternal ? std::nullopt : bypassUnsupported(first.model, second.model, options.runtime.schemas);
@@ -136,7 +151,13 @@ void compareWithOneInterface(const Subject& first, const Subject& second, const 
                                bypass->operators.size() == 1 ? "was" : "were", " bypassed"));
   result.isPartial = true;
   const SampleGenerator generator(bypass->first, options.inputs);
-  for (Sample& sample : samples) sample.feed = generator.generate({}, std::move(sample.feed)).feed;
+  for (auto& load : samples) {
+    load = [&generator, given = load] {
+      Sample sample = given();
+      sample.feed = generator.generate({}, std::move(sample.feed)).feed;
+      return sample;
+    };
+  }
   Verifier({bypass->first, ""}, {bypass->second, ""}, outputs, std::move(samples), options, result).run();
 }
 
@@ -174,6 +195,8 @@ VerifyResult verify(const ModelSource& first, const ModelSource& second, VerifyO
 
 VerifyResult verifyLoaded(LoadedModel& first, LoadedModel& second, const VerifyOptions& options) {
   const Stopwatch watch;
+  require(!options.minCosine || (!options.tolerance.isSet() && options.toleranceByOutput.empty()),
+          "--min-cosine takes the place of --rtol and --atol");
   if (options.progress) options.progress("verifying", 0, 0);
   VerifyOptions complete = options;
   if (complete.runtime.schemas == nullptr) complete.runtime.schemas = &onnxSchemas();

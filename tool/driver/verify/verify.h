@@ -27,6 +27,10 @@ struct VerifyOptions {
   bool isOwnRewrite = false;
   /// For a model with a KV cache: how many tokens both are to decode. If not given, a few where that is possible.
   std::optional<int> generatedTokens;
+  /// Also measure how close the models are, and in which layers they part.
+  bool metrics = false;
+  /// This budget then decides, in place of the tolerances.
+  std::optional<double> minCosine;
   Progress progress;
 };
 

@@ -49,6 +49,49 @@ struct Generation {
   bool agrees() const { return first == second; }
 };
 
+/// Over all samples together. For integers the cosine is the share of equal elements, and there is no SQNR.
+struct OutputAccuracy {
+  std::string name;
+  double cosine = 1;
+  /// In decibels; infinite without any error.
+  std::optional<double> sqnr;
+  /// The share of rows with the same largest element.
+  std::optional<double> agreement;
+  /// For a decoder's logits: in nats per token.
+  std::optional<double> klDivergence;
+  /// For a list of detections: the share of all boxes that have a counterpart.
+  std::optional<double> matchedBoxes;
+  /// It is handed to the next step, so its error counts through the logits, and not by itself.
+  bool isCache = false;
+};
+
+struct LayerAccuracy {
+  std::string tensor, node, op;
+  /// With the errors of all layers before it, and with exact inputs.
+  double sqnr = 0, ownSqnr = 0;
+  /// By how much its own error alone lowers the worst cosine.
+  double loss = 0;
+};
+
+struct Accuracy {
+  /// Null if there is no output.
+  const OutputAccuracy* worst() const {
+    const auto found = std::ranges::min_element(
+        outputs, {}, [](const OutputAccuracy& each) { return each.isCache ? 2 : each.cosine; });
+    return found != outputs.end() ? &*found : nullptr;
+  }
+  double cosine() const { return outputs.empty() ? 1 : worst()->cosine; }
+
+  /// An output that joins unlike scales is followed by its parts, such as "y[:, 4:84]".
+  std::vector<OutputAccuracy> outputs;
+  /// Those with an error of their own, in the order of the graph.
+  std::vector<LayerAccuracy> layers;
+  size_t samples = 0;
+  bool isOnGeneratedSamples = false;
+  /// If set, it has decided the verification's status.
+  std::optional<double> minCosine;
+};
+
 struct VerifyResult {
   VerifyStatus status = VerifyStatus::Skipped;
   /// One sentence on why it failed or could not be done.
@@ -69,6 +112,7 @@ struct VerifyResult {
   std::vector<std::string> bypassedOperators;
   /// Of the last prompt.
   std::optional<Generation> generation;
+  std::optional<Accuracy> accuracy;
   std::vector<std::string> notes;
   std::string backend, device;
   double ms = 0;

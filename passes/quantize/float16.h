@@ -1,0 +1,9 @@
+#pragma once
+
+#include "passes/engine/pass.h"
+
+namespace onnxfold {
+
+Pass float16Pass();
+
+}  // namespace onnxfold
