@@ -8,10 +8,10 @@
 namespace onnxfold::quantize {
 namespace {
 
-/// What the error must fall to. A Mul costs time in every run.
-const double kWorthFolding = 0.9, kWorthMul = getenv("WMUL") ? atof(getenv("WMUL")) : 0.4;
-/// A channel that the samples hardly used may be used more by others.
-const double kLeastShare = getenv("SHARE") ? atof(getenv("SHARE")) : 1.0 / 64;
+/// What the error must fall to: a Mul costs time in every run, and a rectified tensor needs headroom afterwards.
+constexpr double kWorthFolding = 0.8, kWorthItsCost = 0.4;
+/// No channel counts as smaller than this share of the largest.
+constexpr double kLeastShare = 1.0 / 64;
 
 /// What the error of a layer's results depends on.
 class Reader {
@@ -80,12 +80,19 @@ Outcome equalize(const ScaleGroup& group, const Statistics& statistics, Patch& p
       patch.target().wants(Quantizing::IntegerResults))
     return noMatch();
   std::vector<double> ranges, norms;
+  bool isRectified = false;
   for (const Value* value : group.values()) {
     const TensorStatistics* seen = find(statistics, value->name());
     if (seen == nullptr || !seen->hasChannelsOn(axis)) continue;
     std::vector<double> magnitudes;
     for (const TensorStatistics::Channel& channel : seen->channels()) magnitudes.push_back(channel.magnitude());
     raiseToShares(ranges, magnitudes);
+    isRectified = isRectified || seen->isRectified();
+  }
+  if (isRectified) {
+    std::vector<double> sorted = ranges;
+    std::ranges::sort(sorted);
+    for (double& range : ranges) range = std::max(range, sorted[sorted.size() / 2]);
   }
   std::vector<Reader> readers;
   std::vector<double> before;
@@ -99,7 +106,7 @@ Outcome equalize(const ScaleGroup& group, const Statistics& statistics, Patch& p
     before.push_back(readers.back().error(ones));
   }
   std::vector<float> best;
-  double least = (group.needsMul() ? kWorthMul : kWorthFolding) * std::ssize(readers);
+  double least = (isRectified || group.needsMul() ? kWorthItsCost : kWorthFolding) * std::ssize(readers);
   for (const auto& [ofData, ofWeights] : {std::pair(0.25, 0.0), {0.5, 0.0}, {0.5, 0.5}, {0.75, 0.25}, {0.8, 0.0}}) {
     std::vector<float> divisors(ranges.size());
     for (size_t i = 0; i < norms.size(); ++i) divisors[i] = std::pow(ranges[i], ofData) / std::pow(norms[i], ofWeights);

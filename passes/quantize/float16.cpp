@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "core/ops/derived_names.h"
 #include "core/tensor/transform.h"
 #include "passes/engine/pins.h"
 #include "passes/match/values.h"
@@ -40,7 +41,7 @@ class Float16Converter {
     half = isWeight ? &patch.constant(converted(*value.constant(), kHalf))
                     : &patch.add(Op::Cast, {&value}, CastParams{kHalf});
     patch.hoist(*half);
-    patch.suggestName(*half, value.name() + "_float16");
+    patch.suggestName(*half, cat(value.name(), kFloat16Suffix));
     return *half;
   }
 
@@ -51,7 +52,7 @@ class Float16Converter {
     for (size_t i = 0; i < node.outputCount(); ++i) {
       const Value &old = node.output(i), &now = half.output(i);
       if (old.name().empty()) continue;
-      if (now.type() != old.type()) patch.suggestName(now, old.name() + "_float16");
+      if (now.type() != old.type()) patch.suggestName(now, cat(old.name(), kFloat16Suffix));
       patch.rewire(old, now.type() != old.type() ? patch.add(Op::Cast, {&now}, CastParams{old.type()}) : now);
     }
     return patch.done();

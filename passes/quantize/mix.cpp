@@ -49,6 +49,9 @@ Mix cheapestMix(const std::vector<Unit>& units, const Prices& prices) {
   std::vector<const Unit*> chain;
   for (const Unit& unit : units) unit.conversion > 0 ? chain.push_back(&unit) : chooseAlone(unit, prices, mix);
   chooseInChain(chain, prices, mix);
+  for (const Unit& unit : units) {
+    if (!unit.after.empty() && !mix.contains(unit.after)) mix.erase(unit.name);
+  }
   return mix;
 }
 

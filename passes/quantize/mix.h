@@ -22,6 +22,10 @@ struct Unit {
   double conversion = 0;
   /// By how much it lowers the cosine.
   double loss = 0;
+  /// For an activation: the layer before it, without which it stays float.
+  std::string after;
+  /// The share of its loss that stays if it alone is float, since its result is still rounded.
+  double roundingShare = 0;
 };
 
 Mix fullMix(const std::vector<Unit>& units);

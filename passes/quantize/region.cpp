@@ -1,6 +1,8 @@
 #include "passes/quantize/region.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 #include <ranges>
 
 #include "passes/engine/pins.h"
@@ -44,7 +46,7 @@ Region::Region(const Graph& graph, const Mix& mix, const RewriteOptions& options
   }
   if (roles_.empty()) return;
   for (const Node* node : nodes) {
-    const std::optional<Role> role = roles_.contains(node) ? std::nullopt : possibleRole(*node);
+    const std::optional<Role> role = roles_.contains(node) ? std::nullopt : possibleRole(*node, mix);
     if (role) roles_[node] = *role;
     if (role && (!findsBytes(*node) || (statistics != nullptr && joinsUnlikeScales(*node, *statistics))))
       roles_.erase(node);
@@ -64,7 +66,7 @@ std::optional<Region::Role> Region::roleOf(const Node& node) const {
   return found != roles_.end() ? std::optional(found->second) : std::nullopt;
 }
 
-std::optional<Region::Role> Region::possibleRole(const Node& node) const {
+std::optional<Region::Role> Region::possibleRole(const Node& node, const Mix& mix) const {
   const Target& target = options_.target;
   if (node.outputCount() != 1 || node.output().type() != ElementType::Float || isNamedIn(options_.keep, node) ||
       hasTrait(node, kDotProduct))
@@ -73,8 +75,8 @@ std::optional<Region::Role> Region::possibleRole(const Node& node) const {
     return node.is(Op::Add) || isPool(node) ? std::optional(Role::Reader) : std::nullopt;
   if (node.is(Op::MaxPool) || movesBytes(node)) return Role::Move;
   if (opInfo(node.op()).integerForm != Op::Unknown || node.is(Op::AveragePool)) return Role::Arithmetic;
-  if (target.wants(Quantizing::IntegerActivations) && Gate::of(node) && !(getenv("NOGELU") && node.type() == "Gelu"))
-    return Role::Activation;
+  const std::optional<Gate> gate = target.wants(Quantizing::IntegerActivations) ? Gate::of(node) : std::nullopt;
+  if (gate && (gate->isExact || mix.contains(node.output().name()))) return Role::Activation;
   return std::nullopt;
 }
 
@@ -119,9 +121,9 @@ const Value* Region::byteResult(const Node& node) const {
 }
 
 std::optional<Gate> Gate::of(const Node& node) {
-  // Within 0.021 of Gelu, which is less than a step of most grids.
+  // It is within 0.021 of Gelu everywhere.
   constexpr double kGeluSlope = 1.702;
-  if (node.is(Op::Gelu) || node.is(Op::MsGelu)) return Gate{.slope = kGeluSlope};
+  if (node.is(Op::Gelu) || node.is(Op::MsGelu)) return Gate{.slope = kGeluSlope, .isExact = false};
   if (node.is(Op::HardSwish)) return Gate{.isHard = true, .slope = 1.0 / 6, .offset = 0.5};
   if (node.is(Op::Sigmoid)) return Gate{.multiplies = false};
   if (!node.is(Op::HardSigmoid) && !node.is(Op::QuickGelu) && !node.is(Op::Swish)) return std::nullopt;
@@ -130,6 +132,22 @@ std::optional<Gate> Gate::of(const Node& node) {
   if (!node.is(Op::HardSigmoid)) return Gate{.slope = params.alpha};
   if (!(params.beta > 0 && params.beta < 1)) return std::nullopt;
   return Gate{.isHard = true, .slope = params.alpha, .offset = params.beta, .multiplies = false};
+}
+
+double Gate::errorOn(const TensorStatistics& data) const {
+  const auto error = [&](double x) {
+    return std::pow(x / (1 + std::exp(-slope * x)) - x * std::erfc(-x / std::numbers::sqrt2) / 2, 2);
+  };
+  return isExact ? 0 : data.meanOf(error);
+}
+
+Gate Gate::fittedTo(const TensorStatistics& data) const {
+  Gate best = *this, other = *this;
+  for (int step = 0; !isExact && step <= 16; ++step) {
+    other.slope = 1.6 + 0.0125 * step;
+    if (other.errorOn(data) < best.errorOn(data)) best = other;
+  }
+  return best;
 }
 
 Range Gate::matters() const {

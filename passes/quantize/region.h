@@ -34,7 +34,7 @@ class Region {
   const Value* byteResult(const Node& node) const;
 
  private:
-  std::optional<Role> possibleRole(const Node& node) const;
+  std::optional<Role> possibleRole(const Node& node, const Mix& mix) const;
   bool findsBytes(const Node& node) const;
   bool joinsUnlikeScales(const Node& node, const Statistics& statistics) const;
 
@@ -48,11 +48,17 @@ struct Gate {
   static std::optional<Gate> of(const Node& node);
   /// Outside of this, the activation is as good as constant.
   Range matters() const;
+  /// Gelu's gate is no sigmoid, so it gets the slope that suits its data.
+  Gate fittedTo(const TensorStatistics& data) const;
+  /// The mean square by which it then differs.
+  double errorOn(const TensorStatistics& data) const;
 
   /// clip(slope x + offset, 0, 1), or else sigmoid(slope x).
   bool isHard = false;
   double slope = 1, offset = 0;
   bool multiplies = true;
+  /// Otherwise it is written so only where the mix lists it.
+  bool isExact = true;
 };
 
 }  // namespace onnxfold::quantize

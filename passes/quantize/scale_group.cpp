@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/ops/derived_names.h"
 #include "core/tensor/transform.h"
 #include "passes/speed/weighted_layer.h"
 
@@ -114,6 +115,7 @@ const Value& ScaleGroup::divided(const Value& value, const std::vector<float>& d
   const Value*& product = built[nullptr];
   const Tensor factors = along(inverted(divisors), axis_, axis_ < 0 ? 1 : rank_);
   if (product == nullptr) product = &patch.add(Op::Mul, {&value, &patch.constant(factors)});
+  patch.suggestName(*product, cat(value.name(), kEqualizedSuffix));
   return *product;
 }
 
@@ -135,7 +137,9 @@ const Value& ScaleGroup::build(const Node& node, const std::vector<float>& divis
     const std::vector<size_t> indices = *dividedInputs(node);
     for (const size_t i : indices) inputs[i] = &divided(node.input(i), divisors, built, patch);
   }
-  return *(built[&node] = &patch.addLike(node, inputs).output());
+  const Value& result = patch.addLike(node, inputs).output();
+  if (contains(node.output())) patch.suggestName(result, cat(node.output().name(), kEqualizedSuffix));
+  return *(built[&node] = &result);
 }
 
 Outcome ScaleGroup::rebuild(const std::vector<float>& divisors, Patch& patch) const {

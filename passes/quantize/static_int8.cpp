@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/ops/derived_names.h"
 #include "core/tensor/transform.h"
 #include "passes/quantize/quantize.h"
 #include "passes/quantize/region.h"
@@ -28,9 +29,10 @@ class NodeWriter {
   Outcome write(const Node& node, Role role) {
     Operands inputs = node.inputs();
     for (const size_t index : region_.byteInputs(node)) inputs[index] = bytesOf(node.input(index)).real;
-    const Value* now = role == Role::Layer        ? &layer(*Layer::of(node), bytesOf(node.input(0)))
-                       : role == Role::Activation ? &activation(*Gate::of(node), bytesOf(node.input(0)))
-                                                  : &patch_.addLike(node, inputs).output();
+    const Value* now = role == Role::Layer ? &layer(*Layer::of(node), bytesOf(node.input(0)))
+                       : role == Role::Activation
+                           ? &activation(Gate::of(node)->fittedTo(statisticsOf(node.input(0))), bytesOf(node.input(0)))
+                           : &patch_.addLike(node, inputs).output();
     const Value* result = region_.byteResult(node);
     if (result == nullptr) return patch_.replace(node, *now);
     if (isSigned_ && result != &node.output())
@@ -54,8 +56,15 @@ class NodeWriter {
   }
 
   Grid gridOf(const Value& value) const {
+    // Where every channel fills the range, other samples are likelier to go beyond it.
+    const TensorStatistics& seen = statisticsOf(value);
+    const double headroom = !value.name().ends_with(kEqualizedSuffix) ? 1 : seen.isRectified() ? 1.4 : 1.1;
     const auto gate = value.soleUser() != nullptr ? Gate::of(*value.soleUser()) : std::nullopt;
-    return statisticsOf(value).bestGrid(isSigned_, gate ? gate->matters() : Range());
+    Range matters = gate ? gate->matters() : Range();
+    if (const auto clip =
+            value.producerIf(Op::Clip) != nullptr ? tryRead<ActivationParams>(*value.producer()) : std::nullopt)
+      matters = {std::max(matters.low, clip->alpha), std::min(matters.high, clip->beta)};
+    return seen.bestGrid(isSigned_, matters, headroom);
   }
 
   const Value& convert(Op op, const Value& value, Grid grid) {
@@ -78,6 +87,14 @@ class NodeWriter {
   Bytes pair(const Value& real, Grid grid, const std::string& name) {
     const Value& stored = convert(Op::QuantizeLinear, real, grid);
     return named(stored, convert(Op::DequantizeLinear, stored, grid), grid, name);
+  }
+
+  /// ONNX Runtime would move the QuantizeLinear before the MaxPool, and pool bytes in a layout that is 40 times as
+  /// slow.
+  Bytes pairAfterPool(const Value& real, Grid grid) {
+    const Value& levels = patch_.add(Op::Mul, {&real, &patch_.scalar(ElementType::Float, 1 / grid.scale)});
+    const Value& stored = convert(Op::QuantizeLinear, levels, {1, grid.zero});
+    return named(stored, convert(Op::DequantizeLinear, stored, grid), grid, real.name());
   }
 
   Bytes pairByChannel(const Value& real) {
@@ -112,6 +129,8 @@ class NodeWriter {
     if (value.constant() != nullptr) return constantBytes(*value.constant());
     if (const auto found = known_.find(value.name()); found != known_.end()) return found->second;
     if (const auto found = made.find(value.name()); found != made.end()) return found->second;
+    if (value.producerIf(Op::MaxPool) != nullptr && wants(Quantizing::Timed))
+      return made[value.name()] = pairAfterPool(value, gridOf(value));
     const auto isDepthwise = [](const Use& use) {
       const auto layer = use.node != nullptr ? Layer::of(*use.node) : std::nullopt;
       return layer && layer->kind == Layer::Kind::Depthwise;

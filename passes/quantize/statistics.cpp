@@ -13,7 +13,7 @@ constexpr int64_t kBins = 4096;
 /// Kernels multiply scales, which must stay far from the ends of float.
 constexpr double kSmallestRange = 0x1p-40;
 /// Clipping errors all point one way and hit the numbers that matter most, and unseen samples clip more.
-const double kClipWeight = getenv("CLIPW") ? atof(getenv("CLIPW")) : 16;
+constexpr double kClipWeight = 16;
 
 }  // namespace
 
@@ -82,12 +82,24 @@ double TensorStatistics::magnitude() const {
   return largest;
 }
 
-Grid TensorStatistics::bestGrid(bool isSigned, const Range& matters) const {
+bool TensorStatistics::isRectified() const {
+  return std::ranges::all_of(channels_, [](const Channel& channel) { return channel.low == 0; });
+}
+
+double TensorStatistics::middleOf(int64_t bin) const { return ((bin + 0.5) * 2 / kBins - 1) * limit_; }
+
+double TensorStatistics::meanOf(const std::function<double(double)>& function) const {
+  double sum = 0;
+  for (int64_t bin = 0; bin < kBins; ++bin) sum += bins_[bin] > 0 ? bins_[bin] * function(middleOf(bin)) : 0;
+  return sum / count_;
+}
+
+Grid TensorStatistics::bestGrid(bool isSigned, const Range& matters, double headroom) const {
   constexpr int kSteps = 48, kLastStep = 4;
   double low = 0, high = 0;
   for (const Channel& channel : channels_) {
-    low = std::min<double>(low, std::max<double>(channel.low, matters.low));
-    high = std::max<double>(high, std::min<double>(channel.high, matters.high));
+    low = std::min<double>(low, std::max(channel.low * headroom, matters.low));
+    high = std::max<double>(high, std::min(channel.high * headroom, matters.high));
   }
   if (isSigned) low = -(high = std::max(-low, high));
   std::vector<double> clipsLow(kSteps + 1), clipsHigh(kSteps + 1);
@@ -95,7 +107,7 @@ Grid TensorStatistics::bestGrid(bool isSigned, const Range& matters) const {
   for (int64_t bin = 0; bin < kBins; ++bin) {
     // This one holds the zeros of a Relu, which are exact.
     if (bin == kBins / 2 || bins_[bin] == 0) continue;
-    const double number = std::clamp(((bin + 0.5) * 2 / kBins - 1) * limit_, low, high), count = bins_[bin];
+    const double number = std::clamp(middleOf(bin) * headroom, low, high), count = bins_[bin];
     rounded += count;
     for (int step = kLastStep; step <= kSteps; ++step) {
       const double beyond = std::max(0.0, std::abs(number) - std::abs(number < 0 ? low : high) * step / kSteps);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 
@@ -37,17 +38,23 @@ class TensorStatistics {
   bool isFinite() const { return isFinite_; }
   double elementsPerRun() const { return count_ / std::max(runs_, 1.0); }
   double magnitude() const;
+  /// As after a Relu. The samples then may have hardly used a channel that others use as much as any.
+  bool isRectified() const;
   bool hasChannelsOn(int64_t axis) const { return axis_ == axis && wasSeen(); }
   const std::vector<Channel>& channels() const { return channels_; }
   double mean(int64_t channel) const { return channels_[channel].sum * std::ssize(channels_) / count_; }
   double meanSquare(int64_t channel) const { return channels_[channel].squares * std::ssize(channels_) / count_; }
 
   /// The grid with the least error from rounding and clipping. Clipping to the ends of `matters` costs nothing.
-  Grid bestGrid(bool isSigned, const Range& matters = {}) const;
+  /// It leaves room for numbers that are larger than those seen, by the factor `headroom`.
+  Grid bestGrid(bool isSigned, const Range& matters = {}, double headroom = 1) const;
+  /// The mean of a function over all numbers, as far as a histogram tells it.
+  double meanOf(const std::function<double(double)>& function) const;
 
  private:
   void addToChannels(const Tensor& floats);
   void widenHistogram();
+  double middleOf(int64_t bin) const;
 
   std::optional<int64_t> axis_;
   std::vector<Channel> channels_;

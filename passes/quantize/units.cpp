@@ -1,20 +1,22 @@
 #include "passes/quantize/units.h"
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 #include <unordered_set>
 
 #include "core/infer/infer.h"
 #include "passes/engine/pins.h"
 #include "passes/quantize/float16_choice.h"
+#include "passes/quantize/region.h"
 
 namespace onnxfold::quantize {
 namespace {
 
-const int64_t kBlock = getenv("BLOCK") ? atoi(getenv("BLOCK")) : 32;
+constexpr int64_t kBlock = 32;
 
 /// Nanoseconds in ONNX Runtime on one core with AVX2. With VNNI the savings are larger.
-constexpr double kSavedPerProduct = 0.0105, kSavedPerWeight = 0.07;
+constexpr double kSavedPerProduct = 0.0105, kSavedPerWeight = 0.07, kSavedPerGelu = 0.5;
 constexpr double kPerResult = 0.35, kPerConversion = 0.8, kPerNode = 2000;
 /// A table costs no time, but its size counts for something.
 constexpr double kSavedPerEntry = 0.002;
@@ -75,6 +77,17 @@ void estimateTimes(const Layer& layer, const TensorStatistics* data, const Tenso
   }
 }
 
+Unit activationUnit(const Node& node, const TensorStatistics& data, const TensorStatistics& result) {
+  // An error that depends on the data does more harm than noise of the same size.
+  const double own = 2 * Gate::of(node)->fittedTo(data).errorOn(data),
+               rounding = std::pow(result.bestGrid(false).scale, 2) / 12;
+  return {.name = node.output().name(),
+          .precision = Precision::Static8,
+          .saving = data.elementsPerRun() * kSavedPerGelu,
+          .after = node.input(0).name(),
+          .roundingShare = rounding / (rounding + own)};
+}
+
 }  // namespace
 
 Mix possibleMix(const Model& model, const RewriteOptions& options, int bits) {
@@ -84,6 +97,12 @@ Mix possibleMix(const Model& model, const RewriteOptions& options, int bits) {
         hasOnlyValidNodes(*node->graph()) && !isNamedIn(options.keep, *node) ? Layer::of(*node) : std::nullopt;
     if (const auto precision = layer ? lowestPrecision(*layer, options.target, bits) : std::nullopt)
       mix[layer->name()] = *precision;
+    const auto gate = layer && layer->kind != Layer::Kind::Product && node->output().soleUser() != nullptr
+                          ? Gate::of(*node->output().soleUser())
+                          : std::nullopt;
+    if (gate && !gate->isExact && layer->isImage() && mix.contains(layer->name()) &&
+        options.target.wants(Quantizing::IntegerActivations))
+      mix[node->output().soleUser()->output().name()] = Precision::Static8;
   }
   return mix;
 }
@@ -102,11 +121,21 @@ std::vector<Unit> integerUnits(const Model& model, const Mix& possible, const St
   for (const Node* node : nodes) {
     const auto chosen = node->outputCount() > 0 ? possible.find(node->output().name()) : possible.end();
     if (chosen == possible.end()) continue;
+    if (Gate::of(*node)) {
+      const TensorStatistics *data = find(statistics, node->input(0).name()), *result = find(statistics, chosen->first);
+      if (data != nullptr && result != nullptr) units.push_back(activationUnit(*node, *data, *result));
+      continue;
+    }
     const Layer layer = *Layer::of(*node);
     const bool isStatic = chosen->second == Precision::Static8, convolves = isStatic && layer.isImage();
     const TensorStatistics* data = find(statistics, layer.data().name());
     const TensorStatistics* result = convolves ? resultOf(*node, statistics) : nullptr;
     if ((isStatic && data == nullptr) || (convolves && result == nullptr) || (data != nullptr && !data->isFinite()))
+      continue;
+    // Pixels have been rounded to bytes once, and networks amplify a second rounding's noise in smooth pictures.
+    constexpr int64_t kPixelChannels = 4;
+    if (convolves && target.wants(Quantizing::Timed) && units.empty() && inner.contains(node) &&
+        layer.groupChannels() * layer.groups <= kPixelChannels)
       continue;
     if (convolves && target.wants(Quantizing::IntegerResults) && !inner.contains(node) && hasUnlikeChannels(*result))
       continue;
@@ -144,7 +173,11 @@ void assignLosses(const Model& model, const std::map<std::string, double>& losse
     if (own != byName.end() && (own->second->conversion > 0 || last->conversion == 0)) last = own->second;
     for (size_t i = 0; i < node->outputCount(); ++i) {
       const auto loss = losses.find(node->output(i).name());
-      if (loss != losses.end()) (own != byName.end() ? own->second : last)->loss += loss->second;
+      if (loss == losses.end()) continue;
+      Unit& unit = own != byName.end() ? *own->second : *last;
+      const double passedOn = loss->second * unit.roundingShare;
+      unit.loss += loss->second - passedOn;
+      last->loss += passedOn;
     }
   }
 }

@@ -18,9 +18,9 @@ constexpr size_t kPendingBytes = 32 << 20;
 std::vector<Layer> layersOf(const Model& model, const Mix& mix) {
   std::vector<Layer> layers;
   for (const Node* node : allNodes(*model.graph)) {
-    if (node->outputCount() > 0 && mix.contains(node->output().name())) layers.push_back(*Layer::of(*node));
+    const auto layer = node->outputCount() > 0 && mix.contains(node->output().name()) ? Layer::of(*node) : std::nullopt;
+    if (layer && layer->kind != Layer::Kind::Table) layers.push_back(*layer);
   }
-  std::erase_if(layers, [](const Layer& layer) { return layer.kind == Layer::Kind::Table; });
   return layers;
 }
 

@@ -24,7 +24,7 @@ Candidates::Candidates(Model optimized, const Samples& samples, const QuantizeJo
   const Wanted wanted = job.options.precision;
   // Generated numbers show an overflow, but nothing of how a trained layer is used.
   const bool learns = job.verifying.inputs.hasSamples();
-  if (wanted == Wanted::Int8 && learns && !getenv("NOEQ")) equalize(samples);
+  if (wanted == Wanted::Int8 && learns) equalize(samples);
   Calibration calibration(base_, job.verifying);
   if (wanted == Wanted::Float16) {
     calibration.watchAll();
@@ -35,8 +35,7 @@ Candidates::Candidates(Model optimized, const Samples& samples, const QuantizeJo
   const Mix possible = possibleMix(base_, job.rewriting, wanted == Wanted::Int4 ? 4 : 8);
   if (learns) {
     calibration.watchRanges(possible, job.rewriting);
-    if (!getenv("NOGPTQ"))
-      calibration.watchMoments(possible, wanted == Wanted::Int4 ? kBlockDepthOf4Bits : kBlockDepthOf8Bits);
+    calibration.watchMoments(possible, wanted == Wanted::Int4 ? kBlockDepthOf4Bits : kBlockDepthOf8Bits);
     calibration.run(samples);
   }
   plan_.statistics = std::move(calibration.statistics);
@@ -70,8 +69,8 @@ void Candidates::round(const Mix& mix, const std::map<std::string, Moments>& mom
   std::vector<std::pair<Layer, IntegerWeights*>> open;
   for (const Node* node : allNodes(*base_.graph)) {
     const auto chosen = node->outputCount() > 0 ? mix.find(node->output().name()) : mix.end();
-    if (chosen != mix.end() && !plan_.weights.contains(*chosen))
-      open.emplace_back(*Layer::of(*node), &plan_.weights[*chosen]);
+    const auto layer = chosen != mix.end() && !plan_.weights.contains(*chosen) ? Layer::of(*node) : std::nullopt;
+    if (layer) open.emplace_back(*layer, &plan_.weights[*chosen]);
   }
   if (job_.verifying.progress && !open.empty()) job_.verifying.progress("rounding weights", 0, 0);
   forEachInParallel(open.size(), job_.verifying.runtime, [&](size_t i) {

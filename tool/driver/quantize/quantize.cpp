@@ -29,7 +29,7 @@ void requireSamplesForStaticLayers(const Model& model, const RewriteOptions& rew
   int64_t balance = 0;
   for (const Node* node : allNodes(*model.graph)) {
     const auto chosen = node->outputCount() > 0 ? mix.find(node->output().name()) : mix.end();
-    if (chosen == mix.end() || node->is(Op::Gather)) continue;
+    if (chosen == mix.end() || !hasTrait(*node, kDotProduct)) continue;
     // A Conv uses each weight for many pixels.
     const int64_t weights = quantize::Layer::of(*node)->weight.size();
     balance += chosen->second == quantize::Precision::Static8 ? -8 * weights : weights;

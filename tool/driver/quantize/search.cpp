@@ -46,9 +46,6 @@ void Search::measureLosses() {
                           job_.verifying, kSearchEffort);
   std::map<std::string, double> losses;
   for (const LayerAccuracy& layer : *layers_) losses[layer.tensor] = layer.loss;
-  if (getenv("DUMP"))
-    for (const auto& l : *layers_)
-      fprintf(stderr, "%s %s own %.1f all %.1f loss %.5f\n", l.op.c_str(), l.tensor.c_str(), l.ownSqnr, l.sqnr, l.loss);
   assignLosses(candidates_.base(), losses, candidates_.units);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/ops/derived_names.h"
 #include "core/ops/quantization.h"
 #include "core/tensor/transform.h"
 #include "tool/driver/run/model_contents.h"
@@ -22,6 +23,7 @@ struct SharedTensor {
   const Value* first = nullptr;
   /// Several where each reader has a DequantizeLinear of its own.
   Operands second;
+  bool isEqualized = false;
   Sums all, own;
 };
 
@@ -47,10 +49,12 @@ std::vector<SharedTensor> findShared(const Model& first, const Model& second) {
     for (size_t i = 0; i < node->outputCount(); ++i) {
       const Value& value = node->output(i);
       auto other = byName.find(value.name());
-      if (other == byName.end()) other = byName.find(value.name() + "_float16");
+      if (other == byName.end()) other = byName.find(cat(value.name(), kFloat16Suffix));
+      const bool isEqualized = other == byName.end();
+      if (isEqualized) other = byName.find(cat(value.name(), kEqualizedSuffix));
       if (other == byName.end() || value.name().empty() || value.constant() != nullptr) continue;
       if (value.facts().isTensor() && isFloating(value.type()) && isFloating(other->second->type()))
-        shared.push_back({&value, afterRounding(*other->second)});
+        shared.push_back({&value, afterRounding(*other->second), isEqualized});
     }
   }
   return shared;
@@ -98,13 +102,44 @@ void replace(Tensor& tensor, const Tensor& with) {
     tensor = with.type() == tensor.type() ? with : converted(with, tensor.type()).materialized();
 }
 
+/// The factors by channel that take `from` nearest to `to`. Images have their channels on axis 1, and tokens last.
+Tensor channelFactors(const Tensor& from, const Tensor& to) {
+  const int64_t axis = from.rank() > 3 ? 1 : from.rank() - 1, count = from.dim(axis),
+                run = denseStrides(from.shape())[axis];
+  const std::vector<float> source = from.toFloats(), target = to.toFloats();
+  std::vector<double> products(count), squares(count);
+  for (int64_t start = 0; start < from.size(); start += run) {
+    for (int64_t i = start, channel = start / run % count; i < start + run; ++i) {
+      products[channel] += double{source[i]} * target[i];
+      squares[channel] += double{source[i]} * source[i];
+    }
+  }
+  for (int64_t i = 0; i < count; ++i) products[i] = squares[i] > 0 ? products[i] / squares[i] : 0;
+  Shape shape(from.rank(), 1);
+  shape[axis] = count;
+  return Tensor::ofDoubles(ElementType::Float, shape, products);
+}
+
+/// `tensor` in the scales that `like` has.
+Tensor rescaled(const SharedTensor& shared, const Tensor& tensor, const Tensor& like) {
+  return shared.isEqualized ? scaled(tensor, channelFactors(tensor, like)).materialized() : tensor;
+}
+
+/// With too few numbers in a channel, its factor would explain any error.
+bool isComparable(const SharedTensor& shared, const Tensor& first, const Tensor& second) {
+  constexpr int64_t kLeastPerChannel = 16;
+  return isAlike(first, second) &&
+         (!shared.isEqualized ||
+          (first.rank() > 1 && first.size() >= kLeastPerChannel * first.dim(first.rank() > 3 ? 1 : -1)));
+}
+
 /// Runs the second model with exact inputs to each layer. `tensors` hold the first model's, and then those results.
 void isolate(Side& second, const Feed& feed, std::vector<SharedTensor>& shared, std::vector<Tensor>& tensors) {
   std::vector<size_t> visits(shared.size());
   second.run(feed, [&](size_t i, Tensor& tensor) {
-    if (!isAlike(tensors[i], tensor)) return;
-    const Tensor own = tensor;
-    replace(tensor, tensors[i]);
+    if (!isComparable(shared[i], tensors[i], tensor)) return;
+    const Tensor own = rescaled(shared[i], tensor, tensors[i]);
+    replace(tensor, rescaled(shared[i], tensors[i], tensor));
     if (++visits[i] < shared[i].second.size()) return;
     shared[i].own.add(tensors[i].toFloats(), own.toFloats());
     tensors[i] = own;
@@ -144,7 +179,8 @@ std::vector<LayerAccuracy> measureLayers(const Model& first, const Model& second
     std::vector<Tensor> tensors(shared.size());
     const std::vector<Datum> expected = exact.run(feed, [&](size_t i, Tensor& tensor) { tensors[i] = tensor; });
     inexact.run(feed, [&](size_t i, Tensor& tensor) {
-      if (isAlike(tensors[i], tensor)) shared[i].all.add(tensors[i].toFloats(), tensor.toFloats());
+      if (isComparable(shared[i], tensors[i], tensor))
+        shared[i].all.add(tensors[i].toFloats(), rescaled(shared[i], tensor, tensors[i]).toFloats());
     });
     isolate(inexact, feed, shared, tensors);
     for (size_t layer = 0; layer < shared.size(); ++layer) {
