@@ -164,9 +164,23 @@ std::vector<Unit> float16Units(const Model& model, const RewriteOptions& options
   return units;
 }
 
-void assignLosses(const Model& model, const std::map<std::string, double>& losses, std::vector<Unit>& units) {
+void assignLosses(const Model& model, const Target& target, const std::map<std::string, double>& losses,
+                  std::vector<Unit>& units) {
   std::map<std::string, Unit*> byName;
   for (Unit& unit : units) byName[unit.name] = &unit;
+  // They round a tensor that would otherwise stay float.
+  const auto roundersOf = [&](const Value& value) {
+    std::vector<Unit*> rounders;
+    for (const Use& use : value.uses()) {
+      const auto reader =
+          use.node != nullptr && use.node->outputCount() > 0 ? byName.find(use.node->output().name()) : byName.end();
+      if (reader != byName.end() && reader->second->precision == Precision::Static8 &&
+          (!target.wants(Quantizing::IntegerResults) || reader->second->conversion == 0) &&
+          reader->second->after.empty())
+        rounders.push_back(reader->second);
+    }
+    return rounders;
+  };
   Unit* last = &units.front();
   for (const Node* node : allNodes(*model.graph)) {
     const auto own = node->outputCount() > 0 ? byName.find(node->output().name()) : byName.end();
@@ -174,6 +188,9 @@ void assignLosses(const Model& model, const std::map<std::string, double>& losse
     for (size_t i = 0; i < node->outputCount(); ++i) {
       const auto loss = losses.find(node->output(i).name());
       if (loss == losses.end()) continue;
+      const std::vector<Unit*> rounders = roundersOf(node->output(i));
+      for (Unit* rounder : rounders) rounder->loss += loss->second / std::ssize(rounders);
+      if (own == byName.end() && !rounders.empty()) continue;
       Unit& unit = own != byName.end() ? *own->second : *last;
       const double passedOn = loss->second * unit.roundingShare;
       unit.loss += loss->second - passedOn;

@@ -16,7 +16,9 @@ std::vector<Unit> integerUnits(const Model& model, const Mix& possible, const St
 /// The nodes that can compute in float16, less those with a tensor that came near the ends of its range.
 std::vector<Unit> float16Units(const Model& model, const RewriteOptions& options, const Statistics& statistics);
 
-/// `losses` are by the name of a tensor. What a cheap node loses counts for the layer before it.
-void assignLosses(const Model& model, const std::map<std::string, double>& losses, std::vector<Unit>& units);
+/// `losses` are by the name of a tensor. What a cheap node loses counts for the layers that round its result, or else
+/// for the layer before it.
+void assignLosses(const Model& model, const Target& target, const std::map<std::string, double>& losses,
+                  std::vector<Unit>& units);
 
 }  // namespace onnxfold::quantize

@@ -1,6 +1,7 @@
 """Exports the models that the benchmarks use: published architectures with seeded random weights.
 
-Only the trained ones, which must be named, are downloaded. The exporter's constant folding is left on, as it is by default.
+Only the trained ones, which must be named, are downloaded.
+The exporter's constant folding is left on, as it is by default.
 """
 
 import argparse

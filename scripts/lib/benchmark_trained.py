@@ -11,6 +11,8 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +21,22 @@ import onnxruntime
 from compare_published import PEERS, TOLERANCE, CommandError, call, largest_error, print_row
 from published_models import Feed, fetch
 
-FLAGS = {"default": [], "onnxruntime": ["--target", "onnxruntime"], "measured": ["--target", "onnxruntime", "--measure"]}
+FLAGS = {
+    "default": [],
+    "onnxruntime": ["--target", "onnxruntime"],
+    "measured": ["--target", "onnxruntime", "--measure"],
+}
 ROUNDS = 15
 
 
 def inputs_for(model: Path, names: list[str]) -> Feed:
     numbers = np.random.default_rng(0)
     if "scales" in names:
-        return {"input": numbers.integers(1, 100, (1, 32)), "input_lengths": np.array([32]), "scales": np.float32([0, 1, 0])}
+        return {
+            "input": numbers.integers(1, 100, (1, 32)),
+            "input_lengths": np.array([32]),
+            "scales": np.array([0, 1, 0], np.float32),
+        }
     if "input_ids" in names:
         ids = numbers.integers(1000, 9000, (1, 128))
         tokens = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
@@ -44,14 +54,17 @@ def session_for(model: Path, threads: int) -> Any:
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
-def time_in_turns(sessions: dict[str, Any], feed: Feed) -> dict[str, list[float]]:
-    times: dict[str, list[float]] = {name: [] for name in sessions}
+def time_in_turns(runs: dict[str, Callable[[Feed], Any]], feed: Feed) -> tuple[float, dict[str, float]]:
+    """The milliseconds of "original", and the ratio of each other one."""
+    times: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(ROUNDS):
-        for name in random.sample(list(sessions), len(sessions)):
+        for name in random.sample(list(runs), len(runs)):
             start = time.perf_counter()
-            sessions[name].run(None, feed)
+            runs[name](feed)
             times[name].append(time.perf_counter() - start)
-    return times
+    original = times.pop("original")
+    ratios = {name: statistics.median(a / b for a, b in zip(own, original, strict=True)) for name, own in times.items()}
+    return 1000 * statistics.median(original), ratios
 
 
 def compare(tool: Path, model: Path, threads: int, scratch: Path) -> tuple[float, dict[str, float]]:
@@ -71,10 +84,7 @@ def compare(tool: Path, model: Path, threads: int, scratch: Path) -> tuple[float
         session = session_for(scratch / f"{name}.onnx", threads)
         if largest_error(expected, session.run(None, feed)) <= TOLERANCE:
             sessions[name] = session
-    times = time_in_turns(sessions, feed)
-    original = times.pop("original")
-    ratios = {name: statistics.median(a / b for a, b in zip(own, original, strict=True)) for name, own in times.items()}
-    return 1000 * statistics.median(original), ratios
+    return time_in_turns({name: partial(session.run, None) for name, session in sessions.items()}, feed)
 
 
 def main() -> int:

@@ -58,6 +58,7 @@ void runPage(const fs::path& page) {
     space.write("my-npu.toml", text.substr(start, text.find("```", start) - start));
   }
   writeNpy(space.path("image.npy"), Tensor::filled(ElementType::Float, {1, 3, 32, 32}, 0.5));
+  space.expect(0, "mkdir samples; cp image.npy samples/0.npy; cp image.npy samples/1.npy; cp -r samples photos");
   for (const std::string& command : commands) {
     space.expect(0, "onnxfold optimize model.onnx -o small.onnx --no-verify");
     provideModels(space, command);
@@ -92,8 +93,8 @@ TEST_CASE("the generated pages are current") {
 TEST_CASE("every command's help has examples") {
   const Workspace space;
   const std::string overview = space.expect(0, "onnxfold --help").out;
-  for (const char* name : {"optimize", "verify", "run", "bench", "check", "inspect", "diff", "passes", "devices",
-                           "example", "completions"}) {
+  for (const char* name : {"optimize", "quantize", "verify", "run", "bench", "check", "inspect", "diff", "passes",
+                           "devices", "example", "completions"}) {
     CHECK(contains(overview, cat("\n  ", name, ' ')));
     const std::string help = space.expect(0, cat("onnxfold ", name, " --help")).out;
     CHECK(contains(help.substr(help.find("\nExamples\n")), cat("onnxfold ", name)));

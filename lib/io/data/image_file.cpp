@@ -4,6 +4,7 @@
 #include <turbojpeg.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/base/checked.h"
 #include "core/base/file.h"
@@ -13,7 +14,7 @@
 namespace onnxfold {
 namespace {
 
-/// Each of these two gives the shape, and fills `pixels` unless that is empty.
+/// A decoder gives the shape, and fills `pixels` unless that is empty.
 Shape decodePng(std::string_view bytes, int channels, std::span<std::byte> pixels) {
   png_image image{.version = PNG_IMAGE_VERSION};
   const std::unique_ptr<png_image, void (*)(png_image*)> release(&image, png_image_free);
@@ -31,6 +32,17 @@ Shape decodePng(std::string_view bytes, int channels, std::span<std::byte> pixel
   return shape;
 }
 
+/// ImageNet has some CMYK files. In them, 255 means no ink.
+void printOnWhite(std::span<const unsigned char> inks, std::span<unsigned char> pixels) {
+  const bool isGrey = pixels.size() * 4 == inks.size();
+  auto next = pixels.begin();
+  for (size_t at = 0; at < inks.size(); at += 4) {
+    const auto light = [&](size_t colour) { return inks[at + colour] * inks[at + 3] / 255.0; };
+    if (isGrey) *next++ = std::lround(0.299 * light(0) + 0.587 * light(1) + 0.114 * light(2));
+    for (size_t colour = 0; !isGrey && colour < 3; ++colour) *next++ = std::lround(light(colour));
+  }
+}
+
 Shape decodeJpeg(std::string_view bytes, int channels, std::span<std::byte> pixels) {
   const std::unique_ptr<void, void (*)(tjhandle)> decoder(tj3Init(TJINIT_DECOMPRESS), tj3Destroy);
   const auto check = [&](int status) {
@@ -42,8 +54,15 @@ Shape decodeJpeg(std::string_view bytes, int channels, std::span<std::byte> pixe
   require(shape[0] > 0 && shape[1] > 0, "holds no image");
   if (pixels.empty()) return shape;
   require(elementCount(shape) == std::ssize(pixels), "has changed while it was read");
-  check(tj3Decompress8(decoder.get(), data, bytes.size(), reinterpret_cast<unsigned char*>(pixels.data()), 0,
-                       channels == 1 ? TJPF_GRAY : TJPF_RGB));
+  const std::span out(reinterpret_cast<unsigned char*>(pixels.data()), pixels.size());
+  const int colours = tj3Get(decoder.get(), TJPARAM_COLORSPACE);
+  if (colours != TJCS_CMYK && colours != TJCS_YCCK) {
+    check(tj3Decompress8(decoder.get(), data, bytes.size(), out.data(), 0, channels == 1 ? TJPF_GRAY : TJPF_RGB));
+    return shape;
+  }
+  std::vector<unsigned char> inks(out.size() / channels * 4);
+  check(tj3Decompress8(decoder.get(), data, bytes.size(), inks.data(), 0, TJPF_CMYK));
+  printOnWhite(inks, out);
   return shape;
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/infer/infer.h"
+#include "core/ops/derived_names.h"
 #include "passes/quantize/float16_choice.h"
 #include "passes/quantize/units.h"
 #include "tool/driver/quantize/calibration.h"
@@ -116,7 +117,10 @@ std::vector<LayerPrecision> Candidates::describe(const Mix& mix) const {
     const std::optional<Layer> layer = hasOnlyValidNodes(*node->graph()) ? Layer::of(*node) : std::nullopt;
     if (node->outputCount() == 0 || (!layer && !possible.contains(node->output().name()))) continue;
     const auto chosen = mix.find(node->output().name());
-    layers.push_back({node->label(), std::string(node->type()),
+    // A node without a name goes by that of its result, as the user knows it.
+    std::string label = node->label();
+    if (label.ends_with(kEqualizedSuffix)) label.resize(label.size() - kEqualizedSuffix.size());
+    layers.push_back({label, std::string(node->type()),
                       kNames.at(chosen != mix.end() ? static_cast<size_t>(chosen->second) : 0),
                       layer ? layer->weight.size() : 0});
   }

@@ -11,8 +11,8 @@
 namespace onnxfold::quantize {
 namespace {
 
-/// Factors on the estimated costs: for a machine with VNNI or an accelerator, as measured, and for small gains.
-constexpr double kBold = 0.3, kUsual = 1, kWary = 3;
+/// Factors on the estimated costs: none, for a machine with VNNI or an accelerator, as measured, and for small gains.
+constexpr double kFree = 0, kBold = 0.3, kUsual = 1, kWary = 3;
 /// Two loads of one model differ by less than this.
 constexpr double kLeastSpeedup = 1.015;
 /// The search rests on the layers' errors, so it spends more on them than a report does.
@@ -46,7 +46,7 @@ void Search::measureLosses() {
                           job_.verifying, kSearchEffort);
   std::map<std::string, double> losses;
   for (const LayerAccuracy& layer : *layers_) losses[layer.tensor] = layer.loss;
-  assignLosses(candidates_.base(), losses, candidates_.units);
+  assignLosses(candidates_.base(), job_.rewriting.target, losses, candidates_.units);
 }
 
 /// Where the fastest mix passes, no layer's error needs measuring.
@@ -80,7 +80,7 @@ std::optional<size_t> Search::fastestByStopwatch() {
     if (trial && std::ranges::count(trials, *trial) == 0) trials.push_back(*trial);
   }
   // The estimates expect no gain, but only the stopwatch can say so.
-  if (tried_.empty() && passes(evaluate(fullMix(candidates_.units)))) trials.push_back(0);
+  if (const auto any = trials.empty() ? firstWithinBudget(kFree, true) : std::nullopt) trials.push_back(*any);
   if (trials.empty()) return std::nullopt;
 
   if (job_.verifying.progress) job_.verifying.progress("timing", 0, 0);
@@ -111,6 +111,7 @@ std::optional<Mix> Search::run(bool isTimed) {
     if (isForCpu) best = firstWithinBudget(kUsual, true);
     if (tried_.empty() && passes(evaluate(fullMix(candidates_.units)))) best = 0;
     if (!best) best = firstWithinBudget(kBold, true);
+    if (!best) best = firstWithinBudget(kFree, true);
   }
   if (!best) return std::nullopt;
   summary_.mixes[nearest_ = *best].isChosen = true;
