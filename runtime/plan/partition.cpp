@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/checked.h"
+#include "core/base/hash.h"
 #include "core/base/limits.h"
 #include "core/infer/infer.h"
 #include "core/ops/op_info.h"
@@ -10,9 +11,11 @@
 namespace onnxfold {
 namespace {
 
-/// Large tensors count as equal only if they are one: comparing them would cost as much as it saves.
+/// Larger tensors count as equal only if they are one: comparing them would cost as much as it saves.
+constexpr size_t kComparedBytes = 1024;
+
 bool cheaplyEqual(const Tensor& a, const Tensor& b) {
-  return (a.identity() == b.identity() || a.byteSize() <= 1024) && a == b;
+  return (a.identity() == b.identity() || a.byteSize() <= kComparedBytes) && a == b;
 }
 
 bool hasPlainElements(ElementType type) { return bitWidth(type) > 0; }
@@ -40,8 +43,20 @@ class PartitionBuilder {
     return allConstant ? fold(node, std::move(copy)) : place(node, std::move(copy));
   }
 
-  Partition finish(size_t length, const std::function<bool(const Value&, size_t)>& isNeededAfter) {
-    partition_.length = length;
+  /// For a node that was added.
+  void sign(const Node& node) {
+    uint64_t& hash = partition_.signatures.emplace_back();
+    for (const Value* original : node.inputs()) {
+      if (original == nullptr || original->constant() != nullptr) continue;
+      const Value& value = *translated_.at(original);
+      const Tensor* known = value.constant();
+      if (known != nullptr && known->byteSize() <= kComparedBytes) hash = hashCombine(hash, known->sampleHash());
+      for (const Dim& size : *value.shape()) hash = hashCombine(hash, size.value());
+    }
+  }
+
+  Partition finish(const std::function<bool(const Value&, size_t)>& isNeededAfter) {
+    const size_t length = partition_.signatures.size();
     for (const Value* original : defined_) {
       const Value& value = *translated_.at(original);
       const bool isNeeded = isNeededAfter(*original, length);
@@ -91,12 +106,14 @@ class PartitionBuilder {
     const Held held = scope_.get(original);
     const Tensor& tensor = held.datum.tensor;
     const bool known = held.datum.isTensor() && (held.known || tensor.size() == 0);
-    partition_.guards.push_back({&original, held.datum.kind, tensor.type(), tensor.shape(), known ? tensor : Tensor()});
+    partition_.guards.push_back(
+        {&original, held.datum.kind, tensor.type(), tensor.shape(), known ? tensor : Tensor(), held.store});
     if (known) return entry->second = &constant(original, tensor);
     if (!held.datum.isTensor() || !hasPlainElements(tensor.type())) return nullptr;
     partition_.inputs.push_back(&original);
-    return entry->second =
-               &partition_.graph->addInput(original.name(), Facts::tensor(tensor.type(), toDims(tensor.shape())));
+    entry->second = &partition_.graph->addInput(original.name(), Facts::tensor(tensor.type(), toDims(tensor.shape())));
+    if (held.store) partition_.stores[entry->second] = held.store.get();
+    return entry->second;
   }
 
   bool fold(const Node& node, std::unique_ptr<Node> copy) {
@@ -186,7 +203,7 @@ const std::vector<Datum>& FoldCache::compute(const Node& node, std::vector<Datum
 
 bool Partition::Guard::holds(const Scope& scope) const {
   const Held* held = scope.find(*value);
-  if (held == nullptr || held->datum.kind != kind) return false;
+  if (held == nullptr || held->datum.kind != kind || held->store != store) return false;
   const Tensor& tensor = held->datum.tensor;
   return tensor.type() == type && tensor.shape() == shape && (!contents || cheaplyEqual(tensor, contents));
 }
@@ -195,9 +212,8 @@ Partition makePartition(std::span<const Node* const> nodes, const Scope& scope, 
                         const NodeEvaluator& evaluator, const Observer* observer,
                         const std::function<bool(const Value&, size_t)>& isNeededAfter) {
   PartitionBuilder builder(scope, folds, evaluator, observer);
-  size_t length = 0;
-  while (length < nodes.size() && builder.add(*nodes[length])) ++length;
-  return builder.finish(length, isNeededAfter);
+  for (size_t i = 0; i < nodes.size() && builder.add(*nodes[i]); ++i) builder.sign(*nodes[i]);
+  return builder.finish(isNeededAfter);
 }
 
 }  // namespace onnxfold

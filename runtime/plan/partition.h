@@ -7,6 +7,7 @@
 
 #include "core/ir/graph.h"
 #include "runtime/backend/observer.h"
+#include "runtime/plan/growing_tensor.h"
 #include "runtime/plan/node_evaluator.h"
 
 namespace onnxfold {
@@ -16,6 +17,8 @@ struct Held {
   Datum datum;
   /// It follows from constants and shapes alone, so a plan may build on its contents.
   bool known = false;
+  /// If set, the tensor lies in it, and a plan reads it there.
+  std::shared_ptr<GrowingTensor> store;
 };
 
 /// All values of a run, those of enclosing graphs too.
@@ -55,6 +58,7 @@ struct Partition {
     Shape shape;
     /// Set if its contents were used.
     Tensor contents;
+    std::shared_ptr<GrowingTensor> store;
   };
 
   /// A value of the model that later nodes need, or the observer, or both.
@@ -69,12 +73,14 @@ struct Partition {
   std::vector<Guard> guards;
   /// The model's values for the graph's inputs.
   Operands inputs;
+  /// Of the graph's inputs that have one.
+  std::unordered_map<const Value*, const GrowingTensor*> stores;
   /// One for each of the graph's outputs, and those that were computed while planning.
   std::vector<Result> outputs, knownResults;
   /// Nodes of no operator, each of which hands a value of the model to the observer and gives what that leaves.
   std::unordered_map<const Node*, const Value*> interceptions;
-  /// How many of the nodes it covers.
-  size_t length = 0;
+  /// For each of the nodes that it covers, a hash of what it assumes about their inputs.
+  std::vector<uint64_t> signatures;
 };
 
 /// `isNeededAfter(value, n)` tells whether anything reads the value once the first n nodes have run.

@@ -109,10 +109,16 @@ void Plan::lower(const PlanContext& context) {
   const Graph& graph = *partition_.graph;
   Placement placement(schedule_, context.preferred);
   for (size_t i = 0; i < inputs_.size(); ++i) {
+    const Value& input = *graph.inputs()[i];
+    if (const auto store = partition_.stores.find(&input); store != partition_.stores.end()) {
+      schedule_.buffers.push_back({.backend = &context.cpu, .borrowed = &store->second->memory()});
+      placement.assign(input,
+                       {schedule_.buffers.size() - 1, 0, {input.type(), shapeOf(input), store->second->strides()}});
+      continue;
+    }
     placement
-        .append(
-            {.outputs = {denseOperand(*graph.inputs()[i])}, .method = "input", .kernel = makeInputKernel(inputs_[i])},
-            context.preferred)
+        .append({.outputs = {denseOperand(input)}, .method = "input", .kernel = makeInputKernel(inputs_[i])},
+                context.preferred)
         .backend = nullptr;
   }
   // On the host a result leaves at once, which frees its buffer. A device is waited for only at the end.
@@ -159,6 +165,7 @@ void Plan::prepare(const PlanContext& context) {
     for (const Place& place : places) {
       const Buffer& buffer = schedule_.buffers[place.buffer];
       Memory& memory = buffer.constant                  ? context.weights.plain(buffer)
+                       : buffer.borrowed != nullptr     ? *buffer.borrowed
                        : buffer.backend == &context.cpu ? *hostArena_
                                                         : *deviceArena_;
       bindings.push_back({&memory, buffer.offset + place.offset, place.layout});

@@ -28,7 +28,8 @@ class Plan {
 
   /// Whether the scope has the shapes that the plan was made for.
   bool fits(const Scope& scope) const;
-  size_t length() const { return partition_.length; }
+  size_t length() const { return signatures().size(); }
+  const std::vector<uint64_t>& signatures() const { return partition_.signatures; }
   uint64_t arenaBytes() const { return arenaBytes_; }
 
   /// Adds its results to the scope. With `profile`, it times each kernel.

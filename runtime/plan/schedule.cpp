@@ -93,7 +93,7 @@ size_t planArena(Schedule& schedule, const Backend& backend) {
     for (const auto* places : {&schedule.tasks[step].inputs, &schedule.tasks[step].outputs}) {
       for (const Place& place : *places) {
         Buffer& buffer = schedule.buffers[place.buffer];
-        if (buffer.backend != &backend || buffer.constant) continue;
+        if (buffer.backend != &backend || buffer.constant || buffer.borrowed != nullptr) continue;
         const size_t bytes = roundUp(static_cast<int64_t>(buffer.bytes), static_cast<int64_t>(backend.alignment()));
         lifetimes[place.buffer] = {&buffer, bytes, std::min(lifetimes[place.buffer].first, step), step};
       }

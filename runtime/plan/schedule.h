@@ -7,13 +7,14 @@
 
 namespace onnxfold {
 
-/// A range of an arena, or a constant.
+/// A range of an arena, a constant, or memory that outlives the plan.
 struct Buffer {
   Backend* backend = nullptr;
   size_t bytes = 0;
   /// If set, the buffer holds it in this layout, and lies outside the arena.
   Tensor constant;
   Layout constantLayout;
+  Memory* borrowed = nullptr;
   /// In the arena, once that is planned.
   size_t offset = 0;
 };

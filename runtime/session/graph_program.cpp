@@ -3,15 +3,20 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "runtime/session/kv_appender.h"
+
 namespace onnxfold {
 namespace {
 
 /// Each plan has an arena, so a model that sees ever new shapes must not keep them all.
 constexpr size_t kPlansPerStart = 4;
+/// Fewer nodes are planned anew in less time than their copies in and out of a plan take, and may belong to a fusion.
+constexpr size_t kShortestKeptRun = 6;
 
 }  // namespace
 
-GraphProgram::GraphProgram(const Graph& graph) : results_(graph.outputs().begin(), graph.outputs().end()) {
+GraphProgram::GraphProgram(const Graph& graph, bool decoding)
+    : decoding_(decoding), results_(graph.outputs().begin(), graph.outputs().end()) {
   std::unordered_set<const Value*> needed(results_.begin(), results_.end());
   const std::vector<Node*> all = graph.nodes();
   for (auto at = all.rbegin(); at != all.rend(); ++at) {
@@ -30,25 +35,47 @@ GraphProgram::GraphProgram(const Graph& graph) : results_(graph.outputs().begin(
   std::reverse(dying_.begin(), dying_.end());
   for (size_t i = 0; i < dying_.size(); ++i) {
     for (const Value* value : dying_[i]) lastUse_[value] = i;
+    if (decoding && extendsKvCache(*nodes_[i])) cuts_.insert(i);
   }
   for (const Value* result : results_) lastUse_[result] = nodes_.size();
+}
+
+Partition GraphProgram::partitionFrom(size_t start, const Scope& scope, const PlanContext& context) const {
+  const auto cut = cuts_.upper_bound(start);
+  const size_t end = decoding_ && extendsKvCache(*nodes_[start]) ? start : cut != cuts_.end() ? *cut : nodes_.size();
+  const auto isNeededAfter = [&](const Value& value, size_t length) {
+    const auto last = lastUse_.find(&value);
+    return last != lastUse_.end() && last->second >= start + length;
+  };
+  return makePartition(std::span(nodes_).subspan(start, end - start), scope, context.folds, context.evaluator,
+                       context.observer, isNeededAfter);
+}
+
+bool GraphProgram::cutAroundChanges(size_t start, const std::vector<uint64_t>& before,
+                                    const std::vector<uint64_t>& now) {
+  const size_t count = cuts_.size();
+  for (size_t first = 0; before.size() == now.size() && first < now.size();) {
+    const size_t end = std::mismatch(now.begin() + first, now.end(), before.begin() + first).first - now.begin();
+    if (end - first >= kShortestKeptRun && first > 0) cuts_.insert(start + first);
+    if (end - first >= kShortestKeptRun && end < now.size()) cuts_.insert(start + end);
+    first = end + 1;
+  }
+  return cuts_.size() > count;
 }
 
 Plan& GraphProgram::planFrom(size_t start, const Scope& scope, const PlanContext& context) {
   std::vector<std::unique_ptr<Plan>>& plans = plans_[start];
   auto found = std::find_if(plans.begin(), plans.end(), [&](const auto& plan) { return plan->fits(scope); });
   if (found == plans.end()) {
-    const bool evicts = plans.size() == kPlansPerStart;
+    Partition partition = partitionFrom(start, scope, context);
+    // A step of decoding never comes back.
+    const bool evicts = plans.size() == (decoding_ ? 1 : kPlansPerStart);
+    if (evicts && decoding_ && cutAroundChanges(start, plans[0]->signatures(), partition.signatures))
+      partition = partitionFrom(start, scope, context);
     if (evicts) plans.pop_back();
-    const auto isNeededAfter = [&](const Value& value, size_t length) {
-      const auto last = lastUse_.find(&value);
-      return last != lastUse_.end() && last->second >= start + length;
-    };
-    plans.push_back(std::make_unique<Plan>(makePartition(std::span(nodes_).subspan(start), scope, context.folds,
-                                                         context.evaluator, context.observer, isNeededAfter),
-                                           context));
+    plans.push_back(std::make_unique<Plan>(std::move(partition), context));
     found = plans.end() - 1;
-    if (evicts) context.weights.dropUnleased();
+    if (evicts && !decoding_) context.weights.dropUnleased();
   }
   std::rotate(plans.begin(), found, found + 1);
   return *plans.front();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <unordered_map>
 #include <vector>
 
@@ -11,19 +12,28 @@ namespace onnxfold {
 /// One graph's nodes in running order, with the lifetimes of its values and the plans made for it so far.
 class GraphProgram {
  public:
-  /// Only the nodes that the outputs depend on will run.
-  explicit GraphProgram(const Graph& graph);
+  /// Only the nodes that the outputs depend on will run. While `decoding`, the KV cache is extended between plans,
+  /// and nodes whose shapes change get plans of their own, so that the others keep theirs.
+  GraphProgram(const Graph& graph, bool decoding);
 
   const std::vector<const Node*>& nodes() const { return nodes_; }
   const Operands& results() const { return results_; }
 
   /// A plan for the nodes from `start` on that fits the scope: a cached one, or else a new one.
   Plan& planFrom(size_t start, const Scope& scope, const PlanContext& context);
+  /// Whether plans end before this node, though they could take it.
+  bool isCutAt(size_t index) const { return cuts_.contains(index); }
   /// Frees the values that the nodes in [first, last) were the last to read.
   void releaseInputs(size_t first, size_t last, Scope& scope) const;
   uint64_t arenaBytes() const;
 
  private:
+  Partition partitionFrom(size_t start, const Scope& scope, const PlanContext& context) const;
+  /// Cuts between the nodes whose signatures differ and the others. Gives whether there is a new cut.
+  bool cutAroundChanges(size_t start, const std::vector<uint64_t>& before, const std::vector<uint64_t>& now);
+
+  bool decoding_;
+  std::set<size_t> cuts_;
   std::vector<const Node*> nodes_;
   Operands results_;
   /// The index of a value's last reader; the number of nodes for a result.

@@ -15,6 +15,7 @@
 #include "runtime/reference/reference.h"
 #include "runtime/session/admission.h"
 #include "runtime/session/graph_program.h"
+#include "runtime/session/kv_appender.h"
 
 namespace onnxfold {
 namespace {
@@ -71,9 +72,9 @@ class ModelRunner final : public Runner, public RunContext {
         pool_(threadsFor(options)),
         cpu_(options.backend != BackendKind::Reference ? makeCpuBackend(options, pool_) : nullptr),
         device_(options.backend == BackendKind::OpenCl ? makeOpenClBackend(options) : nullptr),
-        main_(*model.graph) {
+        appender_(*model.graph) {
     requireBoundedCalls(model);
-    requireBoundedTensors(main_.results());
+    requireBoundedTensors(programOf(*model.graph).results());
     if (cpu_ == nullptr) return;
     planning_.emplace(*cpu_, device_ != nullptr ? *device_ : *cpu_, weights_, folds_, reference_, options.observer,
                       [this](const Node& node, const std::string& reason) { fallBack(node, reason); });
@@ -92,8 +93,8 @@ class ModelRunner final : public Runner, public RunContext {
   int threads() const override { return pool_.threads(); }
 
   uint64_t peakBytes() const override {
-    uint64_t bytes = weights_.bytes() + main_.arenaBytes();
-    for (const auto& [graph, program] : bodies_) bytes += program.arenaBytes();
+    uint64_t bytes = weights_.bytes();
+    for (const auto& [key, program] : programs_) bytes += program.arenaBytes();
     return bytes;
   }
 
@@ -121,6 +122,7 @@ class ModelRunner final : public Runner, public RunContext {
     if (device_ == nullptr) awake.emplace(pool_);
     draws_.clear();
     loopTrips_ = 0;
+    decoding_ = appender_.continuesLastRun(inputs) && planning_ && device_ == nullptr && options_.observer == nullptr;
     for (const Value* input : model_.graph->inputs()) {
       const auto given = inputs.find(input->name());
       const bool byDefault = given == inputs.end() && input->initializer() != nullptr;
@@ -129,12 +131,16 @@ class ModelRunner final : public Runner, public RunContext {
                                                 : Datum(),
                           byDefault});
     }
-    std::vector<Datum> results = execute(main_, profile);
+    std::vector<Datum> results = execute(programOf(*model_.graph), profile);
     scope_ = {};
+    appender_.finishRun(results);
+    if (decoding_) weights_.dropUnleased();
     return results;
   }
 
-  GraphProgram& programOf(const Graph& body) { return bodies_.try_emplace(&body, body).first->second; }
+  GraphProgram& programOf(const Graph& body) {
+    return programs_.try_emplace({&body, decoding_}, body, decoding_).first->second;
+  }
 
   std::vector<Datum> execute(GraphProgram& program, std::vector<StepProfile>* profile) {
     const std::vector<const Node*>& nodes = program.nodes();
@@ -145,12 +151,14 @@ class ModelRunner final : public Runner, public RunContext {
         plan.run(scope_, profile);
         next += plan.length();
       }
-      if (next < nodes.size()) {
+      if (next < nodes.size() && (next == start || !program.isCutAt(next))) {
         const Node& node = *nodes[next++];
         const Stopwatch watch;
-        runAlone(node);
+        const bool appends = decoding_ && extendsKvCache(node) && append(node);
+        if (!appends) runAlone(node);
         if (profile != nullptr)
-          profile->push_back({node.label(), std::string(node.type()), "reference", "host", watch.ms()});
+          profile->push_back(
+              {node.label(), std::string(node.type()), appends ? "append" : "reference", "host", watch.ms()});
       }
       program.releaseInputs(start, next, scope_);
     }
@@ -158,6 +166,13 @@ class ModelRunner final : public Runner, public RunContext {
     results.reserve(program.results().size());
     for (const Value* result : program.results()) results.push_back(scope_.get(*result).datum);
     return results;
+  }
+
+  bool append(const Node& node) {
+    std::optional<Held> present =
+        appender_.append(node, scope_.get(node.input(0)).datum, scope_.get(node.input(1)).datum);
+    if (present) scope_.set(node.output(), *std::move(present));
+    return present.has_value();
   }
 
   void runAlone(const Node& node) {
@@ -229,8 +244,10 @@ class ModelRunner final : public Runner, public RunContext {
   std::optional<PlanContext> planning_;
   CalledBodies called_;
   std::map<std::pair<const Node*, std::string>, const Graph*> calls_;
-  GraphProgram main_;
-  std::unordered_map<const Graph*, GraphProgram> bodies_;
+  KvAppender appender_;
+  bool decoding_ = false;
+  /// By graph, and by whether they are for decoding.
+  std::map<std::pair<const Graph*, bool>, GraphProgram> programs_;
   Scope scope_;
   std::unordered_map<std::string, uint64_t> draws_;
   int64_t loopTrips_ = 0;

@@ -75,6 +75,18 @@ FlagGroup inputFlags(InputOptions& options) {
        integerFlag("--seed", "seeds generated inputs and random operators (default 0)", options.seed, 0, INT64_MAX)}};
 }
 
+FlagGroup inputFlagsWithDim(InputOptions& options) {
+  auto setSize = [&options](const std::string& text) {
+    const auto [name, size] = splitNamed(text);
+    require(!name.empty(), quote(text), " is not of the form batch=1");
+    options.dimensions[name] = parseInteger(size, 0);
+  };
+  FlagGroup group = inputFlags(options);
+  group.flags.insert(group.flags.begin() + 1,
+                     {"--dim", "NAME=SIZE", "the size of a named dimension to run with", setSize, Flag::kRepeatable});
+  return group;
+}
+
 FlagGroup runtimeFlags(RuntimeOptions& options) {
   return {
       "Runtime",

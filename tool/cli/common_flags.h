@@ -10,6 +10,8 @@
 namespace onnxfold::tool {
 
 FlagGroup inputFlags(InputOptions& options);
+/// The same with --dim, for the commands that write no model.
+FlagGroup inputFlagsWithDim(InputOptions& options);
 FlagGroup runtimeFlags(RuntimeOptions& options);
 std::vector<Flag> toleranceFlags(VerifyOptions& options);
 Flag minCosineFlag(std::function<void(double)> set, std::string help);

@@ -3,7 +3,7 @@
 #include "core/base/checked.h"
 #include "core/ops/nn_params.h"
 #include "runtime/cpu/kernels/image_kernels.h"
-#include "runtime/cpu/ops/block_weights.h"
+#include "runtime/cpu/kernels/vector_kernels.h"
 #include "runtime/cpu/ops/fused_output.h"
 #include "runtime/cpu/ops/gemm.h"
 #include "runtime/cpu/ops/operators.h"
@@ -49,13 +49,16 @@ struct Matrices {
 struct Product {
   /// A factor would round them again.
   bool keepsHalves() const { return weights && weights.type() == ElementType::Float16 && alpha == 1; }
+  /// Packing a computed B would take longer than the product, as it would in a step of decoding.
+  bool isThin() const {
+    return !weights && !term && a.rows() <= ThinProduct::kMaxRows && a.columnStride() == 1 &&
+           (b.rowStride() == 1 || b.columnStride() == 1);
+  }
 
   Matrices a, b;
   float alpha = 1;
   /// B, if it is one constant matrix.
   Tensor weights;
-  /// The constants from which it is decoded, if any.
-  std::vector<Tensor> sources;
   /// Gemm's C, where it is no bias: input `termInput` with these strides, times beta.
   std::optional<Layout> term;
   size_t termInput = 0;
@@ -75,6 +78,7 @@ class MatMulKernel final : public Kernel {
         // With enough matrices, each task packs its own, which then stays in its cache.
         packsPerTask_(!product_.weights && count_ >= context.pool.threads()),
         gatheredPitch_(product_.a.columnStride() == 1 ? 0 : roundUp(matrix_.depth, matrix_.kernels->lanes)) {
+    if (product_.isThin()) return;
     const int64_t gathered = gatheredPitch_ * split_.blockRows();
     workspace_ = Workspace(product_.weights || packsPerTask_ ? 0 : matrix_.size(),
                            gathered + (packsPerTask_ ? matrix_.size() : 0), context);
@@ -97,9 +101,8 @@ class MatMulKernel final : public Kernel {
       packed_ = packedHalves(bindings.weights, product_.weights, format, matrix_.size(),
                              [this](uint16_t* out) { packHalves(out); });
     } else {
-      packed_ = packedWeights(
-          bindings.weights, product_.weights, format, matrix_.size(),
-          [this](const float* source, float* out) { packInParallel(source, out); }, product_.sources);
+      packed_ = packedWeights(bindings.weights, product_.weights, format, matrix_.size(),
+                              [this](const float* source, float* out) { packInParallel(source, out); });
     }
   }
 
@@ -108,6 +111,9 @@ class MatMulKernel final : public Kernel {
     if (packed_) {
       runTasks(context_, count_ * blocks, split_.nanoseconds(),
                [&](int64_t index, int worker) { multiplyBlock(index / blocks, index % blocks, packed_, worker); });
+    } else if (product_.isThin()) {
+      runTasks(context_, count_ * blocks, split_.nanoseconds(),
+               [&](int64_t index, int) { multiplyThin(index / blocks, index % blocks); });
     } else if (packsPerTask_) {
       runWholeMatrices();
     } else {
@@ -190,6 +196,23 @@ class MatMulKernel final : public Kernel {
     }
   }
 
+  void multiplyThin(int64_t matrix, int64_t index) const {
+    const VectorKernels& kernels = vectorKernels(context_.isa);
+    const auto [rows, panels] = split_.block(index);
+    const Matrices &a = product_.a, &b = product_.b;
+    const int64_t row = matrix * a.rows() + rows.begin, end = std::min(b.columns(), panels.end * matrix_.panelWidth);
+    for (int64_t column = panels.begin * matrix_.panelWidth; column < end; column += GemmKernels::kMaxTileColumns) {
+      const int64_t columns = std::min(GemmKernels::kMaxTileColumns, end - column);
+      kernels.multiplyThin({a_ + a.offsetOf(matrix) + rows.begin * a.rowStride(),
+                            b_ + b.offsetOf(matrix) + column * b.columnStride(), output_.at(row, column), rows.size(),
+                            b.rows(), columns, a.rowStride(), b.rowStride(), b.columnStride(), output_.pitch(),
+                            product_.alpha});
+      for (int64_t each = row; each < row + rows.size(); ++each)
+        kernels.applyEpilogue(output_.epilogue(each, column), columns, output_.at(each, column));
+      output_.finish(row, rows.size(), column, columns);
+    }
+  }
+
   void writeTerm(IndexRange rows, IndexRange columns) const {
     const Ints& strides = product_.term->strides;
     for (int64_t row = rows.begin; row < rows.end; ++row) {
@@ -215,11 +238,8 @@ class MatMulKernel final : public Kernel {
 
 std::string validateMatMul(const Node& node) {
   if (!holdsFloats(node.input(0))) return "it takes only float and float16";
-  if (node.is(Op::MatMulNBits)) {
-    const bool hasPlainBias = !node.hasInput(5) || shapeOf(node.input(5)) == Shape{shapeOf(node.output()).back()};
-    return hasPlainBias && blockWeightsOf(node) ? "" : "it takes only constant blocks of 4 or 8 bits";
-  }
-  if (shapeOf(node.input(1)).size() < 2) return "the right operand is a vector";
+  if (shapeOf(node.input(1)).size() < 2 && (!node.is(Op::MatMul) || shapeOf(node.input(0)).size() < 2))
+    return "its operands are vectors";
   if (node.is(Op::Gemm) && node.input(0).rank() != 2) return "its left operand is no matrix";
   return tryRead<GemmParams>(node) ? "" : "its parameters are not known";
 }
@@ -247,20 +267,19 @@ void mergeBatch(Product& product, Operand& input, bool transposed) {
 }
 
 Step lowerMatMul(const Node& node, const Lowering& lowering, const CpuContext& context) {
-  const Tensor decoded = node.is(Op::MatMulNBits) ? blockWeightsOf(node) : Tensor();
-  const auto params = decoded ? GemmParams{.transB = true} : read<GemmParams>(node);
-  const Value& b = node.input(1);
-  const Shape result = shapeOf(node.output()), bShape = decoded ? decoded.shape() : shapeOf(b);
-  const Shape batch(result.begin(), result.end() - (shapeOf(node.input(0)).size() == 1 ? 1 : 2));
+  auto params = read<GemmParams>(node);
+  // A matrix times a vector is that vector times the transposed matrix.
+  const bool swaps = node.input(1).rank() == 1;
+  params.transB = params.transB || swaps;
+  const Value &a = node.input(swaps ? 1 : 0), &b = node.input(swaps ? 0 : 1);
+  const Shape result = shapeOf(node.output()), bShape = shapeOf(b);
+  const Shape batch(result.begin(), result.end() - (a.rank() == 1 ? 1 : 2));
   const bool sharesB = elementCount(std::span(bShape).first(bShape.size() - 2)) == 1;
-  Step step{.nodes = {&node}, .inputs = {stridedOperand(node.input(0), lowering)}};
+  Step step{.nodes = {&node}, .inputs = {stridedOperand(a, lowering)}};
   Product product{
       .a = Matrices::of(step.inputs[0].layout, params.transA, batch), .alpha = params.alpha, .beta = params.beta};
   if (sharesB) mergeBatch(product, step.inputs[0], params.transA);
-  if (decoded) {
-    product.weights = decoded;
-    for (size_t i = 1; i < 4 && node.hasInput(i); ++i) product.sources.push_back(*node.constantInput(i));
-  } else if (sharesB && b.constant()) {
+  if (sharesB && b.constant()) {
     product.weights = *b.constant();
   } else {
     step.inputs.push_back(stridedOperand(b, lowering));
@@ -270,7 +289,7 @@ Step lowerMatMul(const Node& node, const Lowering& lowering, const CpuContext& c
   require(product.a.columns() == product.b.rows(), "the operands' inner sizes differ");
 
   OwnTerms own{.biasScale = params.beta, .activation = params.activation};
-  if (const Value* term = params.beta == 0 ? nullptr : node.inputIf(decoded ? 5 : 2)) {
+  if (const Value* term = params.beta == 0 ? nullptr : node.inputIf(2)) {
     if (isBias(*term, result.back(), params.beta)) {
       own.bias = term;
     } else {
@@ -283,7 +302,7 @@ Step lowerMatMul(const Node& node, const Lowering& lowering, const CpuContext& c
   FusedOutput output(node.output(), rowMajorOrder(result.size()), own, lowering, context);
   output.addTo(step, lowering);
   step.outputs = {output.operand()};
-  step.method = product.a.count() > 1 ? "batched gemm" : "gemm";
+  step.method = product.isThin() ? "thin gemm" : product.a.count() > 1 ? "batched gemm" : "gemm";
   if (product.keepsHalves()) step.method += kHalfWeightsNote;
   auto kernel = std::make_unique<MatMulKernel>(std::move(product), std::move(output), context);
   step.scratchBytes = kernel->scratchBytes();
@@ -294,7 +313,7 @@ Step lowerMatMul(const Node& node, const Lowering& lowering, const CpuContext& c
 }  // namespace
 
 CpuOperator matMulOperator() {
-  return {{Op::Gemm, Op::FusedGemm, Op::MatMul, Op::FusedMatMul, Op::MatMulNBits}, validateMatMul, lowerMatMul};
+  return {{Op::Gemm, Op::FusedGemm, Op::MatMul, Op::FusedMatMul}, validateMatMul, lowerMatMul};
 }
 
 }  // namespace onnxfold::cpu

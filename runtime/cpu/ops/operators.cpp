@@ -6,6 +6,7 @@ const std::vector<CpuOperator>& cpuOperators() {
   static const std::vector<CpuOperator> operators = {
       // Special forms of the products below.
       integerLayerOperator(),
+      blockMatMulOperator(),
       attentionPatternOperator(),
 
       // Products and windows.

@@ -12,6 +12,7 @@ std::unique_ptr<Kernel> makeCpuCopy(const CpuContext& context);
 
 // Special forms of the products below.
 CpuOperator integerLayerOperator();
+CpuOperator blockMatMulOperator();
 CpuOperator attentionPatternOperator();
 
 // Products and windows.

@@ -26,21 +26,20 @@ void packAsFloats(const Tensor& tensor, const WeightPacker& pack, float* out) {
 
 template <class Weight>
 const Weight* packedOnce(WeightCache& cache, const Tensor& tensor, const std::string& format, int64_t size,
-                         const std::function<void(Weight*)>& fill, const std::vector<Tensor>& sources = {}) {
-  const Memory& packed = cache.packed(
-      sources.empty() ? std::vector{tensor} : sources, cat(format, ' ', tensor.shape(), ' ', sizeof(Weight)), [&] {
-        std::unique_ptr<Memory> memory = allocateHostWeights(checkedMul(size, sizeof(Weight)));
-        fill(reinterpret_cast<Weight*>(memory->host()));
-        return memory;
-      });
+                         const std::function<void(Weight*)>& fill) {
+  const Memory& packed = cache.packed({tensor}, cat(format, ' ', tensor.shape(), ' ', sizeof(Weight)), [&] {
+    std::unique_ptr<Memory> memory = allocateHostWeights(checkedMul(size, sizeof(Weight)));
+    fill(reinterpret_cast<Weight*>(memory->host()));
+    return memory;
+  });
   return reinterpret_cast<const Weight*>(packed.host());
 }
 
 }  // namespace
 
 const float* packedWeights(WeightCache& cache, const Tensor& tensor, const std::string& format, int64_t size,
-                           const WeightPacker& pack, const std::vector<Tensor>& sources) {
-  return packedOnce<float>(cache, tensor, format, size, [&](float* out) { packAsFloats(tensor, pack, out); }, sources);
+                           const WeightPacker& pack) {
+  return packedOnce<float>(cache, tensor, format, size, [&](float* out) { packAsFloats(tensor, pack, out); });
 }
 
 WeightPointer packedHalves(WeightCache& cache, const Tensor& tensor, const std::string& format, int64_t size,

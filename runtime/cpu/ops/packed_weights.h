@@ -13,9 +13,8 @@ inline constexpr const char* kHalfWeightsNote = ", float16 weights";
 using WeightPacker = std::function<void(const float* source, float* out)>;
 
 /// The `size` floats that `pack` makes of a constant, computed once per model and format.
-/// A tensor that is not the model's own is known by the `sources` that it was made of.
 const float* packedWeights(WeightCache& cache, const Tensor& tensor, const std::string& format, int64_t size,
-                           const WeightPacker& pack, const std::vector<Tensor>& sources = {});
+                           const WeightPacker& pack);
 /// The same for a packer that only moves elements: float16 stays float16.
 WeightPointer rearrangedWeights(WeightCache& cache, const Tensor& tensor, const std::string& format, int64_t size,
                                 const WeightPacker& pack);

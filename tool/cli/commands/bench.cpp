@@ -18,11 +18,13 @@ class Bench : public Command {
               reports_.traceFlag()}},
             {"Measurement",
              {switchFlag("--profile", "show each step's kernel, time, rate and share of the machine's peak", profile_),
+              integerFlag("--generate", "with a KV cache: take the input as a prompt, and time this many greedy tokens",
+                          options_.generatedTokens, 1, 100'000),
               switchFlag("--tune", "first search for the OpenCL device's best kernel settings, and cache them",
                          options_.runtime.tune),
               slowdownFlag(options_.maxSlowdown, "fail if OTHER is significantly slower than this allows")}},
             timingFlags(options_),
-            inputFlags(options_.inputs),
+            inputFlagsWithDim(options_.inputs),
             runtimeFlags(options_.runtime)};
   }
 

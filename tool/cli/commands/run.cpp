@@ -18,7 +18,7 @@ class Run : public Command {
                        options_.outputFolder),
               enumFlag("--output-format", {"npy", "pb"},
                        "pb also holds sequences, optionals and types that NumPy lacks", options_.format)}},
-            inputFlags(options_.inputs),
+            inputFlagsWithDim(options_.inputs),
             runtimeFlags(options_.runtime)};
   }
 

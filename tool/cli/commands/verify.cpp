@@ -27,7 +27,7 @@ class Verify : public Command {
               pathFlag("B", "", "the model to compare with it, from any tool", second_, Flag::kRequired),
               reports_.reportFlag()}},
             comparison,
-            inputFlags(options_.inputs),
+            inputFlagsWithDim(options_.inputs),
             runtimeFlags(options_.runtime)};
   }
 

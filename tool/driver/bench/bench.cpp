@@ -7,6 +7,7 @@
 #include "runtime/cpu/cpu_backend.h"
 #include "runtime/onnxruntime/onnxruntime_runner.h"
 #include "runtime/opencl/opencl_backend.h"
+#include "tool/driver/bench/decoding.h"
 #include "tool/driver/bench/interleave.h"
 #include "tool/driver/bench/machine.h"
 #include "tool/driver/bench/output_check.h"
@@ -15,6 +16,8 @@
 
 namespace onnxfold {
 namespace {
+
+constexpr int kPromptRuns = 3;
 
 struct Subject {
   const LoadedModel* loaded;
@@ -98,12 +101,35 @@ std::vector<std::string> findOrigins(const Graph& first, const std::vector<StepP
   return origins;
 }
 
+/// The models take turns, token by token.
+std::vector<Decoding> timeTokens(const std::vector<Subject>& subjects,
+                                 const std::vector<std::unique_ptr<Runner>>& runners, const BenchOptions& options,
+                                 Measurement& measurement) {
+  std::vector<Decoding> decodings;
+  std::vector<std::vector<double>> times(subjects.size());
+  for (size_t i = 0; i < subjects.size(); ++i) {
+    const Subject& subject = subjects[i];
+    namingFile(subject.loaded->path,
+               [&] { decodings.emplace_back(subject.loaded->model, *runners[i], subject.sample.feed); });
+  }
+  for (int token = 0; token < *options.generatedTokens; ++token) {
+    if (options.progress) options.progress("generating", token, *options.generatedTokens);
+    for (size_t i = 0; i < subjects.size(); ++i) times[i].push_back(decodings[i].step());
+  }
+  for (size_t i = 0; i < subjects.size(); ++i) measurement.models[i].tokenMs = quantile(times[i], 0.5);
+  if (subjects.size() == 2) measurement.speedup = compareTimes(times[0], times[1]);
+  return decodings;
+}
+
 void addProfiles(const std::vector<Subject>& subjects, const std::vector<std::unique_ptr<Runner>>& runners,
-                 Measurement& measurement) {
+                 std::vector<Decoding>& decodings, Measurement& measurement) {
   std::vector<std::vector<std::vector<StepProfile>>> runs(subjects.size());
   const int rounds = static_cast<int>(std::clamp(500 / measurement.models[0].medianMs, 3.0, 25.0));
   for (int round = 0; round < rounds; ++round) {
-    for (size_t i = 0; i < subjects.size(); ++i) runs[i].push_back(runners[i]->profile(subjects[i].sample.feed));
+    for (size_t i = 0; i < subjects.size(); ++i) {
+      runs[i].push_back(runners[i]->profile(decodings.empty() ? subjects[i].sample.feed : decodings[i].nextFeed()));
+      if (!decodings.empty()) decodings[i].step();
+    }
   }
   for (size_t i = 0; i < subjects.size(); ++i) measurement.models[i].steps = medianSteps(runs[i]);
   if (subjects.size() == 1) return;
@@ -142,7 +168,10 @@ Measurement measure(const std::vector<Subject>& subjects, const RuntimeOptions& 
     });
   }
 
-  InterleavedTimes timings = timeInterleaved(timedRuns, options);
+  // A long prompt takes seconds.
+  BenchOptions ofSample = options;
+  if (options.generatedTokens && !options.runs) ofSample.runs = kPromptRuns;
+  InterleavedTimes timings = timeInterleaved(timedRuns, ofSample);
   measurement.backend = backendLabel(runtime.backend);
   measurement.device = runners.front()->device();
   measurement.threads = runners.front()->threads();
@@ -158,13 +187,15 @@ Measurement measure(const std::vector<Subject>& subjects, const RuntimeOptions& 
     timing.peakBytes = runners[i]->peakBytes();
     timing.fallbacks = runners[i]->fallbacks();
   }
+  std::vector<Decoding> decodings =
+      options.generatedTokens ? timeTokens(subjects, runners, options, measurement) : std::vector<Decoding>();
   if (options.profile) {
-    addProfiles(subjects, runners, measurement);
+    addProfiles(subjects, runners, decodings, measurement);
     measurePeaks(runtime, measurement);
   }
   for (size_t i = 0; i < subjects.size(); ++i) {
     if (options.progress) options.progress("checking the outputs", i, subjects.size());
-    const Feed& feed = subjects[i].sample.feed;
+    const Feed feed = decodings.empty() ? subjects[i].sample.feed : decodings[i].nextFeed();
     measurement.models[i].outputs = checkTimedOutputs(*subjects[i].loaded, runtime, feed, runners[i]->run(feed));
   }
   return measurement;
@@ -198,7 +229,8 @@ BenchResult bench(const std::vector<ModelSource>& sources, BenchOptions options)
 BenchResult benchLoaded(const std::vector<LoadedModel*>& models, const BenchOptions& options) {
   require(!options.maxSlowdown || models.size() == 2, "--max-slowdown needs two models");
   require(options.runs.value_or(1) >= 1, "--runs must be at least 1");
-  require(!options.maxSlowdown || options.runs.value_or(6) >= 6, "--max-slowdown needs at least 6 runs");
+  require(!options.maxSlowdown || options.generatedTokens.value_or(options.runs.value_or(6)) >= 6,
+          "--max-slowdown needs at least 6 ", options.generatedTokens ? "tokens" : "runs");
   for (LoadedModel* loaded : models) namingFile(loaded->path, [&] { inferFacts(loaded->model, &onnxSchemas()); });
 
   BenchResult result;

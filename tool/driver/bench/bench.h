@@ -16,6 +16,8 @@ struct BenchOptions {
   std::optional<int> runs, warmup;
   /// 10 if not given, or 60 while `maxSlowdown` is undecided.
   std::optional<double> maxSeconds;
+  /// Times this many greedy tokens after the sample too. A profile then shows one of those.
+  std::optional<int> generatedTokens;
   bool profile = false;
   /// Measure on the user's ONNX Runtime as well, if there is one.
   bool alsoOnnxRuntime = false;

@@ -28,6 +28,8 @@ struct ModelTiming {
   double medianMs = 0, p90Ms = 0, minMs = 0;
   /// Planning and packing: the time to the first result, less that of one run.
   double prepareMs = 0;
+  /// With --generate: the median time of a token after the prompt.
+  std::optional<double> tokenMs;
   uint64_t peakBytes = 0;
   /// Empty unless a profile was asked for.
   std::vector<StepProfile> steps;

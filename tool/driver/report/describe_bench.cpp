@@ -41,6 +41,9 @@ void addMeasurement(Document& document, const Measurement& measurement) {
                                   cat(model.runsMs.size()), duration(model.prepareMs),
                                   model.peakBytes > 0 ? formatBytes(model.peakBytes) : "-"});
     section.distributions.push_back({model.path, model.runsMs});
+    if (model.tokenMs)
+      section.lines.emplace_back(
+          cat("After that prompt, a token of ", model.path, " takes ", duration(*model.tokenMs), "."));
     section.lines.push_back(outputsText(model));
   }
   if (!measurement.steady) {
@@ -58,9 +61,11 @@ std::string runtimeName(const std::string& backend) {
 std::vector<Text> latencyFindings(const BenchResult& result) {
   std::vector<Text> findings;
   for (const Measurement& each : result.measurements) {
-    const Text figure =
-        each.speedup ? speedupText(*each.speedup) : Text(duration(each.models[0].medianMs) + " in the median");
-    findings.emplace_back(cat("On ", runtimeName(each.backend), ": ", figure.text, "."), figure.tone);
+    const ModelTiming& model = each.models[0];
+    const Text figure = each.speedup ? speedupText(*each.speedup)
+                                     : Text(duration(model.tokenMs.value_or(model.medianMs)) + " in the median");
+    findings.emplace_back(
+        cat("On ", runtimeName(each.backend), model.tokenMs ? ", per token: " : ": ", figure.text, "."), figure.tone);
   }
   if (const ModelTiming* wrong = result.wrongModel())
     findings.emplace_back(

@@ -45,7 +45,9 @@ void addSteps(Document& document, const ModelTiming& model, const Measurement& m
                                   {"node", "operators", "kernel", "time", "of run", "rate", "of peak"});
   section.isDetail = !shown;
   const double longest = longestMs(model.steps), total = totalMs(model.steps);
-  for (const StepProfile& step : model.steps) {
+  std::vector<StepProfile> steps = model.steps;
+  std::ranges::stable_sort(steps, std::greater(), &StepProfile::ms);
+  for (const StepProfile& step : steps) {
     const bool elsewhere = !step.backend.empty() && step.backend != machine.backend && step.backend != step.kernel;
     Row row{step.node, step.ops, elsewhere ? cat(step.kernel, " (", step.backend, ")") : step.kernel};
     appendFigures(row, step, longest, total, machine);
@@ -53,30 +55,38 @@ void addSteps(Document& document, const ModelTiming& model, const Measurement& m
   }
 }
 
-void addKernels(Document& document, const ModelTiming& model, const Measurement& machine, bool shown) {
-  std::map<std::string, std::pair<StepProfile, size_t>> byKernel;
+/// The steps, summed by their operators or by their kernels.
+Section& addGroups(Document& document, const std::string& title, const std::string& heading,
+                   std::string StepProfile::* key, const ModelTiming& model, const Measurement& machine) {
+  std::map<std::string, std::pair<StepProfile, size_t>> groups;
   for (const StepProfile& step : model.steps) {
-    auto& [sum, count] = byKernel[step.kernel];
-    sum.kernel = step.kernel;
+    auto& [sum, count] = groups[step.*key];
+    sum.*key = step.*key;
     sum.ms += step.ms;
     sum.flops += step.flops;
     sum.bytes += step.bytes;
     ++count;
   }
   std::vector<StepProfile> sums;
-  sums.reserve(byKernel.size());
-  for (const auto& entry : byKernel) sums.push_back(entry.second.first);
-  std::stable_sort(sums.begin(), sums.end(), [](const StepProfile& a, const StepProfile& b) { return a.ms > b.ms; });
+  sums.reserve(groups.size());
+  for (const auto& entry : groups) sums.push_back(entry.second.first);
+  std::ranges::stable_sort(sums, std::greater(), &StepProfile::ms);
 
   Section& section =
-      document.add("Kernels: " + model.path, "lrrrrr", {"kernel", "steps", "time", "of run", "rate", "of peak"});
-  section.isDetail = !shown;
+      document.add(cat(title, ": ", model.path), "lrrrrr", {heading, "steps", "time", "of run", "rate", "of peak"});
   const double total = totalMs(sums);
   for (const StepProfile& sum : sums) {
-    Row row{sum.kernel, cat(byKernel[sum.kernel].second)};
+    Row row{sum.*key, cat(groups[sum.*key].second)};
     appendFigures(row, sum, sums.front().ms, total, machine);
     section.table.rows.push_back(std::move(row));
   }
+  return section;
+}
+
+void addSums(Document& document, const ModelTiming& model, const Measurement& machine, bool shown) {
+  addGroups(document, "Operators by time", "operators", &StepProfile::ops, model, machine).isDetail = !shown;
+  Section& section = addGroups(document, "Kernels", "kernel", &StepProfile::kernel, model, machine);
+  section.isDetail = !shown;
   if (machine.peakGflops == 0) return;
   const double copyRate = machine.peakGigabytesPerSecond;
   section.lines.emplace_back(cat("Measured peak: ", fixed(machine.peakGflops, 0), " GFLOP/s",
@@ -116,7 +126,7 @@ void addProfile(Document& document, const Measurement& measurement, bool shown) 
   if (measurement.models.size() == 2) addLayers(document, measurement.models[0], measurement.models[1]);
   for (const ModelTiming& model : measurement.models) {
     if (shown || measurement.models.size() == 1) addSteps(document, model, measurement, shown);
-    addKernels(document, model, measurement, shown);
+    addSums(document, model, measurement, shown);
   }
 }
 

@@ -169,6 +169,7 @@ Json timing(const ModelTiming& model) {
   json("path", model.path)("median_ms", model.medianMs)("p90_ms", model.p90Ms)("min_ms", model.minMs);
   json("prepare_ms", model.prepareMs)("peak_bytes", model.peakBytes)("runs", model.runsMs.size());
   json("fallbacks", each(model.fallbacks, fallback))("output_check", outputCheck(model.outputs));
+  if (model.tokenMs) json("token_ms", *model.tokenMs);
   if (!model.steps.empty()) json("profile", each(model.steps, step));
   return json.done();
 }

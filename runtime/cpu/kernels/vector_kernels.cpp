@@ -1,0 +1,199 @@
+#include "runtime/cpu/kernels/vector_kernels.h"
+
+#include <algorithm>
+
+#include "runtime/cpu/kernels/targets.h"
+#define HWY_TARGET_INCLUDE "runtime/cpu/kernels/vector_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "runtime/cpu/kernels/gemm_microkernel-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace onnxfold::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr hn::RebindToUnsigned<FloatTag> kWords;
+constexpr int64_t kPanelWidth = kTileVectors * kLanes;
+/// In elements of 32 bits.
+constexpr int64_t kPrefetchDistance = 512;
+
+/// Dot products with contiguous columns of B.
+template <int kRows, int kColumns>
+HWY_INLINE void multiplyColumns(const ThinProduct& p, int64_t column) {
+  FloatVector sums[kRows][kColumns];
+  ONNXFOLD_UNROLLED for (int i = 0; i < kRows * kColumns; ++i) sums[i / kColumns][i % kColumns] = hn::Zero(kFloats);
+  const float* b = p.b + column * p.bColumnStride;
+  const auto step = [&](int64_t k, int64_t count) HWY_ATTR {
+    ONNXFOLD_UNROLLED for (int n = 0; n < kColumns; ++n) {
+      __builtin_prefetch(b + n * p.bColumnStride + k + kPrefetchDistance);
+      const FloatVector weights = loadSome(b + n * p.bColumnStride + k, count);
+      ONNXFOLD_UNROLLED for (int r = 0; r < kRows; ++r) sums[r][n] =
+          hn::MulAdd(loadSome(p.a + r * p.aStride + k, count), weights, sums[r][n]);
+    }
+  };
+  int64_t k = 0;
+  for (; k + kLanes <= p.depth; k += kLanes) step(k, kLanes);
+  if (k < p.depth) step(k, p.depth - k);
+  ONNXFOLD_UNROLLED for (int r = 0; r < kRows; ++r) {
+    ONNXFOLD_UNROLLED for (int n = 0; n < kColumns; ++n) p.c[r * p.cStride + column + n] =
+        p.alpha * hn::ReduceSum(kFloats, sums[r][n]);
+  }
+}
+
+/// Weighted sums of contiguous rows of B. The last vector has `lanes` columns.
+template <int kRows, int kVectors>
+HWY_INLINE void multiplyRows(const ThinProduct& p, int64_t column, int64_t lanes) {
+  FloatVector sums[kRows][kVectors];
+  ONNXFOLD_UNROLLED for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(kFloats);
+  const float* b = p.b + column;
+  for (int64_t k = 0; k < p.depth; ++k, b += p.bRowStride) {
+    ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
+      __builtin_prefetch(b + 8 * p.bRowStride + v * kLanes * 2);
+      const FloatVector weights = loadSome(b + v * kLanes, lanes);
+      ONNXFOLD_UNROLLED for (int r = 0; r < kRows; ++r) sums[r][v] =
+          hn::MulAdd(hn::Set(kFloats, p.a[r * p.aStride + k]), weights, sums[r][v]);
+    }
+  }
+  ONNXFOLD_UNROLLED for (int r = 0; r < kRows; ++r) {
+    ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v)
+        storeSome(sums[r][v] * hn::Set(kFloats, p.alpha), p.c + r * p.cStride + column + v * kLanes, lanes);
+  }
+}
+
+template <int kRows>
+void multiplySomeRows(const ThinProduct& p) {
+  constexpr int kAtOnce = 4;
+  int64_t column = 0;
+  if (p.bRowStride == 1) {
+    for (; column + kAtOnce <= p.columns; column += kAtOnce) multiplyColumns<kRows, kAtOnce>(p, column);
+    for (; column < p.columns; ++column) multiplyColumns<kRows, 1>(p, column);
+  } else {
+    for (; column + kAtOnce * kLanes <= p.columns; column += kAtOnce * kLanes)
+      multiplyRows<kRows, kAtOnce>(p, column, kLanes);
+    for (; column < p.columns; column += kLanes) multiplyRows<kRows, 1>(p, column, p.columns - column);
+  }
+}
+
+void multiplyThin(const ThinProduct& product) {
+  for (ThinProduct p = product; p.rows > 0; p.rows -= 3) {
+    (p.rows == 1 ? multiplySomeRows<1> : p.rows == 2 ? multiplySomeRows<2> : multiplySomeRows<3>)(p);
+    if (p.rows <= 3) break;
+    p.a += 3 * p.aStride;
+    p.c += 3 * p.cStride;
+  }
+}
+
+/// A level is only masked, and not shifted down within its half of the word. The row makes up for that.
+void prepareRow(const BlockPanel& panel, const float* row, int64_t depth, float* prepared) {
+  HWY_ALIGN float factors[kLanes];
+  for (int i = 0; i < kLanes; ++i) factors[i] = 1.0F / static_cast<float>(1 << i * panel.bits % 16);
+  float* sums = prepared + panel.blocks * panel.blockDepth;
+  for (int64_t block = 0; block < panel.blocks; ++block) {
+    FloatVector sum = hn::Zero(kFloats);
+    for (int64_t k = block * panel.blockDepth; k < (block + 1) * panel.blockDepth; k += kLanes) {
+      const FloatVector x = k < depth ? loadSome(row + k, depth - k) : hn::Zero(kFloats);
+      hn::StoreU(x * hn::Load(kFloats, factors), kFloats, prepared + k);
+      sum += x;
+    }
+    sums[block] = hn::ReduceSum(kFloats, sum);
+  }
+}
+
+HWY_INLINE FloatVector floatsAt(const uint32_t* words) { return hn::BitCast(kFloats, hn::LoadU(kWords, words)); }
+
+HWY_INLINE FloatVector zerosOf(const BlockPanel& panel, const uint32_t* scales) {
+  return panel.hasZeros ? floatsAt(scales + kPanelWidth) : hn::Set(kFloats, panel.bits == 4 ? 8 : 128);
+}
+
+HWY_INLINE FloatVector masked(hn::Vec<decltype(kWords)> words, uint32_t mask) {
+  return hn::ConvertTo(kFloats, hn::BitCast(hn::RebindToSigned<FloatTag>(), hn::And(words, hn::Set(kWords, mask))));
+}
+
+template <int kBits>
+void multiplyBlocksOf(const BlockPanel& panel, const float* x, int64_t columns, float* out) {
+  constexpr int kPerHalf = 16 / kBits;
+  const float* rowSums = x + panel.blocks * panel.blockDepth;
+  const uint32_t* words = panel.words;
+  FloatVector totals[kTileVectors];
+  ONNXFOLD_UNROLLED for (FloatVector& total : totals) total = hn::Zero(kFloats);
+  for (int64_t block = 0; block < panel.blocks; ++block) {
+    const uint32_t* scales = words;
+    __builtin_prefetch(words + kPrefetchDistance);
+    words += panel.hasZeros ? 2 * kPanelWidth : kPanelWidth;
+    FloatVector sums[2][kTileVectors];
+    ONNXFOLD_UNROLLED for (int v = 0; v < kTileVectors; ++v) {
+      sums[0][v] = hn::Zero(kFloats);
+      sums[1][v] = zerosOf(panel, scales + v * kLanes) * hn::Set(kFloats, -rowSums[block]);
+    }
+    for (const float* end = x + panel.blockDepth; x < end; x += 2 * kPerHalf, words += kPanelWidth) {
+      ONNXFOLD_UNROLLED for (int line = 0; line < kPanelWidth; line += 16)
+          __builtin_prefetch(words + line + kPrefetchDistance);
+      hn::Vec<decltype(kWords)> levels[kTileVectors];
+      ONNXFOLD_UNROLLED for (int v = 0; v < kTileVectors; ++v) levels[v] = hn::LoadU(kWords, words + v * kLanes);
+      ONNXFOLD_UNROLLED for (int i = 0; i < 2 * kPerHalf; ++i) {
+        const FloatVector factor = hn::Set(kFloats, x[i]);
+        ONNXFOLD_UNROLLED for (int v = 0; v < kTileVectors; ++v) {
+          if (i == kPerHalf) levels[v] = hn::ShiftRight<16>(levels[v]);
+          addProduct(sums[i % 2][v], masked(levels[v], ((1U << kBits) - 1) << i * kBits % 16), factor);
+        }
+      }
+    }
+    ONNXFOLD_UNROLLED for (int v = 0; v < kTileVectors; ++v) totals[v] =
+        hn::MulAdd(sums[0][v] + sums[1][v], floatsAt(scales + v * kLanes), totals[v]);
+  }
+  ONNXFOLD_UNROLLED for (int v = 0; v < kTileVectors; ++v) {
+    if (v * kLanes < columns) storeSome(totals[v], out + v * kLanes, columns - v * kLanes);
+  }
+}
+
+void multiplyBlocks(const BlockPanel& panel, const float* prepared, int64_t columns, float* out) {
+  (panel.bits == 4 ? multiplyBlocksOf<4> : multiplyBlocksOf<8>)(panel, prepared, columns, out);
+}
+
+template <int kBits>
+void decodeBlocksOf(const BlockPanel& panel, int64_t columns, float* out) {
+  const int64_t pitch = (columns + kLanes - 1) / kLanes * kLanes, header = panel.hasZeros ? 2 : 1;
+  for (int64_t block = 0; block < panel.blocks; ++block) {
+    for (int64_t column = 0; column < columns; column += kLanes) {
+      const uint32_t* words = panel.words + block * panel.wordsPerColumn() * kPanelWidth + column;
+      const FloatVector scales = floatsAt(words), zeros = zerosOf(panel, words);
+      float* next = out + block * panel.blockDepth * pitch + column;
+      for (int64_t word = header; word < panel.wordsPerColumn(); ++word) {
+        auto levels = hn::LoadU(kWords, words + word * kPanelWidth);
+        ONNXFOLD_UNROLLED for (int i = 0; i < 32 / kBits; ++i, next += pitch) {
+          hn::StoreU((masked(levels, (1U << kBits) - 1) - zeros) * scales, kFloats, next);
+          levels = hn::ShiftRight<kBits>(levels);
+        }
+      }
+    }
+  }
+}
+
+void decodeBlocks(const BlockPanel& panel, int64_t columns, float* out) {
+  (panel.bits == 4 ? decodeBlocksOf<4> : decodeBlocksOf<8>)(panel, columns, out);
+}
+
+void applyEpilogue(const Epilogue& epilogue, int64_t columns, float* row) {
+  if (!epilogue.bias && !epilogue.residual && !epilogue.clamps()) return;
+  const FloatVector low = hn::Set(kFloats, epilogue.low), high = hn::Set(kFloats, epilogue.high);
+  for (int64_t n = 0; n < columns; n += kLanes) {
+    FloatVector sums = loadSome(row + n, columns - n);
+    if (epilogue.bias) sums += loadSome(epilogue.bias + n, columns - n);
+    if (epilogue.residual) sums += loadSome(epilogue.residual + n, columns - n);
+    storeSome(clampVector(sums, low, high), row + n, columns - n);
+  }
+}
+
+constexpr VectorKernels kVectorKernels{multiplyThin, prepareRow, multiplyBlocks, decodeBlocks, applyEpilogue};
+
+}  // namespace
+}  // namespace onnxfold::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace onnxfold::cpu {
+
+const VectorKernels& vectorKernels(Isa isa) { return ONNXFOLD_FOR_ISA(isa, kVectorKernels); }
+
+}  // namespace onnxfold::cpu
+#endif
