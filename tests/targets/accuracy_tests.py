@@ -11,8 +11,10 @@ from small_models import RANDOM, InFolder, cosine, normal, run_onnxruntime, save
 def disturb(source, path, **noise):
     model = onnx.load(source)
     for each in model.graph.initializer:
+        if each.name not in noise:
+            continue
         values = onnx.numpy_helper.to_array(each)
-        change = np.float32(noise.get(each.name, 0)) * values.std() * normal(*values.shape)
+        change = np.float32(noise[each.name]) * values.std() * normal(*values.shape)
         each.CopyFrom(onnx.numpy_helper.from_array(values + change, each.name))
     onnx.save(model, path)
 
@@ -77,6 +79,32 @@ class Accuracy(InFolder):
         cosines = {output["name"]: output["cosine"] for output in self.measure(1, "--min-cosine 0.99")["outputs"]}
         self.assertGreater(cosines["y"], 0.999)
         self.assertLess(cosines["y[:, 4:]"], 0.9)
+
+    def test_parts_are_followed_through_later_nodes(self):
+        self.write_samples(lambda: {"x": normal(1, 8, 32)})
+        tails = (
+            "y = Mul(c, two)",
+            "t = Transpose<perm = [0,2,1]>(c)  y = Flatten(t)",
+            "m = ReduceMax<axes = [0,2], keepdims = 0>(c)  v, i = TopK(m, k)  y = Gather<axis = 1>(c, i)",
+        )
+        for tail, shape in zip(tails, ("1,8,16", "1,128", "1,5,16"), strict=True):
+            with self.subTest(tail):
+                graph = f"""(float[1,8,32] x) => (float[{shape}] y) <float two = {{2}}, int64[1] k = {{5}}> {{
+                    b = MatMul(x, boxes)  s = MatMul(x, scores)  c = Concat<axis = 2>(b, s)  {tail} }}"""
+                boxes = 500 * weight(32, 4)
+                save("a.onnx", graph, boxes=boxes, scores=weight(32, 12))
+                save("b.onnx", graph, boxes=boxes, scores=weight(32, 12))
+                self.assertLess(self.measure(1, "--min-cosine 0.99")["cosine"], 0.5)
+
+    def test_what_a_cosine_would_miss(self):
+        self.write_samples(lambda: {"x": normal(64, 32)})
+        masked = "(float[64,32] y) <float low = {-1e9}, float two = {2}> { p = MatMul(x, w)  m = Greater(x, two)"
+        classes = "(uint8[64] y) { p = MatMul(x, w)  a = ArgMax<axis = 1, keepdims = 0>(p)  y = Cast<to = 2>(a) }"
+        for graph, noise in ((masked + "  y = Where(m, low, p) }", 0.3), (classes, 0.02)):
+            with self.subTest(graph):
+                save("a.onnx", f"(float[64,32] x) => {graph}", w=weight(32, 32))
+                disturb("a.onnx", "b.onnx", w=noise)
+                self.measure(1, "--min-cosine 0.975")
 
     def test_boxes_are_matched_in_any_order(self):
         graph = """(float[20,4] x) => (float[20,4] y) <int64[1] k = {20}> {

@@ -138,6 +138,31 @@ class Search(Quantizing):
         self.assertIn("y[:, 4:]", [output["name"] for output in report["verification"]["accuracy"]["outputs"]])
         self.assertGreater(self.unseen_cosine(make, part=np.s_[:, :, 4:]), 0.99)
 
+    def test_branches_may_use_the_same_names(self):
+        graph = """(float[16,64] x, bool c) => (float[16,64] y) {
+            y = If(c) <then_branch = t () => (float[16,64] p) { p = MatMul(x, first) },
+                       else_branch = e () => (float[16,64] p) { p = MatMul(x, second) }> }"""
+        save("m.onnx", graph, first=weight(64, 64), second=weight(64, 64))
+        self.write_samples(lambda: {"x": normal(16, 64), "c": np.array(True)})
+        for precision in ("int8", "int4"):
+            self.quantize(f"--input samples --precision {precision}")
+            self.assertGreater(self.unseen_cosine(lambda: {"x": normal(16, 64), "c": np.array(False)}), 0.99)
+
+    def test_samples_must_cover_each_input_and_give_a_result(self):
+        graph = """(float[20,64] x, float[20,64] z) => (float[?,4] y) {
+            s = Add(x, z)  r = MatMul(s, w)  m = ReduceMax<axes = [1], keepdims = 0>(r)  g = Greater(m, least)
+            y = Compress<axis = 0>(r, g) }"""
+        save("m.onnx", graph, w=weight(64, 4), least=np.float32(50))
+        self.write_samples(lambda: {"x": normal(20, 64)})
+        command = "quantize m.onnx -o q.onnx --input samples"
+        self.assertIn("lack the input 'z'", self.expect(2, command))
+        self.assertIn("no sample gives anything in 'y'", self.expect(3, f"{command} --input-range z:0..1"))
+
+    def test_random_numbers_are_the_same_on_both_sides(self):
+        graph = "(float[64,64] x) => (float[64,64] y) { p = MatMul(x, w)  n = RandomNormalLike(p)  y = Add(p, n) }"
+        save("m.onnx", graph, w=weight(64, 64))
+        self.expect(0, "quantize m.onnx -o q.onnx --precision float16 --backend onnxruntime")
+
     def test_channels_of_unlike_scales_are_equalized(self):
         scales = np.float32(np.geomspace(1, 50, 32))
         graph = """(float[1,32,16,16] x) => (float[1,32,16,16] y) {
@@ -216,6 +241,11 @@ class Float16(Quantizing):
                 self.expect(0, f"{command} m.onnx -o q.onnx --input samples")
                 self.assertLess(Path("q.onnx").stat().st_size, 0.6 * Path("m.onnx").stat().st_size)
                 self.assertGreater(self.unseen_cosine(make), 0.99999)
+
+    def test_a_result_without_float16_is_refused(self):
+        save_cnn("m.onnx")
+        self.expect(3, "quantize m.onnx -o q.onnx --precision float16 --deny-ops Cast")
+        self.assertIn("--precision", self.expect(2, "quantize m.onnx -o q.onnx --enable float16"))
 
     def test_optimize_holds_it_to_tolerances_only_if_they_are_given(self):
         save_cnn("m.onnx")

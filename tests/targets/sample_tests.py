@@ -93,6 +93,16 @@ class Stacks(InFolder):
         np.save("x.npy", np.float32(4 * [[1, 2, 3]] + [[1, -2, 3]]))
         self.assertIn("x.npy[4]", self.expect(1, "verify m.onnx b.onnx --input x=x.npy"))
 
+    def test_a_folder_for_each_input_gives_pairs(self):
+        for name in ("x", "z"):
+            Path(name).mkdir()
+            for number in range(3):
+                np.save(f"{name}/{number}.npy", np.full((1, 3), number, np.float32))
+        save("b.onnx", "(float[1,3] x, float[1,3] z) => (float[1,3] y) { y = Add(x, x) }")
+        self.expect(0, "verify m.onnx b.onnx --input x=x --input z=z")
+        Path("z/2.npy").unlink()
+        self.assertIn("2 samples, but another one 3", self.expect(2, "verify m.onnx b.onnx --input x=x --input z=z"))
+
     def test_unequal_stacks_are_refused(self):
         np.savez("s.npz", x=normal(5, 3), z=normal(4, 3))
         self.assertIn("is given 4 samples, but another one 5", self.expect(2, "verify m.onnx m.onnx --input s.npz"))

@@ -18,10 +18,33 @@ using Wanted = QuantizeOptions::Precision;
 constexpr int64_t kBlockDepthOf8Bits = 288, kBlockDepthOf4Bits = 2048;
 constexpr size_t kEqualizingSamples = 32;
 
+/// Ranges and weights are kept by the names of tensors, which sibling subgraphs may share.
+void renameNamesakes(Model& model) {
+  std::vector<Value*> values;
+  for (const Graph* graph : allGraphs(*model.graph)) {
+    values.insert(values.end(), graph->inputs().begin(), graph->inputs().end());
+    for (Node* node : graph->nodes()) {
+      for (size_t i = 0; i < node->outputCount(); ++i) values.push_back(&node->output(i));
+    }
+  }
+  std::ranges::stable_partition(values, [&](const Value* value) { return value->graph() == model.graph.get(); });
+  std::set<std::string> all, seen;
+  for (const Value* value : values) all.insert(value->name());
+  for (Value* value : values) {
+    if (value->name().empty() || seen.insert(value->name()).second) continue;
+    // For --keep.
+    if (Node* node = value->producer()) node->name = node->label();
+    std::string name = value->name();
+    while (!all.insert(name).second) name += '_';
+    value->setName(name);
+  }
+}
+
 }  // namespace
 
 Candidates::Candidates(Model optimized, const Samples& samples, const QuantizeJob& job)
     : base_(std::move(optimized)), job_(job) {
+  renameNamesakes(base_);
   const Wanted wanted = job.options.precision;
   // Generated numbers show an overflow, but nothing of how a trained layer is used.
   const bool learns = job.verifying.inputs.hasSamples();
@@ -101,7 +124,7 @@ Model Candidates::write(const Mix& mix, Journal* journal) {
   Model model = base_.clone();
   Journal own = job_.rewrite(model, options);
   // A target that lacks the operators refuses every layer.
-  if (!isHalf && own.rewriteCount == 0 && !own.nearMisses.empty())
+  if (own.rewriteCount == 0 && !own.nearMisses.empty())
     unsupported(own.nearMisses[0].op, ' ', quote(own.nearMisses[0].node),
                 " cannot be quantized: ", own.nearMisses[0].reason);
   if (!job_.rewriting.explain) own = {own.passes, own.rewriteCount};

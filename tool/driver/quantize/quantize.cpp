@@ -8,8 +8,12 @@
 #include "passes/quantize/units.h"
 #include "runtime/onnxruntime/onnxruntime_runner.h"
 #include "tool/driver/quantize/search.h"
+#include "tool/driver/run/input_domain.h"
+#include "tool/driver/run/kv_cache.h"
 #include "tool/driver/run/retries.h"
 #include "tool/driver/verify/accuracy.h"
+#include "tool/driver/verify/accuracy_meter.h"
+#include "tool/driver/verify/random_seeds.h"
 
 namespace onnxfold {
 namespace {
@@ -40,6 +44,19 @@ void requireSamplesForStaticLayers(const Model& model, const RewriteOptions& rew
               : "; a transformer can do without them, with --target onnxruntime");
 }
 
+/// A KV cache is empty for a prompt, and a mask has no range to learn.
+void requireRealFloats(const Sample& sample, const QuantizeJob& job) {
+  const Graph& graph = *job.original.model.graph;
+  const KvCache cache = findKvCache(graph);
+  for (const Value* input : graph.inputs()) {
+    const bool isMadeUp = std::ranges::count(sample.filledIn, input->name()) > 0 && isFloating(input->type()) &&
+                          !job.verifying.inputs.ranges.contains(input->name());
+    require(!isMadeUp || cache.entryOf(*input) != nullptr || findInputDomain(*input).isMask,
+            "the samples lack the input ", quote(input->name()),
+            ": add it to them, or let it be generated within an --input-range");
+  }
+}
+
 Samples samplesFor(const QuantizeJob& job) {
   const Model& model = job.original.model;
   const InputOptions& inputs = job.verifying.inputs;
@@ -47,6 +64,7 @@ Samples samplesFor(const QuantizeJob& job) {
     return acceptedSamples(model, inputs, *deploy({model, job.original.file()}, job.verifying.runtime),
                            kGeneratedSamples);
   Samples samples = makeSamples(model, inputs);
+  if (job.options.precision != Wanted::Float16) requireRealFloats(samples.front()(), job);
   if (samples.size() == 1) samples = splitBatch(model, samples.front());
   // float16 learns only what overflows, which cannot be fitted to a sample.
   if (samples.size() == 1 && job.options.precision == Wanted::Float16) samples.push_back(samples.front());
@@ -77,6 +95,9 @@ Search::HeldOut holdOut(Samples& samples, const QuantizeJob& job, const RuntimeO
         output = Tensor::copyOf(tensor.type(), tensor.shape(), tensor.bytes());
     }
   }
+  AccuracyMeter meter(*job.original.model.graph, false);
+  for (const std::vector<Datum>& outputs : heldOut.expected) meter.add(outputs, outputs);
+  if (!meter.whyBlind().empty()) unsupported("the accuracy cannot be judged: ", meter.whyBlind());
   return heldOut;
 }
 
@@ -105,6 +126,8 @@ std::string whyNone(const QuantizeResult& summary, const Accuracy& nearest, doub
 }  // namespace
 
 std::string prepareForQuantizing(const Model& model, const QuantizeOptions& options, RewriteOptions& rewriting) {
+  require(std::ranges::count(rewriting.enable, "float16") + std::ranges::count(rewriting.skip, "float16") == 0,
+          "--precision decides on float16, not --enable or --skip");
   if (options.precision == Wanted::Float16) return "";
   Target& target = rewriting.target;
   // These write layers that have no integer kernel.
@@ -145,11 +168,14 @@ Quantized quantizeModel(Model optimized, const QuantizeJob& job) {
   VerifyOptions judging = job.verifying;
   judging.minCosine = job.options.minCosine;
   if (isTimed) judging.runtime.backend = BackendKind::OnnxRuntime;
+  // Only our own runtime gives two models the same random numbers.
+  if (drawsRandomNumbers(job.original.model)) judging.runtime.backend = BackendKind::Cpu;
   const Search::HeldOut heldOut = holdOut(samples, job, judging.runtime);
   result.summary.calibrationSamples = samples.size();
 
   Candidates candidates(std::move(optimized), samples, job);
-  if (candidates.units.empty() && wanted != Wanted::Float16)
+  if (candidates.units.empty() && wanted == Wanted::Float16) unsupported("no node can compute in float16");
+  if (candidates.units.empty())
     unsupported("the model has no float Conv, Gemm or MatMul with constant weights that can be quantized to ",
                 result.summary.precision);
   Search search(candidates, heldOut, job, result.summary);
@@ -157,10 +183,13 @@ Quantized quantizeModel(Model optimized, const QuantizeJob& job) {
   const auto [nearest, accuracy] = search.nearest();
   result.summary.layers = candidates.describe(nearest);
   const std::vector<LayerAccuracy> layers = search.layersOf(nearest);
-  result.judge = [&original = job.original, samples = heldOut.samples, judging, layers](const LoadedModel& written) {
+  const auto base = std::make_shared<Model>(candidates.base().clone());
+  result.judge = [&original = job.original, samples = heldOut.samples, judging, layers,
+                  base](const LoadedModel& written) {
     const Stopwatch watch;
     VerifyResult verdict;
-    measureAccuracy({original.model, original.file()}, {written.model, written.file()}, samples, judging, verdict);
+    measureAccuracy({original.model, original.file()}, {written.model, written.file()}, samples, judging, verdict,
+                    base->graph.get());
     verdict.accuracy->layers = layers;
     verdict.ms = watch.ms();
     return verdict;

@@ -26,7 +26,7 @@ size_t Search::evaluate(const Mix& mix) {
   if (job_.verifying.progress) job_.verifying.progress("trying mixes of precisions", tried_.size(), 0);
   const Model model = candidates_.write(mix);
   const std::unique_ptr<Runner> runner = deploy({model, ""}, heldOut_.runtime);
-  AccuracyMeter meter(*job_.original.model.graph, false);
+  AccuracyMeter meter(*candidates_.base().graph, false);
   for (size_t i = 0; i < heldOut_.samples.size(); ++i)
     meter.add(heldOut_.expected[i], runner->run(heldOut_.samples[i]().feed));
   const double cosine = tried_.emplace_back(mix, meter.result()).second.cosine();

@@ -51,6 +51,11 @@ class ShapeChooser {
     }
     const InputShapes fixed = shapes_;
     for (const Value* input : graph_.inputs()) {
+      for (const Dim& dim : declaredDims(*input)) {
+        if (const auto size = sizeAskedFor(dim)) bound_.emplace(dim, *size);
+      }
+    }
+    for (const Value* input : graph_.inputs()) {
       if (!fixed.contains(input->name()) && !given.contains(input->name()) && input->initializer() == nullptr)
         shapes_[input->name()] = shapeFor(*input);
     }
@@ -66,6 +71,11 @@ class ShapeChooser {
   const Shape* wishFor(const Value& input) const {
     const auto asked = options_.shapes.find(input.name());
     return asked != options_.shapes.end() ? &asked->second : nullptr;
+  }
+
+  std::optional<int64_t> sizeAskedFor(const Dim& dim) const {
+    const auto asked = options_.dimensions.find(std::string(dim.symbolName().value_or("")));
+    return asked != options_.dimensions.end() ? std::optional(asked->second) : std::nullopt;
   }
 
   /// Makes the other inputs agree with this one.
@@ -111,7 +121,8 @@ class ShapeChooser {
   /// A decoder's masks cover the cached tokens and the new ones, whatever their dimensions are called.
   void fitCache(const InputShapes& fixed) {
     const auto resize = [&](const Value& input, size_t axis, int64_t size) {
-      if (!fixed.contains(input.name()) && !declaredDims(input)[axis].isConstant()) shapes_[input.name()][axis] = size;
+      const Dim dim = declaredDims(input)[axis];
+      if (!fixed.contains(input.name()) && !dim.isConstant() && !sizeAskedFor(dim)) shapes_[input.name()][axis] = size;
     };
     if (shapes_[cache_.sequence->name()].size() < 2) return;
     const Dim sequenceDim = declaredDims(*cache_.sequence)[1];
@@ -125,12 +136,14 @@ class ShapeChooser {
     int64_t cached = style_.cachedTokens.value_or(sizes_.cachedTokens);
     for (const Value* mask : cache_.masks) {
       const Shape& shape = shapes_[mask->name()];
-      const bool isSet = fixed.contains(mask->name()) || declaredDims(*mask).back().isConstant();
+      const bool isSet = fixed.contains(mask->name()) || declaredDims(*mask).back().isConstant() ||
+                         sizeAskedFor(declaredDims(*mask).back());
       if (isSet && !shape.empty()) cached = std::max<int64_t>(shape.back() - fresh, 0);
     }
     for (const KvCache::Entry& entry : cache_.entries) {
       const Shape& shape = shapes_[entry.past->name()];
-      if (fixed.contains(entry.past->name()) && entry.lengthAxis && *entry.lengthAxis < shape.size())
+      if (!entry.lengthAxis || *entry.lengthAxis >= shape.size()) continue;
+      if (fixed.contains(entry.past->name()) || sizeAskedFor(declaredDims(*entry.past)[*entry.lengthAxis]))
         cached = shape[*entry.lengthAxis];
     }
     for (const KvCache::Entry& entry : cache_.entries) {

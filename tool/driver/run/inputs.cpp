@@ -79,12 +79,15 @@ Datum fitted(const Value& input, Datum datum) {
   return datum;
 }
 
-/// Reads now, to find faults early, but then keeps only the way to read again. A stack stays as it is.
-void put(const Value& input, const std::function<Datum()>& read, Feed& feed) {
+/// Reads now, to find faults early, but then keeps only the way to read again. A stack stays as it is, and so does
+/// a large batch that `isMapped`.
+void put(const Value& input, const std::function<Datum()>& read, Feed& feed, bool isMapped = false) {
+  constexpr size_t kLargeBatch = 16 << 20;
   Datum& datum = feed[input.name()] = read();
   if (stackedShape(input, datum)) return;
+  const bool staysMapped = isMapped && datum.tensor.type() == input.type() && datum.tensor.byteSize() > kLargeBatch;
   datum = fitted(input, std::move(datum));
-  if (!datum.isTensor() || datum.tensor.type() == ElementType::String) return;
+  if (staysMapped || !datum.isTensor() || datum.tensor.type() == ElementType::String) return;
   datum = Tensor::lazy(datum.tensor.type(), datum.tensor.shape(), {},
                        [&input, read](std::span<const Tensor>, std::span<std::byte> out) {
                          const Tensor again = fitted(input, read()).tensor.materialized();
@@ -116,7 +119,8 @@ class SampleReader {
         return;
       }
       const ValueKind kind = input.facts().kind;
-      put(input, [=] { return path.extension() == ".pb" ? readProto(path, kind) : readNpy(path); }, sample.feed);
+      const bool isProto = path.extension() == ".pb";
+      put(input, [=] { return isProto ? readProto(path, kind) : readNpy(path); }, sample.feed, !isProto);
     } catch (Error& error) {
       error.inFile(path.string());
       throw;
@@ -266,6 +270,20 @@ struct Completer {
   SampleGenerator generator;
 };
 
+/// A folder for one input completes the samples of a folder for another, in the order of the files' names.
+void addFolder(std::vector<Given> more, bool isNamed, std::vector<Given>& samples) {
+  const bool completes = isNamed && !samples.empty() && std::ranges::none_of(samples, [&](const Given& sample) {
+                           return sample.feed.contains(more[0].feed.begin()->first);
+                         });
+  if (!completes) {
+    std::ranges::move(more, std::back_inserter(samples));
+    return;
+  }
+  require(more.size() == samples.size(), "input ", quote(more[0].feed.begin()->first), " is given ", more.size(),
+          " samples, but another one ", samples.size());
+  for (size_t i = 0; i < more.size(); ++i) samples[i].feed.merge(more[i].feed);
+}
+
 /// One sample, or one for each entry of the stacks in it.
 void addSamples(const Given& given, const std::shared_ptr<const Completer>& completer, Samples& samples) {
   std::vector<std::pair<const Value*, Shape>> stacks;
@@ -289,6 +307,9 @@ void addSamples(const Given& given, const std::shared_ptr<const Completer>& comp
         if (datum.isTensor() && datum.tensor.isLazy()) datum.tensor = datum.tensor.materialized();
       }
       Sample sample = completer->generator.generate({}, std::move(feed));
+      for (const auto& [name, datum] : sample.feed) {
+        if (!given.feed.contains(name)) sample.filledIn.push_back(name);
+      }
       if (!given.label.empty()) sample.label = printable(given.label) + (count > 1 ? cat('[', i, ']') : "");
       return sample;
     });
@@ -307,7 +328,7 @@ Samples makeSamples(const Model& model, const InputOptions& options) {
     const auto [name, path] = reader.splitArgument(argument);
     std::error_code failure;
     if (fs::is_directory(path, failure)) {
-      for (Given& sample : reader.readFolder(path, name, true)) samples.push_back(std::move(sample));
+      addFolder(reader.readFolder(path, name, true), !name.empty(), samples);
       continue;
     }
     Given file;

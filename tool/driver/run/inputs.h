@@ -25,6 +25,8 @@ struct InputOptions {
   /// Inputs in memory. Each counts as a NAME=FILE before those of `files`.
   std::map<std::string, Tensor> tensors;
   ImageOptions images;
+  /// --dim: the sizes of named dimensions.
+  std::map<std::string, int64_t> dimensions;
 };
 
 struct Sample {
@@ -33,6 +35,8 @@ struct Sample {
   Feed feed;
   /// False if the user gave all of its tensors.
   bool generated = true;
+  /// The inputs that the user did not give.
+  std::vector<std::string> filledIn;
 };
 
 /// Each reads its sample when it is called, so that a list of them takes next to no memory.

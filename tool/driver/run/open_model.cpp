@@ -1,7 +1,10 @@
 #include "tool/driver/run/open_model.h"
 
+#include <algorithm>
+
 #include "io/onnx/onnx_library.h"
 #include "runtime/session/session.h"
+#include "tool/driver/run/input_domain.h"
 
 namespace onnxfold {
 
@@ -35,6 +38,16 @@ std::string onlyInput(const LoadedModel& loaded) {
 void nameOnlyInput(InputOptions& inputs, const LoadedModel& loaded) {
   nameOnlyInput(inputs.shapes, loaded);
   nameOnlyInput(inputs.ranges, loaded);
+  Strings names;
+  for (const Value* input : loaded.model.graph->inputs()) {
+    for (const Dim& dim : declaredDims(*input)) {
+      if (dim.symbolName()) names.emplace_back(*dim.symbolName());
+    }
+  }
+  for (const auto& [name, size] : inputs.dimensions) {
+    require(std::ranges::count(names, name) > 0, printable(loaded.path.string()), ": no input has a dimension ",
+            quote(name), didYouMean(name, names));
+  }
 }
 
 std::vector<std::string> warningsOf(const std::vector<const LoadedModel*>& models) {

@@ -54,9 +54,9 @@ std::unique_ptr<Runner> deploy(const Subject& subject, RuntimeOptions runtime) {
 }
 
 void measureAccuracy(const Subject& first, const Subject& second, const Samples& samples, const VerifyOptions& options,
-                     VerifyResult& result) {
+                     VerifyResult& result, const Graph* inlined) {
   const std::unique_ptr<Runner> expected = deploy(first, options.runtime), actual = deploy(second, options.runtime);
-  AccuracyMeter meter(*first.model.graph);
+  AccuracyMeter meter(inlined != nullptr ? *inlined : *first.model.graph);
   Strings labels;
   for (const auto& load : samples) {
     if (options.progress) options.progress("measuring the accuracy", labels.size(), samples.size());
@@ -78,6 +78,10 @@ void measureAccuracy(const Subject& first, const Subject& second, const Samples&
   result.status = accuracy.cosine() >= *options.minCosine ? VerifyStatus::Passed : VerifyStatus::Failed;
   if (result.status == VerifyStatus::Failed)
     result.reason = cat(describeWorst(accuracy), ", and the budget is ", *options.minCosine);
+  if (result.status == VerifyStatus::Passed && !meter.whyBlind().empty()) {
+    result.status = VerifyStatus::Unsupported;
+    result.reason = meter.whyBlind();
+  }
 }
 
 std::string describeWorst(const Accuracy& accuracy) {

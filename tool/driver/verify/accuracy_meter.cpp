@@ -14,6 +14,8 @@ namespace {
 
 /// From this ratio of root mean squares on, one part would hide the other's errors.
 constexpr double kUnlikeScales = 4;
+/// Exports fill masked places with at least this, which would drown all other numbers.
+constexpr double kMaskValue = 1e4;
 
 double logSumExp(std::span<const float> row) {
   const float largest = std::ranges::max(row);
@@ -42,6 +44,7 @@ void Sums::add(std::span<const float> expected, std::span<const float> actual) {
       sums.isBroken = sums.isBroken || !(first == second || (std::isnan(first) && std::isnan(second)));
       continue;
     }
+    if (first == second && std::abs(first) >= kMaskValue) continue;
     sums.signal += first * first;
     sums.other += second * second;
     sums.noise += (first - second) * (first - second);
@@ -76,6 +79,7 @@ AccuracyMeter::AccuracyMeter(const Graph& graph, bool isThorough) : isThorough_(
         cache.logits && std::ranges::count(cache.entries, outputs_.size() - 1, &KvCache::Entry::present) > 0;
     if (output.isCache) continue;
     output.isSelected = followsSelection(*value);
+    output.holdsClasses = holdsClasses(*value);
     output.seams = findSeams(*value);
   }
 }
@@ -89,6 +93,7 @@ void AccuracyMeter::add(const std::vector<Datum>& expected, const std::vector<Da
         first.dim(-1) != second.dim(-1))
       continue;
     pairing.emplace(first, second);
+    if (!BoxPairing::holdsBoxes(first)) continue;
     outputs_[i].boxes.sum += pairing->matchedBoxes();
     outputs_[i].boxes.total += pairing->boxes();
   }
@@ -115,11 +120,16 @@ void AccuracyMeter::addTensor(Output& output, const Tensor& expected, const Tens
       output.equal.sum += first[i] == second[i] ? 1 : 0;
     output.equal.total += std::max(first.size(), second.size());
   };
+  // Lengths may depend on the data, but the same numbers in another shape are another result.
+  if (expected.rank() != actual.rank() ||
+      (expected.size() == actual.size() && expected.size() > 0 && expected.shape() != actual.shape()))
+    output.whole.isBroken = true;
   if (expected.type() == ElementType::String) return countEqual(expected.strings(), actual.strings());
   if (!isRealType(expected.type())) return countEqual(expected.bytes(), actual.bytes());
   const bool wasSorted = sorted.has_value();
   const std::vector<float> first = expected.toFloats(), second = sorted ? std::move(*sorted) : actual.toFloats();
-  // Bytes are samples of a picture or a sound; wider integers are classes and indices.
+  if (output.holdsClasses) return countEqual(first, second);
+  // Other bytes are samples of a picture or a sound; wider integers are indices.
   if (!isFloating(expected.type()) && (expected.type() == ElementType::Bool || bitWidth(expected.type()) > 16))
     return wasSorted ? countEqual(first, second) : countEqual(expected.toInts(), actual.toInts());
   output.whole.add(first, second);
@@ -175,6 +185,18 @@ void AccuracyMeter::addParts(const Output& output, std::vector<OutputAccuracy>& 
     }
     if (start != "0") close("");
   }
+}
+
+std::string AccuracyMeter::whyBlind() const {
+  const auto isBlank = [](const Output& output) {
+    return output.isCache ||
+           (output.whole.signal + output.whole.other == 0 && !output.whole.isBroken && output.equal.total == 0);
+  };
+  for (const Output& output : outputs_) {
+    if (output.isSelected && isBlank(output)) return cat("no sample gives anything in ", quote(output.name));
+  }
+  return std::ranges::all_of(outputs_, isBlank) ? "the samples give no output but zeros and numbers that are not finite"
+                                                : "";
 }
 
 Accuracy AccuracyMeter::result() const {

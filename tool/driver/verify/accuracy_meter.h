@@ -29,6 +29,8 @@ class AccuracyMeter {
 
   void add(const std::vector<Datum>& expected, const std::vector<Datum>& actual);
   Accuracy result() const;
+  /// Why the samples say nothing of the accuracy; empty if they do.
+  std::string whyBlind() const;
 
  private:
   struct Share {
@@ -37,7 +39,7 @@ class AccuracyMeter {
   };
   struct Output {
     std::string name;
-    bool isCache = false, isLogits = false, isSelected = false;
+    bool isCache = false, isLogits = false, isSelected = false, holdsClasses = false;
     std::map<int64_t, std::set<int64_t>> seams;
     Sums whole;
     /// By axis, what lies between the seams.

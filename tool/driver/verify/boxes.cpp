@@ -8,7 +8,7 @@
 namespace onnxfold {
 namespace {
 
-constexpr int64_t kMaxRows = 2048;
+constexpr int64_t kMaxRows = 2048, kMaxWidth = 256;
 using Corners = std::array<float, 4>;
 
 /// A list in which a second corner lies before the first has centres and sizes.
@@ -30,7 +30,7 @@ bool overlap(const Corners& a, const Corners& b) {
 }  // namespace
 
 bool BoxPairing::takes(const Tensor& rows) {
-  return rows && isFloating(rows.type()) && rows.rank() >= 2 && rows.dim(-1) >= 4 && rows.dim(-1) <= 7 &&
+  return rows && isFloating(rows.type()) && rows.rank() >= 2 && rows.dim(-1) >= 4 && rows.dim(-1) <= kMaxWidth &&
          rows.size() / rows.dim(-1) <= kMaxRows;
 }
 

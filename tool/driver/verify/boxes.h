@@ -11,6 +11,8 @@ namespace onnxfold {
 class BoxPairing {
  public:
   static bool takes(const Tensor& rows);
+  /// Wider rows are paired too, but need not start with coordinates.
+  static bool holdsBoxes(const Tensor& rows) { return rows.dim(-1) <= 7; }
 
   /// Pairs the nearest rows first.
   BoxPairing(const Tensor& expected, const Tensor& actual);

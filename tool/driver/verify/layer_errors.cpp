@@ -40,21 +40,26 @@ Operands afterRounding(const Value& value) {
 }
 
 std::vector<SharedTensor> findShared(const Model& first, const Model& second) {
-  std::map<std::string, const Value*> byName;
+  // The branches of an If may use one name, and are then paired in their order.
+  std::multimap<std::string, const Value*> byName;
   for (const Node* node : allNodes(*second.graph)) {
     for (size_t i = 0; i < node->outputCount(); ++i) byName.emplace(node->output(i).name(), &node->output(i));
   }
+  const auto take = [&](const std::string& name) -> const Value* {
+    const auto found = byName.lower_bound(name);
+    return found != byName.end() && found->first == name ? byName.extract(found).mapped() : nullptr;
+  };
   std::vector<SharedTensor> shared;
   for (const Node* node : allNodes(*first.graph)) {
     for (size_t i = 0; i < node->outputCount(); ++i) {
       const Value& value = node->output(i);
-      auto other = byName.find(value.name());
-      if (other == byName.end()) other = byName.find(cat(value.name(), kFloat16Suffix));
-      const bool isEqualized = other == byName.end();
-      if (isEqualized) other = byName.find(cat(value.name(), kEqualizedSuffix));
-      if (other == byName.end() || value.name().empty() || value.constant() != nullptr) continue;
-      if (value.facts().isTensor() && isFloating(value.type()) && isFloating(other->second->type()))
-        shared.push_back({&value, afterRounding(*other->second), isEqualized});
+      const Value* other = take(value.name());
+      if (other == nullptr) other = take(cat(value.name(), kFloat16Suffix));
+      const bool isEqualized = other == nullptr;
+      if (isEqualized) other = take(cat(value.name(), kEqualizedSuffix));
+      if (other == nullptr || value.name().empty() || value.constant() != nullptr) continue;
+      if (value.facts().isTensor() && isFloating(value.type()) && isFloating(other->type()))
+        shared.push_back({&value, afterRounding(*other), isEqualized});
     }
   }
   return shared;

@@ -12,5 +12,7 @@ std::map<int64_t, std::set<int64_t>> findSeams(const Value& value);
 
 /// Whether the order of its rows is the work of a NonMaxSuppression or a TopK.
 bool followsSelection(const Value& value);
+/// Whether it is the result of an ArgMax or ArgMin, in whichever type.
+bool holdsClasses(const Value& value);
 
 }  // namespace onnxfold
