@@ -13,24 +13,37 @@ inputs:
   report-dir:
     description: The folder that gets report.html, report.json, report.md and junit.xml
     default: onnxfold-report
+  package:
+    description: A wheel or an archive of onnxfold, as a path or a glob. Empty takes the onnxfold on the PATH, or builds one.
+    default: ""
 runs:
   using: composite
   steps:
     - id: tool
       shell: bash
-      run: |
-        if ! command -v onnxfold >/dev/null; then
-          sum=$(cd "$GITHUB_ACTION_PATH" && find . -type f -not -path './build/*' -not -path './.git/*' -print0 |
-            sort -z | xargs -0 sha256sum | sha256sum)
-          echo "source=${sum%% *}" >>"$GITHUB_OUTPUT"
-        fi
-    - if: steps.tool.outputs.source != ''
-      uses: actions/cache@v4
+      env:
+        INPUT_PACKAGE: ${{ inputs.package }}
+      run: '"$GITHUB_ACTION_PATH/scripts/lib/action-setup.sh"'
+    - id: cache
+      if: steps.tool.outputs.cache-key != ''
+      uses: actions/cache/restore@v6
       with:
-        path: ~/.cache/onnxfold
-        key: onnxfold-${{ runner.os }}-${{ runner.arch }}-${{ steps.tool.outputs.source }}
+        path: ${{ steps.tool.outputs.prefix }}
+        key: ${{ steps.tool.outputs.cache-key }}
+    - if: steps.tool.outputs.cache-key != '' && steps.cache.outputs.cache-hit != 'true'
+      shell: bash
+      env:
+        PREFIX: ${{ steps.tool.outputs.prefix }}
+      run: '"$GITHUB_ACTION_PATH/scripts/package" install "$PREFIX" command'
+    # Before the check, since a job that fails saves no cache at its end.
+    - if: steps.tool.outputs.cache-key != '' && steps.cache.outputs.cache-hit != 'true'
+      uses: actions/cache/save@v6
+      with:
+        path: ${{ steps.tool.outputs.prefix }}
+        key: ${{ steps.tool.outputs.cache-key }}
     - shell: bash
       env:
+        ONNXFOLD: ${{ steps.tool.outputs.command }}
         INPUT_MODELS: ${{ inputs.models }}
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_REPORT_DIR: ${{ inputs.report-dir }}

@@ -15,7 +15,8 @@ install(CODE "
   include([[${CMAKE_CURRENT_LIST_DIR}/Bundle.cmake]])
   set(CMAKE_OBJDUMP [[${CMAKE_OBJDUMP}]])
   bundle_libraries([[$<TARGET_FILE:onnxfold>]] [[${CMAKE_STRIP}]])
-  bundle_licences([[${CMAKE_PREFIX_PATH}]] [[${header_prefix}]])
+  include([[${CMAKE_CURRENT_LIST_DIR}/Licences.cmake]])
+  bundle_licences([[${CMAKE_PREFIX_PATH}]] [[${header_prefix}]] \"\${bundled}\")
   keep_only_rpath(bin/onnxfold [[$<TARGET_PROPERTY:onnxfold,INSTALL_RPATH>]])" COMPONENT command)
 
 install(TARGETS onnxfold_api EXPORT onnxfold LIBRARY DESTINATION lib COMPONENT library INCLUDES DESTINATION include)

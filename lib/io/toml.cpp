@@ -32,6 +32,10 @@ toml::table parseToml(std::string_view text) {
 
 void atLineOf(const toml::node& node, const std::function<void()>& work) { addingPlace(node.source(), "", work); }
 
+void atLineOf(const toml::node& node, const std::string& key, const std::function<void()>& work) {
+  addingPlace(node.source(), quote(key) + ": ", work);
+}
+
 void forEachEntry(const toml::table& table,
                   const std::function<void(const std::string& key, const toml::node&)>& visit) {
   for (const auto& entry : table) {

@@ -32,6 +32,7 @@ namespace onnxfold {
 /// Each of these throws BadInput with the line of the fault.
 toml::table parseToml(std::string_view text);
 void atLineOf(const toml::node& node, const std::function<void()>& work);
+void atLineOf(const toml::node& node, const std::string& key, const std::function<void()>& work);
 void forEachEntry(const toml::table& table,
                   const std::function<void(const std::string& key, const toml::node&)>& visit);
 

@@ -3,6 +3,9 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
+#include <climits>
+#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 
@@ -43,28 +46,44 @@ std::optional<std::string> libraryIn(const fs::path& folder) {
   return found.empty() ? std::nullopt : std::optional(found.back().string());
 }
 
-/// The active environments first, then where the Python on the PATH keeps its packages.
-std::vector<fs::path> pythonPrefixes() {
-  std::vector<fs::path> prefixes = {variable("VIRTUAL_ENV"), variable("CONDA_PREFIX")};
-  for (const std::string& folder : split(variable("PATH"), ':')) {
-    std::error_code ignored;
-    if (!fs::exists(fs::path(folder) / "python3", ignored)) continue;
-    prefixes.push_back((fs::path(folder) / "python3").parent_path().parent_path());
-    break;
-  }
-  prefixes.insert(prefixes.end(), {fs::path(variable("HOME")) / ".local", "/usr/local"});
+std::optional<std::string> libraryUnder(const fs::path& prefix) {
   // Code is never loaded from the working folder, which may be a download.
-  std::erase_if(prefixes, [](const fs::path& prefix) { return !prefix.is_absolute(); });
-  return prefixes;
+  if (!prefix.is_absolute()) return std::nullopt;
+  for (const char* lib : {"lib", "lib64"}) {
+    for (const fs::path& python : entriesStartingWith(prefix / lib, "python3")) {
+      for (const char* packages : {"site-packages", "dist-packages"}) {
+        if (auto library = libraryIn(python / packages / "onnxruntime" / "capi")) return library;
+      }
+    }
+    if (auto library = libraryIn(prefix / lib)) return library;
+  }
+  return std::nullopt;
 }
 
-std::optional<std::string> libraryUnder(const fs::path& prefix) {
-  for (const fs::path& python : entriesStartingWith(prefix / "lib", "python3")) {
-    for (const char* packages : {"site-packages", "dist-packages"}) {
-      if (auto library = libraryIn(python / packages / "onnxruntime" / "capi")) return library;
-    }
+/// Only Python knows where it is when a shim starts it, as those of pyenv, asdf and mise do. The package is not
+/// imported, and not looked for in the working folder.
+std::optional<std::string> libraryThatPythonFinds() {
+  constexpr const char* kCommand =
+      "python3 -B -c 'import sys; sys.path = [p for p in sys.path if p.startswith(\"/\")]; import importlib.util; "
+      "print(importlib.util.find_spec(\"onnxruntime\").origin, end=\"\")' </dev/null 2>/dev/null";
+  std::FILE* pipe = popen(kCommand, "re");  // NOLINT(bugprone-command-processor): the command is a constant
+  if (pipe == nullptr) return std::nullopt;
+  std::array<char, PATH_MAX> text{};
+  const fs::path module(std::string_view(text.data(), std::fread(text.data(), 1, text.size(), pipe)));
+  pclose(pipe);
+  return module.is_absolute() ? libraryIn(module.parent_path() / "capi") : std::nullopt;
+}
+
+std::optional<std::string> libraryOfPythonOnPath() {
+  for (const fs::path folder : split(variable("PATH"), ':')) {
+    const fs::path python = folder / "python3";
+    std::error_code ignored;
+    if (!fs::exists(python, ignored)) continue;
+    if (!python.is_absolute()) break;
+    const auto beside = libraryUnder(python.parent_path().parent_path());
+    return beside ? beside : libraryThatPythonFinds();
   }
-  return libraryIn(prefix / "lib");
+  return std::nullopt;
 }
 
 }  // namespace
@@ -74,7 +93,11 @@ std::optional<std::string> findOnnxRuntime() {
     std::error_code ignored;
     return fs::is_regular_file(given, ignored) ? fs::absolute(given).string() : libraryIn(given);
   }
-  for (const fs::path& prefix : pythonPrefixes()) {
+  for (const char* environment : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
+    if (auto library = libraryUnder(variable(environment))) return library;
+  }
+  if (auto library = libraryOfPythonOnPath()) return library;
+  for (const fs::path& prefix : {fs::path(variable("HOME")) / ".local", fs::path("/usr/local")}) {
     if (auto library = libraryUnder(prefix)) return library;
   }
   for (const char* name : {"libonnxruntime.so.1", "libonnxruntime.so"}) {

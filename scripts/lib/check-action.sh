@@ -1,9 +1,6 @@
 #!/usr/bin/env bash
-# The last step of action.yml. It uses the onnxfold on the PATH, or else builds this checkout.
+# The last step of action.yml.
 set -euo pipefail
-# action.yml saves this folder between runs.
-export CCACHE_DIR=$HOME/.cache/onnxfold/ccache
-tool=$(command -v onnxfold || echo "$(dirname "$(readlink -f "$0")")/../onnxfold")
 reports=${INPUT_REPORT_DIR:-onnxfold-report}
 mapfile -t models < <(tr -d '\r' <<<"${INPUT_MODELS:-}" | grep -v '^\s*$' || true)
 read -r -d '' -a flags <<<"${INPUT_ARGS:-}" || true
@@ -13,7 +10,7 @@ done
 
 rm -f "$reports/report.md"
 status=0
-"$tool" check "${flags[@]}" -- "${models[@]}" || status=$?
+"${ONNXFOLD:-onnxfold}" check "${flags[@]}" -- "${models[@]}" || status=$?
 if [[ -f $reports/report.md && -n ${GITHUB_STEP_SUMMARY:-} ]]; then
   cat "$reports/report.md" >>"$GITHUB_STEP_SUMMARY"
 fi

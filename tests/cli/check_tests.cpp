@@ -188,11 +188,29 @@ TEST_CASE("check does not offer optimize for a missing import") {
   CHECK(!finished.says("onnxfold optimize"));
 }
 
-TEST_CASE("the GitHub action keeps the compiler's cache in the folder that it saves") {
+TEST_CASE("the GitHub action builds only without a package or an onnxfold on the PATH, under a key for its sources") {
   const Workspace space;
-  space.write("bin/onnxfold", "#!/bin/sh\necho \"$CCACHE_DIR\"\n");
-  CHECK(space.expect(0, "chmod +x bin/onnxfold && HOME=$PWD PATH=$PWD/bin:$PATH $ROOT/scripts/lib/check-action.sh")
-            .says("/.cache/onnxfold/ccache\n"));
+  const std::string setUp =
+      " RUNNER_TEMP=$PWD GITHUB_ACTION_PATH=action GITHUB_OUTPUT=/dev/stdout $ROOT/scripts/lib/action-setup.sh | cat";
+  const auto outputs = [&](const char* variables) { return space.run(variables + setUp).out; };
+  CHECK(outputs("") == "command=" ONNXFOLD_BIN "/onnxfold\n");
+  space.write("action/main.cpp", "one");
+  const std::string first = outputs("PATH=/usr/bin:/bin");
+  CHECK(first.starts_with("cache-key="));
+  CHECK(outputs("PATH=/usr/bin:/bin") == first);
+  space.write("action/main.cpp", "two");
+  CHECK(outputs("PATH=/usr/bin:/bin") != first);
+
+  space.write("cut.tar.gz", "");
+  CHECK(contains(outputs("INPUT_PACKAGE='*.whl'"), "must name one file, but matches 0"));
+  CHECK(contains(outputs("INPUT_PACKAGE=model.onnx"), "neither a .whl nor a .tar.gz"));
+  CHECK(contains(outputs("INPUT_PACKAGE='*.tar.gz'"), "cannot be unpacked"));
+}
+
+TEST_CASE("the GitHub action saves its cache before a check can fail") {
+  const Workspace space;
+  CHECK(space.expect(0, "grep -oE 'cache/(restore|save)|scripts/package|check-action' $ROOT/action.yml").out ==
+        "cache/restore\nscripts/package\ncache/save\ncheck-action\n");
 }
 
 TEST_CASE("the GitHub action annotates, writes the job summary and fails the step") {

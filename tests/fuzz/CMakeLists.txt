@@ -34,4 +34,5 @@ fuzz_target(optimize 3000 onnxfold_passes onnxfold_runtime)
 fuzz_target(run 5000 onnxfold_run)
 fuzz_target(verify 1000 onnxfold_verify onnxfold_passes)
 set(tool ${PROJECT_SOURCE_DIR}/tool/cli)
-target_sources(fuzz_flags_code  PRIVATE ${tool}/values.cpp ${tool}/flag.cpp ${tool}/config_file.cpp)
+target_sources(fuzz_flags_code  PRIVATE ${tool}/values.cpp ${tool}/flag.cpp ${tool}/config_file.cpp
+                                       ${tool}/path_pattern.cpp)

@@ -14,6 +14,12 @@ for file in bin/onnxfold lib/libonnxfold.so; do
   if grep '=>' <<<"$needed" | grep -vF "$prefix" | grep -vE '^\s*lib(c|m|dl|pthread|rt)\.so'; then exit 1; fi
 done
 
+mkdir -p "$scratch/wheel/onnxfold"
+ln -s "$prefix" "$scratch/wheel/onnxfold/_bundle"
+tar -c -C "$scratch" "moved here" | gzip -1 >"$scratch/onnxfold.tar.gz"
+(cd "$scratch/wheel" && "$cmake" -E tar cf ../onnxfold.whl --format=zip onnxfold/_bundle/{bin,lib/onnxfold,share})
+tests/install/packages.sh "$scratch"/onnxfold.{tar.gz,whl}
+
 echo "the example builds against the package, and its pass fires"
 "$cmake" -S docs/custom-pass -B "$scratch/example" -G Ninja -DCMAKE_MAKE_PROGRAM="$ninja" \
   -DCMAKE_CXX_COMPILER="$compiler" -DCMAKE_PREFIX_PATH="$prefix" >/dev/null

@@ -39,6 +39,27 @@ TEST_CASE("ONNX Runtime is found in the active environment, or where the user sa
   CHECK(foundWith(folder / "missing") == "none");
 }
 
+TEST_CASE("ONNX Runtime is found in lib64, and behind a shim that starts Python") {
+  const Folder folder;
+  const Variable given("ONNXFOLD_ONNXRUNTIME", ""), conda("CONDA_PREFIX", "");
+  for (const char* name :
+       {"a/lib64/python3.13/site-packages/onnxruntime/capi/libonnxruntime.so.1.20.0", "b/lib64/libonnxruntime.so.1"}) {
+    const fs::path library = folder.write(name, "");
+    const Variable environment("VIRTUAL_ENV", folder / std::string(name, 1));
+    CHECK(findOnnxRuntime() == library);
+  }
+
+  const fs::path library = folder.write("pyenv/versions/3.12/onnxruntime/capi/libonnxruntime.so.1.20.0", "");
+  folder.write("pyenv/versions/3.12/onnxruntime/__init__.py", "raise SystemExit('it must not be imported')");
+  const std::string path = std::getenv("PATH");
+  const fs::path shim =
+      folder.write("pyenv/shims/python3", cat("#!/bin/sh\nPATH='", path, "' PYTHONPATH='",
+                                              (folder / "pyenv/versions/3.12").string(), "' exec python3 \"$@\"\n"));
+  fs::permissions(shim, fs::perms::owner_all);
+  const Variable environment("VIRTUAL_ENV", ""), shims("PATH", shim.parent_path());
+  CHECK(findOnnxRuntime() == library);
+}
+
 TEST_CASE("tensors, strings, sequences and optionals pass through ONNX Runtime") {
   Model model = modelOf(R"(g (float[N] x, string[2] words, seq(int64[1]) list)
       => (float[N] y, string[4] twice, seq(int64[1]) longer, optional(float[1]) none) <int64[1] c = {9}> {

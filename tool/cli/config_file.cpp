@@ -1,14 +1,29 @@
 #include "tool/cli/config_file.h"
 
 #include <algorithm>
+#include <set>
 
 #include "core/base/error.h"
 #include "core/base/file.h"
+#include "io/naming_file.h"
 #include "io/toml.h"
 #include "passes/targets/target.h"
+#include "tool/cli/path_pattern.h"
 
 namespace onnxfold::tool {
 namespace {
+
+namespace fs = std::filesystem;
+
+const Strings kCommands = {"check", "optimize", "quantize"};
+
+/// Keys and values of one table. The nodes belong to the document.
+using Entries = std::vector<std::pair<std::string, const toml::node*>>;
+
+struct Rule {
+  std::vector<PathPattern> paths;
+  Entries entries;
+};
 
 std::string keyOf(const Flag& flag) { return flag.isPositional() ? "models" : flag.name().substr(2); }
 
@@ -35,6 +50,7 @@ const Given& findKey(std::string key, const std::vector<Given>& given) {
   std::replace(key.begin(), key.end(), '_', '-');
   std::vector<std::string> keys;
   for (const Given& each : given) {
+    if (each.flag->has(Flag::kRequired)) continue;
     if (keys.emplace_back(keyOf(*each.flag)) == key) return each;
   }
   badInput("there is no such key", didYouMean(key, keys));
@@ -53,35 +69,130 @@ std::string inputFrom(const std::filesystem::path& folder, const std::string& va
   return value.substr(0, start) + (folder / value.substr(start)).string();
 }
 
-void addEntry(const std::filesystem::path& file, const std::string& key, const toml::node& node,
-              const std::vector<Given>& given) {
-  const Given& entry = findKey(key, given);
-  const std::vector<std::string> values = valuesOf(node, *entry.flag);
-  if (!entry.values.empty()) return;
-  for (const std::string& value : values) {
-    const bool isPath = entry.flag->has(Flag::kPath) || (entry.flag->names == "--target" && Target::isFileName(value));
-    entry.flag->set(isPath                           ? (file.parent_path() / value).string()
-                    : entry.flag->names == "--input" ? inputFrom(file.parent_path(), value)
-                                                     : value);
-  }
+void setFlag(const Flag& flag, const fs::path& folder, const std::string& value) {
+  const bool isPath = flag.has(Flag::kPath) || (flag.names == "--target" && Target::isFileName(value));
+  flag.set(isPath ? (folder / value).string() : flag.names == "--input" ? inputFrom(folder, value) : value);
 }
 
-void addEntries(const std::filesystem::path& file, const std::vector<Given>& given) {
-  const auto add = [&](const std::string& key, const toml::node& node) { addEntry(file, key, node, given); };
-  forEachEntry(parseToml(readFile(file)), [&](const std::string& key, const toml::node& node) {
-    key == "check" && node.is_table() ? forEachEntry(*node.as_table(), add) : add(key, node);
-  });
+/// Takes the entries of `node` if it is the table of `command`. False if it is no command's table.
+bool addTable(const std::string& key, const toml::node& node, const std::string& command, Entries& entries) {
+  if (std::ranges::count(kCommands, key) == 0) return false;
+  require(node.is_table(), "it must be a table");
+  if (key == command) {
+    forEachEntry(*node.as_table(),
+                 [&](const std::string& name, const toml::node& value) { entries.emplace_back(name, &value); });
+  }
+  return true;
 }
 
 }  // namespace
 
-void applyConfigFile(const std::filesystem::path& file, const std::vector<Given>& given) {
-  try {
-    addEntries(file, given);
-  } catch (Error& error) {
-    error.inFile(file.string());
-    throw;
+struct ConfigFile::Contents {
+  void addTopLevel(const std::string& key, const toml::node& node) {
+    if (key == "rules") {
+      require(node.is_array_of_tables(), "each rule must start with [[rules]]");
+      for (const toml::node& rule : *node.as_array()) atLineOf(rule, [&] { addRule(*rule.as_table()); });
+    } else if (!addTable(key, node, command, entries)) {
+      require(!node.is_table(), "there is no such table", didYouMean(key, kCommands));
+      if (command == "check") entries.emplace_back(key, &node);
+    }
   }
+
+  void addRule(const toml::table& table) {
+    Rule& rule = rules.emplace_back();
+    forEachEntry(table, [&](const std::string& key, const toml::node& node) {
+      if (key == "paths") return addPaths(node, rule);
+      require(addTable(key, node, command, rule.entries),
+              "a rule holds `paths`, and keys with their command, such as check.target or optimize.target");
+    });
+    require(!rule.paths.empty(), "the rule has no `paths`");
+  }
+
+  void addPaths(const toml::node& node, Rule& rule) {
+    for (const std::string& text : valuesOf(node, {.names = "PATH", .traits = Flag::kRepeatable})) {
+      if (rule.paths.emplace_back(file.parent_path(), text).startExists()) continue;
+      warnings.push_back(cat(printable(file.string()), ": line ", node.source().begin.line, ": nothing matches ",
+                             quote(text), ", since it is not there"));
+    }
+  }
+
+  /// Leaves out the flags in `settled`, and adds its own to them.
+  void applyEntries(const Entries& list, const std::vector<Given>& given, std::set<const Flag*>& settled) const {
+    const std::set<const Flag*> before = settled;
+    for (const auto& entry : list) {
+      atLineOf(*entry.second, entry.first, [&] {
+        const Flag& flag = *findKey(entry.first, given).flag;
+        const bool isForTheRun = command == "check" && (flag.isPositional() || flag.names == "--report");
+        require(&list == &entries || !isForTheRun, "it holds for the whole run, so it belongs in [check]");
+        for (const std::string& value : valuesOf(*entry.second, flag)) {
+          if (!before.contains(&flag)) setFlag(flag, file.parent_path(), value);
+        }
+        settled.insert(&flag);
+      });
+    }
+  }
+
+  fs::path file;
+  std::string command;
+  toml::table document;
+  Entries entries;
+  std::vector<Rule> rules;
+  Strings warnings;
+};
+
+ConfigFile::ConfigFile(const fs::path& file, const std::string& command) {
+  const auto contents = std::make_shared<Contents>();
+  contents->file = file;
+  contents->command = command;
+  namingFile(file, [&] {
+    contents->document = parseToml(readFile(file));
+    forEachEntry(contents->document,
+                 [&](const std::string& key, const toml::node& node) { contents->addTopLevel(key, node); });
+  });
+  contents_ = contents;
+}
+
+std::vector<Flag> ConfigFile::flags() {
+  const auto ignore = [](const std::string&) {};
+  return {{"--config", "FILE", "take settings from this file (default: onnxfold.toml, if it is there)", ignore,
+           Flag::kPath},
+          {"--no-config", "", "ignore onnxfold.toml", ignore}};
+}
+
+std::optional<ConfigFile> ConfigFile::chosenBy(const std::vector<Given>& given, const std::string& command) {
+  if (!valuesGiven(given, "--no-config").empty()) return std::nullopt;
+  const Strings named = valuesGiven(given, "--config");
+  const fs::path file = !named.empty() ? named.back() : fs::exists(kDefaultName) ? kDefaultName : "";
+  return file.empty() ? std::nullopt : std::optional(ConfigFile(file, command));
+}
+
+const fs::path& ConfigFile::path() const { return contents_->file; }
+size_t ConfigFile::ruleCount() const { return contents_->rules.size(); }
+const std::vector<std::string>& ConfigFile::warnings() const { return contents_->warnings; }
+
+bool ConfigFile::isEmpty() const {
+  return contents_->entries.empty() && std::ranges::all_of(contents_->rules, &Entries::empty, &Rule::entries);
+}
+
+ConfigFile::Rules ConfigFile::rulesFor(const fs::path& model) const {
+  Rules found;
+  for (size_t i = 0; i < ruleCount(); ++i) {
+    if (std::ranges::any_of(contents_->rules[i].paths, [&](const PathPattern& each) { return each.matches(model); }))
+      found.push_back(i);
+  }
+  return found;
+}
+
+void ConfigFile::apply(const std::vector<Given>& given, const Rules& rules) const {
+  std::set<const Flag*> settled;
+  for (const Given& each : given) {
+    if (!each.values.empty()) settled.insert(each.flag);
+  }
+  namingFile(path(), [&] {
+    for (auto rule = rules.rbegin(); rule != rules.rend(); ++rule)
+      contents_->applyEntries(contents_->rules[*rule].entries, given, settled);
+    contents_->applyEntries(contents_->entries, given, settled);
+  });
 }
 
 }  // namespace onnxfold::tool

@@ -27,6 +27,19 @@ void applyValues(const Given& given) {
   }
 }
 
+std::vector<std::string> valuesGiven(const std::vector<Given>& given, const std::string& names) {
+  const auto found = std::ranges::find_if(given, [&](const Given& each) { return each.flag->names == names; });
+  return found == given.end() ? std::vector<std::string>() : found->values;
+}
+
+std::vector<Given> sameValuesFor(const FlagGroups& groups, const std::vector<Given>& given) {
+  std::vector<Given> same;
+  for (const FlagGroup& group : groups) {
+    for (const Flag& flag : group.flags) same.push_back({&flag, valuesGiven(given, flag.names)});
+  }
+  return same;
+}
+
 Flag switchFlag(std::string names, std::string help, bool& target, bool whenGiven) {
   return {std::move(names), "", std::move(help), [&target, whenGiven](const std::string&) { target = whenGiven; }};
 }

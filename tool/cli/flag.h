@@ -48,6 +48,10 @@ struct Given {
 std::vector<Given> parseArguments(const FlagGroups& groups, const std::vector<std::string>& words);
 /// Hands the values to their flags. Errors name the flag.
 void applyValues(const Given& given);
+/// `names` is as in the Flag.
+std::vector<std::string> valuesGiven(const std::vector<Given>& given, const std::string& names);
+/// The same values for the flags of another object of the same command.
+std::vector<Given> sameValuesFor(const FlagGroups& groups, const std::vector<Given>& given);
 
 Flag switchFlag(std::string names, std::string help, bool& target, bool whenGiven = true);
 /// `choose` gets the index of the choice.

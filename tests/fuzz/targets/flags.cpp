@@ -32,6 +32,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   std::vector<Given> given;
   given.reserve(flags.size());
   for (const Flag& flag : flags) given.push_back({&flag});
-  fuzz::accepts([&] { applyConfigFile(fuzz::scratchFile("onnxfold.toml", text), given); });
+  fuzz::accepts([&] {
+    const ConfigFile config(fuzz::scratchFile("onnxfold.toml", text), "check");
+    config.apply(given, config.rulesFor(config.path()));
+  });
   return 0;
 }

@@ -1,6 +1,7 @@
 #include "tool/driver/check/check.h"
 
 #include <cstdlib>
+#include <map>
 
 #include "core/base/error.h"
 #include "tool/cli/command.h"
@@ -37,18 +38,28 @@ class Check : public Command {
   }
 
   void applyDefaults(const std::vector<Given>& given, Console& console) override {
-    std::filesystem::path file = std::filesystem::exists("onnxfold.toml") ? "onnxfold.toml" : "";
-    for (const Given& each : given) {
-      if (each.flag->names == "--config" && !each.values.empty()) file = each.values.back();
-      if (each.flag->names == "--no-config" && !each.values.empty()) return;
-    }
-    if (file.empty()) return;
-    applyConfigFile(file, given);
+    config_ = ConfigFile::chosenBy(given, "check");
+    // A remedy was tried without the settings that `optimize` would find.
+    const bool isDefault = config_ && config_->path() == ConfigFile::kDefaultName;
+    options_.remediesSkipConfig = isDefault ? !ConfigFile(config_->path(), "optimize").isEmpty()
+                                            : std::filesystem::exists(ConfigFile::kDefaultName);
+    if (!config_) return;
+    given_ = given;
+    config_->apply(given);
     shareNames(options_);
-    console.note("settings come from " + file.string());
+    // So a fault in a rule shows whichever models are checked, and the backends are known before any opens.
+    for (size_t rule = 0; rule < config_->ruleCount(); ++rule) optionsUnder({rule});
+    console.warn(config_->warnings());
+    console.note("settings come from " + config_->path().string());
   }
 
-  bool opensOpenCl() const override { return options_.verify.runtime.backend == BackendKind::OpenCl; }
+  bool opensOpenCl() const override {
+    const auto opens = [](const CheckOptions& options) {
+      return options.verify.runtime.backend == BackendKind::OpenCl;
+    };
+    return opens(options_) ||
+           std::ranges::any_of(optionsByRules_, [&](const auto& each) { return opens(each.second); });
+  }
 
   ExitStatus run(Console& console) override {
     require(!models_.empty(), "name a model or a folder to check, or list `models` in onnxfold.toml");
@@ -58,8 +69,15 @@ class Check : public Command {
     paths.reserve(models_.size() + 1);
     for (const ModelSource& model : models_) paths.push_back(model.path);
     paths.push_back(options_.gates.baseline.path);
+    for (const auto& each : optionsByRules_) paths.push_back(each.second.gates.baseline.path);
     reports_.prepare(paths);
-    const CheckResult result = check(models_, options_);
+    const CheckResult result =
+        check(models_, options_.progress, [&](const std::filesystem::path& model) -> const auto& {
+          const ConfigFile::Rules rules = config_ ? config_->rulesFor(model) : ConfigFile::Rules();
+          CheckOptions& options = rules.empty() ? options_ : optionsUnder(rules);
+          options.bench.profile = options_.bench.profile;
+          return options;
+        });
     const report::Document document = report::describeCheck(result);
     reports_.deliver(console, document, [&] { return report::toJson(result); });
     if (isUnderGitHubActions()) {
@@ -72,15 +90,25 @@ class Check : public Command {
   }
 
  private:
+  CheckOptions& optionsUnder(const ConfigFile::Rules& rules) {
+    if (const auto known = optionsByRules_.find(rules); known != optionsByRules_.end()) return known->second;
+    Check other;
+    const FlagGroups groups = other.flags();
+    const std::vector<Given> given = sameValuesFor(groups, given_);
+    config_->apply(given, rules);
+    shareNames(other.options_);
+    std::ranges::for_each(given, applyValues);
+    other.options_.remediesSkipConfig = options_.remediesSkipConfig;
+    return optionsByRules_[rules] = std::move(other.options_);
+  }
+
   FlagGroup fileFlags() {
-    const auto readEarlier = [](const std::string&) {};
-    return {"Files",
-            {{"MODEL", "", "models, or folders to search for .onnx and .onnxtxt files",
-              [this](const std::string& path) { models_.push_back({path}); }, Flag::kRepeatable | Flag::kPath},
-             {"--config", "FILE", "take settings from this file (default: onnxfold.toml, if it is there)", readEarlier,
-              Flag::kPath},
-             {"--no-config", "", "ignore onnxfold.toml", readEarlier},
-             reports_.reportFlag()}};
+    FlagGroup group{"Files", ConfigFile::flags()};
+    group.flags.insert(group.flags.begin(), {"MODEL", "", "models, or folders to search for .onnx and .onnxtxt files",
+                                             [this](const std::string& path) { models_.push_back({path}); },
+                                             Flag::kRepeatable | Flag::kPath});
+    group.flags.push_back(reports_.reportFlag());
+    return group;
   }
 
   FlagGroup gateFlags() {
@@ -112,6 +140,9 @@ class Check : public Command {
   std::vector<ModelSource> models_;
   CheckOptions options_;
   ReportFiles reports_;
+  std::optional<ConfigFile> config_;
+  std::vector<Given> given_;
+  std::map<ConfigFile::Rules, CheckOptions> optionsByRules_;
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "core/base/file.h"
 #include "tool/cli/command.h"
 #include "tool/cli/common_flags.h"
+#include "tool/cli/config_file.h"
 #include "tool/cli/interface_flags.h"
 #include "tool/cli/report_files.h"
 #include "tool/driver/inspect/catalog.h"
@@ -32,7 +33,9 @@ class Optimize : public Command {
       set(name);
       options_.measureOn = options_.verify.runtime.backend;
     };
-    return {fileFlags(),
+    FlagGroup files = fileFlags();
+    for (Flag& flag : ConfigFile::flags()) files.flags.push_back(std::move(flag));
+    return {files,
             rewriteFlags(),
             limitFlags(),
             surgeryFlags(),
@@ -41,6 +44,18 @@ class Optimize : public Command {
             inputFlags(options_.verify.inputs),
             runtime,
             timingFlags(benchOptions_)};
+  }
+
+  void applyDefaults(const std::vector<Given>& given, Console& console) override {
+    const auto config = ConfigFile::chosenBy(given, options_.quantize ? "quantize" : "optimize");
+    const Strings model = valuesGiven(given, "IN");
+    if (!config || config->isEmpty() || model.empty()) return;
+    config->apply(given, config->rulesFor(model.front()));
+    // These two are one setting, so the command line's wins over the file's.
+    if (!valuesGiven(given, "--no-verify").empty()) requireVerify_ = false;
+    if (!valuesGiven(given, "--require-verify").empty()) noVerify_ = false;
+    console.warn(config->warnings());
+    console.note("settings come from " + config->path().string());
   }
 
   bool opensOpenCl() const override { return options_.verify.runtime.backend == BackendKind::OpenCl; }

@@ -53,6 +53,7 @@ struct Candidate {
   ModelSource source;
   /// From the folder that was named; the file's name if it was named itself.
   fs::path relative;
+  const CheckOptions* options = nullptr;
 };
 
 void requireExists(const fs::path& path) {
@@ -98,7 +99,8 @@ fs::path fromWorkingFolder(const fs::path& path) {
   return {};
 }
 
-ModelSource baselineOf(const Candidate& model, const ModelSource& given) {
+ModelSource baselineOf(const Candidate& model) {
+  const ModelSource& given = model.options->gates.baseline;
   if (given.bytes || given.path.empty() || !fs::is_directory(given.path)) return given;
   // The folder may be another checkout of the whole repository.
   const fs::path inside = fromWorkingFolder(model.source.path), namesake = given.path / model.relative;
@@ -106,11 +108,14 @@ ModelSource baselineOf(const Candidate& model, const ModelSource& given) {
                                                                                         : namesake};
 }
 
-void requireSomeBaseline(const std::vector<Candidate>& models, const ModelSource& baseline) {
-  if (baseline.path.empty() || models.empty()) return;
-  const auto hasOne = [&](const Candidate& model) { return isPresent(baselineOf(model, baseline)); };
-  require(std::any_of(models.begin(), models.end(), hasOne), "--baseline: no model has a baseline; there is no ",
-          printable(baselineOf(models[0], baseline).path.string()));
+void requireSomeBaseline(const std::vector<Candidate>& models) {
+  fs::path missing;
+  for (const Candidate& model : models) {
+    const ModelSource baseline = baselineOf(model);
+    if (isPresent(baseline)) return;
+    if (missing.empty()) missing = baseline.path;
+  }
+  require(missing.empty(), "--baseline: no model has a baseline; there is no ", printable(missing.string()));
 }
 
 CheckStatus statusOf(const Error& error) {
@@ -150,9 +155,10 @@ CheckOutcome runCheck(const CheckEntry& entry, CheckSubject& subject, const std:
   return outcome;
 }
 
-ModelChecks checkModel(const Candidate& model, const CheckOptions& options, bool isOneOfMany, KnownNames& names) {
+ModelChecks checkModel(const Candidate& model, bool isOneOfMany, KnownNames& names) {
+  const CheckOptions& options = *model.options;
   ModelChecks result{model.source.path.string(), {{"load"}}};
-  CheckSubject subject{options, {}, options.verify, baselineOf(model, options.gates.baseline), model.source};
+  CheckSubject subject{options, {}, options.verify, baselineOf(model), model.source};
   try {
     subject.loaded = loadModel(model.source);
   } catch (const Error& error) {
@@ -256,19 +262,33 @@ std::vector<std::string> skippableChecks() {
 }
 
 CheckResult check(const std::vector<ModelSource>& sources, const CheckOptions& options) {
-  validate(options);
-  const std::vector<Candidate> models = findModels(sources);
-  requireSomeBaseline(models, options.gates.baseline);
+  return check(sources, options.progress, [&](const fs::path&) -> const CheckOptions& { return options; });
+}
+
+CheckResult check(const std::vector<ModelSource>& sources, const Progress& progress,
+                  const std::function<const CheckOptions&(const fs::path& model)>& optionsFor) {
+  std::vector<Candidate> models = findModels(sources);
+  // In the order of the models, each with the first one that has them.
+  std::vector<std::pair<const CheckOptions*, size_t>> distinct;
+  for (size_t i = 0; i < models.size(); ++i) {
+    const CheckOptions* options = models[i].options = &optionsFor(models[i].source.path);
+    if (std::ranges::any_of(distinct, [&](const auto& each) { return each.first == options; })) continue;
+    validate(*options);
+    distinct.emplace_back(options, i);
+  }
+  requireSomeBaseline(models);
   CheckResult result;
   KnownNames names;
   for (const Candidate& model : models) {
-    if (options.progress)
-      options.progress("checking " + model.source.path.string(), result.models.size(),
-                       models.size() > 1 ? models.size() : 0);
-    result.models.push_back(checkModel(model, options, models.size() > 1, names));
+    if (progress)
+      progress("checking " + model.source.path.string(), result.models.size(), models.size() > 1 ? models.size() : 0);
+    result.models.push_back(checkModel(model, models.size() > 1, names));
   }
-  for (std::string& warning : names.review(options)) {
-    if (!result.models.empty()) result.models[0].warnings.push_back(std::move(warning));
+  std::set<std::string> warned;
+  for (const auto& [options, first] : distinct) {
+    for (const std::string& warning : names.review(*options)) {
+      if (warned.insert(warning).second) result.models[first].warnings.push_back(warning);
+    }
   }
   return result;
 }

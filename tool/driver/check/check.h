@@ -36,6 +36,8 @@ struct CheckOptions {
   std::set<std::string> sharedNames;
   /// How long to measure; its inputs and runtime are not used.
   BenchOptions bench;
+  /// The `optimize` commands of remedies get --no-config.
+  bool remediesSkipConfig = false;
   Progress progress;
 };
 
@@ -49,5 +51,8 @@ std::set<std::filesystem::path> modelsUnder(const std::filesystem::path& folder)
 /// A source may also be a folder to search for models. A model's faults are part of the result.
 /// It throws BadInput only for a wrong call, such as a path that is not there.
 CheckResult check(const std::vector<ModelSource>& sources, const CheckOptions& options);
+/// The same with options for each model that is found. They must outlive the call.
+CheckResult check(const std::vector<ModelSource>& sources, const Progress& progress,
+                  const std::function<const CheckOptions&(const std::filesystem::path& model)>& optionsFor);
 
 }  // namespace onnxfold

@@ -112,7 +112,8 @@ std::string plainOptimizeCommand(const CheckSubject& subject) {
   const std::filesystem::path& path = subject.source.path;
   const std::filesystem::path result =
       path.parent_path() / cat(path.stem().string(), ".opt", path.extension().string());
-  return cat("onnxfold optimize ", shellPath(path.string()), " -o ", shellPath(result.string()));
+  return cat("onnxfold optimize ", shellPath(path.string()), " -o ", shellPath(result.string()),
+             subject.options.remediesSkipConfig ? " --no-config" : "");
 }
 
 std::string comparisonCommand(std::string_view name, const CheckSubject& subject) {

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <array>
 #include <span>
+#include <tuple>
 
 #include "core/base/text.h"
 #include "tool/driver/report/escape.h"
@@ -33,6 +35,21 @@ std::string testCase(const TestCase& test) {
   return cat(out, "><", tag, " message=\"", first, "\">", body, "</", tag, "></testcase>\n");
 }
 
+/// GitHub shows no more errors for one step.
+constexpr size_t kMaxAnnotations = 10;
+/// From a model that is broken to one that is wrong. The gates come after these.
+constexpr std::array<std::string_view, 6> kWorstChecks = {"load", "spec", "shapes", "run", "weights", "baseline"};
+
+struct Annotation {
+  /// Lower is worse. Each check's first problem goes before any second one, so one bad model does not hide the others.
+  auto rank() const {
+    return std::tuple(test->outcome != Outcome::Failed, message, std::ranges::find(kWorstChecks, test->name));
+  }
+
+  const TestCase* test;
+  size_t message;
+};
+
 }  // namespace
 
 std::string renderJUnit(const Document& document) {
@@ -49,15 +66,20 @@ std::string renderJUnit(const Document& document) {
 }
 
 std::string renderAnnotations(const Document& document) {
-  std::string out;
+  std::vector<Annotation> all;
   for (const TestCase& test : document.cases) {
     if (test.outcome != Outcome::Failed && test.outcome != Outcome::Error) continue;
-    for (const std::string& message : test.messages) {
-      out +=
-          cat("::error file=", escapeAnnotation(test.suite, true),
-              ",title=", escapeAnnotation("onnxfold " + test.name, true), "::", escapeAnnotation(message, false), '\n');
-    }
+    for (size_t i = 0; i < test.messages.size(); ++i) all.push_back({&test, i});
   }
+  std::ranges::stable_sort(all, {}, &Annotation::rank);
+  std::string out;
+  for (const auto& [test, message] : std::span(all).first(std::min(all.size(), kMaxAnnotations))) {
+    out += cat("::error file=", escapeAnnotation(test->suite, true),
+               ",title=", escapeAnnotation("onnxfold " + test->name, true),
+               "::", escapeAnnotation(test->messages[message], false), '\n');
+  }
+  if (all.size() > kMaxAnnotations)
+    out += cat("::notice title=onnxfold::The log has ", counted(all.size() - kMaxAnnotations, "more problem"), ".\n");
   return out;
 }
 
