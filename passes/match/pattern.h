@@ -69,9 +69,11 @@ struct Operator {
   Op op;
 };
 #define ONNXFOLD_STANDARD_OP(name, since) inline constexpr Operator name{Op::name};
+#define ONNXFOLD_DOMAIN_OP(name, domain, since) ONNXFOLD_STANDARD_OP(name, since)
 #define ONNXFOLD_MICROSOFT_OP(name, type) ONNXFOLD_STANDARD_OP(name, 1)
 #include "core/ir/op_list.inc"
 #undef ONNXFOLD_STANDARD_OP
+#undef ONNXFOLD_DOMAIN_OP
 #undef ONNXFOLD_MICROSOFT_OP
 
 class Match {

@@ -1,6 +1,7 @@
 #include "runtime/onnxruntime/onnxruntime_runner.h"
 
 #include "core/base/checked.h"
+#include "core/tensor/map.h"
 #include "runtime/backend/thread_pool.h"
 #include "runtime/onnxruntime/library.h"
 
@@ -48,7 +49,7 @@ class OnnxRuntimeRunner final : public Runner {
     for (const auto& [name, datum] : feed) {
       if (datum.isNone()) continue;
       inputNames.push_back(name.c_str());
-      inputs.push_back(datum.isTensor() ? toValue(datum.tensor) : toSequence(datum.items));
+      inputs.push_back(datum.isTensor() ? toValue(datum.tensor) : toContainer(datum));
     }
     outputNames.reserve(outputNames_.size());
     for (const std::string& name : outputNames_) outputNames.push_back(name.c_str());
@@ -112,28 +113,36 @@ class OnnxRuntimeRunner final : public Runner {
     }
   }
 
-  ValueHandle toSequence(const std::vector<Tensor>& tensors) const {
-    if (tensors.empty()) unsupported("ONNX Runtime's C API takes no empty sequence");
+  /// A map is made of two tensors, its keys and its values.
+  ValueHandle toContainer(const Datum& datum) const {
+    if (datum.items.empty()) unsupported("ONNX Runtime's C API takes no empty sequence");
     std::vector<ValueHandle> items;
-    items.reserve(tensors.size());
-    for (const Tensor& tensor : tensors) items.push_back(toValue(tensor));
-    return ownValue(ort_.ask<OrtValue*>(api_.CreateValue, pointersOf(items).data(), items.size(), ONNX_TYPE_SEQUENCE));
+    items.reserve(datum.items.size());
+    for (const Tensor& tensor : datum.items) items.push_back(toValue(tensor));
+    return ownValue(ort_.ask<OrtValue*>(api_.CreateValue, pointersOf(items).data(), items.size(),
+                                        datum.isMap() ? ONNX_TYPE_MAP : ONNX_TYPE_SEQUENCE));
   }
 
   Datum toDatum(ValueHandle value) const {
     if (!value || ort_.ask<int>(api_.HasValue, value.get()) == 0) return {};
-    if (ort_.ask<ONNXType>(api_.GetValueType, value.get()) != ONNX_TYPE_SEQUENCE) return toTensor(std::move(value));
-    std::vector<Tensor> items(ort_.ask<size_t>(api_.GetValueCount, value.get()));
-    for (int i = 0; i < items.size(); ++i) {
-      items[i] = toTensor(ownValue(ort_.ask<OrtValue*>(api_.GetValue, value.get(), i, ort_.allocator())));
-    }
-    const ElementType type = items.empty() ? ElementType::Undefined : items[0].type();
-    return Datum::sequence(type, std::move(items));
+    const auto kind = ort_.ask<ONNXType>(api_.GetValueType, value.get());
+    const auto part = [&](int index) {
+      return ownValue(ort_.ask<OrtValue*>(api_.GetValue, value.get(), index, ort_.allocator()));
+    };
+    if (kind == ONNX_TYPE_MAP) return Datum::map(toTensor(part(0)), toTensor(part(1)));
+    if (kind != ONNX_TYPE_SEQUENCE) return toTensor(std::move(value));
+    std::vector<Datum> parts(ort_.ask<size_t>(api_.GetValueCount, value.get()));
+    for (int i = 0; i < parts.size(); ++i) parts[i] = toDatum(part(i));
+    if (parts.empty() || parts[0].isMap()) return sequenceOfMaps(parts);
+    std::vector<Tensor> items;
+    items.reserve(parts.size());
+    for (const Datum& item : parts) items.push_back(item.tensor);
+    return Datum::sequence(parts[0].tensor.type(), std::move(items));
   }
 
   Tensor toTensor(ValueHandle value) const {
     if (ort_.ask<ONNXType>(api_.GetValueType, value.get()) != ONNX_TYPE_TENSOR) {
-      unsupported("of ONNX Runtime's outputs only tensors and sequences of tensors can be read");
+      unsupported("of ONNX Runtime's outputs only tensors, maps and sequences can be read");
     }
     const Handle<OrtTensorTypeAndShapeInfo> info(
         ort_.ask<OrtTensorTypeAndShapeInfo*>(api_.GetTensorTypeAndShape, value.get()),

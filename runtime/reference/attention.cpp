@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/ops/attribute_choice.h"
 #include "core/ops/microsoft_params.h"
 #include "runtime/reference/call.h"
 #include "runtime/reference/moves.h"
@@ -224,6 +225,39 @@ Tensor rotate(const Tensor& input, const Tensor& cosineTable, const Tensor& sine
   return input.rank() == 3 ? mergeHeads(result) : result;
 }
 
+/// What the subgraph of this name makes of the scores, or they themselves.
+Tensor modified(const Call& call, std::string_view name, const Tensor& scores) {
+  if (!call.node().attributes().has(name)) return scores;
+  const std::vector<Datum> results =
+      call.context().runBody(call.node().attributes().getGraph(name), std::vector<Datum>{scores});
+  require(results.size() == 1 && results[0].isTensor() && results[0].tensor.type() == scores.type() &&
+              results[0].tensor.shape() == scores.shape(),
+          name, " must give one ", describe(scores));
+  return results[0].tensor;
+}
+
+void flexAttention(Call& call) {
+  const Tensor& query = call.inputOfRank(0, 4);
+  const auto perQueryHead = [&](size_t input) {
+    const Tensor& x = call.inputOfRank(input, 4);
+    requireSameType(query, x);
+    require(x.dim(0) == query.dim(0) && x.dim(1) > 0 && query.dim(1) % x.dim(1) == 0, describe(x),
+            " does not fit the queries ", describe(query));
+    const Integers heads = Integers::filled({query.dim(1)});
+    for (int64_t head = 0; head < heads.size(); ++head) heads[head] = head / (query.dim(1) / x.dim(1));
+    return takeAlong(x, 1, heads);
+  };
+  const Attributes& attributes = call.node().attributes();
+  const double scale = attributes.has("scale") ? attributes.getFloat("scale", 1) : 1 / std::sqrt(query.dim(3));
+  const ElementType precision = readElementType(
+      call.node(), "softmax_precision", query.type() == ElementType::Double ? query.type() : ElementType::Float);
+  const Tensor products = matrixProduct(query, transposedIf(true, perQueryHead(1)));
+  const Tensor scores =
+      modified(call, "score_mod", mapElements(precision, [=](double x) { return x * scale; }, products));
+  const Tensor weights = modified(call, "prob_mod", castTo(softmax(scores, {.axis = 3}), precision));
+  call.give(castTo(matrixProduct(castTo(weights, query.type()), perQueryHead(2)), query.type()));
+}
+
 void rotaryEmbedding(Call& call) {
   const auto table = [&](size_t input) {
     return call.has(3) ? gatherAlong(call.inputOfRank(input, 2), 0, call.inputOfRank(3, 2))
@@ -264,6 +298,7 @@ void embedLayerNorm(Call& call) {
 
 void addAttentionKernels(KernelTable& table) {
   table.add({Op::Attention}, attention);
+  table.add({Op::FlexAttention}, flexAttention);
   table.add({Op::MsAttention, Op::QAttention}, projectingAttention);
   table.add({Op::MultiHeadAttention}, multiHeadAttention);
   table.add({Op::RotaryEmbedding}, rotaryEmbedding);

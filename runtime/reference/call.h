@@ -80,12 +80,14 @@ void addCastKernels(KernelTable& table);
 void addControlKernels(KernelTable& table);
 void addConvolutionKernels(KernelTable& table);
 void addEinsumKernels(KernelTable& table);
+void addFeatureKernels(KernelTable& table);
 void addIndexingKernels(KernelTable& table);
 void addMatrixKernels(KernelTable& table);
 void addMovementKernels(KernelTable& table);
 void addNormalizationKernels(KernelTable& table);
 void addPackedKernels(KernelTable& table);
 void addPoolKernels(KernelTable& table);
+void addPredictorKernels(KernelTable& table);
 void addQLinearKernels(KernelTable& table);
 void addQuantizationKernels(KernelTable& table);
 void addRandomKernels(KernelTable& table);
@@ -98,6 +100,7 @@ void addShapeKernels(KernelTable& table);
 void addSignalKernels(KernelTable& table);
 void addSortingKernels(KernelTable& table);
 void addTextKernels(KernelTable& table);
+void addTreeKernels(KernelTable& table);
 void addUnaryKernels(KernelTable& table);
 
 }  // namespace onnxfold::reference

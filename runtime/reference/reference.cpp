@@ -14,7 +14,8 @@ const reference::KernelTable& kernels() {
           addEinsumKernels,    addIndexingKernels,  addMatrixKernels,  addMovementKernels,     addNormalizationKernels,
           addPackedKernels,    addPoolKernels,      addQLinearKernels, addQuantizationKernels, addRandomKernels,
           addRecurrentKernels, addReductionKernels, addResizeKernels,  addSamplingKernels,     addSequenceKernels,
-          addShapeKernels,     addSignalKernels,    addSortingKernels, addTextKernels,         addUnaryKernels}) {
+          addShapeKernels,     addSignalKernels,    addSortingKernels, addTextKernels,         addUnaryKernels,
+          addFeatureKernels,   addPredictorKernels, addTreeKernels}) {
       add(result);
     }
     return result;

@@ -9,8 +9,9 @@
 namespace onnxfold {
 
 Model OperatorCase::parse(const Strings& constants, const std::string& body, const std::string& inputs) const {
-  return parseModel(cat(R"(<ir_version: 10, opset_import: ["" : )", opset, R"(, "com.microsoft" : 1]> g ()", inputs,
-                        ") => () <", join(constants, ", "), "> {", body, "}"));
+  return parseModel(cat(R"(<ir_version: 10, opset_import: ["" : )", opset, R"(, "com.microsoft" : 1, "ai.onnx.ml" : )",
+                        mlOpset, R"(, "ai.onnx.preview" : 1]> g ()", inputs, ") => () <", join(constants, ", "), "> {",
+                        body, "}"));
 }
 
 std::vector<OperatorCase> readOperatorCases() {
@@ -26,6 +27,8 @@ std::vector<OperatorCase> readOperatorCases() {
         cases.push_back({rest});
       else if (word == "opset")
         cases.back().opset = rest;
+      else if (word == "ml-opset")
+        cases.back().mlOpset = rest;
       else if (word == "given")
         cases.back().given.push_back(rest);
       else if (word == "gives")

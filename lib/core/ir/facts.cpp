@@ -102,6 +102,7 @@ Facts Facts::of(const Tensor& constant) {
 
 Facts Facts::of(const Datum& datum) {
   if (datum.isTensor()) return of(datum.tensor);
+  if (datum.isMap()) return {.kind = ValueKind::Other, .type = datum.values().type()};
   Facts facts = tensor(datum.itemType);
   facts.kind = datum.isSequence() ? ValueKind::Sequence : ValueKind::OptionalTensor;
   return facts;

@@ -71,7 +71,7 @@ std::unique_ptr<Node> Node::create(Op op, int opset, const Operands& inputs, Att
 std::unique_ptr<Node> Node::create(std::string_view domain, std::string_view type, int opset, const Operands& inputs,
                                    Attributes attributes, size_t outputs) {
   Op op = findOp(domain, type);
-  if (opset < firstOpset(op) || opset > (isStandardDomain(domain) ? kNewestOpset : 1)) op = Op::Unknown;
+  if (opset < firstOpset(op) || opset > newestOpset(domain)) op = Op::Unknown;
   auto node = create(op, opset, inputs, std::move(attributes), outputs);
   if (op == Op::Unknown || domain != opDomain(op)) {
     node->spelling_ = std::make_unique<std::pair<std::string, std::string>>(domain, type);

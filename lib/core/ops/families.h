@@ -32,6 +32,7 @@ void addMatrixOps(OpTable& table);
 void addLayerOps(OpTable& table);
 void addContainerOps(OpTable& table);
 void addMicrosoftOps(OpTable& table);
+void addMlOps(OpTable& table);
 /// Those that few models have: signals, text, losses, sampling, detection.
 void addRareOps(OpTable& table);
 

@@ -11,8 +11,9 @@ namespace {
 
 OpTable makeTable() {
   OpTable table;
-  for (const auto addFamily : {addElementwiseOps, addReshapingOps, addMovingOps, addIndexingOps, addReducingOps,
-                               addWindowOps, addMatrixOps, addLayerOps, addContainerOps, addMicrosoftOps, addRareOps}) {
+  for (const auto addFamily :
+       {addElementwiseOps, addReshapingOps, addMovingOps, addIndexingOps, addReducingOps, addWindowOps, addMatrixOps,
+        addLayerOps, addContainerOps, addMicrosoftOps, addMlOps, addRareOps}) {
     addFamily(table);
   }
   return table;

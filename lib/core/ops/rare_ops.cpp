@@ -83,6 +83,12 @@ void inferStft(const OpView& view, std::span<Facts> outputs) {
   setOutput(outputs, 0, signal.type, Dims{signal.dim(0).value_or(Dim::fresh()), frames, bins, 2});
 }
 
+void inferFlexAttention(const OpView& view, std::span<Facts> outputs) {
+  Dims shape = shapeOfRank(view, 0, 4);
+  shape[3] = shapeOfRank(view, 2, 4)[3];
+  setOutput(outputs, 0, view.input(0).type, std::move(shape));
+}
+
 }  // namespace
 
 void addRareOps(OpTable& table) {
@@ -100,6 +106,7 @@ void addRareOps(OpTable& table) {
   table.add({RoiAlign, MaxRoiPool}, {inferRegions});
   table.add(NonMaxSuppression, {inferSuppression});
   table.add(STFT, {inferStft});
+  table.add(FlexAttention, {inferFlexAttention, kComposite});
 }
 
 }  // namespace onnxfold

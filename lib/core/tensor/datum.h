@@ -8,7 +8,7 @@ namespace onnxfold {
 
 /// What flows along an edge at run time. An optional that holds something is just that thing.
 struct Datum {
-  enum class Kind { None, Tensor, Sequence };
+  enum class Kind { None, Tensor, Sequence, Map };
 
   /// An absent input, or an empty optional.
   Datum() = default;
@@ -20,10 +20,20 @@ struct Datum {
     result.items = std::move(items);
     return result;
   }
+  /// Keys [K] in ascending order. Values [K] make one map, and [N, K] a sequence of N maps, as ZipMap gives.
+  static Datum map(Tensor keys, Tensor values) {
+    Datum result;
+    result.kind = Kind::Map;
+    result.items = {std::move(keys), std::move(values)};
+    return result;
+  }
 
   bool isNone() const { return kind == Kind::None; }
   bool isTensor() const { return kind == Kind::Tensor; }
   bool isSequence() const { return kind == Kind::Sequence; }
+  bool isMap() const { return kind == Kind::Map; }
+  const Tensor& keys() const { return items.at(0); }
+  const Tensor& values() const { return items.at(1); }
 
   Kind kind = Kind::None;
   Tensor tensor;

@@ -1,6 +1,7 @@
 #include <onnx/onnx-data.pb.h>
 
 #include "core/base/error.h"
+#include "core/tensor/map.h"
 #include "io/data/data_file.h"
 #include "io/data/foreign_file.h"
 #include "io/naming_file.h"
@@ -31,6 +32,36 @@ Datum readOptional(const onnx::OptionalProto& proto, const WeightReader& weights
   return {};
 }
 
+/// ONNX's helpers store a map's values as a sequence of scalars.
+Datum readMap(const onnx::MapProto& proto, const WeightReader& weights) {
+  const Strings names(proto.string_keys().begin(), proto.string_keys().end());
+  const Tensor keys = names.empty() ? Tensor::list({proto.keys().begin(), proto.keys().end()})
+                                    : Tensor::ofStrings({std::ssize(names)}, names);
+  return sortedMap(keys, joinedValues(readSequence(proto.values(), weights).items, {keys.size()}));
+}
+
+/// Each map of a sequence has the same keys, as ZipMap gives them.
+Datum readMaps(const onnx::SequenceProto& proto, const WeightReader& weights) {
+  std::vector<Datum> maps;
+  for (const onnx::MapProto& map : proto.map_values()) maps.push_back(readMap(map, weights));
+  return sequenceOfMaps(maps);
+}
+
+void writeMap(const Datum& datum, int64_t row, onnx::MapProto& proto) {
+  const Tensor &keys = datum.keys(), &values = datum.values();
+  proto.set_key_type(static_cast<int32_t>(keys.type()));
+  proto.mutable_values()->set_elem_type(onnx::SequenceProto::TENSOR);
+  for (int64_t i = 0; i < keys.size(); ++i) {
+    keys.type() == ElementType::String ? proto.add_string_keys(keys.strings()[i]) : proto.add_keys(keys.intAt(i));
+    const int64_t at = row * keys.size() + i;
+    const size_t width = storageBytes(values.type(), 1);
+    writeTensor(values.type() == ElementType::String
+                    ? Tensor::ofStrings({}, {values.strings()[at]})
+                    : Tensor::copyOf(values.type(), {}, values.bytes().subspan(at * width, width)),
+                *proto.mutable_values()->add_tensor_values());
+  }
+}
+
 template <class Proto>
 Proto parseNamed(std::string_view bytes, std::string* name) {
   Proto proto;
@@ -48,8 +79,13 @@ Datum decode(std::string_view bytes, ValueKind kind, std::string* name, const We
     case ValueKind::Sequence: return readSequence(parseNamed<onnx::SequenceProto>(bytes, name), weights);
     case ValueKind::OptionalTensor:
     case ValueKind::OptionalSequence: return readOptional(parseNamed<onnx::OptionalProto>(bytes, name), weights);
-    default: unsupported("only tensors, sequences of tensors and optionals of these are supported");
+    default: break;
   }
+  // The declared kind does not tell a map from a sequence of maps, but only the latter has this field.
+  onnx::SequenceProto maps;
+  if (maps.ParseFromString(bytes) && maps.map_values_size() > 0)
+    return readMaps(parseNamed<onnx::SequenceProto>(bytes, name), weights);
+  return readMap(parseNamed<onnx::MapProto>(bytes, name), weights);
 }
 
 void writeSequence(const Datum& datum, onnx::SequenceProto& proto) {
@@ -71,6 +107,17 @@ std::string encode(const Datum& datum, ValueKind kind, const std::string& name) 
     proto.set_elem_type(holdsSequence ? onnx::OptionalProto::SEQUENCE : onnx::OptionalProto::TENSOR);
     if (datum.isTensor()) writeTensor(datum.tensor, *proto.mutable_tensor_value());
     if (datum.isSequence()) writeSequence(datum, *proto.mutable_sequence_value());
+    return serializeNamed(proto, name);
+  }
+  if (datum.isMap() && datum.values().rank() == 1) {
+    onnx::MapProto proto;
+    writeMap(datum, 0, proto);
+    return serializeNamed(proto, name);
+  }
+  if (datum.isMap()) {
+    onnx::SequenceProto proto;
+    proto.set_elem_type(onnx::SequenceProto::MAP);
+    for (int64_t row = 0; row < datum.values().dim(0); ++row) writeMap(datum, row, *proto.add_map_values());
     return serializeNamed(proto, name);
   }
   if (datum.isSequence()) {

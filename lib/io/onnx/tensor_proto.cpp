@@ -249,6 +249,8 @@ Facts readType(const onnx::TypeProto& proto) {
   if (isOptional) facts.kind = isSequence ? ValueKind::OptionalSequence : ValueKind::OptionalTensor;
   if (!item.has_tensor_type()) {
     if (item.value_case() != onnx::TypeProto::VALUE_NOT_SET) facts.kind = ValueKind::Other;
+    // A map has the type of its values.
+    if (proto.has_map_type()) facts.type = elementTypeFrom(proto.map_type().value_type().tensor_type().elem_type());
     return facts;
   }
   facts.type = elementTypeFrom(item.tensor_type().elem_type());

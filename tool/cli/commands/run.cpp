@@ -17,7 +17,7 @@ class Run : public Command {
                        "write output_0.npy, output_1.npy, ... here; with several samples, under sample_N",
                        options_.outputFolder),
               enumFlag("--output-format", {"npy", "pb"},
-                       "pb also holds sequences, optionals and types that NumPy lacks", options_.format)}},
+                       "pb also holds sequences, maps, optionals and types that NumPy lacks", options_.format)}},
             inputFlags(options_.inputs),
             runtimeFlags(options_.runtime)};
   }

@@ -9,6 +9,8 @@
 #include "core/base/random.h"
 #include "core/sym/analysis.h"
 #include "core/tensor/convert.h"
+#include "core/tensor/map.h"
+#include "tool/driver/run/feature_columns.h"
 #include "tool/driver/run/input_domain.h"
 
 namespace onnxfold {
@@ -70,6 +72,23 @@ Drawer additiveMask(const Shape& shape, Padding padding) {
   return padded(causal, -INFINITY, shape, padding);
 }
 
+/// The place of a category to take, or nothing for a value of another kind, which the encoder must handle too.
+std::optional<int64_t> drawCategory(const FeatureColumn& column, Random& random) {
+  if (!column.categories || (!column.isClosed && random.chance(0.25))) return std::nullopt;
+  return random.next() % column.categories.size();
+}
+
+Drawer withFeatures(Drawer draw, const std::vector<FeatureColumn>& columns, ElementType type, Random& random) {
+  if (columns.empty()) return draw;
+  return [draw = std::move(draw), &columns, type, &random](int64_t index) {
+    const FeatureColumn& column = columns[index % columns.size()];
+    if (const auto place = drawCategory(column, random)) return column.categories.doubleAt(*place);
+    if (!column.range) return draw(index);
+    const double value = random.uniform(column.range->first, column.range->second);
+    return std::clamp(isFloating(type) ? value : std::round(value), lowestValue(type), highestValue(type));
+  };
+}
+
 class Filler {
  public:
   Filler(const Graph& graph, const KvCache& cache, const InputOptions& options, const SampleStyle& style,
@@ -108,13 +127,22 @@ class Filler {
     if (type == ElementType::Undefined) unsupported("input ", quote(input.name()), " has no declared element type");
     AlignedBuffer buffer = allocateElements(type, shape);
     const int64_t count = elementCount(shape);
+    const std::vector<FeatureColumn> columns = options_.ranges.contains(input.name())
+                                                   ? std::vector<FeatureColumn>()
+                                                   : findFeatureColumns(input, shape.empty() ? 1 : shape.back());
     if (type == ElementType::String) {
       if (count > 1 << 24) unsupported("input ", quote(input.name()), " has too many strings to generate");
       Strings words(count);
-      for (std::string& word : words) word = cat(random.between(0, 9));
+      for (int64_t i = 0; i < count; ++i) {
+        const FeatureColumn column = columns.empty() ? FeatureColumn() : columns[i % columns.size()];
+        const auto place = drawCategory(column, random);
+        words[i] = place ? column.categories.strings()[*place] : cat(random.between(0, 9));
+      }
       return Tensor::ofStrings(shape, std::move(words));
     }
-    const Drawer draw = count > 0 ? withPlanted(drawerFor(input, shape, random), input, count, random) : Drawer();
+    const Drawer draw = count > 0 ? withPlanted(withFeatures(drawerFor(input, shape, random), columns, type, random),
+                                                input, count, random)
+                                  : Drawer();
     std::array<double, 1024> block{};
     for (int64_t first = 0; first < count; first += block.size()) {
       const auto values = std::span(block).first(std::min<int64_t>(block.size(), count - first));
@@ -263,6 +291,7 @@ Sample SampleGenerator::generate(const SampleStyle& style, Feed given) const {
       datum = Datum::sequence(
           input->type(), {datum.tensor, filler.fill(*input, shape->second, 1), filler.fill(*input, shape->second, 2)});
     }
+    if (kind == ValueKind::Other) datum = sortedMap(findMapKeys(*input), datum.tensor);
     given.emplace(input->name(), std::move(datum));
   }
   std::string label = labelOf(given, style);

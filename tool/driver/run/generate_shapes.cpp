@@ -5,6 +5,7 @@
 
 #include "core/base/error.h"
 #include "core/sym/analysis.h"
+#include "tool/driver/run/feature_columns.h"
 #include "tool/driver/run/generate.h"
 #include "tool/driver/run/input_domain.h"
 
@@ -76,7 +77,10 @@ class ShapeChooser {
   }
 
   Shape shapeFor(const Value& input) {
-    if (input.facts().kind == ValueKind::Other) unsupported("input ", quote(input.name()), " is no tensor or sequence");
+    if (input.facts().kind == ValueKind::Other) {
+      if (const Tensor keys = findMapKeys(input)) return keys.shape();
+      unsupported("input ", quote(input.name()), " is no tensor or sequence");
+    }
     if (!input.shape() && !input.facts().isTensor()) return {3};
     if (!input.shape())
       unsupported("input ", quote(input.name()), " has no declared rank: give its shape with --test-shape");

@@ -108,6 +108,13 @@ RunResult runLoaded(const LoadedModel& loaded, const RunOptions& options) {
 OutputSummary summarize(const std::string& name, const Datum& datum) {
   OutputSummary summary;
   summary.name = name;
+  if (datum.isMap()) {
+    const Tensor& values = datum.values();
+    summary.type = cat(values.rank() > 1 ? cat("sequence of ", values.dim(0), ", each a ") : "", "map of ",
+                       values.dim(-1), " keys");
+    if (isRealType(values.type())) addValues(values, summary);
+    return summary;
+  }
   if (!datum.isTensor()) {
     summary.type = datum.isNone() ? "none" : cat("sequence of ", datum.items.size());
     return summary;

@@ -174,6 +174,7 @@ TensorDifference compareData(const std::string& name, const Datum& expected, con
   for (size_t i = 0; i < wanted.size() && worst.matches; ++i) {
     TensorDifference item = compareTensors(name, wanted[i], got[i], tolerance, leeway, i);
     if (expected.isSequence() && !item.note.empty()) item.note = cat("item ", i, ": ", item.note);
+    if (expected.isMap() && i == 0 && !item.matches) return incomparable(name, "its keys differ");
     worst.include(item);
   }
   if (worst.excess > 0 && leeway.noise != nullptr) worst.noise = leeway.noise->largestMove();
