@@ -32,7 +32,7 @@ TEST_CASE("an onnxfold.toml of commit 201c6da keeps its meaning") {
   const Finished good = space.expect(0, "onnxfold check models/good.onnx");
   CHECK(good.says("image[2,3,32,32]"));
   CHECK(good.says("skipped  as asked"));
-  space.expect(0, "onnxfold check --deny-ops Relu6");
+  space.expect(0, "onnxfold check --deny-ops Loop");
 
   // Its `target`, `skip` and `report` are not for `optimize`.
   CHECK(!space.expect(0, "rm -r out && onnxfold optimize model.onnx -o after.onnx").says("settings come from"));

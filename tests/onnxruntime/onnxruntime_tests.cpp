@@ -2,6 +2,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <cstdlib>
 
+#include "core/tensor/map.h"
 #include "runtime/onnxruntime/onnxruntime_runner.h"
 #include "tests/io/support.h"
 
@@ -58,6 +59,19 @@ TEST_CASE("ONNX Runtime is found in lib64, and behind a shim that starts Python"
   fs::permissions(shim, fs::perms::owner_all);
   const Variable environment("VIRTUAL_ENV", ""), shims("PATH", shim.parent_path());
   CHECK(findOnnxRuntime() == library);
+}
+
+TEST_CASE("maps pass through ONNX Runtime") {
+  Model model = parseModel(R"(<ir_version: 9, opset_import: ["" : 18, "ai.onnx.ml" : 3]>
+    g (map(string, float) x) => (seq(map(string, float)) y) {
+      row = ai.onnx.ml.DictVectorizer<string_vocabulary = ["b", "c", "a"]>(x)
+      y = ai.onnx.ml.ZipMap<classlabels_strings = ["z", "x", "y"]>(row) })");
+  const Folder folder;
+  saveModel(model, folder / "m.onnx");
+  const Feed feed = {{"x", sortedMap(Tensor::ofStrings({2}, {"b", "a"}), Tensor::of<float>({2}, {1, 2}))}};
+  const Datum maps = makeOnnxRuntimeRunner(model, {.threads = 1, .modelPath = folder / "m.onnx"})->run(feed).at(0);
+  CHECK(maps.keys().strings() == Strings{"x", "y", "z"});
+  CHECK(maps.values() == Tensor::of<float>({1, 3}, {0, 2, 1}));
 }
 
 TEST_CASE("tensors, strings, sequences and optionals pass through ONNX Runtime") {

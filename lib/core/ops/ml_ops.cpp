@@ -2,7 +2,7 @@
 #include "core/ops/ml_params.h"
 #include "core/ops/rule_support.h"
 
-/// ai.onnx.ml. ONNX's own inference gives the shapes, except where it would need the type of a map.
+/// ai.onnx.ml. Operators without a shape rule here get their shapes from ONNX's own inference, if it has any.
 namespace onnxfold {
 namespace {
 
@@ -10,15 +10,21 @@ void inferDictVectorizer(const OpView& view, std::span<Facts> outputs) {
   setOutput(outputs, 0, view.input(0).type, Dims{1, readCategories(view, ElementType::Undefined).size()});
 }
 
+void inferFloatFeatures(const OpView& view, std::span<Facts> outputs) {
+  setOutput(outputs, 0, ElementType::Float, view.input(0).shape);
+}
+
 }  // namespace
 
 void addMlOps(OpTable& table) {
   using enum Op;
   table.add(DictVectorizer, {inferDictVectorizer});
-  table.add(
-      {Binarizer, Imputer, LabelEncoder, OneHotEncoder, TreeEnsemble, TreeEnsembleClassifier, TreeEnsembleRegressor},
-      {.traits = kDiscontinuous});
-  table.add({LinearClassifier, LinearRegressor, Normalizer, SVMClassifier, SVMRegressor}, {.traits = kComposite});
+  table.add({Binarizer, Imputer}, {likeFirstInput, kDiscontinuous});
+  table.add(Scaler, {inferFloatFeatures});
+  table.add(Normalizer, {inferFloatFeatures, kComposite});
+  table.add({LabelEncoder, OneHotEncoder, TreeEnsemble, TreeEnsembleClassifier, TreeEnsembleRegressor},
+            {.traits = kDiscontinuous});
+  table.add({LinearClassifier, LinearRegressor, SVMClassifier, SVMRegressor}, {.traits = kComposite});
 }
 
 }  // namespace onnxfold

@@ -46,6 +46,7 @@ Sources passedOn(const Node& node, size_t index, const Sources& sources) {
            : index == 0        ? selected(sources, node.input(1))
                                : Sources();
   }
+  if (node.is(Op::Where)) return index > 0 ? sources : Sources();
   if (index != 0) return {};
   if (node.is(Op::ArrayFeatureExtractor)) return selected(sources, node.input(1));
   const bool keepsColumns = node.is(Op::Cast) || node.is(Op::Identity) || node.is(Op::Imputer) ||

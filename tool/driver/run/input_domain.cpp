@@ -31,6 +31,7 @@ std::optional<Dim> indexedSize(const Node& node, size_t index) {
       const auto shape = table.staticShape();
       return shape && !shape->empty() ? Dim(*std::min_element(shape->begin(), shape->end())) : unknown;
     }
+    case Op::ArrayFeatureExtractor: return table.dim(-1).value_or(unknown);
     case Op::NegativeLogLikelihoodLoss:
     case Op::SoftmaxCrossEntropyLoss: return table.dim(1).value_or(unknown);
     default: return std::nullopt;
