@@ -85,7 +85,7 @@ TEST_CASE("an operator that is denied is decomposed rightly, or refused") {
 
 TEST_CASE("each operator converts rightly to other opsets, or is refused") {
   for (const auto& [opset, least] :
-       {std::pair(7, 68), {9, 79}, {10, 82}, {11, 86}, {13, 86}, {17, 90}, {23, 93}, {kNewestOpset, 99}}) {
+       {std::pair(7, 83), {9, 94}, {10, 97}, {11, 101}, {13, 101}, {17, 105}, {23, 108}, {kNewestOpset, 114}}) {
     int converted = 0;
     for (const Trial& trial : allTrials()) {
       INFO(trial.title << ", at opset " << opset);

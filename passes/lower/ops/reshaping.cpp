@@ -75,6 +75,8 @@ Results sliceByGathers(Formula& f) {
 
 /// The place inside that each place of a padded axis copies.
 Ints paddedPlaces(int64_t size, int64_t before, int64_t after, PadMode mode) {
+  constexpr int64_t kMaxPlaces = 1 << 24;
+  if (std::max({size, before, after}) > kMaxPlaces) unsupported("it would take over ", kMaxPlaces, " indices");
   const int64_t first = std::max<int64_t>(-before, 0), kept = size - first - std::max<int64_t>(-after, 0);
   if (kept <= 0) unsupported("it pads an empty axis");
   Ints places;
