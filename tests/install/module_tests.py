@@ -63,8 +63,8 @@ class Module(unittest.TestCase):
         with self.assertRaisesRegex(TypeError, "input_shape'"):
             onnxfold.optimize(RELU, input_shape={})
 
-    def test_messages_name_no_temporary_folder(self):
-        with self.assertRaisesRegex(onnxfold.BadInputError, "^second.onnx: is not an ONNX model"):
+    def test_messages_name_the_argument(self):
+        with self.assertRaisesRegex(onnxfold.BadInputError, "^<second>: is not an ONNX model"):
             onnxfold.verify(RELU, b"junk")
 
     def test_command(self):

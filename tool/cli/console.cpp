@@ -6,7 +6,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -14,6 +13,8 @@
 #include <optional>
 
 #include "core/base/error.h"
+#include "tool/cli/descriptors.h"
+#include "tool/cli/events.h"
 #include "tool/cli/progress_display.h"
 #include "tool/driver/report/escape.h"
 #include "tool/driver/report/json.h"
@@ -40,15 +41,6 @@ int takeStandardOutput() {
   return descriptor;
 }
 
-bool writeAll(int descriptor, std::string_view text) {
-  while (!text.empty()) {
-    const ssize_t count = write(descriptor, text.data(), text.size());
-    if (count < 0 && errno != EINTR) return false;
-    text.remove_prefix(std::max<ssize_t>(count, 0));
-  }
-  return true;
-}
-
 bool wantsColour(int descriptor) { return isCapableTerminal(descriptor) && environment("NO_COLOR").empty(); }
 
 }  // namespace
@@ -56,6 +48,7 @@ bool wantsColour(int descriptor) { return isCapableTerminal(descriptor) && envir
 struct Console::State {
   void log(Level level, std::string_view prefix, std::string_view colour, std::string_view message) {
     if (!logger.should_log(level)) return;
+    if (events) return events->message(prefix, message);
     display.reset();
     const std::string label =
         wantsColour(STDERR_FILENO) ? cat("\x1b[", colour, 'm', prefix, "\x1b[0m") : std::string(prefix);
@@ -71,6 +64,8 @@ struct Console::State {
   int output = takeStandardOutput();
   spdlog::logger logger{"onnxfold", std::make_shared<spdlog::sinks::stderr_sink_mt>()};
   std::optional<ProgressDisplay> display;
+  /// They take the place of standard error.
+  std::optional<Events> events = Events::requested();
   /// A writer reports progress from several threads.
   std::mutex progressMutex;
   std::string stage;
@@ -100,6 +95,7 @@ void Console::show(const report::Document& document, const std::function<std::st
   const std::string text = json_ ? json() : report::renderTerminal(document, style());
   printed_ = true;
   state_->print(text);
+  if (state_->events) state_->events->summary(document, style());
   // A script that reads the JSON should not hide from its user what went wrong.
   if (json_ && document.verdict.tone == report::Tone::Bad)
     state_->log(Level::err, "failed:", "1;31", document.verdict.text);
@@ -134,6 +130,7 @@ Progress Console::progress() {
   return [&state = *state_](std::string_view stage, uint64_t done, uint64_t total) {
     const std::lock_guard lock(state.progressMutex);
     if (stage != state.stage) state.log(Level::debug, "onnxfold:", "2", state.stage = stage);
+    if (state.events) return state.events->progress(stage, done, total);
     if (!state.display) state.display.emplace(isCapableTerminal(STDERR_FILENO));
     state.display->update(stage, done, total);
   };

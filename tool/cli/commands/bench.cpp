@@ -1,5 +1,6 @@
 #include "tool/cli/command.h"
 #include "tool/cli/common_flags.h"
+#include "tool/cli/descriptors.h"
 #include "tool/cli/report_files.h"
 #include "tool/driver/report/describe.h"
 #include "tool/driver/report/json.h"
@@ -13,8 +14,8 @@ class Bench : public Command {
 
   FlagGroups flags() override {
     return {{"Files",
-             {pathFlag("MODEL", "", "the model to time", first_, Flag::kRequired),
-              pathFlag("OTHER", "", "a second one, which takes turns with it", second_), reports_.reportFlag(),
+             {modelFlag("MODEL", "", "the model to time", first_, Flag::kRequired),
+              modelFlag("OTHER", "", "a second one, which takes turns with it", second_), reports_.reportFlag(),
               reports_.traceFlag()}},
             {"Measurement",
              {switchFlag("--profile", "show each step's kernel, time, rate and share of the machine's peak", profile_),
@@ -32,14 +33,14 @@ class Bench : public Command {
     if (options_.runtime.tune && options_.runtime.backend != BackendKind::OpenCl) {
       console.warn({"--tune does nothing without --backend opencl"});
     }
-    reports_.prepare({first_, second_});
+    reports_.prepare({first_.path, second_.path});
     options_.profile = profile_ || reports_.wantsProfile();
     // Only a comparison or a report can mislead about another runtime.
-    if (second_.empty() && !reports_.any()) options_.alsoOnnxRuntime = false;
+    if (second_.path.empty() && !reports_.any()) options_.alsoOnnxRuntime = false;
     options_.progress = console.progress();
 
-    std::vector<ModelSource> models{ModelSource{first_}};
-    if (!second_.empty()) models.push_back({second_});
+    std::vector<ModelSource> models{first_};
+    if (!second_.path.empty()) models.push_back(second_);
     const BenchResult result = bench(models, options_);
     console.warn(result.warnings);
     if (profile_ && result.measurements[0].models[0].steps.empty()) console.warn({"this runtime gave no profile"});
@@ -48,7 +49,7 @@ class Bench : public Command {
   }
 
  private:
-  std::string first_, second_;
+  ModelSource first_, second_;
   BenchOptions options_;
   ReportFiles reports_;
   bool profile_ = false;

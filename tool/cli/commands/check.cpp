@@ -6,6 +6,7 @@
 #include "tool/cli/command.h"
 #include "tool/cli/common_flags.h"
 #include "tool/cli/config_file.h"
+#include "tool/cli/descriptors.h"
 #include "tool/cli/report_files.h"
 #include "tool/driver/report/describe.h"
 #include "tool/driver/report/json.h"
@@ -74,13 +75,14 @@ class Check : public Command {
  private:
   FlagGroup fileFlags() {
     const auto readEarlier = [](const std::string&) {};
-    return {"Files",
-            {{"MODEL", "", "models, or folders to search for .onnx and .onnxtxt files",
-              [this](const std::string& path) { models_.push_back({path}); }, Flag::kRepeatable | Flag::kPath},
-             {"--config", "FILE", "take settings from this file (default: onnxfold.toml, if it is there)", readEarlier,
-              Flag::kPath},
-             {"--no-config", "", "ignore onnxfold.toml", readEarlier},
-             reports_.reportFlag()}};
+    return {
+        "Files",
+        {{"MODEL", "", "models, or folders to search for .onnx and .onnxtxt files",
+          [this](const std::string& path) { models_.push_back(modelSource(path)); }, Flag::kRepeatable | Flag::kPath},
+         {"--config", "FILE", "take settings from this file (default: onnxfold.toml, if it is there)", readEarlier,
+          Flag::kPath},
+         {"--no-config", "", "ignore onnxfold.toml", readEarlier},
+         reports_.reportFlag()}};
   }
 
   FlagGroup gateFlags() {
@@ -100,9 +102,8 @@ class Check : public Command {
                     gates.limits.staticShapes),
          switchFlag("--optimized", "nothing left to optimize", gates.optimized),
          targetFlag(gates.target, "a .toml profile that must accept the model, or a name for --optimized"),
-         pathFlag("--baseline", "PATH",
-                  "the same interface and outputs as this model, or as its namesake in this folder",
-                  gates.baseline.path),
+         modelFlag("--baseline", "PATH",
+                   "the same interface and outputs as this model, or as its namesake in this folder", gates.baseline),
          minCosineFlag([this](double cosine) { options_.verify.minCosine = cosine; },
                        "outputs with this cosine to the baseline's, in place of the tolerances"),
          strictInterfaceFlag(options_.verify),

@@ -3,6 +3,7 @@
 #include "core/base/text.h"
 #include "tool/cli/command.h"
 #include "tool/cli/common_flags.h"
+#include "tool/cli/descriptors.h"
 #include "tool/driver/report/describe.h"
 #include "tool/driver/report/escape.h"
 #include "tool/driver/report/json.h"
@@ -14,7 +15,7 @@ class Inspect : public Command {
  public:
   FlagGroups flags() override {
     return {{"Arguments",
-             {pathFlag("MODEL", "", "the model to describe", model_.path, Flag::kRequired),
+             {modelFlag("MODEL", "", "the model to describe", model_, Flag::kRequired),
               switchFlag("--text", "print the graph in ONNX's text syntax, without large weights", options_.text),
               shapeFlag("--test-shape", "dimensions at which to count FLOPs (default: those that run would use)",
                         options_.shapes)}}};

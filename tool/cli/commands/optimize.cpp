@@ -1,11 +1,13 @@
 #include "tool/driver/optimize/optimize.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/base/error.h"
 #include "core/base/file.h"
 #include "tool/cli/command.h"
 #include "tool/cli/common_flags.h"
+#include "tool/cli/descriptors.h"
 #include "tool/cli/interface_flags.h"
 #include "tool/cli/report_files.h"
 #include "tool/driver/inspect/catalog.h"
@@ -47,8 +49,12 @@ class Optimize : public Command {
 
   ExitStatus run(Console& console) override {
     complete(console);
+    const std::optional<int> descriptor = descriptorIn(options_.output);
+    if (descriptor) options_.output.clear();
     reports_.prepare({input_.path, options_.output});
     const OptimizeResult result = optimize(input_, options_);
+    if (descriptor && !writeAll(*descriptor, result.serialized))
+      badInput("cannot hand over the result: ", std::strerror(errno));
     for (const std::string& hint : result.hints) console.note(hint);
     const VerifyResult& verification = result.verification;
     if (console.isJson() && verification.status == VerifyStatus::Unsupported) {
@@ -71,7 +77,7 @@ class Optimize : public Command {
   FlagGroup fileFlags() {
     return {
         "Files",
-        {pathFlag("IN", "", "the model: .onnx, or .onnxtxt for ONNX's text syntax", input_.path, Flag::kRequired),
+        {modelFlag("IN", "", "the model: .onnx, or .onnxtxt for ONNX's text syntax", input_, Flag::kRequired),
          pathFlag("-o,--output", "OUT", "the model to write; it may be IN", options_.output),
          enumFlag(
              "--external-data", {"auto", "always", "never"},

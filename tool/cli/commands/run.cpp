@@ -2,6 +2,7 @@
 
 #include "tool/cli/command.h"
 #include "tool/cli/common_flags.h"
+#include "tool/cli/descriptors.h"
 #include "tool/driver/report/describe.h"
 #include "tool/driver/report/json.h"
 
@@ -12,7 +13,7 @@ class Run : public Command {
  public:
   FlagGroups flags() override {
     return {{"Files",
-             {pathFlag("MODEL", "", "the model to run", model_.path, Flag::kRequired),
+             {modelFlag("MODEL", "", "the model to run", model_, Flag::kRequired),
               pathFlag("--output-dir", "DIR",
                        "write output_0.npy, output_1.npy, ... here; with several samples, under sample_N",
                        options_.outputFolder),

@@ -2,6 +2,7 @@
 
 #include "tool/cli/command.h"
 #include "tool/cli/common_flags.h"
+#include "tool/cli/descriptors.h"
 #include "tool/cli/report_files.h"
 #include "tool/driver/report/describe.h"
 #include "tool/driver/report/json.h"
@@ -23,8 +24,8 @@ class Verify : public Command {
     comparison.flags.push_back(minCosineFlag([this](double cosine) { options_.minCosine = cosine; },
                                              "pass if each output has this cosine, in place of the tolerances"));
     return {{"Files",
-             {pathFlag("A", "", "the model that is taken to be right", first_, Flag::kRequired),
-              pathFlag("B", "", "the model to compare with it, from any tool", second_, Flag::kRequired),
+             {modelFlag("A", "", "the model that is taken to be right", first_, Flag::kRequired),
+              modelFlag("B", "", "the model to compare with it, from any tool", second_, Flag::kRequired),
               reports_.reportFlag()}},
             comparison,
             inputFlags(options_.inputs),
@@ -34,11 +35,11 @@ class Verify : public Command {
   bool opensOpenCl() const override { return options_.runtime.backend == BackendKind::OpenCl; }
 
   ExitStatus run(Console& console) override {
-    reports_.prepare({first_, second_});
+    reports_.prepare({first_.path, second_.path});
     options_.progress = console.progress();
-    const VerifyResult result = verify({first_}, {second_}, options_);
+    const VerifyResult result = verify(first_, second_, options_);
     console.warn(result.warnings);
-    const report::Document document = report::describeVerify(result, first_, second_);
+    const report::Document document = report::describeVerify(result, first_.path.string(), second_.path.string());
     reports_.deliver(console, document, [&] { return report::toJson(result); });
     if (result.status == VerifyStatus::Passed) return kDone;
     if (result.status == VerifyStatus::Failed) return kCheckFailed;
@@ -47,7 +48,7 @@ class Verify : public Command {
   }
 
  private:
-  std::string first_, second_;
+  ModelSource first_, second_;
   VerifyOptions options_;
   ReportFiles reports_;
 };

@@ -81,6 +81,7 @@ std::string whatWasWritten(const OptimizeResult& result) {
   const std::string nodes = result.quantization
                                 ? cat(formatBytes(result.before.bytes), " -> ", formatBytes(result.after.bytes))
                                 : cat(result.before.nodes, " -> ", counted(result.after.nodes, "node"));
+  if (!result.serialized.empty()) return cat("Made in memory: ", nodes, ".");
   return result.files.empty() ? cat("Dry run: ", nodes, ".")
                               : cat("Wrote ", join(result.files, " and "), ": ", nodes, ".");
 }

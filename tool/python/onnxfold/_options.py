@@ -1,13 +1,15 @@
-"""Keyword options, and the flags that they stand for."""
+"""Keyword options. Each is named after a flag of the command."""
 
 import os
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypedDict
 
 PathLike = str | os.PathLike[str]
 Shapes = Mapping[str, Sequence[int]]
 Numbers = float | Sequence[float]
+Size = int | str
+"""Bytes, or a size such as "100MB"."""
 
 
 class Serializable(Protocol):
@@ -21,47 +23,87 @@ class ArrayLike(Protocol):
 
 
 Model = PathLike | bytes | Serializable
+Sample = Mapping[str, ArrayLike] | ArrayLike
+"""Arrays by input name, or the array for a model's only input."""
 
 
-class RunOptions(TypedDict, total=False):
-    """How models are run. `flags` passes any other flag of the command as it is typed."""
+class SampleReader(Protocol):
+    """One of ONNX Runtime's CalibrationDataReaders."""
 
+    def get_next(self) -> Mapping[str, ArrayLike] | None: ...
+
+
+Samples = PathLike | Sample | Iterable[Sample] | SampleReader
+
+
+class CommonOptions(TypedDict, total=False):
+    """`progress` is called with a stage, the steps done, and all steps or 0. `flags` are passed as they are typed."""
+
+    quiet: bool
+    verbose: bool
+    progress: Callable[[str, int, int], object]
+    flags: Sequence[str]
+
+
+class _Reports(TypedDict, total=False):
+    report: PathLike | Sequence[PathLike]
+
+
+class _Running(CommonOptions, total=False):
     test_shapes: Shapes
     inputs: Mapping[str, PathLike | ArrayLike]
+    samples: Samples
+    image_fit: Literal["stretch", "crop", "pad"]
+    image_mean: Numbers
+    image_std: Numbers
+    image_white: float
+    image_bgr: bool
     input_ranges: Mapping[str, tuple[float, float]]
+    test_data: PathLike
     seed: int
     backend: Literal["cpu", "opencl", "reference", "onnxruntime"]
     device: int
     threads: int
-    report: PathLike
-    flags: Sequence[str]
+    isa: str
+    no_fallback: bool
 
 
-class CompareOptions(RunOptions, total=False):
-    rtol: float
-    atol: float
-    generate: int
-
-
-class VerifyOptions(CompareOptions, total=False):
-    strict_interface: bool
-
-
-class BenchOptions(RunOptions, total=False):
+class _Timing(TypedDict, total=False):
     runs: int
     warmup: int
+    max_time: float
+    no_onnxruntime: bool
 
 
-class OptimizeOptions(CompareOptions, total=False):
+class _Tolerances(TypedDict, total=False):
+    rtol: float | Mapping[str, float]
+    atol: float | Mapping[str, float]
+
+
+class _Limits(TypedDict, total=False):
     target: PathLike
-    opset: int
     allow_ops: Sequence[str]
     deny_ops: Sequence[str]
+    allow_domains: Sequence[str]
     max_rank: int
     static_shapes: bool
-    outputs: Sequence[str]
-    split_at: Sequence[str]
+
+
+class _Rewriting(_Running, _Timing, _Limits, _Reports, total=False):
+    external_data: Literal["auto", "always", "never"]
+    no_value_info: bool
+    dry_run: bool
+    skip: Sequence[str]
+    enable: Sequence[str]
+    keep: Sequence[str]
+    max_growth: Size
+    opset: int
     input_shapes: Shapes
+    dims: Mapping[str, int | str]
+    cut_inputs: Sequence[str]
+    outputs: Sequence[str]
+    freeze_initializers: bool
+    last_token: bool
     freeze_inputs: Mapping[str, Numbers | PathLike | ArrayLike]
     rename: Mapping[str, str]
     input_type: str | Mapping[str, str]
@@ -69,77 +111,93 @@ class OptimizeOptions(CompareOptions, total=False):
     mean: Numbers | Mapping[str, Numbers]
     std: Numbers | Mapping[str, Numbers]
     float32: bool
-    no_value_info: bool
-    freeze_initializers: bool
-    last_token: bool
+    generate: int
+    explain: bool
+    bench: bool
+    trace: PathLike
+
+
+class OptimizeOptions(_Rewriting, _Tolerances, total=False):
+    passes: Sequence[str]
     measure: bool
     save_choices: PathLike
-    passes: Sequence[str]
-    skip: Sequence[str]
-    keep: Sequence[str]
-    external_data: Literal["auto", "always", "never"]
+    stop_after: int
+    deny: Sequence[str]
+    split_at: Sequence[str]
+    float16: bool
     no_verify: bool
     require_verify: bool
-    explain: bool
 
 
-def model_file(model: Model, scratch: Path) -> str:
-    """The model's own path, or else `scratch`, to which it is written."""
-    if isinstance(model, str | os.PathLike):
-        return os.fspath(model)
-    if not isinstance(model, bytes) and not hasattr(model, "SerializeToString"):
-        raise TypeError(f"a model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
-    scratch.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
-    return str(scratch)
+class QuantizeOptions(_Rewriting, total=False):
+    precision: Literal["int8", "int4", "float16"]
+    min_cosine: float
 
 
-def _input_file(value: PathLike | ArrayLike, scratch: Path) -> str:
-    if isinstance(value, str | os.PathLike):
-        return os.fspath(value)
-    import numpy
-
-    numpy.save(scratch, numpy.asarray(value), allow_pickle=False)
-    return str(scratch)
-
-
-def _text(value: Any) -> str:
-    """A word, a number, or a list of numbers."""
-    if isinstance(value, str) or not getattr(value, "ndim", isinstance(value, Sequence)):
-        return str(value)
-    return f"[{','.join(str(item) for item in value)}]"
+class VerifyOptions(_Running, _Tolerances, _Reports, total=False):
+    strict_names: bool
+    strict_interface: bool
+    generate: int
+    metrics: bool
+    min_cosine: float
 
 
-def _constant(value: Any, scratch: Path) -> str:
-    is_plain = isinstance(value, int | float) or (
-        isinstance(value, list | tuple) and all(type(item) in (int, float) for item in value)
-    )
-    return _text(value) if is_plain else _input_file(value, scratch)
+class BenchOptions(_Running, _Timing, _Reports, total=False):
+    trace: PathLike
+    profile: bool
+    tune: bool
+    max_slowdown: float
 
 
-def _flags_for(name: str, value: Any, folder: Path) -> list[str]:
-    flag = "--" + name.replace("_", "-")
-    if name in ("test_shapes", "input_shapes"):
-        return [f"{flag[:-1]}={key}:{[int(size) for size in shape]}" for key, shape in value.items()]
-    if name == "input_ranges":
-        return [f"--input-range={key}:{low}..{high}" for key, (low, high) in value.items()]
-    if name == "inputs":
-        return [f"--input={key}={_input_file(value[key], folder / f'{i}.npy')}" for i, key in enumerate(value)]
-    if name == "freeze_inputs":
-        return [f"{flag[:-1]}={key}={_constant(value[key], folder / f'frozen{i}.npy')}" for i, key in enumerate(value)]
-    if name in ("rename", "input_type", "input_layout", "mean", "std"):
-        if isinstance(value, Mapping):
-            return [f"{flag}={key}={_text(item)}" for key, item in value.items()]
-        return [f"{flag}={_text(value)}"]
-    if name in ("passes", "skip", "keep", "flags", "allow_ops", "deny_ops", "outputs", "split_at"):
-        items = [value] if isinstance(value, str) else list(value)
-        return items if name == "flags" else [f"{flag}={item}" for item in items]
-    if isinstance(value, bool):
-        return [flag] if value else []
-    return [f"{flag}={os.fspath(value) if isinstance(value, os.PathLike) else value}"]
+class CheckOptions(_Running, _Timing, _Tolerances, _Limits, _Reports, total=False):
+    config: PathLike
+    no_config: bool
+    skip: Sequence[Literal["spec", "shapes", "weights", "operators", "run"]]
+    min_opset: int
+    max_opset: int
+    max_size: Size
+    max_nodes: int
+    optimized: bool
+    baseline: Model
+    min_cosine: float
+    strict_interface: bool
+    max_slowdown: float
 
 
-def to_flags(options: Mapping[str, Any], known: type, folder: Path) -> list[str]:
-    """`folder` takes the arrays among the inputs."""
-    if unknown := sorted(options.keys() - known.__annotations__.keys()):
-        raise TypeError(f"unexpected option {unknown[0]!r}; the options are {', '.join(known.__annotations__)}")
-    return [word for name, value in options.items() if value is not None for word in _flags_for(name, value, folder)]
+class RunOptions(_Running, total=False):
+    output_dir: PathLike
+    output_format: Literal["npy", "pb"]
+
+
+class InspectOptions(CommonOptions, total=False):
+    text: bool
+    test_shapes: Shapes
+
+
+class DiffOptions(CommonOptions, total=False):
+    pass
+
+
+_OTHER_NAMES = {
+    "samples": "input",
+    "inputs": "input",
+    "cut_inputs": "inputs",
+    "test_shapes": "test_shape",
+    "input_shapes": "input_shape",
+    "input_ranges": "input_range",
+    "freeze_inputs": "freeze_input",
+    "dims": "dim",
+}
+
+
+def flag_of(keyword: str) -> str:
+    return "--" + _OTHER_NAMES.get(keyword, keyword).replace("_", "-")
+
+
+def with_keywords(message: str) -> str:
+    """A message of the command, which also says what its flags are called here, where that is not plain."""
+    notes = []
+    for flag in dict.fromkeys(re.findall(r"--[a-z][a-z-]*", message)):
+        if keywords := [f"`{keyword}`" for keyword in _OTHER_NAMES if flag_of(keyword) == flag]:
+            notes.append(f"{flag} is {' or '.join(keywords)}")
+    return f"{message} (in Python, {', '.join(notes)})" if notes else message

@@ -8,19 +8,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from ._command import Error
+from ._call import Json
+from ._display import Displayed
+from ._errors import BadInputError, Error
 
 if TYPE_CHECKING:
     import onnx
 
-Json = dict[str, Any]
 T = TypeVar("T")
+Status = Literal["passed", "failed", "skipped", "unsupported"]
 
 
-def _pick(kind: type[T], data: Json, null: float | None = None) -> T:
-    """A dataclass from the keys of the same names."""
-    names = [each.name for each in fields(kind)]  # type: ignore[arg-type]
-    return kind(*(null if data[name] is None else data[name] for name in names))
+def pick(kind: type[T], json: Json, null: float | None = None, /, **others: Any) -> T:
+    """A dataclass from the keys of the same names, but for those that `others` gives."""
+    names = [each.name for each in fields(kind) if each.name not in (*others, "_summary")]  # type: ignore[arg-type]
+    return kind(**{name: null if json[name] is None else json[name] for name in names}, **others)
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,10 @@ class Divergence:
 
 
 @dataclass(frozen=True)
-class Verification:
+class Verification(Displayed):
     """True as a bool only if it passed."""
 
-    status: Literal["passed", "failed", "skipped", "unsupported"]
+    status: Status
     reason: str
     outputs: list[OutputDifference]
     first_divergence: Divergence | None
@@ -57,15 +59,20 @@ class Verification:
         """Where it passed: what was not shown, such as a branch that no sample took."""
         return list(self.data["caveats"])
 
+    @property
+    def cosine(self) -> float | None:
+        """The lowest of the outputs' cosines, where a budget or `metrics` had them measured."""
+        return self.data["accuracy"]["cosine"] if "accuracy" in self.data else None
+
     @staticmethod
-    def from_json(data: Json) -> Verification:
-        outputs = [_pick(OutputDifference, output, math.inf) for output in data["outputs"]]
-        first = _pick(Divergence, data["first_divergence"]) if data["first_divergence"] else None
-        return Verification(data["status"], data["reason"], outputs, first, data)
+    def from_json(data: Json, summary: Json | None = None) -> Verification:
+        outputs = [pick(OutputDifference, output, math.inf) for output in data["outputs"]]
+        first = pick(Divergence, data["first_divergence"]) if data["first_divergence"] else None
+        return pick(Verification, data, outputs=outputs, first_divergence=first, data=data, _summary=summary)
 
 
 class VerificationError(Error):
-    """The optimized model does not compute what the original does, so it was not written."""
+    """The new model does not compute what the original does, or misses its budget, so it was not written."""
 
     def __init__(self, verification: Verification) -> None:
         super().__init__(verification)
@@ -83,7 +90,7 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class OptimizeResult:
+class OptimizeResult(Displayed):
     """`files` holds the model and its data file if there was an output path, and `serialized` the model if not."""
 
     before: Counts
@@ -97,23 +104,35 @@ class OptimizeResult:
 
     @cached_property
     def model(self) -> onnx.ModelProto:
-        """The optimized model. Only this needs the onnx package."""
+        """The new model. This needs the onnx package."""
         import onnx
 
+        if self.serialized is None and not self.files:
+            raise BadInputError("a dry run leaves no model")
         return onnx.load(self.files[0]) if self.serialized is None else onnx.load_from_string(self.serialized)
 
-    @staticmethod
-    def from_json(data: Json, serialized: bytes | None) -> OptimizeResult:
-        return OptimizeResult(
-            before=_pick(Counts, data["before"]),
-            after=_pick(Counts, data["after"]),
-            rewrites={each["name"]: each["rewrites"] for each in data["passes"] if each["rewrites"]},
-            verification=Verification.from_json(data["verification"]),
-            hints=data["hints"],
-            files=[Path(file) for file in data["files"]] if serialized is None else [],
-            serialized=serialized,
-            data=data,
-        )
+
+@dataclass(frozen=True)
+class Layer:
+    """`precision` is "float", "float16", "static int8", "dynamic int8", "8-bit weights" or "4-bit weights"."""
+
+    node: str
+    op: str
+    precision: str
+    weights: int
+
+
+@dataclass(frozen=True)
+class QuantizeResult(OptimizeResult):
+    @property
+    def cosine(self) -> float:
+        """The lowest of the outputs' cosines with the original's, on samples that calibration did not see."""
+        return float(self.verification.data["accuracy"]["cosine"])
+
+    @property
+    def layers(self) -> list[Layer]:
+        """Those that could be lowered."""
+        return [pick(Layer, layer) for layer in self.data["quantization"]["layers"]]
 
 
 @dataclass(frozen=True)
@@ -136,14 +155,101 @@ class Speedup:
 
 
 @dataclass(frozen=True)
-class BenchResult:
+class BenchResult(Displayed):
+    """False as a bool if `max_slowdown` is passed, or if the timed kernels gave wrong outputs."""
+
     backend: str
     threads: int
     models: list[Timing]
     speedup: Speedup | None
+    passed: bool
     data: Json = field(repr=False)
 
-    @staticmethod
-    def from_json(data: Json) -> BenchResult:
-        speedup = _pick(Speedup, data["speedup"]) if "speedup" in data else None
-        return BenchResult(data["backend"], data["threads"], [_pick(Timing, m) for m in data["models"]], speedup, data)
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`model` is its path, and `check` the name of the check or gate that found it."""
+
+    model: str
+    check: str
+    node: str
+    message: str
+    remedy: str
+
+
+@dataclass(frozen=True)
+class CheckResult(Displayed):
+    """True as a bool only if no check failed, and all could be done. `models` has the status of each, by its path."""
+
+    status: Status
+    models: dict[str, Status]
+    problems: list[Problem]
+    data: Json = field(repr=False)
+
+    def __bool__(self) -> bool:
+        return self.status not in ("failed", "unsupported")
+
+
+@dataclass(frozen=True, eq=False)
+class RunResult(Displayed):
+    """`samples` has the outputs for each sample, by name: an array, a list for a sequence, or None."""
+
+    backend: str
+    threads: int
+    samples: list[dict[str, Any]]
+    data: Json = field(repr=False)
+
+    @property
+    def outputs(self) -> dict[str, Any]:
+        """Those for the first sample."""
+        return self.samples[0]
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output. `type` reads like "float[batch,3,224,224]"."""
+
+    name: str
+    type: str
+    has_default: bool
+
+
+@dataclass(frozen=True)
+class InspectResult(Displayed):
+    """`text` is the graph in ONNX's text syntax, if that was asked for."""
+
+    ir_version: int
+    opsets: dict[str, int]
+    inputs: list[Port]
+    outputs: list[Port]
+    nodes: int
+    ops: dict[str, int]
+    functions: int
+    bytes: int
+    parameters: int
+    flops: float | None
+    metadata: dict[str, str]
+    text: str | None = field(repr=False)
+    data: Json = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Change:
+    change: Literal["removed", "added", "changed"]
+    name: str
+    type: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class DiffResult(Displayed):
+    same: bool
+    before: Counts
+    after: Counts
+    interface: list[str]
+    nodes: list[Change]
+    weights: list[Change]
+    data: Json = field(repr=False)

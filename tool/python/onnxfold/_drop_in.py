@@ -1,0 +1,91 @@
+"""What `simplify` and `slim` share."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, cast
+
+from ._errors import UnsupportedError
+from ._flags import require_known
+from ._functions import inspect, optimize
+from ._options import Model, OptimizeOptions, PathLike
+from ._results import OptimizeResult, Verification, VerificationError
+
+if TYPE_CHECKING:
+    import onnx
+
+# Of both tools: they fold every constant that protobuf can hold.
+MAX_FOLDED_BYTES = 3 << 29
+PROTOBUF_LIMIT = (1 << 31) - 1
+
+# What is left where neither tool may fuse.
+CLEAN_UP = ["remove-dead", "fold-constants", "fold-shapes", "inline-functions", "merge-weights"]
+
+# The passes that can make each rewrite of the other tools. Some do more, which is then left out too.
+AFFINE = ["fold-affine", "merge-scales"]
+GEMM = ["form-gemm", *AFFINE]
+RESHAPES = ["merge-reshapes", "remove-no-ops", "merge-transposes"]
+SHAPES = ["fold-shapes", "share-sizes", "rebuild-sizes"]
+SLICES = ["merge-slices", "remove-no-ops"]
+TRANSPOSES = ["merge-transposes", "push-transposes", *RESHAPES]
+
+
+def cannot_honour(argument: str, value: Any, reason: str) -> UnsupportedError:
+    return UnsupportedError(f"{argument}={value!r} cannot be honoured: {reason}")
+
+
+def passes_for(argument: str, names: Iterable[str] | None, table: Mapping[str, Sequence[str]]) -> list[str]:
+    passes: list[str] = []
+    for name in [names] if isinstance(names, str) else names or ():
+        if name not in table:
+            raise cannot_honour(argument, [name], "no pass of onnxfold stands for it; `skip` takes their names")
+        passes += table[name]
+    return passes
+
+
+def require_compared(verification: Verification, argument: str, value: Any) -> None:
+    """The other tools' checks run both models whole, and ask no more than that the outputs match."""
+    if verification.status == "failed":
+        raise VerificationError(verification)
+    if operators := ", ".join(verification.data["bypassed_operators"]):
+        raise cannot_honour(argument, value, f"the runtime has no operator {operators}")
+    if not verification.data["samples"] or not verification.outputs:
+        raise cannot_honour(argument, value, verification.reason or "verification is off")
+
+
+def editable(model: Model) -> onnx.ModelProto:
+    """A copy: the caller's model stays as it is."""
+    import onnx
+
+    if isinstance(model, str | os.PathLike):
+        return onnx.load(model)
+    return onnx.load_from_string(model) if isinstance(model, bytes) else cast(onnx.ModelProto, copy.deepcopy(model))
+
+
+def rewrite(model: Model, options: Mapping[str, Any], own: Mapping[str, Any], inline: bool = False) -> OptimizeResult:
+    """Optimizes as the other tools would. `own` are the caller's options for `optimize`, which come last."""
+    require_known(own, OptimizeOptions)
+    # They add no fused operator, which the compilers that their users feed may lack.
+    merged: Any = {"target": "conservative", "freeze_initializers": True, **options, **own}
+    summary = inspect(model, quiet=True)
+    skipped = own.get("skip") or []
+    merged["skip"] = [*options.get("skip", []), *([skipped] if isinstance(skipped, str) else skipped)]
+    if summary.functions and not inline:
+        merged["skip"].append("inline-functions")
+    if summary.bytes < PROTOBUF_LIMIT // 2:
+        return optimize(model, **merged)
+    # The result may be too large to travel as one message.
+    with TemporaryDirectory(prefix="onnxfold-") as folder:
+        result = optimize(model, Path(folder, "model.onnx"), **merged)
+        _ = result.model
+        return result
+
+
+def save(model: onnx.ModelProto, path: PathLike, external_data: bool) -> list[Path]:
+    """Unlike onnx.save, this is atomic and overwrites no other model's weights."""
+    unchanged: Any = {"stop_after": 0, "no_verify": True, "no_value_info": True}
+    return optimize(model, path, external_data="always" if external_data else "auto", **unchanged).files
