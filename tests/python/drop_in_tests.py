@@ -158,6 +158,11 @@ class Slim(InEmptyFolder):
         cut = slim(BRANCHES, inputs=["t:fp32"], outputs=["y"])
         self.assertEqual((names(cut.graph.input), ops(cut), names(cut.graph.output)), (["t"], ["Abs"], ["y"]))
 
+    def test_outputs_get_their_known_sizes(self):
+        model = parse("(float[N,2] a) => (float[N,Concat_dim_1] y) { y = Concat<axis = 1>(a, a) }")
+        self.assertEqual(shape(slim(model).graph.output[0]), ["N", 4])
+        self.assertEqual(shape(slim(model, no_shape_infer=True).graph.output[0]), ["N", "Concat_dim_1"])
+
     def test_an_input_that_only_a_subgraph_reads_stays(self):
         model = parse(
             "(bool c, float[2] a) => (float[2] y) { y = If(c) <"

@@ -97,7 +97,7 @@ class Check(InEmptyFolder):
 class Others(InEmptyFolder):
     def test_inspect(self):
         result = onnxfold.inspect(dense_model(), test_shapes={"x": [2, 64]}, text=True)
-        self.assertEqual(result.inputs, [onnxfold.Port("x", "float[N,64]", False)])
+        self.assertEqual(result.inputs, [onnxfold.Port("x", "float[N,64]", [None, 64], False)])
         self.assertEqual((result.parameters, result.flops), (64 * 64, 2 * 64 * 64 * 2 + 2 * 64))
         self.assertIn("y = Relu(t)", result.text)
 

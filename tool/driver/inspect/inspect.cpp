@@ -23,10 +23,21 @@ std::vector<PortSummary> describePorts(const std::vector<Value*>& values) {
   return ports;
 }
 
+void addShapes(const std::vector<Value*>& values, std::vector<PortSummary>& ports) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Facts& facts = values[i]->facts();
+    if (!facts.isTensor() || !facts.shape) continue;
+    auto& shape = ports[i].shape.emplace();
+    for (const Dim& size : *facts.shape) shape.push_back(size.constant());
+  }
+}
+
 void addOperators(Model& model, const InspectOptions& options, InspectResult& result) {
   Work work;
   try {
     inferFacts(model, &onnxSchemas());
+    addShapes(model.graph->inputs(), result.inputs);
+    addShapes(model.graph->outputs(), result.outputs);
     InputShapes shapes = shapesToCountAt(model, options.shapes);
     work = shapes.empty() ? countWork(model) : countWorkAt(model, shapes);
     for (const Value* input : model.graph->inputs()) {

@@ -13,6 +13,8 @@ struct PortSummary {
   std::string name, type;
   /// An input that has an initializer.
   bool hasDefault = false;
+  /// For a tensor of known rank: the sizes that inference finds to be numbers, whatever `type` declares.
+  std::optional<std::vector<std::optional<int64_t>>> shape;
 };
 
 struct OperatorSummary {

@@ -230,7 +230,9 @@ Json sampleOutputs(const SampleOutputs& sample) {
 }
 
 Json port(const PortSummary& value) {
-  return Object()("name", value.name)("type", value.type)("has_default", value.hasDefault).done();
+  const auto size = [](const std::optional<int64_t>& number) { return number ? Json(*number) : Json(); };
+  const Json shape = value.shape ? each(*value.shape, size) : Json();
+  return Object()("name", value.name)("type", value.type)("shape", shape)("has_default", value.hasDefault).done();
 }
 
 Json change(const Change& entry) {

@@ -66,6 +66,20 @@ def editable(model: Model) -> onnx.ModelProto:
     return onnx.load_from_string(model) if isinstance(model, bytes) else cast(onnx.ModelProto, copy.deepcopy(model))
 
 
+def _with_output_sizes(result: OptimizeResult, options: Mapping[str, Any]) -> OptimizeResult:
+    """Loads the result's model. Exporters make up names for sizes of outputs, where both tools write the number."""
+    outputs = result.model.graph.output
+    if options.get("no_value_info"):
+        return result
+    for output, port in zip(outputs, inspect(result.serialized or result.files[0], quiet=True).outputs, strict=True):
+        dims = output.type.tensor_type.shape.dim
+        if port.shape is not None and len(port.shape) == len(dims):
+            for dim, size in zip(dims, port.shape, strict=True):
+                if size is not None:
+                    dim.dim_value = size
+    return result
+
+
 def rewrite(model: Model, options: Mapping[str, Any], own: Mapping[str, Any], inline: bool = False) -> OptimizeResult:
     """Optimizes as the other tools would. `own` are the caller's options for `optimize`, which come last."""
     require_known(own, OptimizeOptions)
@@ -77,12 +91,10 @@ def rewrite(model: Model, options: Mapping[str, Any], own: Mapping[str, Any], in
     if summary.functions and not inline:
         merged["skip"].append("inline-functions")
     if summary.bytes < PROTOBUF_LIMIT // 2:
-        return optimize(model, **merged)
+        return _with_output_sizes(optimize(model, **merged), merged)
     # The result may be too large to travel as one message.
     with TemporaryDirectory(prefix="onnxfold-") as folder:
-        result = optimize(model, Path(folder, "model.onnx"), **merged)
-        _ = result.model
-        return result
+        return _with_output_sizes(optimize(model, Path(folder, "model.onnx"), **merged), merged)
 
 
 def save(model: onnx.ModelProto, path: PathLike, external_data: bool) -> list[Path]:

@@ -210,10 +210,14 @@ class RunResult(Displayed):
 
 @dataclass(frozen=True)
 class Port:
-    """An input or an output. `type` reads like "float[batch,3,224,224]"."""
+    """An input or an output. `type` is as declared, such as "float[batch,3,224,224]".
+
+    `shape` is inferred, with None for a dynamic size. It is None itself if the rank is not known.
+    """
 
     name: str
     type: str
+    shape: list[int | None] | None
     has_default: bool
 
 
