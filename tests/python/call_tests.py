@@ -48,7 +48,7 @@ class Transport(InEmptyFolder):
             return serialized
 
         with mock.patch.object(onnx.ModelProto, "SerializeToString", with_low_limit):
-            self.assertEqual(onnxfold.inspect(model).data["path"], "model.onnx")
+            self.assertEqual(onnxfold.inspect(model).data["path"], "<temporary>/model.onnx")
             slimmed = onnxfold.slim(model)
         self.assertEqual(model, dense_model())
         self.assertEqual(slimmed.graph.initializer[0].raw_data, model.graph.initializer[0].raw_data)

@@ -45,7 +45,7 @@ class Quantize(InEmptyFolder):
             (5, TypeError, "samples must be .* not int"),
             ([good, (good, 3)], TypeError, "sample 1 must be a dict"),
             ([good, {"x": [[1], [1, 2]]}], onnxfold.BadInputError, "'x' of sample 1 is no array"),
-            ([good, {"x": normal(1, 3)}], onnxfold.BadInputError, r"^samples/0000001.npz: .*float\[1,3\]"),
+            ([good, {"x": normal(1, 3)}], onnxfold.BadInputError, r"^<temporary>/samples/0000001.npz: .*float\[1,3\]"),
             (None, onnxfold.BadInputError, "real samples .*--input is `samples` or `inputs`"),
         ]:
             with self.subTest(message), self.assertRaisesRegex(error, message):
@@ -61,6 +61,8 @@ class Run(InEmptyFolder):
         result = onnxfold.run(ADD, samples=({"a": [i, i], "b": [0, 1]} for i in range(12)), output_dir="out")
         self.assertEqual([sample["y"].tolist() for sample in result.samples], [[i, i + 1] for i in range(12)])
         self.assertEqual(numpy.load("out/sample_11/output_0.npy").tolist(), [11, 12])
+        with self.assertRaisesRegex(onnxfold.BadInputError, "12 samples"):
+            _ = result.outputs
 
     def test_a_missing_input_is_not_made_up(self):
         with self.assertRaisesRegex(onnxfold.BadInputError, "'b' is not given"):

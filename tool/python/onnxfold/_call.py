@@ -18,11 +18,13 @@ from tempfile import TemporaryDirectory
 from typing import IO, Any
 
 from ._errors import BadInputError, Error, UnsupportedError
-from ._options import Model, with_keywords
+from ._options import Model, Serializable, with_keywords
 from ._program import environment, find_program
 from ._progress import ProgressLine
 
 Json = dict[str, Any]
+
+TEMPORARY = "<temporary>/"
 
 logger = logging.getLogger("onnxfold")
 
@@ -31,6 +33,20 @@ def path_argument(path: str | os.PathLike[str]) -> str:
     """The command would take a name like "fd:3" for an open file."""
     name = os.fspath(path)
     return f"./{name}" if name.startswith("fd:") else name
+
+
+def serialized(model: bytes | Serializable) -> bytes | None:
+    """None for a model above protobuf's limit of 2 GiB."""
+    if isinstance(model, bytes):
+        return model
+    if not hasattr(model, "SerializeToString"):
+        raise TypeError(f"a model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
+    from google.protobuf.message import EncodeError
+
+    try:
+        return model.SerializeToString()
+    except (EncodeError, ValueError):
+        return None
 
 
 class Call(ExitStack):
@@ -65,22 +81,14 @@ class Call(ExitStack):
         """The argument for it. Messages call a model in memory <name>."""
         if isinstance(model, str | os.PathLike):
             return path_argument(model)
-        if not isinstance(model, bytes):
-            if not hasattr(model, "SerializeToString"):
-                raise TypeError(f"a model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
-            from google.protobuf.message import EncodeError
-
-            try:
-                model = model.SerializeToString()
-            except (EncodeError, ValueError):
-                return self._with_external_data(model, name)
+        if (message := serialized(model)) is None:
+            return self._with_external_data(model, name)
         file = self.memory_file()
-        file.write(model)
+        file.write(message)
         file.flush()
         return f"fd:{file.fileno()}:<{name}>"
 
     def _with_external_data(self, model: Any, name: str) -> str:
-        """For a model above protobuf's limit of 2 GiB."""
         import onnx
 
         path = str(self.path(f"{name}.onnx"))
@@ -136,9 +144,9 @@ class Call(ExitStack):
                 return
 
     def _parse(self, text: bytes) -> Json:
-        """The temporary folder will be gone, so it is taken out of names and messages."""
+        """The temporary folder will be gone, so names and messages do not give its path."""
         if "_scratch" in vars(self):
-            text = text.replace(json.dumps(os.path.join(self._scratch, ""))[1:-1].encode(), b"")
+            text = text.replace(json.dumps(os.path.join(self._scratch, ""))[1:-1].encode(), TEMPORARY.encode())
         data: Json = json.loads(text)
         return data
 
@@ -150,7 +158,7 @@ class Call(ExitStack):
                 self.summary = summary
             case {"message": ["warning:", text]}:
                 self._line.erase()
-                logger.warning("%s", text)
+                logger.warning("%s", with_keywords(text))
             case {"message": ["note:", text]}:
                 self._line.erase()
                 logger.info("%s", text)

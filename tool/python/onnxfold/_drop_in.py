@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, cast
 
+from ._call import serialized
 from ._errors import UnsupportedError
 from ._flags import require_known
 from ._functions import inspect, optimize
@@ -17,10 +18,6 @@ from ._results import OptimizeResult, Verification, VerificationError
 
 if TYPE_CHECKING:
     import onnx
-
-# Of both tools: they fold every constant that protobuf can hold.
-MAX_FOLDED_BYTES = 3 << 29
-PROTOBUF_LIMIT = (1 << 31) - 1
 
 # What is left where neither tool may fuse.
 CLEAN_UP = ["remove-dead", "fold-constants", "fold-shapes", "inline-functions", "merge-weights"]
@@ -85,14 +82,19 @@ def rewrite(model: Model, options: Mapping[str, Any], own: Mapping[str, Any], in
     require_known(own, OptimizeOptions)
     # They add no fused operator, which the compilers that their users feed may lack.
     merged: Any = {"target": "conservative", "freeze_initializers": True, **options, **own}
-    summary = inspect(model, quiet=True)
+    source = model if isinstance(model, str | os.PathLike) else serialized(model)
+    if source is None:
+        has_functions, is_large = bool(cast("onnx.ModelProto", model).functions), True
+    else:
+        model, summary = source, inspect(source, quiet=True)
+        # Folding may make it grow past protobuf's limit.
+        has_functions, is_large = summary.functions > 0, summary.bytes > 1 << 30
     skipped = own.get("skip") or []
     merged["skip"] = [*options.get("skip", []), *([skipped] if isinstance(skipped, str) else skipped)]
-    if summary.functions and not inline:
+    if has_functions and not inline:
         merged["skip"].append("inline-functions")
-    if summary.bytes < PROTOBUF_LIMIT // 2:
+    if not is_large:
         return _with_output_sizes(optimize(model, **merged), merged)
-    # The result may be too large to travel as one message.
     with TemporaryDirectory(prefix="onnxfold-") as folder:
         return _with_output_sizes(optimize(model, Path(folder, "model.onnx"), **merged), merged)
 

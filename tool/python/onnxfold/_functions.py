@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ._call import Call, Json, contents, path_argument
+from ._call import TEMPORARY, Call, Json, contents, path_argument
 from ._errors import BadInputError
 from ._flags import to_flags
 from ._options import (
@@ -151,9 +151,12 @@ def run(model: Model, inputs: Mapping[str, Any] | None = None, /, **options: Unp
         _require_all_inputs(interface, options)
         data = call.run("run", flags, [source])
         types = {port["name"]: port["type"] for port in interface["outputs"]}
-        root = Path() if options.get("output_dir") else call.path("")
+        scratch = "" if options.get("output_dir") else f"{call.path('')}/"
         samples = [
-            {each["name"]: _read_output(root / each["file"], types[each["name"]]) for each in sample["outputs"]}
+            {
+                each["name"]: _read_output(Path(scratch + each["file"].removeprefix(TEMPORARY)), types[each["name"]])
+                for each in sample["outputs"]
+            }
             for sample in data["samples"]
         ]
     return pick(RunResult, data, samples=samples, data=data, _summary=call.summary)

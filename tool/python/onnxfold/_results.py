@@ -204,7 +204,9 @@ class RunResult(Displayed):
 
     @property
     def outputs(self) -> dict[str, Any]:
-        """Those for the first sample."""
+        """Those for the only sample."""
+        if len(self.samples) > 1:
+            raise BadInputError(f"the inputs hold {len(self.samples)} samples, whose outputs are in `samples`")
         return self.samples[0]
 
 

@@ -10,7 +10,6 @@ from ._drop_in import (
     AFFINE,
     CLEAN_UP,
     GEMM,
-    MAX_FOLDED_BYTES,
     RESHAPES,
     SHAPES,
     SLICES,
@@ -28,6 +27,9 @@ from ._results import VerificationError
 
 if TYPE_CHECKING:
     import onnx
+
+# onnxslim folds constants of any size. This is near the most that protobuf holds.
+_MAX_FOLDED_BYTES = 3 << 29
 
 _NO_OPS = ["remove-identities", "remove-no-ops", "simplify-arithmetic", "merge-casts"]
 
@@ -176,7 +178,7 @@ def slim(
         "no_value_info": no_shape_infer,
         "float16": dtype in ("fp16", "float16"),
         "float32": dtype in ("fp32", "float32"),
-        "max_growth": int(size_threshold or MAX_FOLDED_BYTES),
+        "max_growth": int(size_threshold or _MAX_FOLDED_BYTES),
         "inputs": dict(word.rpartition(":")[::2] for word in files),
         "test_shapes": _shapes("model_check_inputs", test_shapes),
         "verbose": verbose,
