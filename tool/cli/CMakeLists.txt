@@ -5,6 +5,6 @@ if(ONNXFOLD_SANITIZE)
 endif()
 add_executable(onnxfold ${sources})
 target_link_libraries(onnxfold PRIVATE onnxfold_driver onnxfold_models CLI11::CLI11 spdlog::spdlog tomlplusplus::tomlplusplus
-                                       mimalloc nlohmann_json::nlohmann_json)
+                                       mimalloc)
 # Nothing here is hot, and the libraries' templates take twice as long to compile at -O2.
 target_compile_options(onnxfold PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -14,9 +14,9 @@
 
 #include "core/base/error.h"
 #include "tool/cli/descriptors.h"
-#include "tool/cli/events.h"
 #include "tool/cli/progress_display.h"
 #include "tool/driver/report/escape.h"
+#include "tool/driver/report/events.h"
 #include "tool/driver/report/json.h"
 
 namespace onnxfold::tool {
@@ -48,7 +48,7 @@ bool wantsColour(int descriptor) { return isCapableTerminal(descriptor) && envir
 struct Console::State {
   void log(Level level, std::string_view prefix, std::string_view colour, std::string_view message) {
     if (!logger.should_log(level)) return;
-    if (events) return events->message(prefix, message);
+    if (events) return send(report::messageEvent(prefix, message));
     display.reset();
     const std::string label =
         wantsColour(STDERR_FILENO) ? cat("\x1b[", colour, 'm', prefix, "\x1b[0m") : std::string(prefix);
@@ -61,11 +61,14 @@ struct Console::State {
     if (!writeAll(output, text) && errno != EPIPE) badInput("cannot write to standard output: ", std::strerror(errno));
   }
 
+  /// A reader that has gone away does not stop the work.
+  void send(std::string_view event) const { writeAll(events.value_or(-1), event); }
+
   int output = takeStandardOutput();
   spdlog::logger logger{"onnxfold", std::make_shared<spdlog::sinks::stderr_sink_mt>()};
   std::optional<ProgressDisplay> display;
-  /// They take the place of standard error.
-  std::optional<Events> events = Events::requested();
+  /// The pipe to the Python module, which takes the place of standard error.
+  std::optional<int> events = descriptorIn(cat("fd:", environment("ONNXFOLD_EVENTS_FD")));
   /// A writer reports progress from several threads.
   std::mutex progressMutex;
   std::string stage;
@@ -95,7 +98,7 @@ void Console::show(const report::Document& document, const std::function<std::st
   const std::string text = json_ ? json() : report::renderTerminal(document, style());
   printed_ = true;
   state_->print(text);
-  if (state_->events) state_->events->summary(document, style());
+  if (state_->events) state_->send(report::summaryEvent(document, style()));
   // A script that reads the JSON should not hide from its user what went wrong.
   if (json_ && document.verdict.tone == report::Tone::Bad)
     state_->log(Level::err, "failed:", "1;31", document.verdict.text);
@@ -130,7 +133,7 @@ Progress Console::progress() {
   return [&state = *state_](std::string_view stage, uint64_t done, uint64_t total) {
     const std::lock_guard lock(state.progressMutex);
     if (stage != state.stage) state.log(Level::debug, "onnxfold:", "2", state.stage = stage);
-    if (state.events) return state.events->progress(stage, done, total);
+    if (state.events) return state.send(report::progressEvent(stage, done, total));
     if (!state.display) state.display.emplace(isCapableTerminal(STDERR_FILENO));
     state.display->update(stage, done, total);
   };
