@@ -7,6 +7,7 @@
 #include "tool/cli/command.h"
 #include "tool/cli/common_flags.h"
 #include "tool/cli/config_file.h"
+#include "tool/cli/descriptors.h"
 #include "tool/cli/report_files.h"
 #include "tool/driver/report/describe.h"
 #include "tool/driver/report/json.h"
@@ -105,7 +106,7 @@ class Check : public Command {
   FlagGroup fileFlags() {
     FlagGroup group{"Files", ConfigFile::flags()};
     group.flags.insert(group.flags.begin(), {"MODEL", "", "models, or folders to search for .onnx and .onnxtxt files",
-                                             [this](const std::string& path) { models_.push_back({path}); },
+                                             [this](const std::string& path) { models_.push_back(modelSource(path)); },
                                              Flag::kRepeatable | Flag::kPath});
     group.flags.push_back(reports_.reportFlag());
     return group;
@@ -128,9 +129,8 @@ class Check : public Command {
                     gates.limits.staticShapes),
          switchFlag("--optimized", "nothing left to optimize", gates.optimized),
          targetFlag(gates.target, "a .toml profile that must accept the model, or a name for --optimized"),
-         pathFlag("--baseline", "PATH",
-                  "the same interface and outputs as this model, or as its namesake in this folder",
-                  gates.baseline.path),
+         modelFlag("--baseline", "PATH",
+                   "the same interface and outputs as this model, or as its namesake in this folder", gates.baseline),
          minCosineFlag([this](double cosine) { options_.verify.minCosine = cosine; },
                        "outputs with this cosine to the baseline's, in place of the tolerances"),
          strictInterfaceFlag(options_.verify),
