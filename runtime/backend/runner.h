@@ -66,8 +66,13 @@ class Runner {
   /// The graph's outputs in order. The first run with new shapes plans and prepares.
   /// Throws Unsupported for an operator that cannot run, and BadInput for inputs that do not fit.
   virtual std::vector<Datum> run(const Feed& inputs) = 0;
-  /// Runs once more and times each step. Empty if the runner cannot.
-  virtual std::vector<StepProfile> profile(const Feed& /*inputs*/) { return {}; }
+  /// The same, and adds each step with its time, if the runner can.
+  virtual std::vector<Datum> runTimed(const Feed& inputs, std::vector<StepProfile>& /*steps*/) { return run(inputs); }
+  std::vector<StepProfile> profile(const Feed& inputs) {
+    std::vector<StepProfile> steps;
+    runTimed(inputs, steps);
+    return steps;
+  }
   /// Of the runs so far.
   virtual std::vector<Fallback> fallbacks() const { return {}; }
   /// Arenas, scratch and packed weights.

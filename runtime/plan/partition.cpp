@@ -1,12 +1,14 @@
 #include "runtime/plan/partition.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/base/checked.h"
 #include "core/base/hash.h"
 #include "core/base/limits.h"
 #include "core/infer/infer.h"
 #include "core/ops/op_info.h"
+#include "runtime/plan/expansion.h"
 
 namespace onnxfold {
 namespace {
@@ -150,9 +152,16 @@ class PartitionBuilder {
       // Nothing else of what inference can prove: a kernel must not rest on what the optimizer rests on.
       copy->output(i).facts() = Facts::tensor(facts[i].type, facts[i].shape);
     }
-    const Node& added = partition_.graph->add(std::move(copy));
+    const Operands expanded = expand(*copy, *partition_.graph, evaluator_);
+    const auto standsIn = [&](size_t i) {
+      const Value& own = copy->output(i);
+      return !own.shape() ||
+             (i < expanded.size() && expanded[i]->type() == own.type() && expanded[i]->shape() == own.shape());
+    };
+    const bool isExpanded = std::ranges::all_of(std::views::iota(size_t{0}, node.outputCount()), standsIn);
+    const Node& added = isExpanded ? *copy : partition_.graph->add(std::move(copy));
     for (size_t i = 0; i < node.outputCount(); ++i) {
-      if (added.output(i).shape()) define(node.output(i), added.output(i));
+      if (added.output(i).shape()) define(node.output(i), isExpanded ? *expanded[i] : added.output(i));
     }
     return true;
   }

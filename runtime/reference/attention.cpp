@@ -278,6 +278,67 @@ void microsoftRotaryEmbedding(Call& call) {
       rotate(input, gatherAlong(cosines, 0, positions), gatherAlong(call.inputOfRank(3, 2), 0, positions), params));
 }
 
+/// The past up to each row's start, then the new keys or values, then zeros.
+Tensor extendedCache(const Tensor& past, const Tensor& fresh, const Ints& starts, int64_t length) {
+  std::vector<Tensor> rows;
+  for (int64_t row = 0; row < fresh.dim(0); ++row) {
+    std::vector<Tensor> parts = {narrow(fresh, 0, row, 1)};
+    if (starts[row] > 0) parts.insert(parts.begin(), narrow(narrow(past, 0, row, 1), 2, 0, starts[row]));
+    rows.push_back(growTo(concatenate(parts, 2), {1, fresh.dim(1), length, fresh.dim(3)}));
+  }
+  return concatenate(rows, 0);
+}
+
+void groupQueryAttention(Call& call) {
+  using enum GroupQueryParams::Input;
+  const auto params = call.params<GroupQueryParams>();
+  if (params.isExtended) unsupported("only causal attention with a float cache and no sinks is supported");
+  const Tensor& query = call.inputOfRank(Queries, 3);
+  const int64_t batch = query.dim(0), steps = query.dim(1), few = params.keyValueHeads, total = call.integer(Total);
+  require(query.size() > 0, "its query is empty");
+  std::vector<Tensor> parts =
+      call.has(Keys) ? std::vector{splitHeads(query, params.heads), splitHeads(call.inputOfRank(Keys, 3), few),
+                                   splitHeads(call.inputOfRank(Values, 3), few)}
+                     : splitAlong(splitHeads(query, params.heads + 2 * few), 1, {params.heads, few, few});
+  const Shape fresh = {batch, few, steps, parts[0].dim(3)};
+  require(parts[1].shape() == fresh && parts[2].shape() == fresh, "its keys and values do not fit its query");
+  const int64_t cached = call.has(PastKeys) ? call.inputOfRank(PastKeys, 4).dim(2) : 0,
+                length = std::max(cached, total);
+  for (const size_t past : {PastKeys, PastValues}) {
+    if (cached > 0) call.inputOfShape(past, withDim(fresh, 2, cached));
+  }
+  Ints ends = call.input(Lengths).toInts(), starts;
+  require(std::ssize(ends) == batch && total >= steps, "seqlens_k or total_sequence_length does not fit its query");
+  for (int64_t& end : ends) {
+    require(end >= 0 && end < length, "seqlens_k is ", end, ", but there are ", length, " keys");
+    ++end;
+    starts.push_back(total == steps ? 0 : end - steps);
+    require(starts.back() >= 0 && starts.back() <= cached, "seqlens_k is ", end - 1, ", but the past has ", cached,
+            " keys");
+  }
+  const Tensor places = arithmetic(Op::Add, Tensor::of({batch, 1}, starts), offsetsOf({1, steps}));
+  for (size_t i = 0; params.rotates && i < 2; ++i) {
+    const Tensor positions = call.has(Positions) ? call.inputOfShape(Positions, places.shape()) : places;
+    const Tensor& cosines = call.inputOfRank(Cosines, 2);
+    parts[i] = rotate(parts[i], gatherAlong(cosines, 0, positions),
+                      gatherAlong(call.inputOfShape(Sines, cosines.shape()), 0, positions),
+                      {.interleaved = params.interleaved, .rotaryDim = 2 * cosines.dim(1)});
+  }
+  Heads heads(parts[0], extendedCache(call.datum(PastKeys).tensor, parts[1], starts, length),
+              extendedCache(call.datum(PastValues).tensor, parts[2], starts, length));
+  heads.zeroesBlindQueries = true;
+  const auto isSeen = [&](int64_t place, int64_t key, int64_t end) {
+    return key <= place && key < end && (params.window < 0 || place - key < params.window);
+  };
+  heads.addMask(mapElements<int64_t>(ElementType::Bool, isSeen, places.reshaped({batch, 1, steps, 1}),
+                                     offsetsOf({length}), Tensor::of({batch, 1, 1, 1}, ends)),
+                -HUGE_VAL);
+  if (call.has(Bias)) heads.addBias(growTo(call.inputOfRank(Bias, 4), withDim(call.input(Bias).shape(), 3, length)));
+  call.give(castTo(mergeHeads(heads.attend(params.scale, params.softcap)), query.type()));
+  call.setOutput(1, heads.key);
+  call.setOutput(2, heads.value);
+}
+
 void embedLayerNorm(Call& call) {
   const Tensor& tokens = call.inputOfRank(0, 2);
   Tensor sum = gatherAlong(call.inputOfRank(2, 2), 0, tokens);
@@ -301,6 +362,7 @@ void addAttentionKernels(KernelTable& table) {
   table.add({Op::FlexAttention}, flexAttention);
   table.add({Op::MsAttention, Op::QAttention}, projectingAttention);
   table.add({Op::MultiHeadAttention}, multiHeadAttention);
+  table.add({Op::GroupQueryAttention}, groupQueryAttention);
   table.add({Op::RotaryEmbedding}, rotaryEmbedding);
   table.add({Op::MsRotaryEmbedding}, microsoftRotaryEmbedding);
   table.add({Op::EmbedLayerNormalization}, embedLayerNorm);

@@ -106,6 +106,42 @@ void matMulNBits(Call& call) {
                    call.input(0).type()));
 }
 
+/// Reads only the rows that are picked, since the table may hold a vocabulary.
+void gatherBlockQuantized(Call& call) {
+  const auto params = call.params<BlockGatherParams>();
+  const Tensor &data = call.input(0), &scales = call.input(2);
+  const int64_t last = data.rank() - 1, bits = bitWidth(data.type()) / params.perByte;
+  require(isInteger(data.type()) && bitWidth(data.type()) <= 8, "its data must have 4 or 8 bits, not ",
+          typeName(data.type()));
+  require(params.perByte == 1 || (params.blockAxis == last && params.gatherAxis != last),
+          "packed bytes need blocks on the last axis");
+  const Shape shape = withDim(data.shape(), last, checkedMul(data.dim(last), params.perByte));
+  const Shape blocks = withDim(shape, params.blockAxis, ceilDiv(shape[params.blockAxis], params.blockSize));
+  call.inputOfShape(2, blocks);
+  const Shape zeroShape = withDim(blocks, last, ceilDiv(blocks[last], params.perByte));
+  if (call.has(3)) requireSameType(call.inputOfShape(3, zeroShape), data);
+  const auto levelAt = [&](const Tensor& table, int64_t row, int64_t column) {
+    const int64_t stored = table.intAt(row * table.dim(last) + column / params.perByte);
+    return params.perByte == 1 ? stored : stored >> (column % params.perByte * bits) & ((1 << bits) - 1);
+  };
+  const int64_t middle = data.type() == ElementType::UInt8 ? 1 << (bits - 1) : 0;
+  const int64_t inner = elementCount(subShape(shape, params.gatherAxis + 1, last + 1)), size = shape[params.gatherAxis];
+  const int64_t run = elementCount(subShape(shape, params.blockAxis + 1, last + 1)), length = shape[params.blockAxis];
+  const Integers indices = checkedIndices(call.input(1), size);
+  Shape resultShape = subShape(shape, 0, params.gatherAxis);
+  resultShape.insert(resultShape.end(), call.input(1).shape().begin(), call.input(1).shape().end());
+  resultShape.insert(resultShape.end(), shape.begin() + params.gatherAxis + 1, shape.end());
+  const Reals result = Reals::filled(resultShape);
+  for (int64_t i = 0; i < result.size(); ++i) {
+    const int64_t at = (i / inner / indices.size() * size + indices[i / inner % indices.size()]) * inner + i % inner;
+    const int64_t block =
+        (at / run / length * blocks[params.blockAxis] + at / run % length / params.blockSize) * run + at % run;
+    const int64_t zero = call.has(3) ? levelAt(call.input(3), block / blocks[last], block % blocks[last]) : middle;
+    result[i] = static_cast<double>(levelAt(data, at / shape[last], at % shape[last]) - zero) * scales.doubleAt(block);
+  }
+  call.give(result.to(scales.type()));
+}
+
 }  // namespace
 
 void addQLinearKernels(KernelTable& table) {
@@ -115,6 +151,7 @@ void addQLinearKernels(KernelTable& table) {
   table.add({Op::QLinearAveragePool, Op::QLinearGlobalAveragePool}, pool);
   table.add({Op::QLinearConcat}, concat);
   table.add({Op::QLinearWhere}, where);
+  table.add({Op::GatherBlockQuantized}, gatherBlockQuantized);
   table.add({Op::MatMulNBits}, matMulNBits);
 }
 

@@ -105,7 +105,8 @@ void affineGrid(Call& call) {
       const double* factors = theta.data() + (place / count * rank + row) * (rank + 1);
       double sum = factors[rank];
       for (int64_t i = 0, rest = place % count; i < rank; rest /= image[rank - 1 - i++]) {
-        const auto size = static_cast<double>(image[rank - 1 - i]), at = static_cast<double>(rest % image[rank - 1 - i]);
+        const auto size = static_cast<double>(image[rank - 1 - i]),
+                   at = static_cast<double>(rest % image[rank - 1 - i]);
         sum += factors[i] * ((alignsCorners ? 2 * at / std::max(size - 1, 1.0) : (2 * at + 1) / size) - 1);
       }
       result[start + row] = sum;

@@ -82,10 +82,8 @@ class ModelRunner final : public Runner, public RunContext {
 
   std::vector<Datum> run(const Feed& inputs) override { return runMain(inputs, nullptr); }
 
-  std::vector<StepProfile> profile(const Feed& inputs) override {
-    std::vector<StepProfile> steps;
-    runMain(inputs, &steps);
-    return steps;
+  std::vector<Datum> runTimed(const Feed& inputs, std::vector<StepProfile>& steps) override {
+    return runMain(inputs, &steps);
   }
 
   std::vector<Fallback> fallbacks() const override { return fallbacks_; }

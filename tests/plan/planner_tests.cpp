@@ -185,6 +185,35 @@ TEST_CASE("an elementwise kernel reads and writes float16 without a step that co
   CHECK(methods == Strings{"input", "input", "elementwise", "output"});
 }
 
+TEST_CASE("a KV cache that is fed back grows in place, and what it held stays as it was") {
+  const Model model = parse(R"((float[2,1,8] x, float[2,P,8] past) => (float[2,1,8] y, float[2,T,8] present) {
+      a = Sin(x)  b = Tanh(a)  c = Add(a, b)  d = Cos(c)  e = Mul(d, x)  k = Neg(e)
+      present = Concat<axis = -2>(past, k)  t = Transpose<perm = [0,2,1]>(present)  s = MatMul(x, t)  w = Softmax(s)
+      v = MatMul(w, present)  f = Sin(v)  g = Add(f, x)  h = Tanh(g)  i = Mul(h, k)  j = Cos(i)  l = Abs(j)  y = Add(l, v) })");
+  const auto cpu = makeRunner(model, {}), reference = makeRunner(model, {.backend = BackendKind::Reference});
+  const auto check = [&](const Feed& feed, const std::vector<Datum>& outputs) {
+    const std::vector<Datum> expected = reference->run(feed);
+    for (size_t i = 0; i < 2; ++i) {
+      REQUIRE(outputs[i].tensor.shape() == expected[i].tensor.shape());
+      const std::vector<float> got = outputs[i].tensor.toFloats(), wanted = expected[i].tensor.toFloats();
+      CHECK(std::ranges::equal(got, wanted, [](float a, float b) { return std::abs(a - b) < 1e-4; }));
+    }
+  };
+  std::vector<std::pair<Feed, std::vector<Datum>>> steps;
+  Feed feed = {{"x", noise({2, 1, 8})}, {"past", noise({2, 300, 8})}};
+  // More than the first store has room for.
+  for (int step = 0; step < 320; ++step) {
+    std::vector<StepProfile> profile;
+    const std::vector<Datum> outputs = steps.emplace_back(feed, cpu->runTimed(feed, profile)).second;
+    CHECK(std::ranges::count(profile, "append", &StepProfile::kernel) == (step > 0 ? 1 : 0));
+    feed = {{"x", outputs[0]}, {"past", outputs[1]}};
+  }
+  // As a beam search does, it goes on from an earlier step.
+  feed["past"] = steps[310].second[1];
+  check(feed, cpu->run(feed));
+  for (const size_t step : {1, 2, 3, 301, 302, 303, 311, 319}) check(steps[step].first, steps[step].second);
+}
+
 TEST_CASE("float16 weights stay float16 in memory") {
   const auto bytesWith = [](ElementType type) {
     Builder graph(21);

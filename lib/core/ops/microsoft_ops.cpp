@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/ops/families.h"
+#include "core/ops/microsoft_params.h"
 #include "core/ops/nn_params.h"
 #include "core/ops/rule_support.h"
 #include "core/ops/shared_rules.h"
@@ -152,6 +153,42 @@ double multiHeadAttentionFlops(const OpView& view, std::span<const Facts> output
   return 4 * countOf(outputs[0]) * static_cast<double>(length.value_or(outputs[0].dim(1)->value()));
 }
 
+/// The present is as long as the past if that has room, and else as the total that is given.
+void inferGroupQueryAttention(const OpView& view, std::span<Facts> outputs) {
+  using enum GroupQueryParams::Input;
+  const auto params = read<GroupQueryParams>(view);
+  require(view.has(Lengths) && view.has(Total), "it needs seqlens_k and total_sequence_length");
+  const ElementType type = view.input(Queries).type;
+  const Dims query = shapeOfRank(view, Queries, 3);
+  const Dim size = floorDiv(query[2], params.heads + (view.has(Keys) ? 0 : 2 * params.keyValueHeads));
+  setOutput(outputs, 0, type, Dims{query[0], query[1], size * params.heads});
+  const auto total = view.input(Total).ints();
+  const auto past = view.has(PastKeys) ? shapeOfRank(view, PastKeys, 4)[2].constant() : 0;
+  const Dim length = total && total->size() == 1 && past ? Dim(std::max(total->front(), *past)) : Dim::fresh();
+  for (const size_t index : {1, 2}) {
+    const bool isKnown = !params.isExtended;
+    setOutput(outputs, index, view.has(PastKeys) ? view.input(PastKeys).type : type,
+              isKnown ? Dims{query[0], params.keyValueHeads, length, size} : freshDims(4));
+  }
+}
+
+double groupQueryFlops(const OpView& /*view*/, std::span<const Facts> outputs) {
+  return 4 * countOf(outputs[0]) *
+         static_cast<double>(outputs[outputs.size() > 1 ? 1 : 0].dim(-2)->constant().value_or(1));
+}
+
+void inferGatherBlockQuantized(const OpView& view, std::span<Facts> outputs) {
+  require(view.has(1) && view.has(2), "it needs indices and scales");
+  const auto params = tryRead<BlockGatherParams>(view);
+  std::optional<Dims> shape = params && view.input(1).shape ? view.input(0).shape : std::nullopt;
+  if (shape) {
+    shape->back() = shape->back() * params->perByte;
+    const auto place = shape->erase(shape->begin() + params->gatherAxis);
+    shape->insert(place, view.input(1).shape->begin(), view.input(1).shape->end());
+  }
+  setOutput(outputs, 0, view.input(2).type, shape);
+}
+
 }  // namespace
 
 void addMicrosoftOps(OpTable& table) {
@@ -166,6 +203,7 @@ void addMicrosoftOps(OpTable& table) {
   table.add({MsAttention, QAttention}, {inferProjectingAttention, kSeveralOutputs, projectingAttentionFlops});
   table.add(MultiHeadAttention,
             {inferMultiHeadAttention, kSeveralOutputs | kComposite | kNarrowsRange, multiHeadAttentionFlops});
+  table.add(GroupQueryAttention, {inferGroupQueryAttention, kSeveralOutputs, groupQueryFlops});
 
   table.add(MsQuantizeLinear, {inferQuantize, kQuantizes | kBreaksTies, nullptr, quantizerAxes});
   table.add(MsDequantizeLinear, {inferDequantize, kDequantizes, nullptr, quantizerAxes});
@@ -179,6 +217,7 @@ void addMicrosoftOps(OpTable& table) {
   table.add(QGemm, {inferQGemm, kRequantizes, matrixFlops}).inputs = {.weight = 3, .bias = 6, .zeroPoint = 2};
   table.add({DynamicQuantizeMatMul, MatMulIntegerToFloat}, {inferScaledMatMul, 0, matrixFlops});
   table.add(MatMulNBits, {inferMatMulNBits, 0, matrixFlops});
+  table.add(GatherBlockQuantized, {inferGatherBlockQuantized, 0, noFlops});
   table.add(DynamicQuantizeLSTM, {inferRecurrent, kSeveralOutputs, recurrentFlops});
 }
 

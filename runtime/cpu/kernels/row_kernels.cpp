@@ -253,8 +253,13 @@ void stepGru(const float* update, const float* fromInput, const float* fromState
   }
 }
 
-constexpr RowKernels kRowKernels{foldRows,       foldColumns, widenRange, normalize, softmaxRows,
-                                 softmaxColumns, rotatePairs, stepLstm,   applyGate, stepGru};
+void stepRnn(const float* sums, int64_t size, float* hidden) {
+  for (int64_t i = 0; i < size; i += kLanes)
+    storeSome(hyperbolicTangent(loadSome(sums + i, size - i)), hidden + i, size - i);
+}
+
+constexpr RowKernels kRowKernels{foldRows,    foldColumns, widenRange, normalize, softmaxRows, softmaxColumns,
+                                 rotatePairs, stepLstm,    applyGate,  stepGru,   stepRnn};
 
 }  // namespace
 }  // namespace onnxfold::cpu::HWY_NAMESPACE

@@ -50,6 +50,7 @@ struct RowKernels {
   void (*applyGate)(const float* gate, const float* in, int64_t size, float* out);
   /// hidden = z * hidden + (1 - z) * tanh(fromInput + fromState), with z = sigmoid(update).
   void (*stepGru)(const float* update, const float* fromInput, const float* fromState, int64_t size, float* hidden);
+  void (*stepRnn)(const float* sums, int64_t size, float* hidden);
 };
 
 const RowKernels& rowKernels(Isa isa);

@@ -24,4 +24,13 @@ void AxisSplit::fold(const CpuContext& context, Fold kind, const float* data, co
   });
 }
 
+Ints withoutAxes(const Ints& order, const Ints& sortedAxes) {
+  Ints result;
+  for (int64_t axis : order) {
+    const auto next = std::ranges::lower_bound(sortedAxes, axis);
+    if (next == sortedAxes.end() || *next != axis) result.push_back(axis - (next - sortedAxes.begin()));
+  }
+  return result;
+}
+
 }  // namespace onnxfold::cpu

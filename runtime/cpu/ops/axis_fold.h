@@ -7,6 +7,9 @@ namespace onnxfold::cpu {
 
 /// A dense tensor seen as [outer, length, inner], where `length` stands for the axes that a kernel runs along.
 struct AxisSplit {
+  /// The most columns of a span along columns.
+  static constexpr int64_t kStrip = 16;
+
   /// Keeps `preferred` as the order if `axes` are neighbours in it, and else moves them to its end.
   AxisSplit(const Shape& shape, const Ints& preferred, const Ints& axes);
 
@@ -21,7 +24,6 @@ struct AxisSplit {
       });
       return;
     }
-    constexpr int64_t kStrip = 16;
     const int64_t strips = (inner + kStrip - 1) / kStrip;
     splitRange(context, outer * strips, cost, [&](int64_t first, int64_t end, int) {
       for (int64_t strip = first; strip < end; ++strip) {
@@ -37,5 +39,8 @@ struct AxisSplit {
   Ints order;
   int64_t outer = 1, length = 1, inner = 1;
 };
+
+/// The order of the axes that remain, by their new numbers.
+Ints withoutAxes(const Ints& order, const Ints& sortedAxes);
 
 }  // namespace onnxfold::cpu

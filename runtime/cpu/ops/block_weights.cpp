@@ -1,6 +1,7 @@
 #include "runtime/cpu/ops/block_weights.h"
 
 #include <bit>
+#include <cstring>
 #include <utility>
 
 #include "core/base/checked.h"
@@ -98,6 +99,12 @@ void BlockWeights::packPanel(int64_t first, int64_t width, const std::vector<flo
       if (format.hasZeros) put(std::bit_cast<uint32_t>(static_cast<float>(zero)));
       for (int64_t k = start; k < start + format.blockDepth; k += perWord) {
         uint32_t word = 0;
+        // Those of MatMulNBits are words already, and padded.
+        if (levels_.rowStride == 1 && levels_.columnStride > 1) {
+          std::memcpy(&word, levels + (k + column * levels_.columnStride) * bits / 8, sizeof(word));
+          put(word);
+          continue;
+        }
         for (int64_t i = 0; i < std::min(perWord, depth - k); ++i)
           word |= unsignedAt(levels, (k + i) * levels_.rowStride + column * levels_.columnStride) << i * bits;
         put(word);

@@ -12,14 +12,15 @@ namespace {
 enum Input : size_t { Data, InputWeights, StateWeights, Biases, Lengths, FirstHidden, FirstCell, Peepholes };
 
 struct RecurrentShape {
-  explicit RecurrentShape(const Node& node) : params(read<RecurrentParams>(node)), isLstm(node.is(Op::LSTM)) {
+  explicit RecurrentShape(const Node& node)
+      : params(read<RecurrentParams>(node)), isLstm(node.is(Op::LSTM)), isGru(node.is(Op::GRU)) {
     const Shape data = shapeOf(node.input(Data));
     steps = data[params.batchFirst ? 1 : 0];
     batch = data[params.batchFirst ? 0 : 1];
     features = data[2];
     directions = params.direction == RecurrentParams::Direction::Bidirectional ? 2 : 1;
     hidden = params.hiddenSize;
-    gates = (isLstm ? 4 : 3) * hidden;
+    gates = (isLstm ? 4 : isGru ? 3 : 1) * hidden;
   }
 
   Shape state() const {
@@ -27,11 +28,11 @@ struct RecurrentShape {
   }
 
   RecurrentParams params;
-  bool isLstm;
+  bool isLstm, isGru;
   int64_t steps, batch, features, directions, hidden, gates;
 };
 
-/// LSTM and GRU. One product projects the inputs of all steps; each step then adds the product of its state.
+/// LSTM, GRU and RNN. One product projects the inputs of all steps; each step then adds the product of its state.
 class RecurrentKernel final : public Kernel {
  public:
   RecurrentKernel(const Node& node, const CpuContext& context, Step& step)
@@ -99,11 +100,11 @@ class RecurrentKernel final : public Kernel {
 
   void packDirection(int64_t direction, WeightCache& cache) {
     constexpr int64_t kVectorSlack = 16;
-    const int64_t gates = shape_.gates, first = direction * gates, joined = shape_.isLstm ? gates : 2 * shape_.hidden;
+    const int64_t gates = shape_.gates, first = direction * gates, joined = shape_.isGru ? 2 * shape_.hidden : gates;
     Weights& weights = weights_.emplace_back();
     weights.input = pack(inputWeights_, first, gates, cache);
     weights.state = pack(stateWeights_, first, joined, cache);
-    if (!shape_.isLstm) weights.candidate = pack(stateWeights_, first + joined, shape_.hidden, cache);
+    if (shape_.isGru) weights.candidate = pack(stateWeights_, first + joined, shape_.hidden, cache);
     weights.bias.resize(gates + kVectorSlack);
     weights.candidateBias.resize(shape_.hidden + kVectorSlack);
     if (!biases_) return;
@@ -149,7 +150,7 @@ class RecurrentKernel final : public Kernel {
     const int64_t hidden = shape_.hidden, gates = shape_.gates;
     const float* projected = projected_ + time * shape_.batch * gates;
     product(states_[0], shape_.batch, weights_[direction].state, gates_, gates, {nullptr, projected, gates});
-    const float* fromState = shape_.isLstm ? nullptr : resetState(weights_[direction]);
+    const float* fromState = shape_.isGru ? resetState(weights_[direction]) : nullptr;
     for (int64_t row = 0; row < shape_.batch; ++row) {
       float* state = states_[0] + row * hidden;
       float* out =
@@ -160,6 +161,8 @@ class RecurrentKernel final : public Kernel {
       }
       if (shape_.isLstm) {
         kernels.stepLstm(gates_ + row * gates, hidden, states_[1] + row * hidden, state);
+      } else if (!shape_.isGru) {
+        kernels.stepRnn(gates_ + row * gates, hidden, state);
       } else {
         kernels.stepGru(gates_ + row * gates, projected + row * gates + 2 * hidden, fromState + row * hidden, hidden,
                         state);
@@ -202,7 +205,7 @@ class RecurrentKernel final : public Kernel {
 bool hasUsualActivations(const RecurrentShape& shape) {
   const std::vector<ActivationParams>& activations = shape.params.activations;
   for (size_t i = 0; i < activations.size(); ++i) {
-    const bool isGate = i % (shape.isLstm ? 3 : 2) == 0;
+    const bool isGate = shape.isLstm ? i % 3 == 0 : shape.isGru && i % 2 == 0;
     if (isGate ? activations[i].op != Op::Sigmoid : activations[i] != ActivationParams{Op::Tanh, 1, 1}) return false;
   }
   return true;
@@ -238,6 +241,6 @@ Step lowerRecurrent(const Node& node, const Lowering& /*lowering*/, const CpuCon
 
 }  // namespace
 
-CpuOperator recurrentOperator() { return {{Op::LSTM, Op::GRU}, validateRecurrent, lowerRecurrent}; }
+CpuOperator recurrentOperator() { return {{Op::LSTM, Op::GRU, Op::RNN}, validateRecurrent, lowerRecurrent}; }
 
 }  // namespace onnxfold::cpu

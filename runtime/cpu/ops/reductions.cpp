@@ -80,16 +80,6 @@ Step alongAxes(const Node& node, AxisSplit split, const Ints& outputOrder, const
   return step;
 }
 
-/// The order of the axes that remain, by their new numbers.
-Ints withoutAxes(const Ints& order, const Ints& sortedAxes) {
-  Ints result;
-  for (int64_t axis : order) {
-    const auto next = std::ranges::lower_bound(sortedAxes, axis);
-    if (next == sortedAxes.end() || *next != axis) result.push_back(axis - (next - sortedAxes.begin()));
-  }
-  return result;
-}
-
 Step lowerReduction(const Node& node, const Lowering& lowering, const CpuContext& context) {
   if (std::optional<Step> norm = lowerWrittenOutNorm(node, lowering, context)) return *std::move(norm);
   const auto params = read<ReduceParams>(node);

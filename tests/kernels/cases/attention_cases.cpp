@@ -109,7 +109,66 @@ void rotary(Trial& trial) {
   trial.output(trial.graph.add(Op::RotaryEmbedding, inputs, RotaryParams{trial.chance(0.5), heads, 2 * pairs}));
 }
 
+/// Flags or lengths. Each query sees the first key.
+const Value* paddingMask(Trial& trial, int64_t batch, int64_t keys) {
+  if (trial.chance(0.3)) return nullptr;
+  const bool hasFlags = trial.chance(0.6);
+  Ints numbers(hasFlags ? batch * keys : batch);
+  for (int64_t i = 0; i < std::ssize(numbers); ++i)
+    numbers[i] = !hasFlags ? trial.between(1, keys) : i % keys == 0 ? 1 : trial.between(0, 1);
+  const Tensor mask = Tensor::ofInts(Int32, hasFlags ? Shape{batch, keys} : Shape{batch}, numbers);
+  return trial.chance(0.7) ? &trial.input(mask) : &trial.graph.constant(mask);
+}
+
+void withProjectionOrBias(Trial& trial) {
+  const int64_t batch = trial.between(1, 2), heads = trial.between(1, 3), depth = trial.between(1, 16),
+                width = heads * depth;
+  const int64_t tokens = trial.between(1, 40), past = trial.oneOf({-1, 0, 7}),
+                keys = tokens + std::max<int64_t>(past, 0);
+  const bool projects = trial.chance(0.5);
+  const auto joined = [&] { return &trial.inAnyLayout({batch, tokens, width}); };
+  const Value *bias = &trial.weights({3 * width}), *mask = paddingMask(trial, batch, keys);
+  Operands inputs = projects ? Operands{joined(), &trial.weights({width, 3 * width}, Float, 0.3), bias, mask}
+                             : Operands{joined(), joined(), joined(), bias, mask, nullptr};
+  if (past >= 0 && projects) inputs.push_back(&trial.input({2, batch, heads, past, depth}));
+  for (int i = 0; past >= 0 && !projects && i < 2; ++i) inputs.push_back(&trial.input({batch, heads, past, depth}));
+  const Attributes attributes = Attributes().setInt("num_heads", heads).setInt("unidirectional", trial.between(0, 1));
+  const Node& node = addWith(trial, projects ? Op::MsAttention : Op::MultiHeadAttention, inputs, attributes,
+                             past < 0   ? 1
+                             : projects ? 2
+                                        : 3);
+  for (size_t i = 0; i < node.outputCount(); ++i) trial.output(node.output(i));
+}
+
+void groupQuery(Trial& trial) {
+  const int64_t batch = trial.between(1, 2), few = trial.between(1, 2), heads = few * trial.between(1, 3);
+  const int64_t depth = 2 * trial.between(1, 12), tokens = trial.oneOf<int64_t>({1, trial.between(2, 80)});
+  const int64_t past = trial.oneOf<int64_t>({0, trial.between(1, 30)}), total = past + tokens,
+                room = trial.oneOf({past, total + 5});
+  const bool isPacked = trial.chance(0.4), rotates = trial.chance(0.5);
+  const auto joined = [&](int64_t count) { return &trial.inAnyLayout({batch, tokens, count * depth}); };
+  Operands inputs = isPacked ? Operands{joined(heads + 2 * few), nullptr, nullptr}
+                             : Operands{joined(heads), joined(few), joined(few)};
+  for (int i = 0; i < 2; ++i) inputs.push_back(&trial.input({batch, few, room, depth}));
+  Ints lengths(batch, total - 1);
+  lengths[0] -= trial.between(0, past > 0 ? past : tokens - 1);
+  inputs.insert(inputs.end(),
+                {&trial.input(Tensor::ofInts(Int32, {batch}, lengths)), &trial.graph.scalar(Int32, total)});
+  const int64_t pairs = trial.between(1, depth / 2);
+  for (int i = 0; rotates && i < 2; ++i) inputs.push_back(&trial.weights({total, pairs}));
+  const Attributes attributes = Attributes()
+                                    .setInt("num_heads", heads)
+                                    .setInt("kv_num_heads", few)
+                                    .setInt("do_rotary", rotates ? 1 : 0)
+                                    .setInt("rotary_interleaved", trial.between(0, 1))
+                                    .setFloat("softcap", trial.oneOf({0.F, 2.F}));
+  const Node& node = addWith(trial, Op::GroupQueryAttention, inputs, attributes, 3);
+  for (size_t i = 0; i < 3; ++i) trial.output(node.output(i));
+}
+
 const KernelCases kCases = {
+    {"attention with a projection or a bias", withProjectionOrBias, {"fused attention"}, 50},
+    {"attention of grouped queries", groupQuery, {"fused attention", "RoPE"}, 60},
     {"attention of many heads", multiHead, {"fused attention"}},
     {"rotary embedding", rotary, {"RoPE"}, 30, 23},
     {"attention written out", writtenOut, {"fused attention"}, 60},

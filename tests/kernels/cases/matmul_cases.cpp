@@ -1,3 +1,4 @@
+#include "core/base/checked.h"
 #include "core/ops/nn_params.h"
 #include "tests/kernels/cases/followers.h"
 
@@ -70,7 +71,48 @@ void sharedWeights(Trial& trial) {
   }
 }
 
+void thin(Trial& trial) {
+  const int64_t batch = trial.between(1, 3), depth = trial.between(1, 90), columns = trial.between(1, 150);
+  const Value& matrix = trial.inAnyLayout({batch, depth, columns});
+  const Operands inputs = trial.chance(0.3) ? Operands{&matrix, &operand(trial, {columns}, ElementType::Float)}
+                                            : Operands{&trial.input({batch, trial.between(1, 8), depth}), &matrix};
+  const Value& product = trial.graph.add(Op::MatMul, inputs);
+  outputWithFollowers(trial, product, product.rank().value() - 1);
+}
+
+const Value& blockRows(Trial& trial, int64_t depth) {
+  return trial.inAnyLayout({trial.between(1, 2), trial.oneOf<int64_t>({1, 1, trial.between(2, 70)}), depth});
+}
+
+void packedBlocks(Trial& trial) {
+  using enum ElementType;
+  const int64_t bits = trial.oneOf({4, 8}), block = trial.oneOf({16, 32, 128}), columns = trial.between(1, 150);
+  const int64_t depth = trial.between(1, trial.chance(0.2) ? 700 : 150), blocks = ceilDiv(depth, block);
+  NodeDraft draft = trial.graph.draft(
+      Op::MatMulNBits, {&blockRows(trial, depth), &trial.weights({columns, blocks, block * bits / 8}, UInt8),
+                        &trial.weights({columns * blocks}, Float, 0.1),
+                        trial.chance(0.5) ? &trial.weights({columns, ceilDiv(blocks * bits, 8)}, UInt8) : nullptr,
+                        nullptr, trial.chance(0.5) ? &trial.weights({columns}) : nullptr});
+  draft.attributes.setInt("K", depth).setInt("N", columns).setInt("bits", bits).setInt("block_size", block);
+  trial.output(trial.graph.add(Op::Relu, {&trial.graph.addNode(std::move(draft)).output()}));
+}
+
+void dequantizedBlocks(Trial& trial) {
+  using enum ElementType;
+  const ElementType type = trial.oneOf({Int4, UInt4, Int8, UInt8});
+  const int64_t block = trial.oneOf({0, 0, 16, 32}), depth = trial.between(32, 300), columns = trial.between(2, 100);
+  const Shape grid = block > 0 ? Shape{ceilDiv(depth, block), columns} : trial.oneOf<Shape>({{}, {columns}});
+  const Operands stored{&trial.weights({depth, columns}, type), &trial.weights(grid, Float, 0.01),
+                        trial.chance(0.5) ? &trial.weights(grid, type) : nullptr};
+  const Value& weights =
+      trial.graph.add(Op::DequantizeLinear, stored, QuantizeParams{.axis = block > 0 ? 0 : 1, .blockSize = block});
+  outputWithFollowers(trial, trial.graph.add(Op::MatMul, {&blockRows(trial, depth), &weights}), 2);
+}
+
 const KernelCases kCases = {
+    {"matmul of few rows", thin, {"thin gemm"}, 50},
+    {"matmul of packed blocks", packedBlocks, {"4-bit weights", "8-bit weights"}, 50},
+    {"matmul of dequantized blocks", dequantizedBlocks, {"4-bit weights", "8-bit weights"}, 50},
     {"gemm", gemm, {"gemm"}, 60},
     {"matmul batched", batched, {"batched gemm"}, 60},
     {"matmul large", large, {"gemm"}, 12},

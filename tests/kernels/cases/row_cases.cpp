@@ -91,11 +91,15 @@ void groupNorm(Trial& trial) {
 }
 
 void recurrent(Trial& trial) {
-  const bool isLstm = trial.chance(0.5), batchFirst = trial.chance(0.3);
+  const Op op = trial.oneOf({Op::LSTM, Op::GRU, Op::RNN});
+  const bool isLstm = op == Op::LSTM, batchFirst = trial.chance(0.3);
   const std::string direction = trial.oneOf({"forward", "reverse", "bidirectional"});
   const int64_t steps = trial.between(1, 6), batch = trial.between(1, 8), features = trial.between(1, 40);
   const int64_t hidden = trial.between(1, 70), directions = direction == "bidirectional" ? 2 : 1,
-                gates = (isLstm ? 4 : 3) * hidden;
+                gates = (isLstm          ? 4
+                         : op == Op::GRU ? 3
+                                         : 1) *
+                        hidden;
   const ElementType type = trial.chance(0.2) ? Float16 : Float;
   Ints lengths(batch);
   for (int64_t& length : lengths) length = trial.between(0, steps);
@@ -108,14 +112,34 @@ void recurrent(Trial& trial) {
   for (int i = isLstm ? 2 : 1; i > 0; --i) inputs.push_back(trial.chance(0.6) ? &trial.input(state, type) : nullptr);
   Attributes attributes;
   attributes.setInt("hidden_size", hidden).setString("direction", direction).setInt("layout", batchFirst ? 1 : 0);
-  if (!isLstm) attributes.setInt("linear_before_reset", trial.between(0, 1));
-  const Node& node = addWith(trial, isLstm ? Op::LSTM : Op::GRU, inputs, attributes, isLstm ? 3 : 2);
+  if (op == Op::GRU) attributes.setInt("linear_before_reset", trial.between(0, 1));
+  const Node& node = addWith(trial, op, inputs, attributes, isLstm ? 3 : 2);
   for (size_t i = 0; i < node.outputCount(); ++i) {
     if (i == 1 || trial.chance(0.7)) trial.output(node.output(i));
   }
 }
 
+void argExtreme(Trial& trial) {
+  const Shape shape = anyShape(trial, trial.between(1, 4), 40);
+  // Rounding makes ties.
+  const Value& x = trial.graph.add(Op::Round, {&trial.inAnyLayout(shape, Float, trial.chance(0.2))});
+  const ArgParams params{trial.between(0, std::ssize(shape) - 1), trial.chance(0.5), trial.chance(0.5)};
+  trial.output(trial.graph.add(trial.oneOf({Op::ArgMax, Op::ArgMin}), {&x}, params));
+}
+
+void lpPool(Trial& trial) {
+  const Attributes attributes = Attributes()
+                                    .setInt("p", trial.between(1, 2))
+                                    .setInts("kernel_shape", {3, 2})
+                                    .setInts("pads", {trial.between(0, 1), 0, 1, trial.between(0, 1)})
+                                    .setInts("strides", {trial.between(1, 2), 1});
+  const Value& image = trial.inAnyLayout({1, trial.between(1, 20), trial.between(3, 12), trial.between(3, 12)});
+  trial.output(addWith(trial, Op::LpPool, {&image}, attributes, 1).output());
+}
+
 const KernelCases kCases = {
+    {"index of an extreme", argExtreme, {"along rows", "along columns"}, 50},
+    {"pool of norms", lpPool, {"average pool"}},
     {"reduce", reductions, {"along rows", "along columns"}, 50},
     {"softmax", softmax, {"along rows", "along columns"}, 30},
     {"softmax over trailing axes", softmax, {"along rows"}, 10, 11},
@@ -123,7 +147,7 @@ const KernelCases kCases = {
     {"norm with skip", skipNorm, {"layer norm", "rms norm"}},
     {"norm written out", writtenOutNorm, {"layer norm", "rms norm"}, 40},
     {"norm of groups", groupNorm, {"NHWC norm", "NCHW norm"}},
-    {"recurrent", recurrent, {"LSTM: packed gemm", "GRU: packed gemm"}, 40},
+    {"recurrent", recurrent, {"LSTM: packed gemm", "GRU: packed gemm", "RNN: packed gemm"}, 60},
 };
 
 }  // namespace

@@ -128,7 +128,7 @@ class Check : public Command {
          switchFlag("--static-shapes", "no dynamic dimension in an input or output, and no size that depends on data",
                     gates.limits.staticShapes),
          switchFlag("--optimized", "nothing left to optimize", gates.optimized),
-         targetFlag(gates.target, "a .toml profile that must accept the model, or a name for --optimized"),
+         targetFlag(gates.target, "a target that must accept the model; --optimized uses it too"),
          modelFlag("--baseline", "PATH",
                    "the same interface and outputs as this model, or as its namesake in this folder", gates.baseline),
          minCosineFlag([this](double cosine) { options_.verify.minCosine = cosine; },

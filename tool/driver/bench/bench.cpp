@@ -126,10 +126,8 @@ void addProfiles(const std::vector<Subject>& subjects, const std::vector<std::un
   std::vector<std::vector<std::vector<StepProfile>>> runs(subjects.size());
   const int rounds = static_cast<int>(std::clamp(500 / measurement.models[0].medianMs, 3.0, 25.0));
   for (int round = 0; round < rounds; ++round) {
-    for (size_t i = 0; i < subjects.size(); ++i) {
-      runs[i].push_back(runners[i]->profile(decodings.empty() ? subjects[i].sample.feed : decodings[i].nextFeed()));
-      if (!decodings.empty()) decodings[i].step();
-    }
+    for (size_t i = 0; i < subjects.size(); ++i)
+      runs[i].push_back(decodings.empty() ? runners[i]->profile(subjects[i].sample.feed) : decodings[i].profile());
   }
   for (size_t i = 0; i < subjects.size(); ++i) measurement.models[i].steps = medianSteps(runs[i]);
   if (subjects.size() == 1) return;

@@ -19,4 +19,11 @@ double Decoding::step() {
   return watch.ms();
 }
 
+std::vector<StepProfile> Decoding::profile() {
+  std::vector<StepProfile> steps;
+  feed_ = nextFeed();
+  outputs_ = runner_.runTimed(feed_, steps);
+  return steps;
+}
+
 }  // namespace onnxfold

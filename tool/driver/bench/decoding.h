@@ -12,6 +12,8 @@ class Decoding {
 
   /// Runs the next token, and gives its milliseconds.
   double step();
+  /// The same, timed step by step.
+  std::vector<StepProfile> profile();
   /// For the next token.
   Feed nextFeed() const { return nextStep(cache_, feed_, outputs_, greedyTokens(cache_, outputs_)); }
 

@@ -48,8 +48,23 @@ bool isResidualBeforeNorm(const Node* node) {
 /// Whether ONNX's inference surely agrees with the runtimes on the node. It does not for rounded sizes, for one.
 bool hasPlainShapeRule(const Node* node) {
   using enum Op;
-  constexpr Op kPlain[] = {BatchNormalization, Concat, ConstantOfShape, DequantizeLinear, Expand, Gather, Gemm, LayerNormalization, MatMul,
-                           MatMulInteger, DynamicQuantizeLinear, Pad, QuantizeLinear, Shape, Softmax, Split, Transpose};
+  constexpr Op kPlain[] = {BatchNormalization,
+                           Concat,
+                           ConstantOfShape,
+                           DequantizeLinear,
+                           Expand,
+                           Gather,
+                           Gemm,
+                           LayerNormalization,
+                           MatMul,
+                           MatMulInteger,
+                           DynamicQuantizeLinear,
+                           Pad,
+                           QuantizeLinear,
+                           Shape,
+                           Softmax,
+                           Split,
+                           Transpose};
   if (hasTrait(*node, kConvolution) || hasTrait(*node, kPool)) return !node->attributes().getFlag("ceil_mode", false);
   if (node->is(Slice)) return !node->hasInput(4) || node->input(4).facts().range.low > 0;
   return hasTrait(*node, kElementwise) || hasTrait(*node, kReshaping) || hasTrait(*node, kReduction) ||
@@ -95,8 +110,7 @@ void declareInferredShapes(Model& model) try {
   }
   // A runtime may refuse shapes that contradict ONNX's inference. Asking takes as long as a small model's rewriting.
   const size_t faults = std::ranges::all_of(declared, hasPlainShapeRule) ? 0 : checkWithOnnx(copy, true).size();
-  if (faults > 0 && faults > checkWithOnnx(model, true).size())
-    return;
+  if (faults > 0 && faults > checkWithOnnx(model, true).size()) return;
   for (size_t at = 0; at < nodes.size(); ++at) {
     for (size_t i = 0; i < nodes[at]->outputCount(); ++i)
       nodes[at]->output(i).declaration = declared[at]->output(i).declaration;

@@ -1,0 +1,242 @@
+#include "runtime/plan/expansion.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/builder/node_factory.h"
+#include "core/ops/microsoft_params.h"
+#include "core/ops/nn_params.h"
+#include "core/ops/tensor_params.h"
+#include "runtime/backend/backend.h"
+
+namespace onnxfold {
+namespace {
+
+using enum Op;
+constexpr int kOpset = 23;
+
+/// Keeps the planner's rules for its graph: static shapes and no other facts, nothing empty, constants folded.
+class Expander final : public NodeFactory {
+ public:
+  Expander(const Node& node, Graph& graph, const NodeEvaluator& evaluator)
+      : NodeFactory(kOpset, nullptr), node_(node), graph_(graph), evaluator_(evaluator) {}
+
+  const Value& constant(Tensor value) override { return graph_.addInitializer("", std::move(value)); }
+
+  Operands run() {
+    switch (node_.op()) {
+      case Attention: return withoutEmptyPast(4);
+      case MultiHeadAttention: return multiHeadAttention();
+      case MsAttention:
+      case QAttention: return projectingAttention();
+      case GroupQueryAttention: return groupQueryAttention();
+      case EmbedLayerNormalization: return embedLayerNorm();
+      case LpPool: return lpPool();
+      default: return {};
+    }
+  }
+
+ private:
+  Node& store(std::unique_ptr<Node> node) override {
+    node->name = node_.name;
+    return *(last_ = &graph_.add(std::move(node)));
+  }
+
+  /// The results of the node that was added last.
+  Operands settle() {
+    std::vector<Datum> inputs;
+    for (const Value* input : last_->inputs()) {
+      if (input == nullptr || input->constant() != nullptr)
+        inputs.push_back(input != nullptr ? Datum(*input->constant()) : Datum());
+    }
+    Operands results;
+    if (inputs.size() == last_->inputCount()) {
+      for (const Datum& result : evaluator_.fold(*last_, inputs)) results.push_back(&constant(result.tensor));
+      return results;
+    }
+    for (size_t i = 0; i < last_->outputCount(); ++i) {
+      Value& output = last_->output(i);
+      require(elementCount(shapeOf(output)) > 0, "a result is empty");
+      output.facts() = Facts::tensor(output.type(), output.shape());
+      output.setName(node_.name);
+      results.push_back(&output);
+    }
+    return results;
+  }
+
+  template <class... Params>
+  const Value* make(Op op, const Operands& inputs, const Params&... params) {
+    add(op, inputs, params...);
+    return settle()[0];
+  }
+  Operands make(Op op, const Operands& inputs, const Attributes& attributes, size_t outputs) {
+    addNode({op, op == Attention ? node_.opset() : 1, inputs, attributes, {}, outputs});
+    return settle();
+  }
+  const Value* reshape(const Value* value, const Shape& shape) { return make(Reshape, {value}, ReshapeParams{shape}); }
+  Operands split(const Value* value, const Ints& sizes) {
+    add(Split, {value}, SplitParams{*value->rank() - 1, Dims(sizes.begin(), sizes.end())});
+    return settle();
+  }
+  const Value* counting(const Shape& shape, ElementType type) {
+    Ints numbers(elementCount(shape));
+    std::iota(numbers.begin(), numbers.end(), 0);
+    return &constant(Tensor::ofInts(type, shape, numbers));
+  }
+
+  /// Null if it is missing or empty.
+  const Value* input(size_t index) const {
+    return node_.hasInput(index) && elementCount(shapeOf(node_.input(index))) > 0 ? &node_.input(index) : nullptr;
+  }
+  int64_t size(size_t index, size_t axis) const {
+    require(input(index) != nullptr && axis < shapeOf(*input(index)).size(), "an input has too few axes");
+    return shapeOf(*input(index))[axis];
+  }
+  /// Those that the model reads.
+  size_t outputCount() const {
+    size_t count = node_.outputCount();
+    while (count > 1 && node_.output(count - 1).name().empty()) --count;
+    return count;
+  }
+
+  /// As a prompt has it.
+  Operands withoutEmptyPast(size_t past) {
+    if (!node_.hasInput(past) || !node_.hasInput(past + 1) || input(past) != nullptr || input(past + 1) != nullptr)
+      return {};
+    Operands inputs = node_.inputs();
+    inputs[past] = inputs[past + 1] = nullptr;
+    return make(node_.op(), inputs, node_.attributes(), outputCount());
+  }
+
+  /// What a mask of flags or of lengths adds to the scores, with `bias`.
+  const Value* additiveMask(const Value* mask, const Value* bias, int64_t keys, ElementType type) {
+    if (mask == nullptr) return bias;
+    const Shape shape = shapeOf(*mask);
+    require(
+        shape.size() == 1 ? shape[0] == size(0, 0) : (shape.size() == 2 || shape.size() == 3) && shape.back() == keys,
+        "the mask has another form");
+    const Value* flags = shape.size() == 1
+                             ? make(Greater, {reshape(mask, {shape[0], 1, 1, 1}), counting({keys}, mask->type())})
+                             : make(Greater, {reshape(mask, {shape[0], 1, -1, keys}), &scalar(mask->type(), 0)});
+    const Value* terms =
+        make(Where, {flags, &scalar(type, 0), &scalar(type, read<MsAttentionParams>(node_).maskValue)});
+    return bias != nullptr ? make(Add, {terms, bias}) : terms;
+  }
+
+  Operands multiHeadAttention() {
+    if (input(3) == nullptr && input(4) == nullptr) return withoutEmptyPast(6);
+    Operands inputs = {input(0), input(1), input(2)};
+    if (node_.inputCount() > 8 || outputCount() > 3 || (input(6) == nullptr) != (input(7) == nullptr) ||
+        std::ranges::any_of(inputs, [](const Value* value) { return value == nullptr || value->rank() != 3; }))
+      return {};
+    const Operands biases = input(3) != nullptr ? split(input(3), {size(0, 2), size(1, 2), size(2, 2)}) : Operands();
+    for (size_t i = 0; i < biases.size(); ++i) inputs[i] = make(Add, {inputs[i], biases[i]});
+    const int64_t keys = size(1, 1) + (input(6) != nullptr ? size(6, 2) : 0);
+    inputs.insert(inputs.end(),
+                  {nullptr, nullptr, additiveMask(input(4), input(5), keys, inputs[0]->type()), input(6), input(7)});
+    return make(MultiHeadAttention, inputs, node_.attributes(), outputCount());
+  }
+
+  Operands projectingAttention() {
+    const auto params = read<MsAttentionParams>(node_);
+    const bool isQuantized = node_.is(QAttention);
+    if (params.rotates || params.sharesCache || input(0) == nullptr) return {};
+    const int64_t batch = size(0, 0), width = size(1, 1);
+    const Value* projected =
+        isQuantized ? make(MatMulIntegerToFloat, {input(0), input(1), input(3), input(4), input(6), input(7), input(2)})
+                    : make(MatMul, {input(0), input(1)});
+    if (!isQuantized && input(2) != nullptr) projected = make(Add, {projected, input(2)});
+    Operands inputs = split(projected, params.hiddenSizes.empty() ? Ints(3, width / 3) : params.hiddenSizes);
+    const Value* past = input(isQuantized ? 8 : 4);
+    const int64_t cached = past != nullptr ? size(isQuantized ? 8 : 4, 3) : 0, keys = cached + size(0, 1);
+    inputs.insert(inputs.end(), {nullptr, nullptr,
+                                 additiveMask(input(isQuantized ? 5 : 3), isQuantized ? nullptr : input(5), keys,
+                                              projected->type())});
+    for (int64_t half = 0; past != nullptr && half < 2; ++half)
+      inputs.push_back(make(Gather, {past, &scalar(ElementType::Int64, half)}, AxisParams{0}));
+    const Operands results =
+        make(MultiHeadAttention, inputs, node_.attributes(), past != nullptr || outputCount() > 1 ? 3 : 1);
+    if (outputCount() == 1) return {results[0]};
+    const Shape half = {1, batch, params.heads, keys, -1};
+    return {results[0], make(Concat, {reshape(results[1], half), reshape(results[2], half)}, AxisParams{0})};
+  }
+
+  /// What is left has separate queries, keys and values, which are rotated already.
+  Operands groupQueryAttention() {
+    using enum GroupQueryParams::Input;
+    const auto params = read<GroupQueryParams>(node_);
+    const Tensor* total = node_.constantInput(Total);
+    if (params.isExtended || total == nullptr || total->size() != 1 || input(Lengths) == nullptr) return {};
+    const int64_t batch = size(Queries, 0), steps = size(Queries, 1), few = params.keyValueHeads;
+    const int64_t depth = size(Queries, 2) / (params.heads + (node_.hasInput(Keys) ? 0 : 2 * few));
+    Operands inputs = node_.hasInput(Keys) ? Operands{input(Queries), input(Keys), input(Values)}
+                                           : split(input(Queries), {params.heads * depth, few * depth, few * depth});
+    const Value* positions = input(Positions);
+    if (params.rotates && positions == nullptr) {
+      const Value* last = reshape(make(Cast, {input(Lengths)}, CastParams{ElementType::Int64}), {batch, 1});
+      const Value* start = total->intAt(0) == steps ? &constant(Tensor::filled(ElementType::Int64, {batch, 1}, 0))
+                                                    : make(Sub, {last, &scalar(ElementType::Int64, steps - 1)});
+      positions = make(Add, {start, counting({steps}, ElementType::Int64)});
+    }
+    for (size_t i = 0; params.rotates && i < 2; ++i) {
+      require(inputs[i] != nullptr && input(Sines) != nullptr, "an input is missing");
+      inputs[i] = make(RotaryEmbedding, {inputs[i], input(Cosines), input(Sines), positions},
+                       RotaryParams{params.interleaved, i == 0 ? params.heads : few, 2 * size(Cosines, 1)});
+    }
+    inputs.insert(inputs.end(), {input(PastKeys), input(PastValues), input(Lengths), input(Total), nullptr, nullptr,
+                                 nullptr, input(Bias)});
+    Attributes attributes = node_.attributes();
+    return make(GroupQueryAttention, inputs, attributes.setInt("do_rotary", 0), 3);
+  }
+
+  Operands embedLayerNorm() {
+    if (input(0) == nullptr || input(2) == nullptr || input(3) == nullptr ||
+        (input(1) == nullptr) != (input(4) == nullptr))
+      return {};
+    const auto rows = [&](size_t table, const Value* indices) {
+      return make(Gather, {input(table), indices}, AxisParams{0});
+    };
+    const Value* sum = make(
+        Add, {rows(2, input(0)), rows(3, input(8) != nullptr ? input(8) : counting({size(0, 1)}, ElementType::Int64))});
+    if (input(1) != nullptr) sum = make(Add, {sum, rows(4, input(1))});
+    const Value* counts = &constant(Tensor::filled(ElementType::Int32, {size(0, 0)}, 0));
+    if (input(7) != nullptr) {
+      const Value* flags =
+          make(Cast, {make(Equal, {input(7), &scalar(input(7)->type(), 1)})}, CastParams{ElementType::Int32});
+      counts = make(ReduceSum, {flags}, ReduceParams{.axes = {1}, .keepDims = false});
+    }
+    return {make(LayerNormalization, {sum, input(5), input(6)}, NormParams{2, read<EmbedParams>(node_).epsilon}),
+            counts, sum};
+  }
+
+  Operands lpPool() {
+    auto params = read<PoolParams>(node_);
+    const Value* data = input(0);
+    // An average leaves out what overhangs, and powers leave float16 too soon.
+    if (data == nullptr || data->type() != ElementType::Float || params.window.ceilMode ||
+        (params.p != 1 && params.p != 2))
+      return {};
+    params.countIncludePad = true;
+    const Value* means = make(AveragePool, {params.p == 1 ? make(Abs, {data}) : make(Mul, {data, data})}, params);
+    const Value* sums = make(Mul, {means, &scalar(ElementType::Float, elementCount(params.window.kernel))});
+    return {params.p == 1 ? sums : make(Sqrt, {sums})};
+  }
+
+  const Node& node_;
+  Graph& graph_;
+  const NodeEvaluator& evaluator_;
+  Node* last_ = nullptr;
+};
+
+}  // namespace
+
+Operands expand(const Node& node, Graph& graph, const NodeEvaluator& evaluator) {
+  try {
+    return Expander(node, graph, evaluator).run();
+  } catch (const Error&) {
+    // The node's own kernel takes what is odd, and words what is wrong.
+    return {};
+  }
+}
+
+}  // namespace onnxfold

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "core/ir/graph.h"
+#include "runtime/plan/node_evaluator.h"
+
+namespace onnxfold {
+
+/// Writes a composite node, in a form that no tuned kernel takes, as nodes that have such kernels. Its inputs belong to
+/// `graph` and have static shapes. Gives a value for each output that has a name; or nothing, if the node
+/// stays. Nodes that nobody reads may have been added either way.
+Operands expand(const Node& node, Graph& graph, const NodeEvaluator& evaluator);
+
+}  // namespace onnxfold
