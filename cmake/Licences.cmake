@@ -27,8 +27,9 @@ function(bundle_licences prefix header_prefix libraries)
   file(COPY ${stored_licences}/NOTICE.txt DESTINATION "${licence_folder}")
   file(WRITE "${licence_folder}/packages.txt" "")
   # What the packages' own licence folders lack.
-  add_licences(libgcc ${stored_licences}/GPL-3.0.txt ${prefix}/share/licenses/gcc-libs/RUNTIME.LIBRARY.EXCEPTION)
-  add_licences(libstdcxx ${stored_licences}/GPL-3.0.txt ${prefix}/share/licenses/libstdc++/RUNTIME.LIBRARY.EXCEPTION)
+  foreach(runtime libgcc libstdcxx)
+    add_licences(${runtime} ${stored_licences}/GPL-3.0.txt ${stored_licences}/GCC-exception-3.1.txt)
+  endforeach()
   add_licences(libjpeg-turbo ${prefix}/share/doc/libjpeg-turbo/README.ijg)
   add_licences(libprotobuf ${stored_licences}/utf8_range.txt)
 

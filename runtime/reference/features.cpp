@@ -104,7 +104,7 @@ void binarizer(Call& call) {
 
 /// One number for all features, or one for each.
 Tensor perFeature(const Call& call, std::string_view name) {
-  const Tensor list = readList(call.node(), {name});
+  Tensor list = readList(call.node(), {name});
   const Tensor& x = call.input(0);
   if (list.size() == 1) return list.reshaped({});
   require(x.rank() > 0 && list.size() == x.dim(-1), name, " has ", list.size(), " numbers, but the input is ",

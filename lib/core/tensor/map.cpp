@@ -18,6 +18,10 @@ Ints ascendingOrder(const std::vector<Key>& keys) {
   return order;
 }
 
+void requireWholeBytes(ElementType type) {
+  if (bitWidth(type) % 8 != 0) unsupported("a map cannot hold ", typeName(type));
+}
+
 Tensor withColumns(const Tensor& table, const Ints& columns) {
   Shape shape = table.shape();
   shape.back() = std::ssize(columns);
@@ -37,6 +41,7 @@ Tensor withColumns(const Tensor& table, const Ints& columns) {
 
 Datum sortedMap(const Tensor& keys, const Tensor& values) {
   require(keys.rank() == 1 && values.dim(-1) == keys.size(), "a map needs one value for each key");
+  requireWholeBytes(values.type());
   const Ints order =
       keys.type() == ElementType::String ? ascendingOrder(keys.strings()) : ascendingOrder(keys.toInts());
   return Datum::map(withColumns(keys, order), withColumns(values, order));
@@ -68,7 +73,7 @@ Tensor joinedValues(const std::vector<Tensor>& parts, Shape shape) {
   }
   require(count == elementCount(shape), "a map needs one value for each key");
   if (type == ElementType::String) return Tensor::ofStrings(std::move(shape), std::move(strings));
-  if (bitWidth(type) < 8) unsupported("a map cannot hold ", typeName(type));
+  requireWholeBytes(type);
   return Tensor::copyOf(type, std::move(shape), bytes);
 }
 

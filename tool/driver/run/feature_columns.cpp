@@ -128,7 +128,12 @@ std::vector<FeatureColumn> findFeatureColumns(const Value& input, int64_t width)
     waiting.pop_back();
     for (const Use& use : value->uses()) {
       if (use.node == nullptr || use.node->outputCount() == 0) continue;
-      finder.learnFrom(*use.node, sources);
+      try {
+        finder.learnFrom(*use.node, sources);
+      } catch (Error& error) {
+        error.atNode(use.node->describe());
+        throw;
+      }
       Sources next = passedOn(*use.node, use.index, sources);
       if (std::ranges::any_of(next, [](int64_t source) { return source >= 0; }))
         waiting.emplace_back(&use.node->output(), std::move(next));
