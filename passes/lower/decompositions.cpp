@@ -17,8 +17,8 @@ void Decompositions::add(const std::vector<Op>& ops, Decomposition way) {
 
 const std::vector<Decomposition>& Decompositions::of(Op op) {
   static const Decompositions all = [] {
-    std::vector<Op> ops;
-    for (size_t i = 0; i < static_cast<size_t>(Op::Count); ++i) ops.push_back(static_cast<Op>(i));
+    std::vector<Op> ops(static_cast<size_t>(Op::Count));
+    for (size_t i = 0; i < ops.size(); ++i) ops[i] = static_cast<Op>(i);
     Decompositions table;
     table.add(ops, atLowerRank);
     table.add(ops, inInt32);

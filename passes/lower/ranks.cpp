@@ -58,6 +58,7 @@ Term broadcastNode(Formula& f, int64_t limit, int64_t kept) {
     for (int64_t i = 0; i < rank; ++i) {
       if (result[i] == 1 && i < rank - kept) continue;
       std::vector<bool> isBroadcast;
+      isBroadcast.reserve(shapes.size());
       for (const Dims& shape : shapes) isBroadcast.push_back(shape.empty() || shape[i] == 1);
       // A dynamic size that may be 1 or not stays an axis of its own.
       const bool isOpen = std::ranges::any_of(

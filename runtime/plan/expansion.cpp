@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/base/checked.h"
 #include "core/builder/node_factory.h"
 #include "core/ops/microsoft_params.h"
 #include "core/ops/nn_params.h"
@@ -12,7 +13,6 @@
 namespace onnxfold {
 namespace {
 
-using enum Op;
 constexpr int kOpset = 23;
 
 /// Keeps the planner's rules for its graph: static shapes and no other facts, nothing empty, constants folded.
@@ -25,13 +25,13 @@ class Expander final : public NodeFactory {
 
   Operands run() {
     switch (node_.op()) {
-      case Attention: return withoutEmptyPast(4);
-      case MultiHeadAttention: return multiHeadAttention();
-      case MsAttention:
-      case QAttention: return projectingAttention();
-      case GroupQueryAttention: return groupQueryAttention();
-      case EmbedLayerNormalization: return embedLayerNorm();
-      case LpPool: return lpPool();
+      case Op::Attention: return withoutEmptyPast(4);
+      case Op::MultiHeadAttention: return multiHeadAttention();
+      case Op::MsAttention:
+      case Op::QAttention: return projectingAttention();
+      case Op::GroupQueryAttention: return groupQueryAttention();
+      case Op::EmbedLayerNormalization: return embedLayerNorm();
+      case Op::LpPool: return lpPool();
       default: return {};
     }
   }
@@ -69,13 +69,15 @@ class Expander final : public NodeFactory {
     add(op, inputs, params...);
     return settle()[0];
   }
-  Operands make(Op op, const Operands& inputs, const Attributes& attributes, size_t outputs) {
-    addNode({op, op == Attention ? node_.opset() : 1, inputs, attributes, {}, outputs});
+  Operands makeLike(Op op, const Operands& inputs, const Attributes& attributes, size_t outputs) {
+    addNode({op, op == Op::Attention ? node_.opset() : 1, inputs, attributes, {}, outputs});
     return settle();
   }
-  const Value* reshape(const Value* value, const Shape& shape) { return make(Reshape, {value}, ReshapeParams{shape}); }
+  const Value* reshape(const Value* value, const Shape& shape) {
+    return make(Op::Reshape, {value}, ReshapeParams{shape});
+  }
   Operands split(const Value* value, const Ints& sizes) {
-    add(Split, {value}, SplitParams{*value->rank() - 1, Dims(sizes.begin(), sizes.end())});
+    add(Op::Split, {value}, SplitParams{*value->rank() - 1, Dims(sizes.begin(), sizes.end())});
     return settle();
   }
   const Value* counting(const Shape& shape, ElementType type) {
@@ -105,7 +107,7 @@ class Expander final : public NodeFactory {
       return {};
     Operands inputs = node_.inputs();
     inputs[past] = inputs[past + 1] = nullptr;
-    return make(node_.op(), inputs, node_.attributes(), outputCount());
+    return makeLike(node_.op(), inputs, node_.attributes(), outputCount());
   }
 
   /// What a mask of flags or of lengths adds to the scores, with `bias`.
@@ -116,11 +118,11 @@ class Expander final : public NodeFactory {
         shape.size() == 1 ? shape[0] == size(0, 0) : (shape.size() == 2 || shape.size() == 3) && shape.back() == keys,
         "the mask has another form");
     const Value* flags = shape.size() == 1
-                             ? make(Greater, {reshape(mask, {shape[0], 1, 1, 1}), counting({keys}, mask->type())})
-                             : make(Greater, {reshape(mask, {shape[0], 1, -1, keys}), &scalar(mask->type(), 0)});
+                             ? make(Op::Greater, {reshape(mask, {shape[0], 1, 1, 1}), counting({keys}, mask->type())})
+                             : make(Op::Greater, {reshape(mask, {shape[0], 1, -1, keys}), &scalar(mask->type(), 0)});
     const Value* terms =
-        make(Where, {flags, &scalar(type, 0), &scalar(type, read<MsAttentionParams>(node_).maskValue)});
-    return bias != nullptr ? make(Add, {terms, bias}) : terms;
+        make(Op::Where, {flags, &scalar(type, 0), &scalar(type, read<MsAttentionParams>(node_).maskValue)});
+    return bias != nullptr ? make(Op::Add, {terms, bias}) : terms;
   }
 
   Operands multiHeadAttention() {
@@ -130,22 +132,22 @@ class Expander final : public NodeFactory {
         std::ranges::any_of(inputs, [](const Value* value) { return value == nullptr || value->rank() != 3; }))
       return {};
     const Operands biases = input(3) != nullptr ? split(input(3), {size(0, 2), size(1, 2), size(2, 2)}) : Operands();
-    for (size_t i = 0; i < biases.size(); ++i) inputs[i] = make(Add, {inputs[i], biases[i]});
+    for (size_t i = 0; i < biases.size(); ++i) inputs[i] = make(Op::Add, {inputs[i], biases[i]});
     const int64_t keys = size(1, 1) + (input(6) != nullptr ? size(6, 2) : 0);
     inputs.insert(inputs.end(),
                   {nullptr, nullptr, additiveMask(input(4), input(5), keys, inputs[0]->type()), input(6), input(7)});
-    return make(MultiHeadAttention, inputs, node_.attributes(), outputCount());
+    return makeLike(Op::MultiHeadAttention, inputs, node_.attributes(), outputCount());
   }
 
   Operands projectingAttention() {
     const auto params = read<MsAttentionParams>(node_);
-    const bool isQuantized = node_.is(QAttention);
+    const bool isQuantized = node_.is(Op::QAttention);
     if (params.rotates || params.sharesCache || input(0) == nullptr) return {};
     const int64_t batch = size(0, 0), width = size(1, 1);
-    const Value* projected =
-        isQuantized ? make(MatMulIntegerToFloat, {input(0), input(1), input(3), input(4), input(6), input(7), input(2)})
-                    : make(MatMul, {input(0), input(1)});
-    if (!isQuantized && input(2) != nullptr) projected = make(Add, {projected, input(2)});
+    const Value* projected = isQuantized ? make(Op::MatMulIntegerToFloat,
+                                                {input(0), input(1), input(3), input(4), input(6), input(7), input(2)})
+                                         : make(Op::MatMul, {input(0), input(1)});
+    if (!isQuantized && input(2) != nullptr) projected = make(Op::Add, {projected, input(2)});
     Operands inputs = split(projected, params.hiddenSizes.empty() ? Ints(3, width / 3) : params.hiddenSizes);
     const Value* past = input(isQuantized ? 8 : 4);
     const int64_t cached = past != nullptr ? size(isQuantized ? 8 : 4, 3) : 0, keys = cached + size(0, 1);
@@ -153,12 +155,12 @@ class Expander final : public NodeFactory {
                                  additiveMask(input(isQuantized ? 5 : 3), isQuantized ? nullptr : input(5), keys,
                                               projected->type())});
     for (int64_t half = 0; past != nullptr && half < 2; ++half)
-      inputs.push_back(make(Gather, {past, &scalar(ElementType::Int64, half)}, AxisParams{0}));
+      inputs.push_back(make(Op::Gather, {past, &scalar(ElementType::Int64, half)}, AxisParams{0}));
     const Operands results =
-        make(MultiHeadAttention, inputs, node_.attributes(), past != nullptr || outputCount() > 1 ? 3 : 1);
+        makeLike(Op::MultiHeadAttention, inputs, node_.attributes(), past != nullptr || outputCount() > 1 ? 3 : 1);
     if (outputCount() == 1) return {results[0]};
     const Shape half = {1, batch, params.heads, keys, -1};
-    return {results[0], make(Concat, {reshape(results[1], half), reshape(results[2], half)}, AxisParams{0})};
+    return {results[0], make(Op::Concat, {reshape(results[1], half), reshape(results[2], half)}, AxisParams{0})};
   }
 
   /// What is left has separate queries, keys and values, which are rotated already.
@@ -173,20 +175,20 @@ class Expander final : public NodeFactory {
                                            : split(input(Queries), {params.heads * depth, few * depth, few * depth});
     const Value* positions = input(Positions);
     if (params.rotates && positions == nullptr) {
-      const Value* last = reshape(make(Cast, {input(Lengths)}, CastParams{ElementType::Int64}), {batch, 1});
+      const Value* last = reshape(make(Op::Cast, {input(Lengths)}, CastParams{ElementType::Int64}), {batch, 1});
       const Value* start = total->intAt(0) == steps ? &constant(Tensor::filled(ElementType::Int64, {batch, 1}, 0))
-                                                    : make(Sub, {last, &scalar(ElementType::Int64, steps - 1)});
-      positions = make(Add, {start, counting({steps}, ElementType::Int64)});
+                                                    : make(Op::Sub, {last, &scalar(ElementType::Int64, steps - 1)});
+      positions = make(Op::Add, {start, counting({steps}, ElementType::Int64)});
     }
     for (size_t i = 0; params.rotates && i < 2; ++i) {
       require(inputs[i] != nullptr && input(Sines) != nullptr, "an input is missing");
-      inputs[i] = make(RotaryEmbedding, {inputs[i], input(Cosines), input(Sines), positions},
+      inputs[i] = make(Op::RotaryEmbedding, {inputs[i], input(Cosines), input(Sines), positions},
                        RotaryParams{params.interleaved, i == 0 ? params.heads : few, 2 * size(Cosines, 1)});
     }
     inputs.insert(inputs.end(), {input(PastKeys), input(PastValues), input(Lengths), input(Total), nullptr, nullptr,
                                  nullptr, input(Bias)});
     Attributes attributes = node_.attributes();
-    return make(GroupQueryAttention, inputs, attributes.setInt("do_rotary", 0), 3);
+    return makeLike(Op::GroupQueryAttention, inputs, attributes.setInt("do_rotary", 0), 3);
   }
 
   Operands embedLayerNorm() {
@@ -194,18 +196,18 @@ class Expander final : public NodeFactory {
         (input(1) == nullptr) != (input(4) == nullptr))
       return {};
     const auto rows = [&](size_t table, const Value* indices) {
-      return make(Gather, {input(table), indices}, AxisParams{0});
+      return make(Op::Gather, {input(table), indices}, AxisParams{0});
     };
     const Value* sum = make(
         Add, {rows(2, input(0)), rows(3, input(8) != nullptr ? input(8) : counting({size(0, 1)}, ElementType::Int64))});
-    if (input(1) != nullptr) sum = make(Add, {sum, rows(4, input(1))});
+    if (input(1) != nullptr) sum = make(Op::Add, {sum, rows(4, input(1))});
     const Value* counts = &constant(Tensor::filled(ElementType::Int32, {size(0, 0)}, 0));
     if (input(7) != nullptr) {
       const Value* flags =
-          make(Cast, {make(Equal, {input(7), &scalar(input(7)->type(), 1)})}, CastParams{ElementType::Int32});
-      counts = make(ReduceSum, {flags}, ReduceParams{.axes = {1}, .keepDims = false});
+          make(Op::Cast, {make(Op::Equal, {input(7), &scalar(input(7)->type(), 1)})}, CastParams{ElementType::Int32});
+      counts = make(Op::ReduceSum, {flags}, ReduceParams{.axes = {1}, .keepDims = false});
     }
-    return {make(LayerNormalization, {sum, input(5), input(6)}, NormParams{2, read<EmbedParams>(node_).epsilon}),
+    return {make(Op::LayerNormalization, {sum, input(5), input(6)}, NormParams{2, read<EmbedParams>(node_).epsilon}),
             counts, sum};
   }
 
@@ -217,9 +219,10 @@ class Expander final : public NodeFactory {
         (params.p != 1 && params.p != 2))
       return {};
     params.countIncludePad = true;
-    const Value* means = make(AveragePool, {params.p == 1 ? make(Abs, {data}) : make(Mul, {data, data})}, params);
-    const Value* sums = make(Mul, {means, &scalar(ElementType::Float, elementCount(params.window.kernel))});
-    return {params.p == 1 ? sums : make(Sqrt, {sums})};
+    const Value* means =
+        make(Op::AveragePool, {params.p == 1 ? make(Op::Abs, {data}) : make(Op::Mul, {data, data})}, params);
+    const Value* sums = make(Op::Mul, {means, &scalar(ElementType::Float, elementCount(params.window.kernel))});
+    return {params.p == 1 ? sums : make(Op::Sqrt, {sums})};
   }
 
   const Node& node_;

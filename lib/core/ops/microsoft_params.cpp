@@ -1,6 +1,6 @@
 #include "core/ops/microsoft_params.h"
 
-#include "core/ops/rule_support.h"
+#include "core/base/checked.h"
 
 namespace onnxfold {
 
