@@ -54,6 +54,11 @@ function(bundle_licences prefix header_prefix)
     string(APPEND listing "onnx ${version}: Apache-2.0\n")
     file(COPY ${licences}/ DESTINATION "${folder}/onnx")
   endforeach()
+  # The HTML report embeds it.
+  set(dagre ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../tool/driver/report/page/dagre)
+  file(STRINGS ${dagre}/VERSION version)
+  string(APPEND listing "dagre.js of netron ${version}: MIT\n")
+  file(COPY ${dagre}/LICENSE DESTINATION "${folder}/dagre")
   file(WRITE "${folder}/packages.txt" "${listing}")
 endfunction()
 

@@ -8,22 +8,12 @@
 #include "core/infer/infer.h"
 #include "passes/engine/committer.h"
 #include "passes/engine/known_sizes.h"
+#include "passes/engine/record.h"
 
 namespace onnxfold {
 namespace {
 
 constexpr size_t kNever = SIZE_MAX;
-
-NodeRecord recordOf(const Node& node) {
-  NodeRecord record{std::string(node.type()), node.label()};
-  for (const Value* input : node.inputs()) {
-    if (input != nullptr && input->constant() == nullptr) record.inputs.push_back(input->name());
-  }
-  for (size_t i = 0; i < node.outputCount(); ++i) {
-    if (!node.output(i).name().empty()) record.outputs.push_back(node.output(i).name());
-  }
-  return record;
-}
 
 class Engine final : public Rewriter {
  public:
@@ -116,12 +106,7 @@ class Engine final : public Rewriter {
   void record(std::string_view rule, std::string key, const Change& change) {
     RewriteRecord entry{std::string(passes_[pass_].name), std::string(rule), std::move(key)};
     entry.isRequired = isRequired(passes_[pass_].phase);
-    for (auto node = change.removed.rbegin(); node != change.removed.rend(); ++node) {
-      if (!(*node)->is(Op::Constant)) entry.removed.push_back(recordOf(**node));
-    }
-    for (const Node* node : change.added) {
-      if (!node->is(Op::Constant)) entry.added.push_back(recordOf(*node));
-    }
+    recordChange(change, entry);
     journal_.rewrites.push_back(std::move(entry));
   }
 

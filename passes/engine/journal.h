@@ -18,6 +18,8 @@ struct RewriteRecord {
   std::string key;
   std::vector<NodeRecord> removed, added;
   bool isRequired = false;
+  /// What the operators alone do not tell, such as "Concat axis: 1 -> 3".
+  std::vector<std::string> details;
 };
 
 /// A rewrite that almost applied.

@@ -19,7 +19,7 @@ ENGINE = (CORE, "passes/targets/", "passes/engine/")
 RULES = (*ENGINE, "passes/match/", "runtime/reference/")
 PASSES = (*RULES, "passes/", "passes/registry", "passes/rewrite")
 # What runs or compares models never sees the passes that it is to judge.
-JUDGING = (*RUNTIME, IO, "tool/driver/run/", "tool/driver/verify/", "tool/driver/bench/")
+JUDGING = (*RUNTIME, IO, "tool/driver/run/", "tool/driver/outline/", "tool/driver/verify/", "tool/driver/bench/")
 DRIVER = (*JUDGING, *PASSES, MODELS, "tool/driver/")
 
 # The parts of the project, and what each may include beside itself: parts, single headers and libraries.
@@ -42,7 +42,8 @@ ALLOWED: dict[str, tuple[str, ...]] = {
     "passes/registry": PASSES,
     "passes/rewrite": PASSES,
     "tool/driver/run/": (*RUNTIME, IO),
-    "tool/driver/verify/": (*RUNTIME, IO, "tool/driver/run/"),
+    "tool/driver/outline/": (CORE, IO, "tool/driver/run/"),
+    "tool/driver/verify/": (*RUNTIME, IO, "tool/driver/run/", "tool/driver/outline/"),
     "tool/driver/bench/": JUDGING,
     "tool/driver/": DRIVER,
     "tool/driver/report/": (
@@ -51,6 +52,7 @@ ALLOWED: dict[str, tuple[str, ...]] = {
         "passes/engine/journal.h",
         "tool/driver/",
         "tool/driver/run/",
+        "tool/driver/outline/",
         "tool/driver/verify/",
         "tool/driver/bench/",
         "nlohmann/",

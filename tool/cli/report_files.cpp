@@ -67,9 +67,8 @@ Flag ReportFiles::traceFlag() {
   return {"--trace", "FILE.json", "write the time of each step as a trace for Perfetto", set, Flag::kPath};
 }
 
-bool ReportFiles::wantsProfile() const {
-  const auto isPage = [](const std::filesystem::path& file) { return file.extension() == ".html"; };
-  return !trace_.empty() || std::any_of(reports_.begin(), reports_.end(), isPage);
+bool ReportFiles::hasPage() const {
+  return std::ranges::any_of(reports_, [](const std::filesystem::path& file) { return file.extension() == ".html"; });
 }
 
 void ReportFiles::prepare(const std::vector<std::filesystem::path>& models) const {
@@ -77,10 +76,15 @@ void ReportFiles::prepare(const std::vector<std::filesystem::path>& models) cons
   if (!trace_.empty()) requireWritable(trace_, models);
 }
 
-void ReportFiles::deliver(Console& console, const report::Document& document, const std::function<std::string()>& json,
-                          const BenchResult* latency) const {
+void ReportFiles::write(const report::Document& document, const std::function<std::string()>& json,
+                        const BenchResult* latency) const {
   for (const std::filesystem::path& file : reports_) writeFile(file, render(file, document, json));
   if (latency && !trace_.empty()) writeFile(trace_, report::traceJson(*latency));
+}
+
+void ReportFiles::deliver(Console& console, const report::Document& document, const std::function<std::string()>& json,
+                          const BenchResult* latency) const {
+  write(document, json, latency);
   console.show(document, json);
 }
 

@@ -17,13 +17,18 @@ class ReportFiles {
   Flag traceFlag();
 
   bool any() const { return !reports_.empty(); }
+  /// Whether one of them draws the graphs.
+  bool hasPage() const;
   /// Whether one of them shows the time of each step.
-  bool wantsProfile() const;
+  bool wantsProfile() const { return hasPage() || !trace_.empty(); }
 
   /// Makes their folders, and throws BadInput now for a file that cannot be written after the work,
   /// or that is one of the `models` which the command reads or writes.
   void prepare(const std::vector<std::filesystem::path>& models) const;
-  /// Writes them, then shows the result. `latency` may be null.
+  /// `latency` may be null.
+  void write(const report::Document& document, const std::function<std::string()>& json,
+             const BenchResult* latency = nullptr) const;
+  /// Writes them, then shows the result.
   void deliver(Console& console, const report::Document& document, const std::function<std::string()>& json,
                const BenchResult* latency = nullptr) const;
 

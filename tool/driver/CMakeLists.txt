@@ -1,6 +1,7 @@
 # One library per use case. What runs or compares models never links the passes that it is to judge.
 onnxfold_library(run FOLDERS run PUBLIC onnxfold_runtime onnxfold_io)
-onnxfold_library(verify FOLDERS verify PUBLIC onnxfold_run)
+onnxfold_library(outline FOLDERS outline PUBLIC onnxfold_run)
+onnxfold_library(verify FOLDERS verify PUBLIC onnxfold_outline)
 onnxfold_library(bench FOLDERS bench PUBLIC onnxfold_verify)
 onnxfold_library(quantize FOLDERS quantize PUBLIC onnxfold_bench onnxfold_passes)
 onnxfold_library(optimize FOLDERS optimize PUBLIC onnxfold_quantize)
@@ -11,12 +12,8 @@ onnxfold_library(report FOLDERS report PUBLIC onnxfold_core PRIVATE nlohmann_jso
 # Reports are never hot, and their templates take twice as long to compile at -O2.
 target_compile_options(onnxfold_report PRIVATE $<$<CONFIG:Release>:-O1>)
 
-foreach(part page.html page.css page.js)
-  string(MAKE_C_IDENTIFIER ${part} variable)
-  file(READ report/${part} ${variable})
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/${part})
-endforeach()
-configure_file(report/page_text.h.in generated/page_text.h @ONLY)
+file(GLOB page_parts CONFIGURE_DEPENDS report/page/*.* report/page/dagre/dagre.js)
+onnxfold_embed(${CMAKE_CURRENT_BINARY_DIR}/generated/page_parts.inc ${page_parts})
 configure_file(report/version.h.in generated/version.h @ONLY)
 target_include_directories(onnxfold_report SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR}/generated)
 

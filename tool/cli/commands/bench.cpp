@@ -34,6 +34,7 @@ class Bench : public Command {
     }
     reports_.prepare({first_, second_});
     options_.profile = profile_ || reports_.wantsProfile();
+    options_.outline = reports_.hasPage();
     // Only a comparison or a report can mislead about another runtime.
     if (second_.empty() && !reports_.any()) options_.alsoOnnxRuntime = false;
     options_.progress = console.progress();

@@ -1,6 +1,7 @@
 #include "tool/driver/inspect/diff.h"
 
 #include "tool/cli/command.h"
+#include "tool/cli/report_files.h"
 #include "tool/driver/report/describe.h"
 #include "tool/driver/report/json.h"
 
@@ -13,20 +14,22 @@ class Diff : public Command {
     return {{"Arguments",
              {pathFlag("A", "", "the earlier model", first_, Flag::kRequired),
               pathFlag("B", "", "the later model", second_, Flag::kRequired),
-              switchFlag("--exit-code", "exit with status 1 if they differ", exitCode_)}}};
+              switchFlag("--exit-code", "exit with status 1 if they differ", exitCode_), reports_.reportFlag()}}};
   }
 
   ExitStatus run(Console& console) override {
+    reports_.prepare({first_, second_});
     if (const Progress progress = console.progress()) progress("comparing", 0, 0);
-    const DiffResult result = diffModels({first_}, {second_});
+    const DiffResult result = diffModels({first_}, {second_}, reports_.hasPage());
     console.warn(result.warnings);
-    console.show(report::describeDiff(result), [&] { return report::toJson(result); });
+    reports_.deliver(console, report::describeDiff(result), [&] { return report::toJson(result); });
     return exitCode_ && !result.isSame() ? kCheckFailed : kDone;
   }
 
  private:
   std::string first_, second_;
   bool exitCode_ = false;
+  ReportFiles reports_;
 };
 
 }  // namespace
@@ -35,7 +38,7 @@ CommandInfo diffCommand() {
   return {"diff",
           "A B",
           "what changed: interface, operators, nodes, weights",
-          {"onnxfold diff model.onnx small.onnx"},
+          {"onnxfold diff model.onnx small.onnx", "onnxfold diff model.onnx small.onnx --report diff.html"},
           makeCommand<Diff>};
 }
 

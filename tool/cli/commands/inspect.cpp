@@ -3,6 +3,7 @@
 #include "core/base/text.h"
 #include "tool/cli/command.h"
 #include "tool/cli/common_flags.h"
+#include "tool/cli/report_files.h"
 #include "tool/driver/report/describe.h"
 #include "tool/driver/report/escape.h"
 #include "tool/driver/report/json.h"
@@ -17,15 +18,21 @@ class Inspect : public Command {
              {pathFlag("MODEL", "", "the model to describe", model_.path, Flag::kRequired),
               switchFlag("--text", "print the graph in ONNX's text syntax, without large weights", options_.text),
               shapeFlag("--test-shape", "dimensions at which to count FLOPs (default: those that run would use)",
-                        options_.shapes)}}};
+                        options_.shapes),
+              reports_.reportFlag()}}};
   }
 
   ExitStatus run(Console& console) override {
+    reports_.prepare({model_.path});
+    options_.outline = reports_.hasPage();
     if (const Progress progress = console.progress()) progress("inspecting", 0, 0);
     const InspectResult result = inspect(model_, options_);
     console.warn(result.warnings);
+    const report::Document document = report::describeInspect(result);
+    const auto json = [&] { return report::toJson(result); };
+    reports_.write(document, json);
     if (!result.text || console.isJson()) {
-      console.show(report::describeInspect(result), [&] { return report::toJson(result); });
+      console.show(document, json);
       return kDone;
     }
     std::string text;
@@ -37,6 +44,7 @@ class Inspect : public Command {
  private:
   ModelSource model_;
   InspectOptions options_;
+  ReportFiles reports_;
 };
 
 }  // namespace
@@ -45,7 +53,8 @@ CommandInfo inspectCommand() {
   return {"inspect",
           "MODEL",
           "inputs, outputs, operators, parameters, FLOPs",
-          {"onnxfold inspect model.onnx", "onnxfold inspect model.onnx --text"},
+          {"onnxfold inspect model.onnx", "onnxfold inspect model.onnx --text",
+           "onnxfold inspect model.onnx --report model.html"},
           makeCommand<Inspect>};
 }
 

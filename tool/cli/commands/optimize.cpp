@@ -174,6 +174,7 @@ class Optimize : public Command {
     if (noVerify_) options_.verification = Verification::Skip;
     if (requireVerify_) options_.verification = Verification::Require;
     options_.rewrite.explain = explain_ || reports_.any();
+    options_.outline = reports_.hasPage();
     options_.progress = console.progress();
     benchOptions_.profile = reports_.wantsProfile();
     if (bench_) options_.bench = benchOptions_;

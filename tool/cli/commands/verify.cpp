@@ -35,6 +35,9 @@ class Verify : public Command {
 
   ExitStatus run(Console& console) override {
     reports_.prepare({first_, second_});
+    options_.outline = reports_.hasPage();
+    // A page plots the error by layer, which a budget alone does not measure.
+    options_.metrics = options_.metrics || (options_.minCosine && reports_.hasPage());
     options_.progress = console.progress();
     const VerifyResult result = verify({first_}, {second_}, options_);
     console.warn(result.warnings);

@@ -10,6 +10,7 @@
 #include "tool/driver/bench/interleave.h"
 #include "tool/driver/bench/machine.h"
 #include "tool/driver/bench/output_check.h"
+#include "tool/driver/outline/outline.h"
 #include "tool/driver/run/generate.h"
 #include "tool/driver/run/open_model.h"
 
@@ -192,6 +193,8 @@ BenchResult bench(const std::vector<ModelSource>& sources, BenchOptions options)
   if (sources.size() == 2) models.push_back(&(second = loadModel(sources[1])));
   BenchResult result = benchLoaded(models, options);
   result.warnings = warningsOf({&first, &second});
+  if (options.outline)
+    result.graphs = sources.size() == 1 ? std::vector{outlineOf(first.model)} : outlinesOf(first.model, second.model);
   return result;
 }
 

@@ -17,6 +17,8 @@ struct BenchOptions {
   /// 10 if not given, or 60 while `maxSlowdown` is undecided.
   std::optional<double> maxSeconds;
   bool profile = false;
+  /// With `bench`, give the graphs in the result, for a report to draw.
+  bool outline = false;
   /// Measure on the user's ONNX Runtime as well, if there is one.
   bool alsoOnnxRuntime = false;
   /// By how many percent the second model may be slower than the first.

@@ -6,6 +6,7 @@
 
 #include "runtime/backend/runner.h"
 #include "tool/driver/bench/statistics.h"
+#include "tool/driver/outline/graph_outline.h"
 
 namespace onnxfold {
 
@@ -71,6 +72,8 @@ struct BenchResult {
   bool overBudget = false;
   /// From loading the models.
   std::vector<std::string> warnings;
+  /// One for each model, if the option `outline` asks for them.
+  std::vector<GraphOutline> graphs;
 };
 
 }  // namespace onnxfold

@@ -6,6 +6,7 @@
 namespace onnxfold {
 
 /// Nodes are paired by their first output's name, or else their own; weights by name, or else by contents.
-DiffResult diffModels(const ModelSource& earlier, const ModelSource& later);
+/// With `outline`, the result has both graphs.
+DiffResult diffModels(const ModelSource& earlier, const ModelSource& later, bool outline = false);
 
 }  // namespace onnxfold

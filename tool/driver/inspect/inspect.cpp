@@ -7,6 +7,7 @@
 #include "io/onnx/onnx_library.h"
 #include "tool/driver/optimize/flops.h"
 #include "tool/driver/optimize/optimize.h"
+#include "tool/driver/outline/outline.h"
 #include "tool/driver/run/model_contents.h"
 #include "tool/driver/run/open_model.h"
 
@@ -66,6 +67,7 @@ InspectResult inspect(const ModelSource& source, InspectOptions options) {
   result.warnings = loaded.warnings;
   namingFile(source.path, [&] {
     if (options.text) result.text = printModel(model, true);
+    if (options.outline) result.graphs = {outlineOf(model)};
     addOperators(model, options, result);
   });
   return result;

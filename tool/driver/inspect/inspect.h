@@ -11,6 +11,8 @@ struct InspectOptions {
   /// The dimensions at which FLOPs are counted, by input name. The name "" stands for the only input.
   std::map<std::string, Shape> shapes;
   bool text = false;
+  /// Give the graph in the result, for a report to draw.
+  bool outline = false;
 };
 
 /// It describes any model that loads: shapes that do not fit together give a warning.

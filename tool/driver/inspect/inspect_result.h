@@ -41,6 +41,8 @@ struct InspectResult {
   std::vector<std::string> dataFiles, warnings;
   /// The graph in ONNX's text syntax, if it was asked for.
   std::optional<std::string> text;
+  /// The one graph, if the option `outline` asks for it.
+  std::vector<GraphOutline> graphs;
 };
 
 /// A node or a weight that only one model has, or that differs.
@@ -62,6 +64,8 @@ struct DiffResult {
   std::vector<Change> nodes, weights;
   /// From loading the models.
   std::vector<std::string> warnings;
+  /// Both, if they were asked for.
+  std::vector<GraphOutline> graphs;
 };
 
 struct PassSummary {

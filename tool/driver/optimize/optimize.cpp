@@ -21,6 +21,7 @@
 #include "tool/driver/optimize/shell.h"
 #include "tool/driver/optimize/speed_hint.h"
 #include "tool/driver/optimize/value_info.h"
+#include "tool/driver/outline/outline.h"
 #include "tool/driver/run/open_model.h"
 
 namespace onnxfold {
@@ -245,6 +246,7 @@ class Optimization {
 
   void count(const Model& model, uint64_t bytes) {
     result_.after = countModel(model, bytes);
+    if (options_.outline) result_.graphs = outlinesOf(source_, model);
     try {
       InputShapes shapes = shapesToCountAt(model, verifying_.inputs.shapes);
       result_.flopsAt = describeShapes(shapes);

@@ -31,6 +31,8 @@ struct OptimizeOptions {
   VerifyOptions verify;
   ExternalData externalData = ExternalData::Auto;
   bool dryRun = false;
+  /// Give the graphs in the result, for a report to draw.
+  bool outline = false;
   /// Time the original and the result before that is written, with the inputs and the runtime of `verify`.
   std::optional<BenchOptions> bench;
   /// Time the equal forms, with the inputs and threads of `verify`, and keep the faster ones.

@@ -58,6 +58,8 @@ struct OptimizeResult {
   /// The model, where it was asked for in memory. Empty in the same cases.
   std::string serialized;
   Journal journal;
+  /// Before and after, if the option `outline` asks for them.
+  std::vector<GraphOutline> graphs;
   VerifyResult verification;
   std::vector<RejectedRewrite> rejected;
   /// Before and after, where that was asked for and could be done.

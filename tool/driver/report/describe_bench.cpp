@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "core/base/text.h"
 #include "tool/driver/report/describe.h"
 #include "tool/driver/report/numbers.h"
@@ -49,6 +51,15 @@ void addMeasurement(Document& document, const Measurement& measurement) {
   }
 }
 
+/// The user's runtime first: a gain on ours may be none there.
+std::vector<const Measurement*> byRelevance(const BenchResult& result) {
+  std::vector<const Measurement*> measurements;
+  measurements.reserve(result.measurements.size());
+  for (const Measurement& each : result.measurements) measurements.push_back(&each);
+  std::ranges::stable_partition(measurements, [](const Measurement* each) { return each->backend == "onnxruntime"; });
+  return measurements;
+}
+
 }  // namespace
 
 std::string runtimeName(const std::string& backend) {
@@ -57,10 +68,10 @@ std::string runtimeName(const std::string& backend) {
 
 std::vector<Text> latencyFindings(const BenchResult& result) {
   std::vector<Text> findings;
-  for (const Measurement& each : result.measurements) {
+  for (const Measurement* each : byRelevance(result)) {
     const Text figure =
-        each.speedup ? speedupText(*each.speedup) : Text(duration(each.models[0].medianMs) + " in the median");
-    findings.emplace_back(cat("On ", runtimeName(each.backend), ": ", figure.text, "."), figure.tone);
+        each->speedup ? speedupText(*each->speedup) : Text(duration(each->models[0].medianMs) + " in the median");
+    findings.emplace_back(cat("On ", runtimeName(each->backend), ": ", figure.text, "."), figure.tone);
   }
   if (const ModelTiming* wrong = result.wrongModel())
     findings.emplace_back(
@@ -76,7 +87,7 @@ void addFallbacks(Document& document, const std::vector<Fallback>& fallbacks, co
 }
 
 void addLatency(Document& document, const BenchResult& result, bool profile) {
-  for (const Measurement& measurement : result.measurements) addMeasurement(document, measurement);
+  for (const Measurement* measurement : byRelevance(result)) addMeasurement(document, *measurement);
   std::vector<Text>& lines = document.sections.back().lines;
   lines.emplace_back(cat("CPU: ", result.cpu, ". Sample (", result.sample, ")."), Tone::Faint);
   for (const std::string& note : result.notes) lines.emplace_back(note, Tone::Warning);
@@ -99,11 +110,13 @@ Document describeBench(const BenchResult& result, bool profile) {
   document.findings = latencyFindings(result);
   document.verdict = first.speedup ? cat(last, " against ", first.models[0].path, ":") : last + ":";
   if (result.maxSlowdown) {
-    document.verdict = {cat(last, result.overBudget ? " is" : " is not significantly", " more than ",
-                            significant(*result.maxSlowdown), "% slower than ", first.models[0].path, "."),
-                        result.overBudget ? Tone::Bad : Tone::Good};
+    document.verdict = {
+        cat(last, result.overBudget ? " is" : " is not significantly", " more than ", significant(*result.maxSlowdown),
+            "% slower than ", first.models[0].path, " on ", runtimeName(first.backend), "."),
+        result.overBudget ? Tone::Bad : Tone::Good};
   }
   addLatency(document, result, profile);
+  addGraph(document, {.graphs = result.graphs, .titles = {first.models[0].path, last}, .latency = &result});
   TestCase test{
       last,
       "latency",

@@ -21,7 +21,7 @@ std::string flopsText(const InspectResult& result) {
   return text;
 }
 
-void addChanges(Document& document, const std::string& title, const std::vector<Change>& changes) {
+void addChanges(Document& document, const std::string& title, const std::vector<Change>& changes, bool areNodes) {
   Section& section = document.add(cat(title, " (", changes.size(), ")"), "llll");
   section.briefRows = 30;
   for (const Change& change : changes) {
@@ -29,6 +29,7 @@ void addChanges(Document& document, const std::string& title, const std::vector<
                       : change.kind == Change::Kind::Added ? Text("+", Tone::Good)
                                                            : Text("~", Tone::Warning);
     section.table.rows.push_back({mark, change.name, change.what, change.detail});
+    if (areNodes) section.table.rows.back()[1].node = change.name;
   }
 }
 
@@ -63,6 +64,7 @@ Document describeRun(const RunResult& result) {
 
 Document describeInspect(const InspectResult& result) {
   Document document{"onnxfold inspect " + result.path};
+  addGraph(document, {result.graphs, {result.path}});
   std::vector<std::string> opsets;
   opsets.reserve(result.opsets.size());
   for (const auto& [domain, version] : result.opsets) opsets.push_back(cat(domain, ' ', version));
@@ -93,6 +95,7 @@ Document describeInspect(const InspectResult& result) {
 
 Document describeDiff(const DiffResult& result) {
   Document document{cat("onnxfold diff ", result.first, ' ', result.second)};
+  addGraph(document, {result.graphs, {result.first, result.second}});
   if (result.isSame()) {
     document.verdict = {"The models have the same interface, nodes and weights.", Tone::Good};
     return document;
@@ -100,8 +103,8 @@ Document describeDiff(const DiffResult& result) {
   document.add("Versions").lines.assign(result.header.begin(), result.header.end());
   document.add("Interface").lines.assign(result.interface.begin(), result.interface.end());
   addCounts(document, result.before, result.after);
-  addChanges(document, "Nodes", result.nodes);
-  addChanges(document, "Weights", result.weights);
+  addChanges(document, "Nodes", result.nodes, true);
+  addChanges(document, "Weights", result.weights, false);
   document.verdict = cat(counted(result.nodes.size(), "node"), " and ", counted(result.weights.size(), "weight"),
                          " differ; the interface ", result.interface.empty() ? "is the same." : "has changed.");
   return document;

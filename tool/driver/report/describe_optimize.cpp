@@ -28,6 +28,11 @@ std::string listNodes(const std::vector<NodeRecord>& nodes) {
   return parts.empty() ? "no node" : join(parts, ", ");
 }
 
+std::string rewriteText(const RewriteRecord& rewrite) {
+  if (rewrite.removed.empty() && rewrite.added.empty()) return rewrite.key;
+  return cat(listNodes(rewrite.removed), " -> ", listNodes(rewrite.added));
+}
+
 void addPasses(Document& document, const Journal& journal) {
   Section& section = document.add("Passes", "lrr", {"pass", "rewrites", "time"});
   section.isDetail = true;
@@ -41,15 +46,14 @@ void addExplanation(Document& document, const Journal& journal, bool shown) {
   rewrites.isDetail = !shown;
   rewrites.drawings = journal.rewrites;
   for (const RewriteRecord& rewrite : journal.rewrites) {
-    const bool touchesNodes = !rewrite.removed.empty() || !rewrite.added.empty();
-    rewrites.table.rows.push_back(
-        {rewrite.pass, touchesNodes ? cat(listNodes(rewrite.removed), " -> ", listNodes(rewrite.added)) : rewrite.key});
+    rewrites.table.rows.push_back({rewrite.pass, rewriteText(rewrite)});
   }
   Section& misses =
       document.add(cat("Near misses (", journal.nearMisses.size(), ")"), "lll", {"pass", "node", "why it stays"});
   misses.isDetail = !shown;
   for (const NearMiss& miss : journal.nearMisses) {
     misses.table.rows.push_back({miss.pass, cat(miss.op, ' ', quote(miss.node)), miss.reason});
+    misses.table.rows.back()[1].node = miss.node;
   }
 }
 
@@ -125,6 +129,12 @@ Document describeOptimize(const OptimizeResult& result, bool explain) {
   document.verdict = {whatWasWritten(result), outcome.tone};
   if (failed) document.verdict.text += " " + outcome.text;
   if (!failed) document.findings.push_back(outcome);
+  addGraph(document, {result.graphs,
+                      {"before", "after"},
+                      &result.journal,
+                      &result.verification,
+                      result.latency ? &*result.latency : nullptr,
+                      result.quantization ? &*result.quantization : nullptr});
   if (result.quantization) {
     document.title = "onnxfold quantize " + result.input;
     if (failed) document.verdict.text = cat("Wrote nothing: ", result.verification.reason, ".");

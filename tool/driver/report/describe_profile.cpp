@@ -48,6 +48,7 @@ void addSteps(Document& document, const ModelTiming& model, const Measurement& m
   for (const StepProfile& step : model.steps) {
     const bool elsewhere = !step.backend.empty() && step.backend != machine.backend && step.backend != step.kernel;
     Row row{step.node, step.ops, elsewhere ? cat(step.kernel, " (", step.backend, ")") : step.kernel};
+    row[0].node = step.node;
     appendFigures(row, step, longest, total, machine);
     section.table.rows.push_back(std::move(row));
   }
@@ -106,6 +107,7 @@ void addLayers(Document& document, const ModelTiming& first, const ModelTiming& 
   section.isDetail = true;
   for (const StepProfile* layer : layers) {
     section.table.rows.push_back({layer->node, layer->ops, cell(before, layer->node), cell(after, layer->node)});
+    section.table.rows.back()[0].node = layer->node;
   }
 }
 

@@ -87,6 +87,7 @@ void addVerification(Document& document, const VerifyResult& result, bool isDeta
     section.lines.emplace_back(cat("Run on ", runtimeName(result.backend), " (", result.device, ")."), Tone::Faint);
   }
   for (const std::string& note : result.notes) section.lines.emplace_back(note);
+  document.add("Error by layer").errors = result.layerErrors;
 }
 
 void addVerificationCase(Document& document, const VerifyResult& result, const std::string& suite,
@@ -103,6 +104,7 @@ void addVerificationCase(Document& document, const VerifyResult& result, const s
 Document describeVerify(const VerifyResult& result, const std::string& first, const std::string& second) {
   Document document{cat("onnxfold verify ", first, ' ', second), verificationVerdict(result)};
   addVerification(document, result, false);
+  addGraph(document, {.graphs = result.graphs, .titles = {first, second}, .verification = &result});
   addVerificationCase(document, result, second, Outcome::Error);
   return document;
 }

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "passes/engine/journal.h"
+#include "tool/driver/verify/verify_result.h"
 
 /// What a report says, in no format yet. All text is raw: only the renderers escape it.
 namespace onnxfold::report {
@@ -20,6 +22,8 @@ struct Text {
   Tone tone = Tone::Plain;
   /// In a table: the share of the cell that a page fills with a bar.
   double bar = 0;
+  /// In a table: the label of the node that a click shows in the page's graph.
+  std::string node;
 };
 
 using Row = std::vector<Text>;
@@ -44,6 +48,8 @@ struct LayerPoint {
   double loss = 0, sqnr = 0;
 };
 
+struct GraphView;
+
 struct Section {
   std::string title;
   Table table;
@@ -57,6 +63,9 @@ struct Section {
   size_t briefRows = 0;
   /// In the order of the graph. A page plots them.
   std::vector<LayerPoint> layers;
+  std::vector<LayerError> errors;
+  /// Only a page shows it.
+  std::shared_ptr<const GraphView> graph;
 };
 
 struct TestCase {

@@ -64,6 +64,11 @@ std::string escapeMarkup(std::string_view text) {
   return result;
 }
 
+std::string escapeScriptJson(std::string json) {
+  replaceAll(json, "<", "\\u003c");
+  return json;
+}
+
 std::string escapeMarkdown(std::string_view text) {
   const std::string clean = printable(text);
   std::string result;

@@ -10,6 +10,8 @@ namespace onnxfold::report {
 std::string escapeTerminal(std::string_view text);
 /// For HTML, SVG and XML, in text and in quoted attributes.
 std::string escapeMarkup(std::string_view text);
+/// For JSON inside a script element, which a "<" could end.
+std::string escapeScriptJson(std::string json);
 /// For GitHub's Markdown, in paragraphs and table cells.
 std::string escapeMarkdown(std::string_view text);
 /// For the message of a GitHub workflow command, or with `isProperty` for its file or title.

@@ -139,7 +139,9 @@ Json nodeRecord(const NodeRecord& node) {
 Json rewriteRecord(const RewriteRecord& rewrite) {
   Object json;
   json("pass", rewrite.pass)("rule", rewrite.rule)("key", rewrite.key);
-  return json("removed", each(rewrite.removed, nodeRecord))("added", each(rewrite.added, nodeRecord)).done();
+  return json("removed", each(rewrite.removed, nodeRecord))("added", each(rewrite.added, nodeRecord))("details",
+                                                                                                      rewrite.details)
+      .done();
 }
 
 Json nearMiss(const NearMiss& miss) {

@@ -7,6 +7,16 @@
 /// Parts that several documents have.
 namespace onnxfold::report {
 
+/// The graphs under these titles, with what the other results say of their nodes. Nothing without `graphs`.
+struct GraphSources {
+  const std::vector<GraphOutline>& graphs;
+  std::vector<std::string> titles;
+  const Journal* journal = nullptr;
+  const VerifyResult* verification = nullptr;
+  const BenchResult* latency = nullptr;
+  const QuantizeResult* quantization = nullptr;
+};
+void addGraph(Document& document, const GraphSources& sources);
 /// Nodes, size and operators, before and after.
 void addCounts(Document& document, const ModelCounts& before, const ModelCounts& after);
 Text verificationVerdict(const VerifyResult& result);

@@ -31,6 +31,7 @@ Comparison::Comparison(const Subject& first, const Subject& second, size_t ownOu
       first_(first, second.model, options.runtime),
       second_(second, first.model, options.runtime),
       evidence_(first.model, second.model, ownOutputs),
+      errorProfile_(*second.model.graph),
       moved_(onnxfold::movedThresholds(first.model, second.model)) {
   for (const Value* output : first.model.graph->outputs()) result.outputs.push_back({output->name()});
 }
@@ -83,6 +84,8 @@ bool Comparison::agrees(const Sample& sample, const RunOverrides& overrides, uin
   for (size_t i = 0; i < actual.size(); ++i) findings.differences.emplace_back(Slot(i, 0), findings.outputs[i]);
   const Differences free = findings.differences;
   if (!differencesToExplain(*shared_, free, options_).empty()) compareByRegion(sample, overrides, actual, findings);
+  errorProfile_.add(*shared_, free, &LayerError::soFar);
+  if (findings.isByRegion) errorProfile_.add(*findings.shared, findings.differences, &LayerError::byRegion);
 
   for (size_t i = 0; i < actual.size(); ++i) result_.outputs[i].include(findings.outputs[i]);
   evidence_.addInnerMatches(*findings.shared, findings.differences);

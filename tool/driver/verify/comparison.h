@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tool/driver/verify/compared_model.h"
+#include "tool/driver/verify/error_profile.h"
 #include "tool/driver/verify/evidence.h"
 #include "tool/driver/verify/region_comparison.h"
 
@@ -23,6 +24,7 @@ class Comparison {
   /// Those whose operands have matched so far.
   std::vector<const Node*> movedThresholds() const;
   const Evidence& evidence() const { return evidence_; }
+  const ErrorProfile& errorProfile() const { return errorProfile_; }
 
  private:
   struct Findings;
@@ -36,6 +38,7 @@ class Comparison {
   VerifyResult& result_;
   ComparedModel first_, second_;
   Evidence evidence_;
+  ErrorProfile errorProfile_;
   std::vector<const Node*> moved_;
   /// Keeping every inner tensor costs more than running the model, so only a comparison by region does that.
   std::optional<SharedTensors> shared_;

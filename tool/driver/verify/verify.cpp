@@ -5,6 +5,7 @@
 #include "core/base/stopwatch.h"
 #include "core/infer/infer.h"
 #include "io/onnx/onnx_library.h"
+#include "tool/driver/outline/outline.h"
 #include "tool/driver/run/open_model.h"
 #include "tool/driver/verify/accuracy.h"
 #include "tool/driver/verify/branches.h"
@@ -44,6 +45,7 @@ class Verifier {
     // The tokens of a model that differs, such as a quantized one, are of interest too.
     const bool isAsked = options_.generatedTokens.has_value();
     if (cache_.canGenerate() && options_.generatedTokens != 0 && (isAsked || passes())) generate(isAsked);
+    result_.layerErrors = comparison_.errorProfile().layers();
     const std::string unreached = passes() ? reportUnreached(comparison_, result_) : "";
     std::string doubt = comparison_.evidence().conclude(!samples_.empty(), result_);
     if (!unreached.empty() && samples_.empty() && !options_.isOwnRewrite) doubt = unreached + "; try --input";
@@ -190,6 +192,7 @@ VerifyResult verify(const ModelSource& first, const ModelSource& second, VerifyO
   LoadedModel actual = loadModel(second);
   VerifyResult result = verifyLoaded(expected, actual, options);
   result.warnings = warningsOf({&expected, &actual});
+  if (options.outline) result.graphs = outlinesOf(expected.model, actual.model);
   return result;
 }
 

@@ -31,6 +31,8 @@ struct VerifyOptions {
   bool metrics = false;
   /// This budget then decides, in place of the tolerances.
   std::optional<double> minCosine;
+  /// With `verify`, give the graphs in the result, for a report to draw.
+  bool outline = false;
   Progress progress;
 };
 

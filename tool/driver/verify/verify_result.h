@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "tool/driver/outline/graph_outline.h"
+
 namespace onnxfold {
 
 enum class VerifyStatus { Passed, Failed, Skipped, Unsupported };
@@ -33,6 +35,14 @@ struct TensorDifference {
   double noise = 0;
   /// It differs only by an offset for each row, which the Softmax after it removes.
   bool isShifted = false;
+};
+
+/// The largest relative error of a tensor that both models compute, over all samples.
+struct LayerError {
+  /// As the second model has them.
+  std::string tensor, node, op;
+  /// With each model left to itself; and, where that was not close enough, without the rounding of earlier regions.
+  std::optional<double> soFar, byRegion;
 };
 
 struct Divergence {
@@ -102,6 +112,8 @@ struct VerifyResult {
   bool isPartial = false;
   std::vector<TensorDifference> outputs;
   std::optional<Divergence> firstDivergence;
+  /// In the order of the second model.
+  std::vector<LayerError> layerErrors;
   /// One sentence each. Any of them fails the verification.
   std::vector<std::string> interfaceChanges;
   /// The labels of the samples that ran.
@@ -118,6 +130,8 @@ struct VerifyResult {
   double ms = 0;
   /// From loading the models.
   std::vector<std::string> warnings;
+  /// Both, if the option `outline` asks for them.
+  std::vector<GraphOutline> graphs;
 };
 
 }  // namespace onnxfold

@@ -5,14 +5,14 @@
 
 #include "tool/driver/report/document.h"
 
-/// SVG for the HTML report. Its style sheet gives the colours.
+/// HTML with SVG, or nothing where there is no data. The page's style sheet gives the colours.
 namespace onnxfold::report {
 
-/// The removed nodes on the left, the added ones on the right.
-std::string drawRewrite(const RewriteRecord& rewrite);
 /// One or two histograms over one axis.
 std::string drawDistributions(const std::vector<Distribution>& distributions);
 /// A bar for each layer's loss, under a line for the SQNR so far.
 std::string drawLayers(const std::vector<LayerPoint>& layers);
+/// A bar for each tensor's error, on a logarithmic axis.
+std::string drawErrors(const std::vector<LayerError>& layers);
 
 }  // namespace onnxfold::report

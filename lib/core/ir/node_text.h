@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/ir/graph.h"
+
+/// Parts of nodes, and their differences, for people to read.
+namespace onnxfold {
+
+/// The elements of a small tensor: "0.5", "[1,-1]".
+std::optional<std::string> elementsText(const Tensor& tensor);
+/// Long contents are only described. Null is "none".
+std::string attributeText(const Attribute* attribute);
+/// A small constant's elements, a large one's name and type, any other value's name. Null is "none".
+std::string operandText(const Value* value);
+
+/// One phrase for each attribute and input that differs: "axis: 1 -> 3". Inputs are told apart by name, and subgraphs
+/// not at all.
+Strings differencesOf(const Node& before, const Node& after);
+
+}  // namespace onnxfold
