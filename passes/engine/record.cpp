@@ -23,6 +23,13 @@ NodeRecord recordOf(const Node& node) {
 
 /// An added node is compared with a removed one of its operator: that of its name, or else the last.
 void addEdits(const Change& change, Strings& details) {
+  std::unordered_set<const Node*> involved(change.added.begin(), change.added.end());
+  involved.insert(change.removed.begin(), change.removed.end());
+  // The edges between the nodes are in the record already.
+  const auto isSame = [&](const Value& old, const Value& now) {
+    if (old.constant() != nullptr || now.constant() != nullptr) return operandText(&old) == operandText(&now);
+    return &old == &now || (involved.contains(old.producer()) && involved.contains(now.producer()));
+  };
   std::map<std::string_view, std::vector<const Node*>> removed;
   for (const Node* node : change.removed) removed[node->type()].push_back(node);
   for (const Node* now : change.added | std::views::reverse) {
@@ -30,7 +37,8 @@ void addEdits(const Change& change, Strings& details) {
     if (candidates.empty() || now->is(Op::Constant)) continue;
     const auto namesake = std::ranges::find(candidates, now->label(), &Node::label);
     const auto old = namesake != candidates.end() ? namesake : candidates.begin();
-    for (const std::string& phrase : differencesOf(**old, *now)) details.push_back(cat(now->type(), ' ', phrase));
+    for (const std::string& phrase : differencesOf(**old, *now, isSame))
+      details.push_back(cat(now->type(), ' ', phrase));
     if (now->outputCount() > 0 && (*old)->outputCount() > 0 &&
         contradict((*old)->output().facts(), now->output().facts())) {
       details.push_back(
@@ -63,6 +71,7 @@ void recordChange(const Change& change, RewriteRecord& record) {
   }
   addEdits(change, record.details);
   addShortcuts(change, record.details);
+  record.details.erase(std::ranges::unique(record.details).begin(), record.details.end());
 }
 
 }  // namespace onnxfold

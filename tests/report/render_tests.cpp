@@ -1,9 +1,12 @@
 #include <catch2/catch_test_macros.hpp>
+#include <cmath>
 
+#include "tool/driver/report/charts.h"
+#include "tool/driver/report/describe.h"
 #include "tool/driver/report/escape.h"
 #include "tool/driver/report/numbers.h"
-#include "tool/driver/report/pictures.h"
 #include "tool/driver/report/render.h"
+#include "tool/driver/report/rewrite_card.h"
 
 namespace onnxfold::report {
 
@@ -14,6 +17,7 @@ TEST_CASE("each escaper leaves plain text") {
   CHECK(escapeMarkdown("_conv_1_ http://x www.x @you") == R"(\_conv_1\_ http\://x www\.x @&#8203;you)");
   CHECK(escapeMarkdown("1. 1.5 ms") == R"(1\. 1.5 ms)");
   CHECK(escapeTerminal(" ::error::x ##[group] a::b") == R"( \x3a:error::x ##\x5bgroup] a::b)");
+  CHECK(escapeScriptJson(R"(["</script>"])") == "[\"\\u003c/script>\"]");
   CHECK(escapeAnnotation("5%: a,b", true) == "5%25%3A a%2Cb");
 }
 
@@ -43,6 +47,35 @@ TEST_CASE("a rewrite is drawn with producers above their users, in whichever ord
   CHECK(svg.find(R"(y="22">Pad<)") != std::string::npos);
   CHECK(svg.find(R"(y="68">Conv<)") != std::string::npos);
   CHECK(svg.find("no node") != std::string::npos);
+}
+
+TEST_CASE("the plot of errors has a place for none and for an infinite one") {
+  const std::string chart = drawErrors({{"a", "A", "Add", 0}, {"b", "B", "Add", 1e-5}, {"c", "C", "Add", INFINITY}});
+  CHECK(chart.find(R"(height="15.00" data-node="A")") != std::string::npos);
+  CHECK(chart.find(R"(height="1000.00" data-node="C")") != std::string::npos);
+  CHECK(chart.find("<span>1e-5</span>") != std::string::npos);
+}
+
+TEST_CASE("a page keeps a failed row and its continuation, however long the table") {
+  Document document;
+  std::vector<Row>& rows = document.add("Checks", "ll").table.rows;
+  rows.assign(20'001, {"a", "passed"});
+  rows.insert(rows.end(), {{"b", {"failed", Tone::Bad}}, {"", "remedy"}, {"c", "beyond"}});
+  const std::string page = renderHtml(document);
+  CHECK(page.find(R"(<tr><td class="l ">b</td><td class="l bad">failed<)") != std::string::npos);
+  CHECK(page.find(R"(<tr><td class="l "></td><td class="l ">remedy<)") != std::string::npos);
+  CHECK(page.find(">beyond<") == std::string::npos);
+  CHECK(page.find("The JSON report has 2 more.") != std::string::npos);
+}
+
+TEST_CASE("latency on the user's runtime comes first") {
+  BenchResult result;
+  result.measurements = {{.backend = "cpu", .models = {{.path = "m", .medianMs = 1}}},
+                         {.backend = "onnxruntime", .models = {{.path = "m", .medianMs = 2}}}};
+  const Document document = describeBench(result, false);
+  CHECK(document.findings.at(0).text == "On ONNX Runtime: 2.00 ms in the median.");
+  CHECK(document.findings.at(1).text == "On onnxfold's cpu backend: 1.00 ms in the median.");
+  CHECK(document.sections.at(0).title.starts_with("Latency on ONNX Runtime"));
 }
 
 }  // namespace onnxfold::report

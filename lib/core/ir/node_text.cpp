@@ -55,7 +55,7 @@ std::string operandText(const Value* value) {
   return elementsText(*value->constant()).value_or(cat(nameOf(value), ' ', describe(*value->constant())));
 }
 
-Strings differencesOf(const Node& before, const Node& after) {
+Strings differencesOf(const Node& before, const Node& after, const SameInput& isSame) {
   Strings parts;
   const auto add = [&](std::string_view what, const std::string& from, const std::string& to) {
     parts.push_back(cat(what, ": ", from, " -> ", to));
@@ -72,10 +72,15 @@ Strings differencesOf(const Node& before, const Node& after) {
   }
   for (size_t i = 0; i < std::max(before.inputCount(), after.inputCount()); ++i) {
     const Value *old = before.inputIf(i), *now = after.inputIf(i);
-    if (nameOf(old) == nameOf(now)) continue;
-    const std::string from = operandText(old), to = operandText(now);
-    // Two constants may differ in name alone.
-    add(cat("input ", i), from != to ? from : nameOf(old), from != to ? to : nameOf(now));
+    if (old != nullptr && now != nullptr ? isSame(*old, *now) : old == now) continue;
+    const std::string what = cat("input ", i), from = operandText(old), to = operandText(now);
+    if (from != to) {
+      add(what, from, to);
+    } else if (nameOf(old) != nameOf(now)) {
+      add(what, nameOf(old), nameOf(now));
+    } else {
+      parts.push_back(cat(what, ": ", nameOf(now), " has other contents"));
+    }
   }
   return parts;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -15,8 +16,9 @@ std::string attributeText(const Attribute* attribute);
 /// A small constant's elements, a large one's name and type, any other value's name. Null is "none".
 std::string operandText(const Value* value);
 
-/// One phrase for each attribute and input that differs: "axis: 1 -> 3". Inputs are told apart by name, and subgraphs
-/// not at all.
-Strings differencesOf(const Node& before, const Node& after);
+using SameInput = std::function<bool(const Value& before, const Value& after)>;
+
+/// One phrase for each attribute and input that differs: "axis: 1 -> 3". Subgraphs are not compared.
+Strings differencesOf(const Node& before, const Node& after, const SameInput& isSame);
 
 }  // namespace onnxfold

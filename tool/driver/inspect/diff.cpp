@@ -29,10 +29,13 @@ std::vector<Change> changesOf(const Pairs<Item>& pairs, const Label& label, cons
   return changes;
 }
 
+/// Weights are compared on their own.
+bool haveOneName(const Value& a, const Value& b) { return a.name() == b.name(); }
+
 std::vector<Change> diffNodes(const Model& first, const Model& second) {
   return changesOf(
       pairNodes(first, second), [](const Node* node) { return Change{{}, node->label(), std::string(node->type())}; },
-      [](const Node* before, const Node* after) { return join(nodeDifferences(*before, *after), "; "); });
+      [](const Node* before, const Node* after) { return join(nodeDifferences(*before, *after, haveOneName), "; "); });
 }
 
 double largestDifference(const Tensor& a, const Tensor& b) {

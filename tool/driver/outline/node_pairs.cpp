@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/base/text.h"
-#include "core/ir/node_text.h"
 #include "tool/driver/run/model_contents.h"
 
 namespace onnxfold {
@@ -32,9 +31,9 @@ Pairs<const Node*> pairNodes(const Model& first, const Model& second) {
        [](const Node* node) { return node->hasInput(1) ? cat(node->type(), ' ', node->input(1).name()) : ""; }});
 }
 
-Strings nodeDifferences(const Node& before, const Node& after) {
+Strings nodeDifferences(const Node& before, const Node& after, const SameInput& isSame) {
   if (before.type() != after.type()) return {cat("now ", after.describe())};
-  Strings parts = differencesOf(before, after);
+  Strings parts = differencesOf(before, after, isSame);
   const std::string from = domainLabel(before.domain()), to = domainLabel(after.domain());
   if (from != to) parts.insert(parts.begin(), cat("domain: ", from, " -> ", to));
   for (size_t i = 0; i < std::max(before.outputCount(), after.outputCount()); ++i) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/ir/model.h"
+#include "core/ir/node_text.h"
 #include "tool/driver/outline/pairing.h"
 
 namespace onnxfold {
@@ -12,6 +13,6 @@ bool computes(const Node& node);
 Pairs<const Node*> pairNodes(const Model& first, const Model& second);
 
 /// One phrase each. The nodes of subgraphs are compared on their own.
-Strings nodeDifferences(const Node& before, const Node& after);
+Strings nodeDifferences(const Node& before, const Node& after, const SameInput& isSame);
 
 }  // namespace onnxfold

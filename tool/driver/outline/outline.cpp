@@ -89,13 +89,10 @@ class Outliner {
   std::unordered_map<const Value*, size_t> tensors_;
 };
 
-/// Those that have kept their names.
-void addChangedWeights(const Node& before, const Node& after, Strings& differences) {
-  for (size_t i = 0; i < before.inputCount(); ++i) {
-    const Tensor *old = before.constantInput(i), *now = after.constantInput(i);
-    if (old != nullptr && now != nullptr && before.input(i).name() == after.input(i).name() && !(*old == *now))
-      differences.push_back(cat("input ", i, ": ", quote(after.input(i).name()), " has other values"));
-  }
+/// Constants count by their contents. A lazy one is a rewrite's work, and not worth computing once more.
+bool isSameInput(const Value& before, const Value& after) {
+  const Tensor *old = before.constant(), *now = after.constant();
+  return old != nullptr && now != nullptr ? !now->isLazy() && *old == *now : before.name() == after.name();
 }
 
 void link(GraphOutline& first, size_t a, GraphOutline& second, size_t b, const Strings& differences) {
@@ -133,9 +130,8 @@ std::vector<GraphOutline> outlinesOf(const Model& earlier, const Model& later) {
   Outliner first(earlier), second(later);
   for (const auto& [before, after] : pairNodes(first.model, second.model)) {
     if (!before || !after) continue;
-    Strings differences = nodeDifferences(**before, **after);
-    addChangedWeights(**before, **after, differences);
-    link(first.outline, first.places.at(*before), second.outline, second.places.at(*after), differences);
+    link(first.outline, first.places.at(*before), second.outline, second.places.at(*after),
+         nodeDifferences(**before, **after, isSameInput));
   }
   pairPorts(first.outline, second.outline);
   return {std::move(first.outline), std::move(second.outline)};

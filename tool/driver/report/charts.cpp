@@ -73,9 +73,7 @@ std::pair<int, int> decadesOf(const std::vector<LayerError>& layers) {
   constexpr int kMaxDecades = 12;
   std::vector<double> exponents;
   for (const LayerError& layer : layers) {
-    for (const double error : {layer.soFar.value_or(0), layer.byRegion.value_or(0)}) {
-      if (error > 0 && std::isfinite(error)) exponents.push_back(std::log10(error));
-    }
+    if (layer.maxRelError > 0 && std::isfinite(layer.maxRelError)) exponents.push_back(std::log10(layer.maxRelError));
   }
   if (exponents.empty()) return {-8, 0};
   const int high = static_cast<int>(std::ceil(std::ranges::max(exponents)));
@@ -107,19 +105,12 @@ std::string drawErrors(const std::vector<LayerError>& layers) {
   if (layers.empty()) return "";
   const auto [low, high] = decadesOf(layers);
   Chart chart;
-  const auto addBars = [&](std::string_view colour, const std::string& name, std::optional<double> LayerError::* kind) {
-    if (std::ranges::none_of(layers, [&](const LayerError& layer) { return (layer.*kind).has_value(); })) return;
-    chart.series(colour, name);
-    for (size_t i = 0; i < layers.size(); ++i) {
-      const LayerError& layer = layers[i];
-      if (const std::optional<double> error = layer.*kind) {
-        chart.bar(i, layers.size(), (std::log10(*error) - low) / (high - low),
-                  cat(layer.op, ' ', layer.tensor, ": ", significant(*error, 2)), layer.node);
-      }
-    }
-  };
-  addBars("after", "largest relative error", &LayerError::soFar);
-  addBars("before", "the same without earlier rounding", &LayerError::byRegion);
+  chart.series("after", "largest error, as a share of the tensor's largest value");
+  for (size_t i = 0; i < layers.size(); ++i) {
+    const LayerError& layer = layers[i];
+    chart.bar(i, layers.size(), (std::log10(layer.maxRelError) - low) / (high - low),
+              cat(layer.op, ' ', layer.tensor, ": ", significant(layer.maxRelError, 2)), layer.node);
+  }
   return chart.draw("Error by layer", {"inputs", counted(layers.size(), "compared tensor"), "outputs"},
                     {cat("1e", high), cat("1e", (low + high) / 2), cat("1e", low)});
 }

@@ -51,7 +51,6 @@ class Annotator {
         const NodeOutline& node = side.graph.nodes[i];
         if (!node.partner) mark(side.findings[i], &side == &view_.sides.front() ? Mark::Removed : Mark::Added);
         if (!node.differences.empty()) mark(side.findings[i], Mark::Changed);
-        side.findings[i].notes.assign(node.differences.begin(), node.differences.end());
       }
     }
   }
@@ -75,8 +74,7 @@ class Annotator {
   void addVerification(const VerifyResult& result) {
     for (const Index& side : sides_) {
       for (const LayerError& layer : result.layerErrors) {
-        setValue(side.producer(layer.tensor), {"error", MeasureKind::Error},
-                 layer.soFar ? layer.soFar : layer.byRegion);
+        setValue(side.producer(layer.tensor), {"error", MeasureKind::Error}, layer.maxRelError);
       }
       if (const std::optional<Divergence>& first = result.firstDivergence)
         note(side.producer(first->tensor), Mark::Fault, {"First difference: " + first->detail, Tone::Bad});
@@ -119,12 +117,12 @@ class Annotator {
     if (std::ranges::count(node->notes, text.text, &Text::text) == 0) node->notes.push_back(text);
   }
 
-  void setValue(Findings* node, const GraphView::Measure& measure, std::optional<double> value) {
-    if (node == nullptr || !value) return;
+  void setValue(Findings* node, const GraphView::Measure& measure, double value) {
+    if (node == nullptr) return;
     std::vector<GraphView::Measure>& measures = view_.measures;
     const size_t index = std::ranges::find(measures, measure.name, &GraphView::Measure::name) - measures.begin();
     if (index == measures.size()) measures.push_back(measure);
-    node->values.emplace_back(index, *value);
+    node->values.emplace_back(index, value);
   }
 
   GraphView& view_;

@@ -104,6 +104,11 @@ void addVerificationCase(Document& document, const VerifyResult& result, const s
 Document describeVerify(const VerifyResult& result, const std::string& first, const std::string& second) {
   Document document{cat("onnxfold verify ", first, ' ', second), verificationVerdict(result)};
   addVerification(document, result, false);
+  if (!result.accuracy && !result.layerErrors.empty() && result.layerErrors.size() <= result.outputs.size()) {
+    Section& errors = document.sections.back();
+    errors.isDetail = true;
+    errors.lines.emplace_back("Only outputs were compared. --metrics measures the loss in each layer.", Tone::Faint);
+  }
   addGraph(document, {.graphs = result.graphs, .titles = {first, second}, .verification = &result});
   addVerificationCase(document, result, second, Outcome::Error);
   return document;

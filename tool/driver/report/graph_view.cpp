@@ -30,6 +30,7 @@ Json nodeJson(const NodeOutline& node, const GraphView::Findings& findings) {
   if (node.partner) json["partner"] = *node.partner;
   for (const auto& [name, text] : node.attributes)
     json["attributes"].push_back(Json::array({printable(name), printable(text)}));
+  for (const std::string& phrase : node.differences) json["differences"].push_back(printable(phrase));
   if (findings.mark != GraphView::Mark::None)
     json["mark"] = word(findings.mark, std::array{"", "changed", "removed", "added", "miss", "fault"});
   for (const Text& note : findings.notes)

@@ -18,7 +18,7 @@ using Json = inja::json;
 
 /// Beyond these, a browser gets slow.
 constexpr size_t kMaxRows = 20'000, kMaxFiguresPerPass = 5'000;
-constexpr size_t kRowsAtFirst = 25;
+constexpr size_t kRowsAtFirst = 16;
 /// In columns of numbers; one of text counts as three. On a narrow page, a wider table gives each row several lines.
 constexpr size_t kMaxNarrowWidth = 6;
 

@@ -84,13 +84,14 @@ bool Comparison::agrees(const Sample& sample, const RunOverrides& overrides, uin
   for (size_t i = 0; i < actual.size(); ++i) findings.differences.emplace_back(Slot(i, 0), findings.outputs[i]);
   const Differences free = findings.differences;
   if (!differencesToExplain(*shared_, free, options_).empty()) compareByRegion(sample, overrides, actual, findings);
-  errorProfile_.add(*shared_, free, &LayerError::soFar);
-  if (findings.isByRegion) errorProfile_.add(*findings.shared, findings.differences, &LayerError::byRegion);
+  errorProfile_.add(*shared_, free);
 
   for (size_t i = 0; i < actual.size(); ++i) result_.outputs[i].include(findings.outputs[i]);
   evidence_.addInnerMatches(*findings.shared, findings.differences);
   if (const Differences failing = differencesThatCount(*findings.shared, findings.differences, options_);
       !failing.empty()) {
+    // The regions have more tensors, and so show where the fault begins.
+    errorProfile_.add(*findings.shared, findings.differences);
     blame(sample, findings.shared->all[failing[0].first.first], failing[0].second);
     return false;
   }

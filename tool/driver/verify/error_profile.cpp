@@ -4,11 +4,10 @@
 
 namespace onnxfold {
 
-void ErrorProfile::add(const SharedTensors& shared, const Differences& differences,
-                       std::optional<double> LayerError::* kind) {
+void ErrorProfile::add(const SharedTensors& shared, const Differences& differences) {
   for (const auto& [slot, difference] : differences) {
-    std::optional<double>& error = errors_[shared.all[slot.first].second].*kind;
-    error = std::max(error.value_or(0), difference.maxRelError);
+    double& error = errors_[shared.all[slot.first].second];
+    error = std::max(error, difference.maxRelError);
   }
 }
 
@@ -18,8 +17,7 @@ std::vector<LayerError> ErrorProfile::layers() const {
     for (size_t i = 0; i < node->outputCount(); ++i) {
       const auto found = errors_.find(&node->output(i));
       if (found == errors_.end()) continue;
-      layers.push_back({node->output(i).name(), node->label(), std::string(node->type()), found->second.soFar,
-                        found->second.byRegion});
+      layers.push_back({node->output(i).name(), node->label(), std::string(node->type()), found->second});
     }
   }
   return layers;

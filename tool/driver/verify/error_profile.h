@@ -11,12 +11,12 @@ class ErrorProfile {
  public:
   explicit ErrorProfile(const Graph& second) : second_(second) {}
 
-  void add(const SharedTensors& shared, const Differences& differences, std::optional<double> LayerError::* kind);
+  void add(const SharedTensors& shared, const Differences& differences);
   std::vector<LayerError> layers() const;
 
  private:
   const Graph& second_;
-  std::unordered_map<const Value*, LayerError> errors_;
+  std::unordered_map<const Value*, double> errors_;
 };
 
 }  // namespace onnxfold

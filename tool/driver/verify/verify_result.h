@@ -37,12 +37,11 @@ struct TensorDifference {
   bool isShifted = false;
 };
 
-/// The largest relative error of a tensor that both models compute, over all samples.
+/// The worst that was seen of a tensor that both models compute.
 struct LayerError {
   /// As the second model has them.
   std::string tensor, node, op;
-  /// With each model left to itself; and, where that was not close enough, without the rounding of earlier regions.
-  std::optional<double> soFar, byRegion;
+  double maxRelError = 0;
 };
 
 struct Divergence {

@@ -1,4 +1,4 @@
-// What colour a node or a block has. `colours` are names of the style sheet's variables.
+// What colour a node or a block has. Colours are names of the style sheet's variables.
 
 // The most urgent first.
 const MARKS = new Map([
@@ -24,8 +24,13 @@ class MarkColouring extends Colouring {
 
   compute(item) {
     const nodes = nodesIn(item);
-    const shares = [...MARKS].map(([mark, { colour }]) => (
-      { mark, colour, share: nodes.filter((node) => node.mark === mark).length / nodes.length })).filter(({ share }) => share > 0);
+    const shares = [...MARKS]
+      .map(([mark, { colour }]) => ({
+        mark,
+        colour,
+        share: nodes.filter((node) => node.mark === mark).length / nodes.length,
+      }))
+      .filter(({ share }) => share > 0);
     if (!item.children) return { colour: shares[0]?.colour, strength: 0.16 };
     return { colour: shares[0]?.mark === "fault" ? shares[0].colour : undefined, strength: 0.16, shares };
   }
@@ -38,15 +43,21 @@ class MeasureColouring extends Colouring {
   constructor({ name, kind }, index, graphs) {
     super();
     Object.assign(this, { name, kind, index });
-    this.ranking = graphs.flatMap((graph) => graph.nodes).filter((node) => node.values.has(index))
-      .sort((a, b) => this.valueOf(b) - this.valueOf(a));
-    for (const value of this.ranking.map((node) => this.valueOf(node)).filter((each) => each > 0 && each < Number.MAX_VALUE)) {
+    const measured = graphs.flatMap((graph) => graph.nodes).filter((node) => node.values.has(index));
+    this.ranking = measured
+      .filter((node) => node.graph === graphs.at(-1))
+      .sort((a, b) => b.values.get(index) - a.values.get(index));
+    for (const value of measured
+      .map((node) => node.values.get(index))
+      .filter((each) => each > 0 && each < Number.MAX_VALUE)) {
       [this.#low, this.#high] = [Math.min(this.#low, value), Math.max(this.#high, value)];
     }
   }
 
   valueOf(item) {
-    const values = nodesIn(item).map((node) => node.values.get(this.index)).filter((value) => value !== undefined);
+    const values = nodesIn(item)
+      .map((node) => node.values.get(this.index))
+      .filter((value) => value !== undefined);
     return values.length > 0 ? values.reduce((a, b) => (this.kind === "error" ? Math.max(a, b) : a + b)) : undefined;
   }
 
@@ -61,8 +72,15 @@ class MeasureColouring extends Colouring {
     const value = this.valueOf(item);
     if (value === undefined) return {};
     // A block is held to its siblings, since its sum is beyond any node's.
-    const high = item.children ? Math.max(this.#high, ...item.parent.children.map((each) => this.valueOf(each) ?? 0)) : this.#high;
-    const heat = this.kind === "error" ? Math.log(2 * value / this.#low) / Math.log(2 * this.#high / this.#low) : value / high;
-    return { colour: value > 0 ? "heat" : undefined, strength: 0.04 + 0.56 * (heat < 1 ? heat : 1), text: this.format(value) };
+    const high = item.children
+      ? Math.max(this.#high, ...item.parent.children.map((each) => this.valueOf(each) ?? 0))
+      : this.#high;
+    const heat =
+      this.kind === "error" ? Math.log((2 * value) / this.#low) / Math.log((2 * this.#high) / this.#low) : value / high;
+    return {
+      colour: value > 0 ? "heat" : undefined,
+      strength: 0.05 + 0.55 * (heat < 1 ? heat : 1),
+      text: this.format(value),
+    };
   }
 }

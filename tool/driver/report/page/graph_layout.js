@@ -1,8 +1,12 @@
 // Places a graph. dagre lays out each open block by itself, so folding one redoes only the blocks around it.
 
-const BOX_HEIGHT = 38, FOLDED_HEIGHT = 46, HEADER_HEIGHT = 24, PADDING = 12;
+const BOX_HEIGHT = 38,
+  FOLDED_HEIGHT = 46,
+  HEADER_HEIGHT = 24,
+  PADDING = 12;
 // They stand for what lies before and after a block, so that edges to there get a lane inside it.
-const ENTRY = "entry", EXIT = "exit";
+const ENTRY = "entry",
+  EXIT = "exit";
 
 class GraphLayout {
   // Repeated layers have the same layout.
@@ -21,11 +25,16 @@ class GraphLayout {
 
   // The links that an edge follows from either end, through the blocks around that end, to the block that has both.
   static #steps(from, to) {
-    const down = [], up = [], holds = (block, item) => block.first <= item.first && item.last <= block.last;
+    const down = [],
+      up = [],
+      holds = (block, item) => block.first <= item.first && item.last <= block.last;
     for (; !holds(from.parent, to); from = from.parent) down.push([from, `${from.index}>${EXIT}`]);
     for (; to.parent !== from.parent; to = to.parent) up.push([to, `${ENTRY}>${to.index}`]);
     const link = `${from.index}>${to.index}`;
-    return [[...down, [from, link]], [...up, [to, link]]];
+    return [
+      [...down, [from, link]],
+      [...up, [to, link]],
+    ];
   }
 
   isOpen(item) {
@@ -36,7 +45,8 @@ class GraphLayout {
   async scene() {
     this.#pausedAt = performance.now();
     const size = await this.#sizeOf(this.graph.root);
-    const scene = { ...size, frames: [], boxes: [], edges: [], places: new Map() }, shownAs = [];
+    const scene = { ...size, frames: [], boxes: [], edges: [], places: new Map() },
+      shownAs = [];
     const place = (item, rectangle) => {
       scene.places.set(item, Object.assign(rectangle, { item }));
       if (!this.isOpen(item)) {
@@ -52,7 +62,9 @@ class GraphLayout {
     place(this.graph.root, { x: 0, y: 0, ...size });
     const drawn = new Set();
     for (const edge of this.graph.edges) {
-      const from = shownAs[edge.from.first], to = shownAs[edge.to.first], key = `${from.first}>${to.first}`;
+      const from = shownAs[edge.from.first],
+        to = shownAs[edge.to.first],
+        key = `${from.first}>${to.first}`;
       if (from !== to && !drawn.has(key)) scene.edges.push(this.#route(from, to, scene.places));
       drawn.add(key);
     }
@@ -62,11 +74,15 @@ class GraphLayout {
   async #sizeOf(item) {
     if (!this.isOpen(item)) {
       const letters = Math.max(1.2 * titleOf(item).length, subtitleOf(item).length);
-      return { width: 20 * Math.ceil(Math.min(Math.max(5.8 * letters + 16, 140), 240) / 20), height: item.children ? FOLDED_HEIGHT : BOX_HEIGHT };
+      return {
+        width: 20 * Math.ceil(Math.min(Math.max(5.8 * letters + 16, 140), 240) / 20),
+        height: item.children ? FOLDED_HEIGHT : BOX_HEIGHT,
+      };
     }
     const sizes = [];
     for (const child of item.children) sizes.push(await this.#sizeOf(child));
-    const links = [...this.#links.get(item)], signature = JSON.stringify([sizes, links]);
+    const links = [...this.#links.get(item)],
+      signature = JSON.stringify([sizes, links]);
     if (!GraphLayout.#known.has(signature)) {
       await this.#pause();
       GraphLayout.#known.set(signature, arrange(sizes, links));
@@ -93,8 +109,10 @@ class GraphLayout {
         const { y, height, clearance } = places.get(item);
         points.push({ x: points.at(-1).x, y: isDown ? y + height + clearance : y - clearance });
         if (!isDown && i === steps.length - 1) return;
-        const origin = places.get(item.parent), lane = this.#layouts.get(item.parent).lanes.get(link);
-        for (const point of isDown ? lane : lane.toReversed()) points.push({ x: origin.x + point.x, y: origin.y + point.y });
+        const origin = places.get(item.parent),
+          lane = this.#layouts.get(item.parent).lanes.get(link);
+        for (const point of isDown ? lane : lane.toReversed())
+          points.push({ x: origin.x + point.x, y: origin.y + point.y });
       });
       return points;
     };
@@ -112,35 +130,60 @@ function subtitleOf(item) {
 }
 
 function boundsOf(rectangles) {
-  let left = Infinity, top = Infinity, right = -Infinity, bottom = -Infinity;
+  let left = Infinity,
+    top = Infinity,
+    right = -Infinity,
+    bottom = -Infinity;
   for (const { x, y, width = 0, height = 0 } of rectangles) {
     [left, top] = [Math.min(left, x), Math.min(top, y)];
     [right, bottom] = [Math.max(right, x + width), Math.max(bottom, y + height)];
   }
-  return rectangles.length ? { x: left, y: top, width: right - left, height: bottom - top } : { x: 0, y: 0, width: 0, height: 0 };
+  return rectangles.length
+    ? { x: left, y: top, width: right - left, height: bottom - top }
+    : { x: 0, y: 0, width: 0, height: 0 };
 }
 
 // Gives a block's size, its children's rectangles, and for each link the lane in which it passes other ranks.
 function arrange(sizes, links) {
   const nodes = sizes.map((size, i) => ({ v: `${i}`, ...size }));
   const edges = links.map((link) => link.split(">")).map(([v, w]) => ({ v, w }));
-  const ends = [ENTRY, EXIT].filter((end) => edges.some(({ v, w }) => v === end || w === end));
-  if (nodes.length > 0) {
-    dagre.layout([...nodes, ...ends.map((v) => ({ v, width: 1, height: 1 }))], edges, { nodesep: 16, edgesep: 10, ranksep: 22 }, {});
-  }
+  const ends = [ENTRY, EXIT]
+    .filter((end) => edges.some(({ v, w }) => v === end || w === end))
+    .map((v) => ({ v, width: 1, height: 1 }));
+  const run = (more) =>
+    dagre.layout([...nodes, ...ends], [...edges, ...more], { nodesep: 16, edgesep: 10, ranksep: 22 }, {});
+  if (nodes.length > 0) run([]);
+  // Lanes begin at the entry, and would cross the nodes above it.
+  const tooHigh = nodes.filter(({ v, y }) => ends[0]?.v === ENTRY && y <= ends[0].y && !edges.some(({ w }) => w === v));
+  if (tooHigh.length > 0) run(tooHigh.map(({ v }) => ({ v: ENTRY, w: v })));
   const rankHeights = new Map();
   for (const { y, height } of nodes) rankHeights.set(y, Math.max(height, rankHeights.get(y) ?? 0));
-  const children = nodes.map(({ x, y, width, height }) => (
-    { x: x - width / 2, y: y - height / 2, width, height, clearance: (rankHeights.get(y) - height) / 2 }));
-  const lanes = edges.map((edge) => edge.points.slice(1, -1).filter(({ y }) => rankHeights.has(y))
-    .flatMap(({ x, y }) => [{ x, y: y - rankHeights.get(y) / 2 }, { x, y: y + rankHeights.get(y) / 2 }]));
-  const all = [...children, ...lanes.flat()], bounds = boundsOf(all);
+  const children = nodes.map(({ x, y, width, height }) => ({
+    x: x - width / 2,
+    y: y - height / 2,
+    width,
+    height,
+    clearance: (rankHeights.get(y) - height) / 2,
+  }));
+  const lanes = edges.map((edge) =>
+    edge.points
+      .slice(1, -1)
+      .filter(({ y }) => rankHeights.has(y))
+      .flatMap(({ x, y }) => [
+        { x, y: y - rankHeights.get(y) / 2 },
+        { x, y: y + rankHeights.get(y) / 2 },
+      ]),
+  );
+  const all = [...children, ...lanes.flat()],
+    bounds = boundsOf(all);
   for (const each of all) {
     each.x += PADDING - bounds.x;
     each.y += HEADER_HEIGHT - bounds.y;
   }
   return {
-    width: bounds.width + 2 * PADDING, height: bounds.height + HEADER_HEIGHT + PADDING, children,
+    width: bounds.width + 2 * PADDING,
+    height: bounds.height + HEADER_HEIGHT + PADDING,
+    children,
     lanes: new Map(links.map((link, i) => [link, lanes[i]])),
   };
 }

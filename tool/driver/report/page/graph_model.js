@@ -1,13 +1,20 @@
 // A graph's nodes and edges, and the tree of blocks in which it is folded.
 // A block is a run of consecutive nodes. Producers come first, so blocks never form a cycle.
 
-const MAX_SCOPE_DEPTH = 12, MAX_LOOSE_PORTS = 8;
+const MAX_SCOPE_DEPTH = 12,
+  MAX_LOOSE_PORTS = 8;
 // Layout takes more than linear time, so a larger block is cut into parts.
 const MAX_CHILDREN = 80;
 
 function readGraph({ title, tensors, nodes }) {
   const graph = { title, nodes, blocks: [] };
-  graph.tensors = tensors.map(([name, type, isConstant, elements]) => ({ name, type, isConstant, elements, readers: [] }));
+  graph.tensors = tensors.map(([name, type, isConstant, elements]) => ({
+    name,
+    type,
+    isConstant,
+    elements,
+    readers: [],
+  }));
   nodes.forEach((node, index) => {
     Object.assign(node, { graph, first: index, last: index, count: 1, values: new Map(node.values) });
     node.inputs = node.inputs.map((i) => graph.tensors[i]);
@@ -55,7 +62,8 @@ function groupByScope(graph, nodes, depth, outer) {
       children.push(nodes[start]);
       continue;
     }
-    const key = `${outer}${name}/`, inner = groupByScope(graph, nodes.slice(start, end), depth + 1, key);
+    const key = `${outer}${name}/`,
+      inner = groupByScope(graph, nodes.slice(start, end), depth + 1, key);
     if (inner.length === 1) inner[0].label = `${name}/${inner[0].label}`;
     children.push(inner.length === 1 ? inner[0] : makeBlock(graph, key, name, inner));
   }
@@ -64,7 +72,8 @@ function groupByScope(graph, nodes, depth, outer) {
 
 // Cuts where the fewest tensors cross.
 function cutIntoParts(graph, key, children) {
-  const parts = [], crossings = (end) => graph.crossings[children[end - 1].last];
+  const parts = [],
+    crossings = (end) => graph.crossings[children[end - 1].last];
   for (let start = 0, end; start < children.length; start = end) {
     end = children.length;
     if (end - start > MAX_CHILDREN) {
@@ -73,7 +82,12 @@ function cutIntoParts(graph, key, children) {
       for (let other = end; other <= latest; ++other) if (crossings(other) < crossings(end)) end = other;
     }
     const run = children.slice(start, end);
-    const part = makeBlock(graph, `${key}\n${run[0].first}`, `nodes ${run[0].first + 1} to ${run.at(-1).last + 1}`, run);
+    const part = makeBlock(
+      graph,
+      `${key}\n${run[0].first}`,
+      `nodes ${run[0].first + 1} to ${run.at(-1).last + 1}`,
+      run,
+    );
     parts.push(Object.assign(part, { isPart: true }));
   }
   return parts;
@@ -81,8 +95,10 @@ function cutIntoParts(graph, key, children) {
 
 // Blocks of one key fold together, in both graphs.
 function makeBlock(graph, key, label, children) {
-  for (let level = 0; children.length > MAX_CHILDREN; ++level) children = cutIntoParts(graph, `${key}\n${level}`, children);
-  const first = children[0]?.first ?? 0, last = children.at(-1)?.last ?? -1;
+  for (let level = 0; children.length > MAX_CHILDREN; ++level)
+    children = cutIntoParts(graph, `${key}\n${level}`, children);
+  const first = children[0]?.first ?? 0,
+    last = children.at(-1)?.last ?? -1;
   const block = { graph, key, label, children, first, last, count: last - first + 1 };
   children.forEach((child, index) => Object.assign(child, { parent: block, index }));
   graph.blocks.push(block);
@@ -97,21 +113,20 @@ function blocksAround(item) {
   return item.parent ? [...blocksAround(item.parent), item.parent] : [];
 }
 
-// A small graph starts unfolded, a larger one with as many of its largest blocks open as still give an overview.
+// A small graph starts unfolded, and in a larger one the blocks that hold much of it. Folded parts tell little, so
+// they are open while that is quick. The first graph decides for the blocks that both have.
 function keysOpenAtFirst(graphs) {
-  const SMALL = 200, OVERVIEW = 60, MAX_UNSCOPED = 1000;
-  const isSmall = graphs.every((graph) => graph.nodes.length <= SMALL), keys = new Set();
-  for (const graph of graphs) {
-    const largestFirst = graph.blocks.toSorted((a, b) => b.count - a.count);
-    // Blocks of one size are alike, so they open together.
-    let shown = 1, smallestOpen = graph.root.count;
-    largestFirst.forEach((block, i) => {
-      shown += block.children.length - 1;
-      if ((isSmall || shown <= OVERVIEW) && largestFirst[i + 1]?.count !== block.count) smallestOpen = block.count;
-    });
-    for (const block of graph.blocks) {
-      if (block.count >= smallestOpen || (block.isPart && graph.nodes.length <= MAX_UNSCOPED)) keys.add(block.key);
-    }
-  }
-  return keys;
+  const SMALL = 200,
+    QUICK = 1200,
+    LARGE_SHARE = 0.25;
+  const size = Math.max(...graphs.map((graph) => graph.nodes.length));
+  const opens = (block) =>
+    size <= (block.isPart ? QUICK : SMALL) || block.count > LARGE_SHARE * block.graph.nodes.length;
+  const byKey = new Map(
+    graphs
+      .flatMap((graph) => graph.blocks)
+      .reverse()
+      .map((block) => [block.key, block]),
+  );
+  return new Set([...byKey.values()].filter(opens).map((block) => block.key));
 }

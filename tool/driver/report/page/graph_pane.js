@@ -1,6 +1,8 @@
 // One graph on a canvas: its camera, and the pointer and keys that move it.
 
-const MAX_SCALE = 2.5, READABLE_SCALE = 0.8, CLICK_SLACK = 5;
+const MAX_SCALE = 2.5,
+  READABLE_SCALE = 0.8,
+  CLICK_SLACK = 5;
 
 class Pane {
   // The point of the scene at the middle of the top edge.
@@ -15,8 +17,17 @@ class Pane {
     Object.assign(this, { graph, state, layout: new GraphLayout(graph, state.openKeys) });
     this.canvas = element("canvas", { tabIndex: 0, role: "img", ariaLabel: `Graph: ${graph.title}` });
     const operators = graph.nodes.filter((node) => !node.isPort).length;
-    this.element = element("div", { className: "pane" },
-      element("h3", {}, graph.title, element("span", { className: "faint" }, ` ${operators} node${operators === 1 ? "" : "s"}`)), this.canvas);
+    this.element = element(
+      "div",
+      { className: "pane" },
+      element(
+        "h3",
+        {},
+        graph.title,
+        element("span", { className: "faint" }, ` ${operators} node${operators === 1 ? "" : "s"}`),
+      ),
+      this.canvas,
+    );
     this.painter = new Painter(this.canvas);
     new ResizeObserver(() => this.repaint()).observe(this.canvas);
     this.#listenToPointers(onClick);
@@ -25,12 +36,14 @@ class Pane {
 
   // A hidden pane will have the size of the one that is shown.
   get #size() {
-    const { clientWidth: width, clientHeight: height } = this.element.parentElement.querySelector(".pane:not([hidden]) canvas");
+    const { clientWidth: width, clientHeight: height } =
+      this.element.parentElement.querySelector(".pane:not([hidden]) canvas");
     return { width, height };
   }
 
   get #view() {
-    const { x, y, scale } = this.#camera, { width, height } = this.#size;
+    const { x, y, scale } = this.#camera,
+      { width, height } = this.#size;
     return { x: x - width / scale / 2, y, width: width / scale, height: height / scale, scale };
   }
 
@@ -58,8 +71,15 @@ class Pane {
 
   // Some of the graph always stays in view.
   #moveTo(x, y, scale = this.#camera.scale) {
-    const clamp = (value, low, high) => Math.min(Math.max(value, low), high), span = this.#size.height / scale;
-    this.#camera = { x: clamp(x, 0, this.scene.width), y: clamp(y, -0.9 * span, this.scene.height - 0.1 * span), scale };
+    const clamp = (value, low, high) => Math.min(Math.max(value, low), high),
+      size = this.#size;
+    const width = size.width / scale,
+      height = size.height / scale;
+    this.#camera = {
+      x: clamp(x, -0.3 * width, this.scene.width + 0.3 * width),
+      y: clamp(y, -0.9 * height, this.scene.height - 0.1 * height),
+      scale,
+    };
     this.repaint();
   }
 
@@ -70,7 +90,9 @@ class Pane {
 
   zoom(factor, at = { x: this.#size.width / 2, y: this.#size.height / 2 }) {
     const scale = Math.min(Math.max(this.#camera.scale * factor, this.#fittingScale / 2), MAX_SCALE);
+    const gapAbove = Math.max(0, -this.#camera.y * this.#camera.scale);
     this.#put(this.#toScene(at), at, scale);
+    this.#camera.y = Math.max(this.#camera.y, -gapAbove / scale);
   }
 
   fit() {
@@ -88,15 +110,21 @@ class Pane {
 
   // Where the top of an item is on the canvas, and at what scale.
   spotOf(item) {
-    const { x, y, width } = this.scene.places.get(item), view = this.#view;
+    const { x, y, width } = this.scene.places.get(item),
+      view = this.#view;
     return { x: (x + width / 2 - view.x) * view.scale, y: (y - view.y) * view.scale, scale: view.scale };
   }
 
   // What the spot leaves open is the middle, at a scale that can be read.
   show(item, spot = {}) {
-    const { x, y, width, height } = this.scene.places.get(item), size = this.#size;
+    const { x, y, width, height } = this.scene.places.get(item),
+      size = this.#size;
     const scale = spot.scale ?? Math.max(this.#camera.scale, READABLE_SCALE);
-    this.#put({ x: x + width / 2, y }, { x: spot.x ?? size.width / 2, y: spot.y ?? (size.height - height * scale) / 2 }, scale);
+    this.#put(
+      { x: x + width / 2, y },
+      { x: spot.x ?? size.width / 2, y: spot.y ?? (size.height - height * scale) / 2 },
+      scale,
+    );
   }
 
   #put(point, at, scale) {
@@ -111,18 +139,26 @@ class Pane {
   // A node, a folded block, or an open one by its header.
   #itemAt(at) {
     const point = this.#toScene(at);
-    const holds = ({ x, y, width }, height) => x <= point.x && point.x <= x + width && y <= point.y && point.y <= y + height;
-    return (this.scene.boxes.find((box) => holds(box, box.height)) ?? this.scene.frames.find((frame) => holds(frame, HEADER_HEIGHT)))?.item;
+    const holds = ({ x, y, width }, height) =>
+      x <= point.x && point.x <= x + width && y <= point.y && point.y <= y + height;
+    return (
+      this.scene.boxes.find((box) => holds(box, box.height)) ??
+      this.scene.frames.find((frame) => holds(frame, HEADER_HEIGHT))
+    )?.item;
   }
 
   #scrollTo(at) {
-    this.#moveTo(this.#camera.x, at.y / this.#size.height * this.scene.height - this.#view.height / 2);
+    this.#moveTo(this.#camera.x, (at.y / this.#size.height) * this.scene.height - this.#view.height / 2);
   }
 
   #listen(type, handle) {
-    this.canvas.addEventListener(type, (event) => {
-      if (this.scene) handle(event, { x: event.offsetX, y: event.offsetY });
-    }, { passive: false });
+    this.canvas.addEventListener(
+      type,
+      (event) => {
+        if (this.scene) handle(event, { x: event.offsetX, y: event.offsetY });
+      },
+      { passive: false },
+    );
   }
 
   #listenToPointers(onClick) {
@@ -143,7 +179,8 @@ class Pane {
         return;
       }
       this.#pointers.set(event.pointerId, at);
-      const distance = (a, b) => Math.hypot(a.x - b.x, a.y - b.y), other = [...this.#pointers.values()].find((each) => each !== at);
+      const distance = (a, b) => Math.hypot(a.x - b.x, a.y - b.y),
+        other = [...this.#pointers.values()].find((each) => each !== at);
       this.#travel += distance(at, last);
       if (this.#isScrolling) this.#scrollTo(at);
       else if (other) this.zoom((distance(at, other) + 1) / (distance(last, other) + 1), other);
@@ -157,7 +194,8 @@ class Pane {
 
   #listenToWheelAndKeys() {
     this.#listen("wheel", (event, at) => {
-      const zooms = event.ctrlKey || event.metaKey, unit = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
+      const zooms = event.ctrlKey || event.metaKey,
+        unit = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
       // Until the graph is clicked, the wheel scrolls the page.
       if (!zooms && !this.element.parentElement.contains(document.activeElement)) return;
       event.preventDefault();
@@ -165,9 +203,14 @@ class Pane {
       else this.#pan(unit * event.deltaX, unit * event.deltaY);
     });
     const actions = new Map([
-      ["ArrowLeft", () => this.#pan(-80, 0)], ["ArrowRight", () => this.#pan(80, 0)],
-      ["ArrowUp", () => this.#pan(0, -80)], ["ArrowDown", () => this.#pan(0, 80)],
-      ["+", () => this.zoom(1.25)], ["=", () => this.zoom(1.25)], ["-", () => this.zoom(0.8)], ["0", () => this.fit()],
+      ["ArrowLeft", () => this.#pan(-80, 0)],
+      ["ArrowRight", () => this.#pan(80, 0)],
+      ["ArrowUp", () => this.#pan(0, -80)],
+      ["ArrowDown", () => this.#pan(0, 80)],
+      ["+", () => this.zoom(1.25)],
+      ["=", () => this.zoom(1.25)],
+      ["-", () => this.zoom(0.8)],
+      ["0", () => this.fit()],
     ]);
     this.#listen("keydown", (event) => {
       if (!actions.has(event.key) || event.ctrlKey || event.metaKey || event.altKey) return;

@@ -23,7 +23,10 @@ class GraphView {
     this.#addSelectors();
     this.#addButtons();
     this.#addLinks();
-    this.#rearrange(() => {}, () => this.panes.forEach((pane) => pane.showStart()));
+    this.#rearrange(
+      () => {},
+      () => this.panes.forEach((pane) => pane.showStart()),
+    );
     const fault = this.nodes.findLast((node) => node.mark === "fault");
     if (fault) this.#select(fault);
     else if (this.graphs.length === 1 && measures.length > 0) this.#colourBy(1);
@@ -45,14 +48,19 @@ class GraphView {
   // Layouts pause for the page, so they wait for each other. `look` gets what `change` gave.
   #rearrange(change, look) {
     this.root.ariaBusy = ++this.#jobs > 0;
-    this.#work = this.#work.then(async () => {
-      const given = change();
-      for (const pane of this.panes) await pane.arrange();
-      look(given);
-    }).catch((error) => {
-      this.details.showList(`The graph could not be laid out: ${error.message}`, []);
-      reportError(error);
-    }).finally(() => { this.root.ariaBusy = --this.#jobs > 0; });
+    this.#work = this.#work
+      .then(async () => {
+        const given = change();
+        for (const pane of this.panes) await pane.arrange();
+        look(given);
+      })
+      .catch((error) => {
+        this.details.showList(`The graph could not be laid out: ${error.message}`, []);
+        reportError(error);
+      })
+      .finally(() => {
+        this.root.ariaBusy = --this.#jobs > 0;
+      });
   }
 
   #click(item) {
@@ -63,13 +71,17 @@ class GraphView {
 
   // The block stays under the pointer, and its namesake in the other graph comes level with it.
   #toggle(block) {
-    const { openKeys } = this.state, spot = this.#paneOf(block).spotOf(block);
-    this.#rearrange(() => openKeys.delete(block.key) || openKeys.add(block.key), () => {
-      for (const pane of this.panes) {
-        const same = pane.graph === block.graph ? block : pane.graph.blocks.find((each) => each.key === block.key);
-        if (pane.scene.places.has(same)) pane.show(same, same === block ? spot : { ...spot, x: undefined });
-      }
-    });
+    const { openKeys } = this.state,
+      spot = this.#paneOf(block).spotOf(block);
+    this.#rearrange(
+      () => openKeys.delete(block.key) || openKeys.add(block.key),
+      () => {
+        for (const pane of this.panes) {
+          const same = pane.graph === block.graph ? block : pane.graph.blocks.find((each) => each.key === block.key);
+          if (pane.scene.places.has(same)) pane.show(same, same === block ? spot : { ...spot, x: undefined });
+        }
+      },
+    );
   }
 
   // The node's partner, or else what its rewrites left, or else the first partner downstream.
@@ -88,36 +100,58 @@ class GraphView {
   // Without a spot to stay at, the node comes to the middle.
   #select(node, spot) {
     const rewrites = new Set(node.rewrites);
-    const related = this.nodes.filter((each) => each === node || (each.graph !== node.graph && each.first === node.partner)
-      || each.rewrites?.some((rewrite) => rewrites.has(rewrite)));
-    const counterpart = this.#counterpartOf(node, related), shown = counterpart ? [node, counterpart] : [node];
+    const related = this.nodes.filter(
+      (each) =>
+        each === node ||
+        (each.graph !== node.graph && each.first === node.partner) ||
+        each.rewrites?.some((rewrite) => rewrites.has(rewrite)),
+    );
+    const counterpart = this.#counterpartOf(node, related),
+      shown = counterpart ? [node, counterpart] : [node];
     Object.assign(this.state, { selected: node, related: new Set(related) });
-    this.details.showNode(node, this.#list && element("button", { className: "link", onclick: () => this.#showList(this.#list) }, `← ${this.#list.title}`));
+    this.details.showNode(
+      node,
+      this.#list &&
+        element("button", { className: "link", onclick: () => this.#showList(this.#list) }, `← ${this.#list.title}`),
+    );
     if (this.#paneOf(node).element.hidden) this.#showSides(`${this.graphs.indexOf(node.graph)}`);
-    this.#rearrange(() => shown.flatMap(blocksAround).forEach((block) => this.state.openKeys.add(block.key)), () => {
-      this.#paneOf(node).show(node, spot);
-      if (counterpart) this.#paneOf(counterpart).show(counterpart, { ...this.#paneOf(node).spotOf(node), x: undefined });
-    });
+    this.#rearrange(
+      () => shown.flatMap(blocksAround).forEach((block) => this.state.openKeys.add(block.key)),
+      () => {
+        this.#paneOf(node).show(node, spot);
+        if (counterpart)
+          this.#paneOf(counterpart).show(counterpart, { ...this.#paneOf(node).spotOf(node), x: undefined });
+      },
+    );
   }
 
   // Other nodes fade, unless the list is a ranking.
   #showList(list) {
     this.#list = list;
-    const found = list && !list.noteOf ? new Set(list.nodes.flatMap((node) => [node, ...blocksAround(node)])) : undefined;
+    const found =
+      list && !list.noteOf ? new Set(list.nodes.flatMap((node) => [node, ...blocksAround(node)])) : undefined;
     Object.assign(this.state, { selected: undefined, related: new Set(), found });
     const sideOf = (node) => (this.graphs.length > 1 ? `(${node.graph.title})` : "");
     if (list) this.details.showList(list.title, list.nodes, (node) => `${list.noteOf?.(node) ?? ""} ${sideOf(node)}`);
     else this.details.showHelp();
-    for (const button of this.root.querySelectorAll(".legend button")) button.ariaPressed = button.textContent === list?.title;
+    for (const button of this.root.querySelectorAll(".legend button"))
+      button.ariaPressed = button.textContent === list?.title;
     this.#repaint();
   }
 
   #addSearch() {
     const search = this.root.querySelector("input");
-    const textOf = (node) => (node.text ??= [node.op, node.label, ...[...node.outputs, ...node.inputs.filter((tensor) => !tensor.producer)]
-      .map((tensor) => tensor.name)].join("\n").toLowerCase());
+    const textOf = (node) =>
+      (node.text ??= [
+        node.op,
+        node.label,
+        ...[...node.outputs, ...node.inputs.filter((tensor) => !tensor.producer)].map((tensor) => tensor.name),
+      ]
+        .join("\n")
+        .toLowerCase());
     const find = () => {
-      const wanted = search.value.trim().toLowerCase(), isExact = (node) => node.label.toLowerCase() === wanted;
+      const wanted = search.value.trim().toLowerCase(),
+        isExact = (node) => node.label.toLowerCase() === wanted;
       const nodes = this.nodes.filter((node) => textOf(node).includes(wanted)).sort((a, b) => isExact(b) - isExact(a));
       this.#showList(wanted ? { title: `${nodes.length} found`, nodes } : undefined);
     };
@@ -125,7 +159,8 @@ class GraphView {
     search.addEventListener("keydown", (event) => {
       if (event.key !== "Enter") return;
       if (!this.#list) find();
-      const nodes = this.#list?.nodes ?? [], at = nodes.indexOf(this.state.selected);
+      const nodes = this.#list?.nodes ?? [],
+        at = nodes.indexOf(this.state.selected);
       if (nodes.length > 0) this.#select(nodes.at((event.shiftKey ? Math.max(at, 0) - 1 : at + 1) % nodes.length));
     });
   }
@@ -133,17 +168,22 @@ class GraphView {
   #addLegend() {
     for (const [mark, { word, colour }] of MARKS) {
       // A pair counts once.
-      const nodes = this.nodes.filter((node) => node.mark === mark
-        && (node.graph === this.graphs.at(-1) || this.graphs.at(-1).nodes[node.partner]?.mark !== mark));
+      const nodes = this.nodes.filter(
+        (node) =>
+          node.mark === mark &&
+          (node.graph === this.graphs.at(-1) || this.graphs.at(-1).nodes[node.partner]?.mark !== mark),
+      );
       const list = { title: `${word}: ${nodes.length}`, nodes };
       const onclick = () => this.#showList(this.#list === list ? undefined : list);
       if (nodes.length === 0) continue;
-      this.root.querySelector(".legend").append(element("button", { className: "mark", style: `--mark: var(--${colour})`, onclick }, list.title));
+      this.root
+        .querySelector(".legend")
+        .append(element("button", { className: "mark", style: `--mark: var(--${colour})`, onclick }, list.title));
     }
   }
 
   #colourBy(index) {
-    const colouring = this.state.colouring = this.colourings[index];
+    const colouring = (this.state.colouring = this.colourings[index]);
     this.#tool("colouring").selectedIndex = index;
     const noteOf = (node) => colouring.lookOf(node).text;
     this.#showList(colouring.ranking && { title: `By ${colouring.name}`, nodes: colouring.ranking, noteOf });
@@ -151,24 +191,32 @@ class GraphView {
 
   #showSides(choice) {
     this.#tool("sides").value = choice;
-    this.panes.forEach((pane, i) => { pane.element.hidden = choice !== "both" && choice !== `${i}`; });
+    this.panes.forEach((pane, i) => {
+      pane.element.hidden = choice !== "both" && choice !== `${i}`;
+    });
   }
 
   #addSelectors() {
-    const colouring = this.#tool("colouring"), sides = this.#tool("sides");
+    const colouring = this.#tool("colouring"),
+      sides = this.#tool("sides");
     colouring.append(...this.colourings.map(({ name }) => new Option(`Colour by ${name}`)));
     colouring.hidden = this.colourings.length === 1;
     colouring.addEventListener("change", () => this.#colourBy(colouring.selectedIndex));
-    sides.append(new Option("Side by side", "both"), ...this.graphs.map(({ title }, i) => new Option(`Only ${title}`, i)));
+    sides.append(
+      new Option("Side by side", "both"),
+      ...this.graphs.map(({ title }, i) => new Option(`Only ${title}`, i)),
+    );
     sides.hidden = this.graphs.length === 1;
     sides.addEventListener("change", () => this.#showSides(sides.value));
     if (matchMedia("(max-width: 40rem)").matches) this.#showSides(`${this.graphs.length - 1}`);
   }
 
   #addButtons() {
-    const { openKeys } = this.state, eachPane = (act) => () => this.panes.filter((pane) => pane.scene).forEach(act);
+    const { openKeys } = this.state,
+      eachPane = (act) => () => this.panes.filter((pane) => pane.scene).forEach(act);
     const keepPlace = () => {
-      const { selected } = this.state, pane = selected && this.#paneOf(selected);
+      const { selected } = this.state,
+        pane = selected && this.#paneOf(selected);
       if (pane?.scene.places.has(selected)) this.#select(selected);
       else eachPane((each) => each.showStart())();
     };
@@ -183,7 +231,12 @@ class GraphView {
 
   // Cells, bars and cards that name a node lead to it.
   #addLinks() {
-    const byLabel = this.graphs.map((graph) => new Map(graph.nodes.filter((node) => !node.isPort).map((node) => [node.label, node])));
+    const byLabel = this.graphs.map(
+      (graph) => new Map(graph.nodes.filter((node) => !node.isPort).map((node) => [node.label, node])),
+    );
+    for (const cell of document.querySelectorAll("td[data-node]")) {
+      if (!byLabel.some((map) => map.has(cell.dataset.node))) delete cell.dataset.node;
+    }
     document.body.classList.add("has-graph");
     document.addEventListener("click", ({ target }) => {
       const link = target.closest("[data-node]");

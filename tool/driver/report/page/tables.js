@@ -19,11 +19,14 @@ for (const filter of document.querySelectorAll("input.filter")) {
   const items = [...section.querySelectorAll("tbody tr, figure")];
   const extra = section.querySelectorAll(".extra").length;
   const more = element("button", { className: "more" }, `Show ${extra} more`);
-  let texts, isFolded = extra > 0;
+  let texts,
+    isFolded = extra > 0;
   const update = () => {
     const wanted = filter.value.trim().toLowerCase();
     if (wanted) texts ??= items.map((item) => item.textContent.toLowerCase());
-    items.forEach((item, i) => { item.hidden = wanted ? !texts[i].includes(wanted) : isFolded && item.matches(".extra"); });
+    items.forEach((item, i) => {
+      item.hidden = wanted ? !texts[i].includes(wanted) : isFolded && item.matches(".extra");
+    });
     more.hidden = !isFolded || wanted !== "";
     for (const group of section.querySelectorAll("details")) {
       const shown = group.querySelectorAll("figure:not([hidden])").length;
@@ -32,7 +35,10 @@ for (const filter of document.querySelectorAll("input.filter")) {
     }
   };
   section.querySelector("table")?.after(more);
-  more.addEventListener("click", () => { isFolded = false; update(); });
+  more.addEventListener("click", () => {
+    isFolded = false;
+    update();
+  });
   filter.addEventListener("input", update);
   filter.hidden = false;
   update();
