@@ -84,6 +84,22 @@ class Navigation(ReportCase):
         find(self.open("inspect wrong.onnxtxt"), "MatMul")
         self.assertIn("a float[2,3]", self.panel())
 
+    def test_work_on_weights_stands_beside_its_reader(self):
+        late = BLOCKS.replace("{\n  [", "{\n  wide = Abs(around)\n  [").replace("(active, around)", "(active, wide)")
+        self.write("late.onnxtxt", late)
+        page = self.open("inspect late.onnxtxt")
+        page.get_by_role("button", name="Fold all", exact=True).click()
+        settle(page)
+        self.assertEqual(list(self.labels_down()), ["image", "stem", "head", "pooled"])
+        find(page, "Abs")
+        self.assertIn("head wide", " ".join(self.labels_down()))
+
+    def test_a_dense_graph_keeps_its_order(self):
+        nodes = " ".join(f"t{i} = Sum({', '.join(f't{j}' for j in range(i))})" for i in range(1, 31))
+        self.write("dense.onnxtxt", f"{HEADER}g (float[2] t0) => (float[2] t30) {{ {nodes} }}")
+        find(self.open("inspect dense.onnxtxt"), "t15")
+        self.assertIn("t13 t14 t15 t16 t17", " ".join(self.labels_down()))
+
     def test_every_node_of_5000_can_be_reached(self):
         self.write("large.onnxtxt", layered_model(5000, scoped=False))
         page = self.open("inspect large.onnxtxt")

@@ -123,6 +123,16 @@ TEST_CASE("inspect counts parameters and work") {
   CHECK(space.expect(0, "onnxfold inspect m.onnxtxt --text").says("y = MatMul"));
 }
 
+TEST_CASE("inspect writes its reports, also with --text, and never over the model") {
+  const Workspace space;
+  CHECK(space.expect(0, "onnxfold inspect model.onnx --text --report r.json --report r.md").says("ir_version"));
+  CHECK(Json::parse(space.read("r.json")).at("inputs").at(0).at("name") == "image");
+  CHECK(contains(space.read("r.md"), "### Operators"));
+  space.write("model.json", space.read("model.onnx"));
+  space.expect(2, "onnxfold inspect model.json --report model.json");
+  CHECK(space.read("model.json") == space.read("model.onnx"));
+}
+
 TEST_CASE("diff names the nodes and weights that changed") {
   const Workspace space;
   space.writeGraph(
@@ -181,7 +191,7 @@ TEST_CASE("names from a model stay text in every report") {
       {0, "run odd.onnx"},
       {0, "inspect odd.onnx"},
       {0, "inspect odd.onnx --text"},
-      {0, "diff odd.onnx out.onnx"}};
+      {0, "diff odd.onnx out.onnx" + reports}};
   for (const auto& [status, command] : commands) {
     INFO(command);
     const Finished run = space.expect(status, cat("GITHUB_ACTIONS=true onnxfold ", command, " -v"));

@@ -1,7 +1,9 @@
 #include "tool/driver/outline/outline.h"
 
+#include <algorithm>
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "core/base/text.h"
 #include "core/infer/infer.h"
@@ -18,6 +20,33 @@ using Kind = NodeOutline::Kind;
 std::string scopeOf(const std::string& label) {
   const size_t start = label.find_first_not_of('/'), end = label.rfind('/');
   return end == std::string::npos || end < start ? "" : label.substr(start, end + 1 - start);
+}
+
+/// Each node, with the one beside which it is drawn. That is itself, unless it works on weights alone: files often
+/// begin with all of those, far from their readers.
+std::vector<std::pair<const Node*, const Node*>> drawingOrder(const Graph& graph) {
+  const std::vector<Node*> nodes = graph.nodes();
+  std::unordered_set<const Node*> onWeights;
+  for (const Node* node : nodes) {
+    const auto isWeight = [&](const Value* input) {
+      return input->initializer() != nullptr || onWeights.contains(input->producer());
+    };
+    if (std::ranges::all_of(node->allInputs(), isWeight)) onWeights.insert(node);
+  }
+  std::unordered_map<const Node*, size_t> anchors;
+  for (size_t i = nodes.size(); i-- > 0;) {
+    const size_t anchor = anchors.emplace(nodes[i], i).first->second;
+    for (const Value* input : nodes[i]->allInputs()) {
+      if (!onWeights.contains(input->producer())) continue;
+      size_t& first = anchors.emplace(input->producer(), anchor).first->second;
+      first = std::min(first, anchor);
+    }
+  }
+  std::vector<std::pair<const Node*, const Node*>> order;
+  order.reserve(nodes.size());
+  for (const Node* node : nodes) order.emplace_back(node, nodes[anchors.at(node)]);
+  std::ranges::stable_sort(order, {}, [&](const auto& entry) { return anchors.at(entry.first); });
+  return order;
 }
 
 class Outliner {
@@ -53,8 +82,8 @@ class Outliner {
       outline.nodes.push_back(
           {.kind = Kind::Input, .op = "input", .label = input->name(), .scope = scope, .outputs = {tensorOf(*input)}});
     }
-    for (const Node* node : graph.nodes()) {
-      if (computes(*node)) addNode(*node, scope);
+    for (const auto& [node, anchor] : drawingOrder(graph)) {
+      if (computes(*node)) addNode(*node, scope + scopeOf(anchor->label()));
     }
     if (graph.owner() != nullptr) return;
     for (const Value* output : graph.outputs()) {
@@ -67,7 +96,7 @@ class Outliner {
   }
 
   void addNode(const Node& node, const std::string& scope) {
-    NodeOutline entry{.op = std::string(node.type()), .label = node.label(), .scope = scope + scopeOf(node.label())};
+    NodeOutline entry{.op = std::string(node.type()), .label = node.label(), .scope = scope};
     if (!isStandardDomain(node.domain())) entry.attributes.emplace_back("domain", node.domain());
     for (const Value* input : node.inputs()) {
       if (input != nullptr) entry.inputs.push_back(tensorOf(*input));

@@ -90,6 +90,7 @@ Document describeInspect(const InspectResult& result) {
     operators.rows.push_back({each.op, cat(each.count), each.flops > 0 ? metric(each.flops) : "",
                               each.flops > 0 ? percent(each.flops / result.flops) : ""});
   }
+  document.verdict = cat(counted(result.counts.nodes, "node"), " in ", formatBytes(result.counts.bytes), ".");
   return document;
 }
 

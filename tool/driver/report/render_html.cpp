@@ -136,10 +136,10 @@ std::string renderHtml(const Document& document) {
   const bool hasGraph =
       std::ranges::any_of(document.sections, [](const Section& each) { return each.graph != nullptr; });
   data["style"] = pageParts({"page_style", "graph_style"});
-  data["script"] =
-      pageParts({"tables"}) + (hasGraph ? pageParts({"dagre", "graph_model", "graph_layout", "graph_colouring",
-                                                     "graph_painter", "graph_pane", "graph_details", "graph_view"})
-                                        : "");
+  data["script"] = pageParts({"tables"}) +
+                   (hasGraph ? pageParts({"dagre", "graph_model", "block_layout", "graph_layout", "graph_colouring",
+                                          "graph_painter", "graph_pane", "graph_details", "graph_view"})
+                             : "");
   return inja::render(pageParts({"template"}), data);
 }
 

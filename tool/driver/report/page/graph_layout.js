@@ -1,12 +1,7 @@
-// Places a graph. dagre lays out each open block by itself, so folding one redoes only the blocks around it.
+// Places a graph. Each open block is laid out by itself, so folding one redoes only the blocks around it.
 
 const BOX_HEIGHT = 38,
-  FOLDED_HEIGHT = 46,
-  HEADER_HEIGHT = 24,
-  PADDING = 12;
-// They stand for what lies before and after a block, so that edges to there get a lane inside it.
-const ENTRY = "entry",
-  EXIT = "exit";
+  FOLDED_HEIGHT = 46;
 
 class GraphLayout {
   // Repeated layers have the same layout.
@@ -85,7 +80,7 @@ class GraphLayout {
       signature = JSON.stringify([sizes, links]);
     if (!GraphLayout.#known.has(signature)) {
       await this.#pause();
-      GraphLayout.#known.set(signature, arrange(sizes, links));
+      GraphLayout.#known.set(signature, layOutBlock(sizes, links));
     }
     const layout = GraphLayout.#known.get(signature);
     this.#layouts.set(item, layout);
@@ -127,63 +122,4 @@ function titleOf(item) {
 
 function subtitleOf(item) {
   return item.children ? `${item.count} nodes` : item.type;
-}
-
-function boundsOf(rectangles) {
-  let left = Infinity,
-    top = Infinity,
-    right = -Infinity,
-    bottom = -Infinity;
-  for (const { x, y, width = 0, height = 0 } of rectangles) {
-    [left, top] = [Math.min(left, x), Math.min(top, y)];
-    [right, bottom] = [Math.max(right, x + width), Math.max(bottom, y + height)];
-  }
-  return rectangles.length
-    ? { x: left, y: top, width: right - left, height: bottom - top }
-    : { x: 0, y: 0, width: 0, height: 0 };
-}
-
-// Gives a block's size, its children's rectangles, and for each link the lane in which it passes other ranks.
-function arrange(sizes, links) {
-  const nodes = sizes.map((size, i) => ({ v: `${i}`, ...size }));
-  const edges = links.map((link) => link.split(">")).map(([v, w]) => ({ v, w }));
-  const ends = [ENTRY, EXIT]
-    .filter((end) => edges.some(({ v, w }) => v === end || w === end))
-    .map((v) => ({ v, width: 1, height: 1 }));
-  const run = (more) =>
-    dagre.layout([...nodes, ...ends], [...edges, ...more], { nodesep: 16, edgesep: 10, ranksep: 22 }, {});
-  if (nodes.length > 0) run([]);
-  // Lanes begin at the entry, and would cross the nodes above it.
-  const tooHigh = nodes.filter(({ v, y }) => ends[0]?.v === ENTRY && y <= ends[0].y && !edges.some(({ w }) => w === v));
-  if (tooHigh.length > 0) run(tooHigh.map(({ v }) => ({ v: ENTRY, w: v })));
-  const rankHeights = new Map();
-  for (const { y, height } of nodes) rankHeights.set(y, Math.max(height, rankHeights.get(y) ?? 0));
-  const children = nodes.map(({ x, y, width, height }) => ({
-    x: x - width / 2,
-    y: y - height / 2,
-    width,
-    height,
-    clearance: (rankHeights.get(y) - height) / 2,
-  }));
-  const lanes = edges.map((edge) =>
-    edge.points
-      .slice(1, -1)
-      .filter(({ y }) => rankHeights.has(y))
-      .flatMap(({ x, y }) => [
-        { x, y: y - rankHeights.get(y) / 2 },
-        { x, y: y + rankHeights.get(y) / 2 },
-      ]),
-  );
-  const all = [...children, ...lanes.flat()],
-    bounds = boundsOf(all);
-  for (const each of all) {
-    each.x += PADDING - bounds.x;
-    each.y += HEADER_HEIGHT - bounds.y;
-  }
-  return {
-    width: bounds.width + 2 * PADDING,
-    height: bounds.height + HEADER_HEIGHT + PADDING,
-    children,
-    lanes: new Map(links.map((link, i) => [link, lanes[i]])),
-  };
 }

@@ -147,19 +147,18 @@ class Painter {
       left += length;
     }
     if (view.scale >= MIN_SCALE_FOR_TEXT) {
-      const title = `${item.children ? "▸ " : ""}${titleOf(item)}`,
+      // A block has room for the figure in its second line, and a node in its first.
+      const aside = item.children ? undefined : text,
         middle = x + width / 2;
-      this.#text(
-        title,
-        TITLE_FONT,
-        "text",
-        text ? "left" : "center",
-        text ? x + 7 : middle,
-        y + 16,
-        width - (text ? 62 : 12),
-      );
-      if (text) this.#text(text, SMALL_FONT, "text", "right", x + width - 7, y + 16, 50);
-      this.#text(subtitleOf(item), SMALL_FONT, text ? "text" : "faint", "center", middle, y + 31, width - 12);
+      const title = `${item.children ? "▸ " : ""}${titleOf(item)}`,
+        subtitle = text && !aside ? `${subtitleOf(item)}, ${text}` : subtitleOf(item);
+      if (aside) {
+        this.#text(title, TITLE_FONT, "text", "left", x + 7, y + 16, width - 62);
+        this.#text(aside, SMALL_FONT, "text", "right", x + width - 7, y + 16, 50);
+      } else {
+        this.#text(title, TITLE_FONT, "text", "center", middle, y + 16, width - 12);
+      }
+      this.#text(subtitle, SMALL_FONT, text ? "text" : "faint", "center", middle, y + 31, width - 12);
     }
     if (state.found && !state.selected && !state.found.has(item)) this.#fill("page", 0.65, outline(1));
     if (state.related.has(item)) this.#stroke("text", item === state.selected ? 2.5 : 1, outline(3));
