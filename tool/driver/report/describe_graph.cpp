@@ -55,14 +55,14 @@ class Annotator {
     }
   }
 
-  /// A rewritten node keeps the name of one of its sources, so the name leads to all that happened to it.
+  /// A rewritten node keeps the name of one of its sources, and a tensor its own, so names lead to a node's history.
   void addJournal(const Journal& journal) {
     for (const Index& side : sides_) {
       for (size_t i = 0; i < journal.rewrites.size(); ++i) {
         for (const auto* nodes : {&journal.rewrites[i].removed, &journal.rewrites[i].added}) {
           for (const NodeRecord& record : *nodes) {
-            Findings* node = side.node(record.name);
-            if (node != nullptr && (node->rewrites.empty() || node->rewrites.back() != i)) node->rewrites.push_back(i);
+            addRewrite(side.node(record.name), i);
+            if (!record.outputs.empty()) addRewrite(side.producer(record.outputs[0]), i);
           }
         }
       }
@@ -109,6 +109,10 @@ class Annotator {
       setValue(node != nullptr ? node : side.producer(layer.tensor), {"share of the error", MeasureKind::Share},
                layer.loss / total);
     }
+  }
+
+  static void addRewrite(Findings* node, size_t index) {
+    if (node != nullptr && (node->rewrites.empty() || node->rewrites.back() != index)) node->rewrites.push_back(index);
   }
 
   static void note(Findings* node, Mark kind, const Text& text) {

@@ -10,7 +10,7 @@ namespace onnxfold::report {
 namespace {
 
 constexpr int kBoxWidth = 132, kBoxHeight = 32, kColumn = 140, kRow = 46, kMargin = 8;
-constexpr size_t kMaxNodes = 16, kMaxLetters = 22, kMaxDetails = 8;
+constexpr size_t kMaxNodes = 16, kMaxLetters = 20, kMaxDetails = 8;
 
 /// The end of a name says the most.
 std::string lastLetters(const std::string& name, size_t count) {
@@ -92,7 +92,7 @@ class Sketch {
     return cat("<g data-node=\"", escapeMarkup(name), "\"><title>", escapeMarkup(cat(node.op, ' ', name)),
                "</title><rect x=\"", place.x - kBoxWidth / 2, "\" y=\"", place.y, "\" width=\"", kBoxWidth,
                "\" height=\"", kBoxHeight, R"(" rx="4"/>)",
-               label(place.x, place.y + 14, lastLetters(node.op, kMaxLetters - 2), false),
+               label(place.x, place.y + 14, lastLetters(node.op, kMaxLetters), false),
                label(place.x, place.y + 27, lastLetters(name, kMaxLetters), true), "</g>");
   }
 
