@@ -17,7 +17,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         for command in ("example mobilenet-v2 -o model.onnx", "optimize model.onnx --dry-run --report report.html"):
             subprocess.run([onnxfold, *command.split()], cwd=folder, check=True, stdout=subprocess.DEVNULL)
-        page = launch(playwright).new_page(viewport={"width": 1130, "height": 740})
+        page = launch(playwright).new_page(viewport={"width": 1150, "height": 740})
         load(page, Path(folder, "report.html"))
         find(page, "block3/Conv_1")
         page.locator("#graph").evaluate("(graph) => { graph.style.padding = '6px'; document.activeElement.blur(); }")

@@ -11,6 +11,8 @@ class Pane {
   #travel = 0;
   #isScrolling = false;
   #isPaintDue = false;
+  // Which blocks are open in the scene.
+  #folding;
 
   // `onClick` gets a node or a block, or nothing.
   constructor(graph, state, onClick) {
@@ -53,7 +55,9 @@ class Pane {
   }
 
   async arrange() {
-    this.scene = await this.layout.scene();
+    const folding = this.graph.blocks.map((block) => this.layout.isOpen(block)).join();
+    if (folding !== this.#folding) this.scene = await this.layout.scene();
+    this.#folding = folding;
     this.repaint();
   }
 
