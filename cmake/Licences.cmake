@@ -65,4 +65,10 @@ function(bundle_licences prefix header_prefix libraries)
   string(REGEX REPLACE ".*/onnx-" "" version ${onnx})
   file(APPEND "${licence_folder}/packages.txt" "onnx ${version}: Apache-2.0\n")
   add_licences(onnx ${onnx}/)
+
+  # The HTML report embeds it.
+  set(dagre ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../tool/driver/report/page/dagre)
+  file(STRINGS ${dagre}/VERSION version)
+  file(APPEND "${licence_folder}/packages.txt" "dagre of netron ${version}: MIT\n")
+  add_licences(dagre ${dagre}/LICENSE)
 endfunction()

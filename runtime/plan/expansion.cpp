@@ -198,8 +198,9 @@ class Expander final : public NodeFactory {
     const auto rows = [&](size_t table, const Value* indices) {
       return make(Op::Gather, {input(table), indices}, AxisParams{0});
     };
-    const Value* sum = make(
-        Add, {rows(2, input(0)), rows(3, input(8) != nullptr ? input(8) : counting({size(0, 1)}, ElementType::Int64))});
+    const Value* sum =
+        make(Op::Add,
+             {rows(2, input(0)), rows(3, input(8) != nullptr ? input(8) : counting({size(0, 1)}, ElementType::Int64))});
     if (input(1) != nullptr) sum = make(Op::Add, {sum, rows(4, input(1))});
     const Value* counts = &constant(Tensor::filled(ElementType::Int32, {size(0, 0)}, 0));
     if (input(7) != nullptr) {

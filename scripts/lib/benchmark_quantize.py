@@ -1,7 +1,7 @@
 """Quantizes trained models to int8 with each tool, and prints a Markdown table for each runtime.
 
 A cell has the cosine with the float model on other photos and text than were given, the ratio to the float model's
-latency on one thread, and the seconds that quantizing took. The peers are set as their manuals advise: scales by
+latency on one thread, and the CPU seconds that quantizing took. The peers are set as their manuals advise: scales by
 channel, static for convolutional models, and dynamic or NNCF's transformer mode for the others.
 """
 
@@ -11,7 +11,6 @@ import logging
 import os
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -101,15 +100,20 @@ RUNTIMES: dict[str, tuple[Callable[[Path], Run], dict[str, Quantizer]]] = {
 }
 
 
+def cpu_seconds() -> float:
+    """Of this process and of those that it has run."""
+    return sum(os.times()[:4])
+
+
 def compare(job: Job, unseen: list[Feed], runtime: str, result: Path) -> list[str]:
     load, quantizers = RUNTIMES[runtime]
     runs, seconds = {"original": load(job.model)}, {}
     for name, quantize in quantizers.items():
-        start = time.perf_counter()
+        start = cpu_seconds()
         try:
             with contextlib.redirect_stdout(sys.stderr):
                 quantize(job, result)
-            seconds[name] = time.perf_counter() - start
+            seconds[name] = cpu_seconds() - start
             runs[name] = load(result.rename(result.with_stem(name)))
         except Exception as error:  # The tools share no error type.
             print(f"{name} failed on {job.model}: {error}", file=sys.stderr)

@@ -48,4 +48,17 @@ TEST_CASE("--last-token computes one row of logits, in the branches of a merged 
   CHECK(space.expect(2, "onnxfold optimize flat.onnxtxt --dry-run --last-token").says("'logits'"));
 }
 
+TEST_CASE("bench --generate times tokens after a prompt of the size that --dim gives") {
+  const Workspace space;
+  space.writeGraph("m.onnxtxt", R"((int64[1,L] ids, float[1,P,2] past) => (float[1,L,2] logits, float[1,T,2] present)
+      <float[2,2] table = {1,2,4,3}, int64[1] one = {1}> {
+      e = Gather(table, ids)  present = Concat<axis = 1>(past, e)  m = ReduceMean(present, one)  logits = Add(e, m) })");
+  const Finished run = space.expect(0, "onnxfold bench m.onnxtxt --generate 4 --dim L=9 --dim P=3 --profile");
+  for (const char* text : {"ids[1,9], past[1,3,2]", "per token", "append", "Operators by time"}) CHECK(run.says(text));
+  CHECK(space.expect(0, "onnxfold bench m.onnxtxt --generate 2 --json").says("\"token_ms\""));
+  CHECK(space.expect(0, "onnxfold run model.onnx --dim batch=5").says("float[5,4]"));
+  CHECK(space.expect(2, "onnxfold verify model.onnx model.onnx --dim bach=5").says("'batch'"));
+  CHECK(space.expect(2, "onnxfold bench model.onnx --generate 2").says("KV cache"));
+}
+
 }  // namespace onnxfold

@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[2]
 # A profile that denies one of these may refuse the model. Any other operator must be decomposed.
 MAY_BE_REFUSED = re.compile(
     "Bernoulli|BitCast|Compress|DeformConv|Det|Loop|MaxRoiPool|MaxUnpool|Multinomial|Optional|Random|RoiAlign|Sequence"
-    "|DynamicQuantizeLSTM|TfIdfVectorizer|Unique"
+    "|DynamicQuantizeLSTM|GatherBlockQuantized|GroupQueryAttention|TfIdfVectorizer|Unique"
 )
 
 

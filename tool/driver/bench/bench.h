@@ -19,6 +19,8 @@ struct BenchOptions {
   /// Times this many greedy tokens after the sample too. A profile then shows one of those.
   std::optional<int> generatedTokens;
   bool profile = false;
+  /// With `bench`, give the graphs in the result, for a report to draw.
+  bool outline = false;
   /// Measure on the user's ONNX Runtime as well, if there is one.
   bool alsoOnnxRuntime = false;
   /// By how many percent the second model may be slower than the first.

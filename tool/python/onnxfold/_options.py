@@ -68,6 +68,10 @@ class _Running(CommonOptions, total=False):
     no_fallback: bool
 
 
+class _Sized(_Running, total=False):
+    dims: Mapping[str, int]
+
+
 class _Timing(TypedDict, total=False):
     runs: int
     warmup: int
@@ -136,7 +140,7 @@ class QuantizeOptions(_Rewriting, total=False):
     min_cosine: float
 
 
-class VerifyOptions(_Running, _Tolerances, _Reports, total=False):
+class VerifyOptions(_Sized, _Tolerances, _Reports, total=False):
     strict_names: bool
     strict_interface: bool
     generate: int
@@ -144,9 +148,10 @@ class VerifyOptions(_Running, _Tolerances, _Reports, total=False):
     min_cosine: float
 
 
-class BenchOptions(_Running, _Timing, _Reports, total=False):
+class BenchOptions(_Sized, _Timing, _Reports, total=False):
     trace: PathLike
     profile: bool
+    generate: int
     tune: bool
     max_slowdown: float
 
@@ -166,17 +171,17 @@ class CheckOptions(_Running, _Timing, _Tolerances, _Limits, _Reports, total=Fals
     max_slowdown: float
 
 
-class RunOptions(_Running, total=False):
+class RunOptions(_Sized, total=False):
     output_dir: PathLike
     output_format: Literal["npy", "pb"]
 
 
-class InspectOptions(CommonOptions, total=False):
+class InspectOptions(CommonOptions, _Reports, total=False):
     text: bool
     test_shapes: Shapes
 
 
-class DiffOptions(CommonOptions, total=False):
+class DiffOptions(CommonOptions, _Reports, total=False):
     pass
 
 
