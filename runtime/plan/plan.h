@@ -28,8 +28,9 @@ class Plan {
 
   /// Whether the scope has the shapes that the plan was made for.
   bool fits(const Scope& scope) const;
-  size_t length() const { return signatures().size(); }
-  const std::vector<uint64_t>& signatures() const { return partition_.signatures; }
+  size_t length() const { return partition_.signatures.size(); }
+  /// Its packed weights stay in the store while these live.
+  const std::vector<std::shared_ptr<void>>& weights() const { return weights_; }
   uint64_t arenaBytes() const { return arenaBytes_; }
 
   /// Adds its results to the scope. With `profile`, it times each kernel.

@@ -64,21 +64,32 @@ bool GraphProgram::cutAroundChanges(size_t start, const std::vector<uint64_t>& b
 }
 
 Plan& GraphProgram::planFrom(size_t start, const Scope& scope, const PlanContext& context) {
-  std::vector<std::unique_ptr<Plan>>& plans = plans_[start];
+  std::vector<std::unique_ptr<Plan>>& plans = segments_[start].plans;
   auto found = std::find_if(plans.begin(), plans.end(), [&](const auto& plan) { return plan->fits(scope); });
+  if (found == plans.end() && decoding_) return planForStep(start, scope, context);
   if (found == plans.end()) {
-    Partition partition = partitionFrom(start, scope, context);
-    // A step of decoding never comes back.
-    const bool evicts = plans.size() == (decoding_ ? 1 : kPlansPerStart);
-    if (evicts && decoding_ && cutAroundChanges(start, plans[0]->signatures(), partition.signatures))
-      partition = partitionFrom(start, scope, context);
+    const bool evicts = plans.size() == kPlansPerStart;
     if (evicts) plans.pop_back();
-    plans.push_back(std::make_unique<Plan>(std::move(partition), context));
+    plans.push_back(std::make_unique<Plan>(partitionFrom(start, scope, context), context));
     found = plans.end() - 1;
-    if (evicts && !decoding_) context.weights.dropUnleased();
+    if (evicts) context.weights.dropUnleased();
   }
   std::rotate(plans.begin(), found, found + 1);
   return *plans.front();
+}
+
+Plan& GraphProgram::planForStep(size_t start, const Scope& scope, const PlanContext& context) {
+  Segment& segment = segments_[start];
+  fleeting_ = nullptr;
+  segment.plans.clear();
+  Partition partition = partitionFrom(start, scope, context);
+  const bool isCut = cutAroundChanges(start, segment.signatures, partition.signatures);
+  if (isCut) partition = partitionFrom(start, scope, context);
+  const bool changes = !isCut && !segment.signatures.empty() && segment.signatures != partition.signatures;
+  segment.signatures = partition.signatures;
+  auto plan = std::make_unique<Plan>(std::move(partition), context);
+  segment.weights = plan->weights();
+  return *(changes ? fleeting_ = std::move(plan) : segment.plans.emplace_back(std::move(plan)));
 }
 
 void GraphProgram::releaseInputs(size_t first, size_t last, Scope& scope) const {
@@ -89,8 +100,8 @@ void GraphProgram::releaseInputs(size_t first, size_t last, Scope& scope) const 
 
 uint64_t GraphProgram::arenaBytes() const {
   uint64_t bytes = 0;
-  for (const auto& [start, plans] : plans_) {
-    for (const auto& plan : plans) bytes += plan->arenaBytes();
+  for (const auto& [start, segment] : segments_) {
+    for (const auto& plan : segment.plans) bytes += plan->arenaBytes();
   }
   return bytes;
 }

@@ -28,6 +28,15 @@ class GraphProgram {
   uint64_t arenaBytes() const;
 
  private:
+  struct Segment {
+    /// The most recently used first.
+    std::vector<std::unique_ptr<Plan>> plans;
+    /// While decoding: those of its last plan, which may be gone.
+    std::vector<uint64_t> signatures;
+    std::vector<std::shared_ptr<void>> weights;
+  };
+
+  Plan& planForStep(size_t start, const Scope& scope, const PlanContext& context);
   Partition partitionFrom(size_t start, const Scope& scope, const PlanContext& context) const;
   /// Cuts between the nodes whose signatures differ and the others. Gives whether there is a new cut.
   bool cutAroundChanges(size_t start, const std::vector<uint64_t>& before, const std::vector<uint64_t>& now);
@@ -39,8 +48,10 @@ class GraphProgram {
   /// The index of a value's last reader; the number of nodes for a result.
   std::unordered_map<const Value*, size_t> lastUse_;
   std::vector<Operands> dying_;
-  /// By first node, the most recently used first.
-  std::unordered_map<size_t, std::vector<std::unique_ptr<Plan>>> plans_;
+  /// By first node.
+  std::unordered_map<size_t, Segment> segments_;
+  /// A plan for shapes that change in each step. The next such plan takes its memory while that is still in the cache.
+  std::unique_ptr<Plan> fleeting_;
 };
 
 }  // namespace onnxfold

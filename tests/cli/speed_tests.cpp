@@ -54,7 +54,7 @@ TEST_CASE("bench --generate times tokens after a prompt of the size that --dim g
       <float[2,2] table = {1,2,4,3}, int64[1] one = {1}> {
       e = Gather(table, ids)  present = Concat<axis = 1>(past, e)  m = ReduceMean(present, one)  logits = Add(e, m) })");
   const Finished run = space.expect(0, "onnxfold bench m.onnxtxt --generate 4 --dim L=9 --dim P=3 --profile");
-  for (const char* text : {"ids[1,9], past[1,3,2]", "per token", "append", "Operators by time"}) CHECK(run.says(text));
+  for (const char* text : {"ids[1,9] past[1,3,2]", "per token", "append", "Operators by time"}) CHECK(run.says(text));
   CHECK(space.expect(0, "onnxfold bench m.onnxtxt --generate 2 --json").says("\"token_ms\""));
   CHECK(space.expect(0, "onnxfold run model.onnx --dim batch=5").says("float[5,4]"));
   CHECK(space.expect(2, "onnxfold verify model.onnx model.onnx --dim bach=5").says("'batch'"));
