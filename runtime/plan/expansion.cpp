@@ -24,6 +24,12 @@ class Expander final : public NodeFactory {
   const Value& constant(Tensor value) override { return graph_.addInitializer("", std::move(value)); }
 
   Operands run() {
+    if (!node_.is(Op::Attention) && !node_.is(Op::LpPool) && opDomain(node_.op()) != opDomain(Op::MsAttention))
+      return {};
+    for (size_t i = 0; i < node_.inputCount(); ++i) {
+      // Only a KV cache, which has at least four axes, may be empty.
+      if (node_.hasInput(i) && input(i) == nullptr && (node_.input(i).rank() < 4 || i == biasInput())) return {};
+    }
     switch (node_.op()) {
       case Op::Attention: return withoutEmptyPast(4);
       case Op::MultiHeadAttention: return multiHeadAttention();
@@ -93,6 +99,9 @@ class Expander final : public NodeFactory {
   int64_t size(size_t index, size_t axis) const {
     require(input(index) != nullptr && axis < shapeOf(*input(index)).size(), "an input has too few axes");
     return shapeOf(*input(index))[axis];
+  }
+  size_t biasInput() const {
+    return node_.is(Op::GroupQueryAttention) ? size_t{GroupQueryParams::Bias} : node_.is(Op::Attention) ? 3 : 5;
   }
   /// Those that the model reads.
   size_t outputCount() const {
@@ -181,7 +190,9 @@ class Expander final : public NodeFactory {
       positions = make(Op::Add, {start, counting({steps}, ElementType::Int64)});
     }
     for (size_t i = 0; params.rotates && i < 2; ++i) {
-      require(inputs[i] != nullptr && input(Sines) != nullptr, "an input is missing");
+      require(inputs[i] != nullptr && input(Cosines) != nullptr && input(Sines) != nullptr &&
+                  shapeOf(*input(Sines)) == shapeOf(*input(Cosines)) && shapeOf(*positions) == Shape{batch, steps},
+              "an input is missing, or has another shape");
       inputs[i] = make(Op::RotaryEmbedding, {inputs[i], input(Cosines), input(Sines), positions},
                        RotaryParams{params.interleaved, i == 0 ? params.heads : few, 2 * size(Cosines, 1)});
     }
@@ -192,6 +203,7 @@ class Expander final : public NodeFactory {
   }
 
   Operands embedLayerNorm() {
+    if (input(6) == nullptr || (input(7) != nullptr && input(7)->shape() != node_.input(0).shape())) return {};
     if (input(0) == nullptr || input(2) == nullptr || input(3) == nullptr ||
         (input(1) == nullptr) != (input(4) == nullptr))
       return {};

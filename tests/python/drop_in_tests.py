@@ -112,6 +112,29 @@ class Simplify(InEmptyFolder):
         simplify(dense_model(), output_path="out.onnx")
         self.assertEqual(onnx.load("out.onnx").opset_import[0].version, 18)
 
+    def test_false_and_an_empty_list_overrule_a_settings_file(self):
+        Path("onnxfold.toml").write_text("[optimize]\nfloat16 = true\nno-verify = true\ndeny-ops = ['Relu']\n")
+        result = onnxfold.optimize(dense_model(), float16=False, no_verify=False, deny_ops=[])
+        self.assertEqual((ops(result.model), result.verification.status), (["MatMul", "Relu"], "passed"))
+        self.assertNotIn("Cast", ops(onnxfold.optimize(dense_model(), float32=True).model))
+
+    def test_the_weights_of_the_source_survive_in_another_folder(self):
+        Path("out").mkdir()
+        onnx.save(dense_model(), "m.onnx", save_as_external_data=True, location="out/o.onnx.data")
+        weights = Path("out/o.onnx.data").read_bytes()
+        with self.assertRaisesRegex(onnxfold.BadInputError, "would replace the weights"):
+            slim("m.onnx", "out/o.onnx", save_as_external_data=True)
+        self.assertEqual(Path("out/o.onnx.data").read_bytes(), weights)
+
+    def test_a_result_does_not_give_a_later_model(self):
+        first = onnxfold.optimize(dense_model(), "z.onnx")
+        onnxfold.optimize(sample_model(), "z.onnx")
+        self.assertRaisesRegex(onnxfold.BadInputError, "has changed", getattr, first, "model")
+
+    def test_constants_can_stay_unfolded(self):
+        model = parse("(float[2] x) => (float[2] y) <float[2] a = {1, 2}> { b = Neg(a) y = Mul(x, b) }")
+        self.assertEqual(ops(simplify(model, skip_constant_folding=True)[0]), ["Neg", "Mul"])
+
     def test_output_path(self):
         simple, _ = simplify(dense_model(), output_path="one.onnx")
         self.assertEqual(onnx.load("one.onnx"), simple)

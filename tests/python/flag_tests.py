@@ -58,7 +58,7 @@ class Flags(unittest.TestCase):
             self.assertEqual(
                 " ".join(to_flags(options, onnxfold.OptimizeOptions, call)),
                 "--dim=batch=2 --dim=n=M --test-shape=a:0=[] --test-shape=b=[1, 2] --atol=y=0.001 --image-mean=0.5,1.0 "
-                "--report=a.md --report=b.html --inputs=t --explain --seed=0",
+                "--report=a.md --report=b.html --inputs=t --explain --ignore-key=bench --seed=0",
             )
 
     def test_a_misspelt_keyword_gets_a_suggestion(self):

@@ -1,6 +1,8 @@
 #include "tool/cli/config_file.h"
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <set>
 
 #include "core/base/error.h"
@@ -16,6 +18,9 @@ namespace {
 namespace fs = std::filesystem;
 
 const Strings kCommands = {"check", "optimize", "quantize"};
+/// Each pair is one setting.
+constexpr std::pair<std::string_view, std::string_view> kOpposites[] = {{"no-verify", "require-verify"},
+                                                                        {"float16", "float32"}};
 
 /// Keys and values of one table. The nodes belong to the document.
 using Entries = std::vector<std::pair<std::string, const toml::node*>>;
@@ -30,7 +35,10 @@ std::string keyOf(const Flag& flag) { return flag.isPositional() ? "models" : fl
 std::string scalarText(const toml::node& node) {
   if (node.is_string()) return node.as_string()->get();
   if (node.is_integer()) return cat(node.as_integer()->get());
-  if (node.is_floating_point()) return cat(node.as_floating_point()->get());
+  if (node.is_floating_point()) {
+    std::array<char, 32> digits{};
+    return {digits.data(), std::to_chars(digits.begin(), digits.end(), node.as_floating_point()->get()).ptr};
+  }
   badInput("it must be a string or a number");
 }
 
@@ -154,9 +162,11 @@ ConfigFile::ConfigFile(const fs::path& file, const std::string& command) {
 
 std::vector<Flag> ConfigFile::flags() {
   const auto ignore = [](const std::string&) {};
-  return {{"--config", "FILE", "take settings from this file (default: onnxfold.toml, if it is there)", ignore,
-           Flag::kPath},
-          {"--no-config", "", "ignore onnxfold.toml", ignore}};
+  return {
+      {"--config", "FILE", "take settings from this file (default: onnxfold.toml, if it is there)", ignore,
+       Flag::kPath},
+      {"--no-config", "", "ignore onnxfold.toml", ignore},
+      {"--ignore-key", "KEY", "ignore this key of it, such as a switch that it turns on", ignore, Flag::kRepeatable}};
 }
 
 std::optional<ConfigFile> ConfigFile::chosenBy(const std::vector<Given>& given, const std::string& command) {
@@ -187,6 +197,16 @@ void ConfigFile::apply(const std::vector<Given>& given, const Rules& rules) cons
   std::set<const Flag*> settled;
   for (const Given& each : given) {
     if (!each.values.empty()) settled.insert(each.flag);
+  }
+  Strings ignored = valuesGiven(given, "--ignore-key");
+  for (const auto& [one, other] : kOpposites) {
+    for (const Given& each : given) {
+      const std::string key = each.values.empty() ? "" : keyOf(*each.flag);
+      if (key == one || key == other) ignored.emplace_back(key == one ? other : one);
+    }
+  }
+  for (const Given& each : given) {
+    if (std::ranges::count(ignored, keyOf(*each.flag)) > 0) settled.insert(each.flag);
   }
   namingFile(path(), [&] {
     for (auto rule = rules.rbegin(); rule != rules.rend(); ++rule)

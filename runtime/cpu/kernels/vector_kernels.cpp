@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "runtime/cpu/kernels/targets.h"
 #define HWY_TARGET_INCLUDE "runtime/cpu/kernels/vector_kernels.cpp"
@@ -88,15 +89,9 @@ void multiplyThin(const ThinProduct& product) {
 void scaleRow(const BlockPanel& panel, const float* row, int64_t depth, float* prepared) {
   HWY_ALIGN float factors[kLanes];
   for (int i = 0; i < kLanes; ++i) factors[i] = 1.0F / static_cast<float>(1 << i * panel.bits % 16);
-  float* sums = prepared + panel.blocks * panel.blockDepth;
-  for (int64_t block = 0; block < panel.blocks; ++block) {
-    FloatVector sum = hn::Zero(kFloats);
-    for (int64_t k = block * panel.blockDepth; k < (block + 1) * panel.blockDepth; k += kLanes) {
-      const FloatVector x = k < depth ? loadSome(row + k, depth - k) : hn::Zero(kFloats);
-      hn::StoreU(x * hn::Load(kFloats, factors), kFloats, prepared + k);
-      sum += x;
-    }
-    sums[block] = hn::ReduceSum(kFloats, sum);
+  for (int64_t k = 0; k < panel.blocks * panel.blockDepth; k += kLanes) {
+    const FloatVector x = k < depth ? loadSome(row + k, depth - k) : hn::Zero(kFloats);
+    hn::StoreU(x * hn::Load(kFloats, factors), kFloats, prepared + k);
   }
 }
 
@@ -119,7 +114,6 @@ HWY_INLINE void storePanelRow(const FloatVector (&totals)[kTileVectors], int64_t
 template <int kBits>
 void multiplyBlocksOf(const BlockPanel& panel, const float* x, int64_t columns, float* out) {
   constexpr int kPerHalf = 16 / kBits;
-  const float* rowSums = x + panel.blocks * panel.blockDepth;
   const uint32_t* words = panel.words;
   FloatVector totals[kTileVectors];
   ONNXFOLD_UNROLLED for (FloatVector& total : totals) total = hn::Zero(kFloats);
@@ -127,10 +121,10 @@ void multiplyBlocksOf(const BlockPanel& panel, const float* x, int64_t columns, 
     const uint32_t* scales = words;
     __builtin_prefetch(words + kPrefetchDistance);
     words += panel.hasZeros ? 2 * kPanelWidth : kPanelWidth;
-    FloatVector sums[2][kTileVectors];
+    FloatVector sums[2][kTileVectors], zeros[kTileVectors];
     ONNXFOLD_UNROLLED for (int v = 0; v < kTileVectors; ++v) {
-      sums[0][v] = hn::Zero(kFloats);
-      sums[1][v] = zerosOf(panel, scales + v * kLanes) * hn::Set(kFloats, -rowSums[block]);
+      sums[0][v] = sums[1][v] = hn::Zero(kFloats);
+      zeros[v] = zerosOf(panel, scales + v * kLanes);
     }
     for (const float* end = x + panel.blockDepth; x < end; x += 2 * kPerHalf, words += kPanelWidth) {
       ONNXFOLD_UNROLLED for (int line = 0; line < kPanelWidth; line += 16)
@@ -141,7 +135,9 @@ void multiplyBlocksOf(const BlockPanel& panel, const float* x, int64_t columns, 
         const FloatVector factor = hn::Set(kFloats, x[i]);
         ONNXFOLD_UNROLLED for (int v = 0; v < kTileVectors; ++v) {
           if (i == kPerHalf) levels[v] = hn::ShiftRight<16>(levels[v]);
-          addProduct(sums[i % 2][v], masked(levels[v], ((1U << kBits) - 1) << i * kBits % 16), factor);
+          const int shift = i * kBits % 16;
+          const FloatVector level = masked(levels[v], ((1U << kBits) - 1) << shift);
+          addProduct(sums[i % 2][v], hn::NegMulAdd(zeros[v], hn::Set(kFloats, 1 << shift), level), factor);
         }
       }
     }
@@ -163,8 +159,9 @@ struct RoundedRun {
   float scale, sum;
 };
 
-void roundRow(const BlockPanel& panel, const float* row, int64_t depth, float* prepared) {
-  constexpr float kLargest = 127 << 16, kSmallestRange = 0x1p-100F;
+/// False if a number is not finite, or so large that it would take the digits of most others in its run.
+bool roundRow(const BlockPanel& panel, const float* row, int64_t depth, float* prepared) {
+  constexpr float kLargest = 127 << 16, kSmallestRange = 0x1p-100F, kFewDigits = kLargest / 512;
   auto* run = reinterpret_cast<RoundedRun*>(prepared);
   for (int64_t start = 0; start < panel.blocks * panel.blockDepth; start += kRun, ++run) {
     const auto at = [&](int64_t k) HWY_ATTR {
@@ -174,19 +171,23 @@ void roundRow(const BlockPanel& panel, const float* row, int64_t depth, float* p
     for (int64_t k = 0; k < kRun; k += kLanes) largest = hn::Max(largest, hn::Abs(at(k)));
     run->scale = hn::ReduceMax(kFloats, largest) / kLargest;
     HWY_ALIGN int32_t levels[kRun];
+    size_t drowned = 0;
     for (int64_t k = 0; k < kRun; k += kLanes) {
-      // A number that is not finite makes the sum NaN, and so the result.
       const FloatVector rounded = hn::Round(at(k) * hn::Set(kFloats, 1 / run->scale));
       sum += rounded;
+      drowned +=
+          hn::CountTrue(kFloats, hn::And(hn::Abs(rounded) < hn::Set(kFloats, kFewDigits), at(k) != hn::Zero(kFloats)));
       hn::Store(hn::ConvertTo(hn::RebindToSigned<FloatTag>(), rounded), hn::RebindToSigned<FloatTag>(), levels + k);
     }
     run->sum = hn::ReduceSum(kFloats, sum);
+    if (!std::isfinite(run->sum) || drowned > kRun / 2) return false;
     ONNXFOLD_UNROLLED for (int k = 0; k < kRun; ++k) {
       const uint32_t digits = (static_cast<uint32_t>(levels[k]) + 0x8080) ^ 0x8080;
       ONNXFOLD_UNROLLED for (int digit = 0; digit < kDigits; ++digit) run->bytes[k / 8][digit][k % 2][k % 8 / 2] =
           static_cast<int8_t>(digits >> 8 * digit);
     }
   }
+  return true;
 }
 
 void multiplyRounded(const BlockPanel& panel, const float* prepared, int64_t columns, float* out) {
@@ -237,20 +238,20 @@ void multiplyRounded(const BlockPanel& panel, const float* prepared, int64_t col
   }
   storePanelRow(totals, columns, out);
 }
-
-bool takesBytes(const BlockPanel& panel) { return panel.bits == 4 && panel.blockDepth % kRun == 0; }
 #endif
 
 void prepareRow(const BlockPanel& panel, const float* row, int64_t depth, float* prepared) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  if (takesBytes(panel)) return roundRow(panel, row, depth, prepared);
+  const bool isRounded = panel.bits == 4 && panel.blockDepth % kRun == 0 && roundRow(panel, row, depth, prepared);
+  prepared[panel.blocks * panel.blockDepth] = isRounded ? 1 : 0;
+  if (isRounded) return;
 #endif
   scaleRow(panel, row, depth, prepared);
 }
 
 void multiplyBlocks(const BlockPanel& panel, const float* prepared, int64_t columns, float* out) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  if (takesBytes(panel)) return multiplyRounded(panel, prepared, columns, out);
+  if (prepared[panel.blocks * panel.blockDepth] != 0) return multiplyRounded(panel, prepared, columns, out);
 #endif
   (panel.bits == 4 ? multiplyBlocksOf<4> : multiplyBlocksOf<8>)(panel, prepared, columns, out);
 }

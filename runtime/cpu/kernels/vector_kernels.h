@@ -29,7 +29,7 @@ struct BlockPanel {
 
 struct VectorKernels {
   void (*multiplyThin)(const ThinProduct& product);
-  /// Writes at most blocks * (blockDepth + 1) floats, which `multiplyBlocks` takes in place of the `depth` of `row`.
+  /// Writes at most blocks * blockDepth + 1 floats, which `multiplyBlocks` takes in place of the `depth` of `row`.
   void (*prepareRow)(const BlockPanel& panel, const float* row, int64_t depth, float* prepared);
   void (*multiplyBlocks)(const BlockPanel& panel, const float* prepared, int64_t columns, float* out);
   /// All blocks, as a PanelProduct of so many columns wants them.

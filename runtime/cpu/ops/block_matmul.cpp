@@ -22,7 +22,7 @@ class BlockMatMulKernel final : public Kernel {
         kernels_(vectorKernels(context.isa)),
         rows_(rows),
         width_(gemmKernels(context.isa).tileColumns),
-        preparedSize_(weights_.format.blocks * (weights_.format.blockDepth + 1)),
+        preparedSize_(weights_.format.blocks * weights_.format.blockDepth + 1),
         split_(context, rows, weights_.depth, weights_.columns, ceilDiv(weights_.columns, width_)),
         workspace_(isDirect() ? rows * preparedSize_ : 0, isDirect() ? 0 : preparedSize_ * width_, context) {}
 

@@ -109,7 +109,22 @@ void dequantizedBlocks(Trial& trial) {
   outputWithFollowers(trial, trial.graph.add(Op::MatMul, {&blockRows(trial, depth), &weights}), 2);
 }
 
+/// It must not take the digits of the others.
+void outlierOnZeroWeight(Trial& trial) {
+  const ElementType type = trial.oneOf({ElementType::Int4, ElementType::Int8});
+  Ints levels(size_t{64} * 20);
+  for (size_t i = 20; i < levels.size(); ++i) levels[i] = trial.between(-3, 3);
+  std::vector<double> row = trial.tensor({64}).toDoubles();
+  row[0] = trial.oneOf({3e3, 1e7});
+  const Value& weights = trial.graph.add(
+      Op::DequantizeLinear,
+      {&trial.graph.constant(Tensor::ofInts(type, {64, 20}, levels)), &trial.graph.scalar(ElementType::Float, 0.5)});
+  trial.output(
+      trial.graph.add(Op::MatMul, {&trial.input(Tensor::ofDoubles(ElementType::Float, {1, 64}, row)), &weights}));
+}
+
 const KernelCases kCases = {
+    {"matmul of an outlier", outlierOnZeroWeight, {"4-bit weights", "8-bit weights"}},
     {"matmul of few rows", thin, {"thin gemm"}, 50},
     {"matmul of packed blocks", packedBlocks, {"4-bit weights", "8-bit weights"}, 50},
     {"matmul of dequantized blocks", dequantizedBlocks, {"4-bit weights", "8-bit weights"}, 50},

@@ -53,9 +53,6 @@ class Optimize : public Command {
     const Strings model = valuesGiven(given, "IN");
     if (!config || config->isEmpty() || model.empty()) return;
     config->apply(given, config->rulesFor(model.front()));
-    // These two are one setting, so the command line's wins over the file's.
-    if (!valuesGiven(given, "--no-verify").empty()) requireVerify_ = false;
-    if (!valuesGiven(given, "--require-verify").empty()) noVerify_ = false;
     console.warn(config->warnings());
     console.note("settings come from " + config->path().string());
   }

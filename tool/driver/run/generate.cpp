@@ -118,6 +118,9 @@ class Filler {
       }
     }
     branchSwitch_ = cache.branchSwitch;
+    // It takes the new tokens for the last ones that the mask counts.
+    const auto countsTokens = [](const Node* node) { return node->is(Op::GroupQueryAttention); };
+    if (cachedTokens_ > 0 && std::ranges::any_of(allNodes(graph), countsTokens)) padding_ = Padding::None;
   }
 
   Tensor fill(const Value& input, const Shape& shape, uint64_t item) {

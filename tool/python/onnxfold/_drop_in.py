@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, cast
 
 from ._call import serialized
-from ._errors import UnsupportedError
+from ._errors import BadInputError, UnsupportedError
 from ._flags import require_known
 from ._functions import inspect, optimize
 from ._options import Model, OptimizeOptions, PathLike
@@ -80,6 +80,9 @@ def _with_output_sizes(result: OptimizeResult, options: Mapping[str, Any]) -> Op
 def rewrite(model: Model, options: Mapping[str, Any], own: Mapping[str, Any], inline: bool = False) -> OptimizeResult:
     """Optimizes as the other tools would. `own` are the caller's options for `optimize`, which come last."""
     require_known(own, OptimizeOptions)
+    for name in ("external_data", "dry_run", "split_at"):
+        if own.get(name):
+            raise cannot_honour(name, own[name], "a drop-in gives one model in memory; call `optimize`")
     # They add no fused operator, which the compilers that their users feed may lack.
     merged: Any = {"target": "conservative", "freeze_initializers": True, **options, **own}
     # An exporter gives the same model in every folder.
@@ -101,7 +104,25 @@ def rewrite(model: Model, options: Mapping[str, Any], own: Mapping[str, Any], in
         return _with_output_sizes(optimize(model, Path(folder, "model.onnx"), **merged), merged)
 
 
-def save(model: onnx.ModelProto, path: PathLike, external_data: bool) -> list[Path]:
+def _data_locations(message: Any) -> Iterator[str]:
+    if message.DESCRIPTOR.name == "TensorProto":
+        yield from (entry.value for entry in message.external_data if entry.key == "location")
+        return
+    for field, value in message.ListFields():
+        if field.message_type:
+            for each in [value] if hasattr(value, "ListFields") else value:
+                yield from _data_locations(each)
+
+
+def save(model: onnx.ModelProto, path: PathLike, external_data: bool, source: Model) -> list[Path]:
     """Unlike onnx.save, this is atomic and overwrites no other model's weights."""
+    import onnx
+
+    # The command guards the models beside the output, but does not know where this one came from.
+    if isinstance(source, str | os.PathLike) and Path(source).resolve().parent != Path(path).resolve().parent:
+        targets = {Path(path).resolve(), Path(f"{os.fspath(path)}.data").resolve()}
+        for location in _data_locations(onnx.load(source, load_external_data=False)):
+            if (Path(source).parent / location).resolve() in targets:
+                raise BadInputError(f"writing {os.fspath(path)!r} would replace the weights of {os.fspath(source)!r}")
     unchanged: Any = {"stop_after": 0, "no_verify": True, "no_value_info": True, "no_config": True}
     return optimize(model, path, external_data="always" if external_data else "auto", **unchanged).files

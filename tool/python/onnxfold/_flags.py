@@ -69,8 +69,9 @@ def to_flags(options: Mapping[str, Any], known: type, call: Call) -> list[str]:
             continue
         if keyword == "flags":
             words += [value] if isinstance(value, str) else value
-        elif known.__annotations__[keyword] is bool:
-            words += [flag_of(keyword)] if value else []
-        else:
-            words += [f"{flag_of(keyword)}={text}" for text in _values(keyword, value, call)]
+            continue
+        flag, is_switch = flag_of(keyword), known.__annotations__[keyword] is bool
+        own = [flag] * bool(value) if is_switch else [f"{flag}={text}" for text in _values(keyword, value, call)]
+        # False and [] overrule onnxfold.toml too.
+        words += own or ([f"--ignore-key={flag[2:]}"] if "ignore_key" in known.__annotations__ else [])
     return words

@@ -96,6 +96,7 @@ class _Limits(TypedDict, total=False):
 class _Rewriting(_Running, _Timing, _Limits, _Reports, total=False):
     config: PathLike
     no_config: bool
+    ignore_key: Sequence[str]
     external_data: Literal["auto", "always", "never"]
     no_value_info: bool
     dry_run: bool
@@ -159,6 +160,7 @@ class BenchOptions(_Sized, _Timing, _Reports, total=False):
 class CheckOptions(_Running, _Timing, _Tolerances, _Limits, _Reports, total=False):
     config: PathLike
     no_config: bool
+    ignore_key: Sequence[str]
     skip: Sequence[Literal["spec", "shapes", "weights", "operators", "run"]]
     min_opset: int
     max_opset: int

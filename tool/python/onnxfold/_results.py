@@ -89,6 +89,11 @@ class Counts:
     ops: dict[str, int]
 
 
+def _stamp_of(path: Path) -> tuple[int, int, int]:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
 @dataclass(frozen=True)
 class OptimizeResult(Displayed):
     """`files` holds the model and its data file if there was an output path, and `serialized` the model if not."""
@@ -102,14 +107,24 @@ class OptimizeResult(Displayed):
     serialized: bytes | None = field(repr=False)
     data: Json = field(repr=False)
 
+    def __post_init__(self) -> None:
+        # The model is read later, when the folder or the file may be another.
+        written = (self.files[0].absolute(), _stamp_of(self.files[0])) if self.files else None
+        object.__setattr__(self, "_written", written)
+
     @cached_property
     def model(self) -> onnx.ModelProto:
         """The new model. This needs the onnx package."""
         import onnx
 
-        if self.serialized is None and not self.files:
+        if self.serialized is not None:
+            return onnx.load_from_string(self.serialized)
+        if not self.files:
             raise BadInputError("a dry run leaves no model")
-        return onnx.load(self.files[0]) if self.serialized is None else onnx.load_from_string(self.serialized)
+        path, stamp = self.__dict__["_written"]
+        if not path.exists() or _stamp_of(path) != stamp:
+            raise BadInputError(f"{str(path)!r} has changed since it was written")
+        return onnx.load(path)
 
 
 @dataclass(frozen=True)

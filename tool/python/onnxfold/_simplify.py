@@ -188,7 +188,9 @@ def simplify(
     skip = passes_for("skipped_optimizers", skipped_optimizers, _OPTIMIZERS)
     translated = {
         "passes": None if perform_optimization else CLEAN_UP,
-        "skip": skip + (AFFINE if skip_fuse_bn else []) + (["fold-constants"] if skip_constant_folding else []),
+        "skip": skip
+        + (AFFINE if skip_fuse_bn else [])
+        + (["fold-constants", *SHAPES] if skip_constant_folding else []),
         "input_shapes": shapes,
         "no_value_info": skip_shape_inference,
         "max_growth": _bytes("tensor_size_threshold", tensor_size_threshold),
@@ -209,5 +211,5 @@ def simplify(
         logger.warning("the simplified model differs, so the original is returned: %s", error)
         return editable(model), False
     if output_path is not None:
-        save(result.model, output_path, result.after.bytes > threshold)
+        save(result.model, output_path, result.after.bytes > threshold, model)
     return result.model, True

@@ -116,8 +116,9 @@ def _with_float16_interface(model: onnx.ModelProto) -> onnx.ModelProto:
     import onnx
 
     graph, names = model.graph, {}
+    inputs = {each.name for each in graph.input}
     for output in graph.output:
-        if output.type.tensor_type.elem_type == _TYPES["fp32"]:
+        if output.type.tensor_type.elem_type == _TYPES["fp32"] and output.name not in inputs:
             half = f"{output.name}/as_float16"
             graph.node.append(onnx.helper.make_node("Cast", [output.name], [half], to=_TYPES["fp16"]))
             names[half] = output.name
@@ -162,6 +163,8 @@ def slim(
         print(*map(describe, model), sep="\n\n")
         return None
 
+    if isinstance(inputs, Mapping):
+        raise cannot_honour("inputs", list(inputs), "it names the tensors to cut at; `samples` takes arrays")
     cut_inputs, cut_outputs = _typed_names(inputs), _typed_names(outputs)
     files = [word for word in _words(model_check_inputs) if word.endswith(".npy")]
     test_shapes = [word for word in _words(model_check_inputs) if word not in files]
@@ -201,7 +204,7 @@ def slim(
         slimmed = _with_float16_interface(slimmed)
     if not output_model:
         return slimmed
-    files_written = save(slimmed, output_model, save_as_external_data)
+    files_written = save(slimmed, output_model, save_as_external_data, model)
     if not options.get("quiet"):
         print(result)
         print(f"Wrote {' and '.join(map(str, files_written))}.")
