@@ -68,7 +68,7 @@ class Rounder {
         scales_(rows_ * blocks_) {
     highest_ = (1 << (format.bits - 1)) - 1;
     // With an odd number of channels, kernels differ in which weights they pair.
-    if (format.boundsPairs && layer.taps() > 1 && layer.groupChannels() % 2 == 1) highest_ = kLargestPair / 2;
+    if (format.boundsPairs && layer.taps() > 1 && layer.groupChannels() % 2 == 1) highest_ = kLargestPair / 2.F;
     lowest_ = format.bits == 4 ? -highest_ - 1 : -highest_;
   }
 

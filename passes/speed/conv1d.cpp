@@ -27,7 +27,7 @@ bool isSignalwise(const Node& node) {
 const Value& asImage(const Value& value, Patch& patch) {
   if (const Tensor* numbers = value.constant()) {
     Shape shape = numbers->shape();
-    if (numbers->rank() < 2) return value;
+    if (numbers->rank() < 2) return value;  // NOLINT(bugprone-return-const-ref-from-parameter): a graph owns it
     shape.insert(shape.end() - 1, 1);
     return patch.constant(numbers->reshaped(shape));
   }

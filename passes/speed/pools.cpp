@@ -9,7 +9,7 @@ namespace {
 /// The window of a MaxPool that keeps its input's size.
 std::optional<Window> slidingMax(const Node& node) {
   if (!node.is(Op::MaxPool) || node.outputCount() != 1) return std::nullopt;
-  const Window window = read<PoolParams>(node).window;
+  Window window = read<PoolParams>(node).window;
   for (size_t axis = 0; axis < window.rank(); ++axis) {
     if (window.strides[axis] != 1 || window.dilations[axis] != 1 ||
         window.padsBegin[axis] + window.padsEnd[axis] + 1 != window.kernel[axis])

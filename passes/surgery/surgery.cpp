@@ -156,6 +156,7 @@ void rename(Graph& graph, const std::map<std::string, std::string>& names) {
   values.insert(values.end(), graph.outputs().begin(), graph.outputs().end());
   // All are found first, so that two can swap their names.
   std::vector<std::pair<Value*, std::string>> found;
+  found.reserve(names.size());
   for (const auto& [from, to] : names) found.emplace_back(&findByName(values, from, "input or output"), to);
   for (const auto& [value, name] : found) {
     require(!name.empty(), "the new name of ", quote(value->name()), " is empty");

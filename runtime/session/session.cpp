@@ -169,8 +169,9 @@ class ModelRunner final : public Runner, public RunContext {
   bool append(const Node& node) {
     std::optional<Held> present =
         appender_.append(node, scope_.get(node.input(0)).datum, scope_.get(node.input(1)).datum);
-    if (present) scope_.set(node.output(), *std::move(present));
-    return present.has_value();
+    if (!present) return false;
+    scope_.set(node.output(), *std::move(present));
+    return true;
   }
 
   void runAlone(const Node& node) {

@@ -53,7 +53,7 @@ def printed_lines(half: int, count: int) -> list[Any]:
 def samples_for(model: str, names: list[str], half: int, count: int) -> list[Feed]:
     if "input_ids" not in names:
         return [{names[0]: each} for each in (printed_lines if "_rec" in model else photo_crops)(half, count)]
-    tokenizer = Tokenizer.from_pretrained("google-bert/bert-base-uncased")
+    tokenizer = Tokenizer.from_pretrained("google-bert/bert-base-uncased").compile()
     encoded = [list(tokenizer.encode(text).ids) for text in passages(half, count, 128)]
     rows = [np.array([ids[:127] + ids[-1:]]) for ids in encoded]
     feeds = [{"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids} for ids in rows]

@@ -11,9 +11,6 @@
 namespace onnxfold::test {
 namespace {
 
-using Catch::Matchers::ContainsSubstring;
-using Catch::Matchers::StartsWith;
-
 const Node& lastNode(const Model& model) { return *model.graph->nodes().back(); }
 
 /// Its weight is too large for ONNX to be shown.

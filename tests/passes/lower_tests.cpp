@@ -65,10 +65,10 @@ TEST_CASE("conversion needs no types or ranks behind a custom operator") {
                            {}, atOpset(to), true)
         .refusal;
   };
-  CHECK(after(11, "Softmax(c)", 14) == "");
-  CHECK(after(10, "Clip<min = 0.0, max = 6.0>(c)", 11) == "");
-  CHECK(after(20, "Gelu(c)", 17) == "");
-  CHECK(after(17, "LayerNormalization(c, s)", 13) == "");
+  CHECK(after(11, "Softmax(c)", 14).empty());
+  CHECK(after(10, "Clip<min = 0.0, max = 6.0>(c)", 11).empty());
+  CHECK(after(20, "Gelu(c)", 17).empty());
+  CHECK(after(17, "LayerNormalization(c, s)", 13).empty());
 }
 
 TEST_CASE("a kept node is converted, but not decomposed") {
@@ -173,7 +173,7 @@ TEST_CASE("tensors of a high rank are computed with fewer axes") {
                                      nodes, " y = Reshape(t, flat) }"),
                                  {.maxRank = 4});
   INFO(nodes);
-  CHECK(result.refusal == "");
+  CHECK(result.refusal.empty());
 }
 
 TEST_CASE("a wide tensor with dynamic sizes stays right, or is refused") {

@@ -33,7 +33,7 @@ Lowered lowerAndCompare(const Model& original, const std::vector<Feed>& feeds, c
   for (const Feed& feed : feeds) {
     const std::vector<Datum> expected = makeRunner(original, runtime)->run(feed),
                              actual = makeRunner(result.model, runtime)->run(feed);
-    for (size_t i = 0; i < expected.size(); ++i) CHECK(tensorDifference(expected[i].tensor, actual[i].tensor) == "");
+    for (size_t i = 0; i < expected.size(); ++i) CHECK(tensorDifference(expected[i].tensor, actual[i].tensor).empty());
   }
   return result;
 }

@@ -103,6 +103,9 @@ class Stacks(InFolder):
         Path("z/2.npy").unlink()
         self.assertIn("2 samples, but another one 3", self.expect(2, "verify m.onnx b.onnx --input x=x --input z=z"))
 
+    def test_a_missing_folder_is_named(self):
+        self.assertIn("samples: there is no such file or folder", self.expect(2, "run m.onnx --input samples"))
+
     def test_unequal_stacks_are_refused(self):
         np.savez("s.npz", x=normal(5, 3), z=normal(4, 3))
         self.assertIn("is given 4 samples, but another one 5", self.expect(2, "verify m.onnx m.onnx --input s.npz"))

@@ -50,6 +50,7 @@ std::string compareBatches(const BatchChange& change, const VerifyOptions& given
     }
     const std::vector<Datum> expected = original->run(feed);
     std::vector<Datum> actual;
+    actual.reserve(results.size());
     for (size_t i = 0; i < results.size(); ++i)
       actual.push_back(samplesOf(results[i], expected[i].tensor.shape(), first, change));
     for (const TensorDifference& output : compareOutputs(change.before, options, feed, expected, actual)) {

@@ -40,7 +40,7 @@ std::optional<Shape> stackedShape(const Value& input, const Datum& datum) {
       !isRealType(datum.tensor.type()) || bitWidth(datum.tensor.type()) < 8 || fits(datum.tensor.shape()))
     return std::nullopt;
   Shape shape = datum.tensor.shape();
-  if (const Shape item(shape.begin() + 1, shape.end()); fits(item)) return item;
+  if (Shape item(shape.begin() + 1, shape.end()); fits(item)) return item;
   const int64_t rows = shape[0];
   shape[0] = input.rank() > 0 ? input.facts().dim(0)->constant().value_or(0) : 0;
   // A list that is too long is no stack.
@@ -108,6 +108,8 @@ class SampleReader {
   /// An .npz, or a tensor for the input that `name` or the file itself names.
   void readFile(const fs::path& path, const std::string& name, Given& sample) const {
     try {
+      std::error_code failure;
+      require(!name.empty() || path.has_extension() || fs::exists(path, failure), "there is no such file or folder");
       if (path.extension() == ".npz") return readArchive(path, name, sample);
       const Value& input = !name.empty()       ? inputFor(name, false)
                            : isImageFile(path) ? imageInput()
