@@ -72,6 +72,7 @@ class RopeKernel final : public Kernel {
 std::string validateRope(const Node& node) {
   const auto params = read<RotaryParams>(node);
   if (node.attributes().getFlag("is_packed_batching", false)) return "it has packed batches";
+  if (inputOf(node, Cosines) == nullptr || inputOf(node, Sines) == nullptr) return "it lacks a table";
   if (!holdsFloats(node.input(Data)) || !holdsFloats(*inputOf(node, Cosines)) || !holdsFloats(*inputOf(node, Sines)))
     return "its data is not float";
   if (!splitsIntoHeads(node.input(Data), params.heads)) return "its data does not split into heads";
