@@ -106,6 +106,7 @@ std::vector<Term> bitsOf(const Term& x) {
 }
 
 Results bitByBit(Formula& f) {
+  if (!isInteger(f[0].type()) || f[1].type() != f[0].type()) return {};
   const std::vector<Term> left = bitsOf(f[0]), right = bitsOf(f[1]);
   const size_t top = left.size() - 1;
   const Term sign = left[top] * right[top];
