@@ -10,7 +10,7 @@ namespace {
 
 /// Taking entries costs a copy, so nearly all of them are not worth it.
 bool isFewOf(const Dim& count, const Dim& size) {
-  if (size.isConstant()) return count.isConstant() && count.value() > 0 && 4 * count.value() <= 3 * size.value();
+  if (size.isConstant()) return count.isConstant() && count.value() > 0 && 4.0 * count.value() <= 3.0 * size.value();
   return boundsOf(count).high <= 64 && count != size && count != 0;
 }
 
