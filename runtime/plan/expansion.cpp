@@ -4,24 +4,19 @@
 #include <numeric>
 
 #include "core/base/checked.h"
-#include "core/builder/node_factory.h"
 #include "core/ops/microsoft_params.h"
 #include "core/ops/nn_params.h"
+#include "core/ops/op_info.h"
 #include "core/ops/tensor_params.h"
 #include "runtime/backend/backend.h"
+#include "runtime/plan/expander.h"
 
 namespace onnxfold {
 namespace {
 
-constexpr int kOpset = 23;
-
-/// Keeps the planner's rules for its graph: static shapes and no other facts, nothing empty, constants folded.
-class Expander final : public NodeFactory {
+class CompositeExpander final : public Expander {
  public:
-  Expander(const Node& node, Graph& graph, const NodeEvaluator& evaluator)
-      : NodeFactory(kOpset, nullptr), node_(node), graph_(graph), evaluator_(evaluator) {}
-
-  const Value& constant(Tensor value) override { return graph_.addInitializer("", std::move(value)); }
+  using Expander::Expander;
 
   Operands run() {
     if (!node_.is(Op::Attention) && !node_.is(Op::LpPool) && opDomain(node_.op()) != opDomain(Op::MsAttention))
@@ -43,38 +38,6 @@ class Expander final : public NodeFactory {
   }
 
  private:
-  Node& store(std::unique_ptr<Node> node) override {
-    node->name = node_.name;
-    return *(last_ = &graph_.add(std::move(node)));
-  }
-
-  /// The results of the node that was added last.
-  Operands settle() {
-    std::vector<Datum> inputs;
-    for (const Value* input : last_->inputs()) {
-      if (input == nullptr || input->constant() != nullptr)
-        inputs.push_back(input != nullptr ? Datum(*input->constant()) : Datum());
-    }
-    Operands results;
-    if (inputs.size() == last_->inputCount()) {
-      for (const Datum& result : evaluator_.fold(*last_, inputs)) results.push_back(&constant(result.tensor));
-      return results;
-    }
-    for (size_t i = 0; i < last_->outputCount(); ++i) {
-      Value& output = last_->output(i);
-      require(elementCount(shapeOf(output)) > 0, "a result is empty");
-      output.facts() = Facts::tensor(output.type(), output.shape());
-      output.setName(node_.name);
-      results.push_back(&output);
-    }
-    return results;
-  }
-
-  template <class... Params>
-  const Value* make(Op op, const Operands& inputs, const Params&... params) {
-    add(op, inputs, params...);
-    return settle()[0];
-  }
   Operands makeLike(Op op, const Operands& inputs, const Attributes& attributes, size_t outputs) {
     addNode({op, op == Op::Attention ? node_.opset() : 1, inputs, attributes, {}, outputs});
     return settle();
@@ -237,18 +200,14 @@ class Expander final : public NodeFactory {
     const Value* sums = make(Op::Mul, {means, &scalar(ElementType::Float, elementCount(params.window.kernel))});
     return {params.p == 1 ? sums : make(Op::Sqrt, {sums})};
   }
-
-  const Node& node_;
-  Graph& graph_;
-  const NodeEvaluator& evaluator_;
-  Node* last_ = nullptr;
 };
 
 }  // namespace
 
 Operands expand(const Node& node, Graph& graph, const NodeEvaluator& evaluator) {
   try {
-    return Expander(node, graph, evaluator).run();
+    if (hasTrait(node, kQuantizes) || hasTrait(node, kRequantizes)) return expandQuantized(node, graph, evaluator);
+    return CompositeExpander(node, graph, evaluator).run();
   } catch (const Error&) {
     // The node's own kernel takes what is odd, and words what is wrong.
     return {};

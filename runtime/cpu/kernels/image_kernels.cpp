@@ -71,7 +71,51 @@ void blend(const float* const* sources, const float* weights, int64_t taps, int6
   }
 }
 
-constexpr ImageKernels kImageKernels = {largest, reduceWindow<false>, blend};
+/// Calls `visit` with each pixel's unsigned bytes from `channel` on.
+template <class Tag, class Visit>
+HWY_INLINE void forEachPixel(Tag tag, const ByteWindow& window, int64_t channel, const Visit& visit) {
+  const auto flip = hn::Set(tag, window.flip);
+  for (int64_t y = 0; y < window.rows; ++y) {
+    const uint8_t* pixel = window.first + y * window.rowStride + channel;
+    for (int64_t x = 0; x < window.columns; ++x, pixel += window.columnStride) visit(hn::LoadU(tag, pixel) ^ flip);
+  }
+}
+
+void largestByte(const ByteWindow& given, uint8_t* out) {
+  // A copy, which the stores cannot alias.
+  const ByteWindow window = given;
+  const hn::ScalableTag<uint8_t> bytes;
+  for (int64_t channel = 0; channel < window.channels; channel += 4 * kLanes) {
+    auto largest = hn::Zero(bytes);
+    forEachPixel(bytes, window, channel, [&](auto x) HWY_ATTR { largest = hn::Max(largest, x); });
+    hn::StoreN(largest ^ hn::Set(bytes, window.flip), bytes, out + channel, window.channels - channel);
+  }
+}
+
+void scaledByteSum(const ByteWindow& given, const ByteScaling& scaling, uint8_t* out) {
+  const ByteWindow window = given;
+  const hn::RebindToSigned<FloatTag> ints;
+  const hn::Rebind<uint8_t, FloatTag> bytes;
+  const hn::Twice<decltype(bytes)> twice;
+  const auto start = hn::Set(ints, -scaling.bias), zero = hn::Set(ints, scaling.zero);
+  const FloatVector scale = hn::Set(kFloats, scaling.scale), limit = hn::Set(kFloats, 256);
+  const auto flip = hn::Set(twice, scaling.flip);
+  const auto narrowed = [&](auto sums) HWY_ATTR {
+    const FloatVector steps = clampVector(hn::ConvertTo(kFloats, sums) * scale, hn::Neg(limit), limit);
+    return hn::DemoteTo(bytes, hn::NearestIntInRange(ints, steps) + zero);
+  };
+  for (int64_t channel = 0; channel < window.channels; channel += 2 * kLanes) {
+    auto low = start, high = start;
+    forEachPixel(twice, window, channel, [&](auto x) HWY_ATTR {
+      low += hn::PromoteTo(ints, hn::LowerHalf(bytes, x));
+      high += hn::PromoteTo(ints, hn::UpperHalf(bytes, x));
+    });
+    hn::StoreN(hn::Combine(twice, narrowed(high), narrowed(low)) ^ flip, twice, out + channel,
+               window.channels - channel);
+  }
+}
+
+constexpr ImageKernels kImageKernels = {largest, reduceWindow<false>, blend, largestByte, scaledByteSum};
 
 }  // namespace
 }  // namespace onnxfold::cpu::HWY_NAMESPACE

@@ -67,6 +67,7 @@ class IntegerGemmKernel final : public Kernel {
           TileEpilogue(*layer.output, layer.window ? channelsLastOrder(rank) : rowMajorOrder(rank), lowering, context);
     step.inputs = {layerOperand(layer, *layer.input)};
     step.outputs = {layerOperand(layer, givesFloats ? tileEpilogue_.output() : *layer.output)};
+    step.outputs[0].acceptsPitch = layer.window.has_value();
     if (layer.inputZero) zeroIn_ = {step.inputs, rowMajor(*layer.inputZero)};
     if (layer.inputScale) scaleIn_ = {step.inputs, rowMajor(*layer.inputScale)};
     if (!constantWeights_) weightsIn_ = {step.inputs, rowMajor(*layer.weights)};
@@ -80,7 +81,12 @@ class IntegerGemmKernel final : public Kernel {
     zero_ = zeroIn_.host<uint8_t>(bindings.inputs);
     weights_ = weightsIn_.host<uint8_t>(bindings.inputs);
     out_ = bindings.outputs[0].host<uint8_t>();
-    outputType_ = bindings.outputs[0].layout.type;
+    const Layout& output = bindings.outputs[0].layout;
+    outputType_ = output.type;
+    outPitch_ = layer_.window ? matrixPitch({ElementType::Float, output.shape, output.strides},
+                                            channelsLastOrder(output.shape.size()))
+                                    .value()
+                              : layer_.columns;
     scratch_ = bindings.scratch.host<uint8_t>();
     input_ = quantizer_ ? scratch_ + quantizedOffset() : bindings.inputs[0].host<uint8_t>();
     if (quantizer_) floats_ = std::span(bindings.inputs[0].host<float>(), bindings.inputs[0].layout.size());
@@ -223,7 +229,7 @@ class IntegerGemmKernel final : public Kernel {
                                   : outputType_ == ElementType::Float ? Output::Floats
                                                                       : Output::Sums,
                         .narrowing = layer_.narrowing,
-                        .cPitch = layer_.columns * elementSize};
+                        .cPitch = outPitch_ * elementSize};
     fetchRows(product, row, scratch_ + worker * workerBytes(), work);
     const int64_t end = packing_.panels() * (part + 1) / columnParts_;
     // The epilogue runs on several narrow panels at once.
@@ -240,7 +246,7 @@ class IntegerGemmKernel final : public Kernel {
       if (tileEpilogue_.empty() || (waiting < kWidestPanel && panel + 1 < end)) continue;
       const int64_t back = waiting - work.columns;
       tileEpilogue_.apply(
-          {reinterpret_cast<float*>(work.c) - back, layer_.columns, outRow, work.rows, column - back, waiting});
+          {reinterpret_cast<float*>(work.c) - back, outPitch_, outRow, work.rows, column - back, waiting});
       waiting = 0;
     }
   }
@@ -260,7 +266,7 @@ class IntegerGemmKernel final : public Kernel {
   const float* inputScale_ = nullptr;
   Floats scales_;
   OptionalOperand zeroIn_, scaleIn_, weightsIn_;
-  int64_t blockRows_ = 0, rowBlocks_ = 0, columnParts_ = 0;
+  int64_t blockRows_ = 0, rowBlocks_ = 0, columnParts_ = 0, outPitch_ = 0;
   std::vector<int32_t> starts_, rowSumFactors_;
   /// The input's zero point, for which `starts_` holds.
   std::optional<uint8_t> startsZero_;

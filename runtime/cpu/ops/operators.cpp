@@ -4,8 +4,9 @@ namespace onnxfold::cpu {
 
 const std::vector<CpuOperator>& cpuOperators() {
   static const std::vector<CpuOperator> operators = {
-      // Special forms of the products below.
+      // Special forms of the products and windows below.
       integerLayerOperator(),
+      integerPoolOperator(),
       blockMatMulOperator(),
       attentionPatternOperator(),
 
@@ -21,6 +22,7 @@ const std::vector<CpuOperator>& cpuOperators() {
       elementwiseOperator(),
       typedElementwiseOperator(),
       gatherOperator(),
+      blockGatherOperator(),
       reductionOperator(),
       argOperator(),
       softmaxOperator(),
@@ -32,7 +34,6 @@ const std::vector<CpuOperator>& cpuOperators() {
       quantizeOperator(),
       dynamicQuantizeOperator(),
       qLinearElementwiseOperator(),
-      integerPoolOperator(),
       biasGeluOperator(),
       ropeOperator(),
   };

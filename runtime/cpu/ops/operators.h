@@ -10,8 +10,9 @@ const std::vector<CpuOperator>& cpuOperators();
 /// As Backend::makeCopy.
 std::unique_ptr<Kernel> makeCpuCopy(const CpuContext& context);
 
-// Special forms of the products below.
+// Special forms of the products and windows below.
 CpuOperator integerLayerOperator();
+CpuOperator integerPoolOperator();
 CpuOperator blockMatMulOperator();
 CpuOperator attentionPatternOperator();
 
@@ -27,6 +28,7 @@ CpuOperator resizeOperator();
 CpuOperator elementwiseOperator();
 CpuOperator typedElementwiseOperator();
 CpuOperator gatherOperator();
+CpuOperator blockGatherOperator();
 CpuOperator reductionOperator();
 CpuOperator argOperator();
 CpuOperator softmaxOperator();
@@ -38,7 +40,6 @@ CpuOperator recurrentOperator();
 CpuOperator quantizeOperator();
 CpuOperator dynamicQuantizeOperator();
 CpuOperator qLinearElementwiseOperator();
-CpuOperator integerPoolOperator();
 CpuOperator biasGeluOperator();
 CpuOperator ropeOperator();
 

@@ -1,3 +1,5 @@
+#include "runtime/cpu/ops/pool.h"
+
 #include "core/base/checked.h"
 #include "core/ops/nn_params.h"
 #include "core/ops/tensor_params.h"
@@ -9,32 +11,7 @@
 namespace onnxfold::cpu {
 namespace {
 
-struct Pooling {
-  WindowShape shape;
-  bool takesLargest = false, countsPadding = false;
-};
-
-/// One output's part of an axis.
-struct Span {
-  /// The first input, the number of inputs, and what an average divides by.
-  int64_t first, count, divisor;
-};
-
-std::vector<Span> spansOf(const WindowAxis& axis, bool countsPadding) {
-  // With ceil_mode a window may reach beyond the padding, and that part never counts.
-  WindowAxis padded = axis;
-  padded.in += axis.pad + axis.padEnd;
-  padded.pad = 0;
-  requireRoomFor(checkedMul(axis.out, sizeof(Span)));
-  std::vector<Span> spans;
-  spans.reserve(axis.out);
-  for (int64_t output = 0; output < axis.out; ++output) {
-    const IndexRange taps = axis.tapsInside(output);
-    spans.push_back(
-        {axis.source(output, taps.begin), taps.size(), (countsPadding ? padded.tapsInside(output) : taps).size()});
-  }
-  return spans;
-}
+using Span = Pooling::Span;
 
 class PoolKernel final : public Kernel {
  public:
@@ -46,9 +23,9 @@ class PoolKernel final : public Kernel {
     input_ = Image::of(bindings.inputs[0]);
     out_ = output.host<float>();
     pitch_ = matrixPitch(output.layout, channelsLastOrder(output.layout.shape.size())).value();
-    zs_ = spansOf(pooling_.shape.z, pooling_.countsPadding);
-    ys_ = spansOf(pooling_.shape.y, pooling_.countsPadding);
-    xs_ = spansOf(pooling_.shape.x, pooling_.countsPadding);
+    zs_ = pooling_.spansOf(pooling_.shape.z);
+    ys_ = pooling_.spansOf(pooling_.shape.y);
+    xs_ = pooling_.spansOf(pooling_.shape.x);
     tileEpilogue_.prepare(bindings.inputs);
   }
 
@@ -131,8 +108,33 @@ class PoolKernel final : public Kernel {
   std::vector<Span> zs_, ys_, xs_;
 };
 
-/// Nothing if the node is no pool over the spatial axes.
-std::optional<Pooling> poolingOf(const Node& node) {
+std::string validatePool(const Node& node) {
+  if (!holdsFloats(node.input(0))) return "it takes only float and float16";
+  const size_t rank = shapeOf(node.input(0)).size();
+  if (rank < 3 || rank > 5) return "it takes 1 to 3 spatial axes";
+  if (node.usesOutput(1)) return "it gives no indices";
+  const std::optional<Pooling> pooling = Pooling::of(node);
+  if (!pooling) return "it pools only over the spatial axes";
+  return pooling->hasEmptyWindow() ? "a window holds only padding" : "";
+}
+
+Step lowerPool(const Node& node, const Lowering& lowering, const CpuContext& context) {
+  const Pooling pooling = Pooling::of(node).value();
+  const Shape shape = shapeOf(node.output());
+  const Ints order = channelsLastOrder(shape.size());
+  Step step{.nodes = {&node},
+            .inputs = {pixelOperand(node.input(0), lowering)},
+            .method = pooling.takesLargest ? "max pool" : "average pool"};
+  TileEpilogue epilogue(node.output(), order, lowering, context);
+  epilogue.addTo(step, lowering);
+  step.outputs = {{&epilogue.output(), Layout::ordered(ElementType::Float, shape, order), true}};
+  step.kernel = std::make_unique<PoolKernel>(pooling, std::move(epilogue), context);
+  return step;
+}
+
+}  // namespace
+
+std::optional<Pooling> Pooling::of(const Node& node) {
   Pooling pooling{.takesLargest = node.is(Op::MaxPool) || node.is(Op::GlobalMaxPool)};
   if (node.is(Op::MaxPool) || node.is(Op::AveragePool)) {
     const std::optional<PoolParams> params = tryRead<PoolParams>(node);
@@ -152,34 +154,21 @@ std::optional<Pooling> poolingOf(const Node& node) {
   return pooling;
 }
 
-std::string validatePool(const Node& node) {
-  if (!holdsFloats(node.input(0))) return "it takes only float and float16";
-  const size_t rank = shapeOf(node.input(0)).size();
-  if (rank < 3 || rank > 5) return "it takes 1 to 3 spatial axes";
-  if (node.usesOutput(1)) return "it gives no indices";
-  const std::optional<Pooling> pooling = poolingOf(node);
-  if (!pooling) return "it pools only over the spatial axes";
-  const WindowShape& shape = pooling->shape;
-  return shape.z.hasEmptyWindow() || shape.y.hasEmptyWindow() || shape.x.hasEmptyWindow()
-             ? "a window holds only padding"
-             : "";
+std::vector<Span> Pooling::spansOf(const WindowAxis& axis) const {
+  // With ceil_mode a window may reach beyond the padding, and that part never counts.
+  WindowAxis padded = axis;
+  padded.in += axis.pad + axis.padEnd;
+  padded.pad = 0;
+  requireRoomFor(checkedMul(axis.out, sizeof(Span)));
+  std::vector<Span> spans;
+  spans.reserve(axis.out);
+  for (int64_t output = 0; output < axis.out; ++output) {
+    const IndexRange taps = axis.tapsInside(output);
+    spans.push_back(
+        {axis.source(output, taps.begin), taps.size(), (countsPadding ? padded.tapsInside(output) : taps).size()});
+  }
+  return spans;
 }
-
-Step lowerPool(const Node& node, const Lowering& lowering, const CpuContext& context) {
-  const Pooling pooling = poolingOf(node).value();
-  const Shape shape = shapeOf(node.output());
-  const Ints order = channelsLastOrder(shape.size());
-  Step step{.nodes = {&node},
-            .inputs = {pixelOperand(node.input(0), lowering)},
-            .method = pooling.takesLargest ? "max pool" : "average pool"};
-  TileEpilogue epilogue(node.output(), order, lowering, context);
-  epilogue.addTo(step, lowering);
-  step.outputs = {{&epilogue.output(), Layout::ordered(ElementType::Float, shape, order), true}};
-  step.kernel = std::make_unique<PoolKernel>(pooling, std::move(epilogue), context);
-  return step;
-}
-
-}  // namespace
 
 CpuOperator poolOperator() {
   return {{Op::MaxPool, Op::AveragePool, Op::GlobalMaxPool, Op::GlobalAveragePool, Op::ReduceMean},

@@ -1,7 +1,9 @@
 #include <cmath>
 
+#include "core/base/checked.h"
 #include "core/ops/nn_params.h"
 #include "core/ops/tensor_params.h"
+#include "runtime/backend/backend.h"
 #include "tests/kernels/cases/followers.h"
 #include "tests/kernels/cases/shapes.h"
 
@@ -90,8 +92,10 @@ void convolve(Trial& trial, int64_t groups, int64_t inPerGroup, int64_t outPerGr
     }
     default: {
       const Value* bias = hasBias ? &trial.weights({columns}, Int32) : nullptr;
-      trial.output(trial.graph.add(Op::QLinearConv,
-                                   {x.data, x.scale, x.zero, w.data, w.scale, w.zero, y.scale, y.zero, bias}, params));
+      const Value& result = trial.graph.add(
+          Op::QLinearConv, {x.data, x.scale, x.zero, w.data, w.scale, w.zero, y.scale, y.zero, bias}, params);
+      if (trial.chance(0.6)) return trial.output(result);
+      trial.output(trial.graph.add(Op::Concat, {&trial.input(shapeOf(result), result.type()), &result}, AxisParams{1}));
     }
   }
 }
@@ -188,8 +192,67 @@ void pools(Trial& trial) {
   params.window.strides = {trial.between(1, 2), trial.between(1, 2)};
   params.window.padsBegin = params.window.padsEnd = {trial.between(0, 1), trial.between(0, 1)};
   trial.output(trial.graph.add(Op::MaxPool, {x.data}, params));
-  trial.output(
-      trial.graph.add(Op::QLinearGlobalAveragePool, {x.data, x.scale, x.zero, &scales(trial, {}, 0.02), x.zero}));
+  const Quantized y = trial.chance(0.3) ? x : resultFor(trial, 1, x.data->type());
+  params.countIncludePad = trial.chance(0.5);
+  params.window.ceilMode = trial.chance(0.3);
+  outputQuantized(trial, trial.graph.add(Op::AveragePool, {&dequantized(trial, x)}, params),
+                  resultFor(trial, 1, anyByte(trial)));
+  params.channelsLast = trial.chance(0.4) && shapeOf(*x.data)[1] > 2;
+  for (Op op : {Op::QLinearAveragePool, Op::QLinearGlobalAveragePool})
+    trial.output(trial.graph.add(op, {x.data, x.scale, x.zero, y.scale, y.zero}, params));
+}
+
+/// Nodes that only pick elements give the same bytes when they work on bytes.
+void moves(Trial& trial) {
+  const ElementType type = anyByte(trial);
+  const int64_t axis = trial.oneOf({1, 1, 2, 3});
+  Shape shape{trial.between(1, 2), trial.between(1, 40), trial.between(2, 7), trial.between(2, 7)};
+  const Quantized y = resultFor(trial, 1, type);
+  Operands parts, inputs{y.scale, y.zero};
+  for (int64_t count = trial.between(1, 4); count > 0; --count) {
+    shape[axis] = trial.between(2, 40);
+    Quantized x = activations(trial, shape, type);
+    if (trial.chance(0.4)) x = {x.data, y.scale, y.zero};
+    parts.push_back(&dequantized(trial, x));
+    inputs.insert(inputs.end(), {x.data, x.scale, x.zero});
+  }
+  trial.output(trial.graph.add(Op::QLinearConcat, inputs, AxisParams{axis}));
+  const Value* moved = &trial.graph.add(Op::Concat, parts, AxisParams{axis});
+  if (trial.chance(0.5)) moved = &trial.graph.add(Op::MaxPool, {moved}, PoolParams{Window::ofKernel({2, 2})});
+  if (trial.chance(0.5)) moved = &trial.graph.add(Op::Transpose, {moved}, TransposeParams{{0, 2, 3, 1}});
+  if (trial.chance(0.2)) trial.output(*moved);
+  for (const Value* value : {moved, parts[0]})
+    trial.output(trial.graph.add(Op::QuantizeLinear, {value, y.scale, y.zero}));
+}
+
+void softmaxAndWhere(Trial& trial) {
+  const ElementType type = anyByte(trial);
+  const Shape shape = anyShape(trial, trial.between(1, 4));
+  const Quantized a = activations(trial, shape, type), b = activations(trial, broadcastable(trial, shape), type),
+                  y = resultFor(trial, 1, type);
+  trial.output(trial.graph.add(Op::QLinearWhere, {&trial.inAnyLayout(shape, Bool), a.data, a.scale, a.zero, b.data,
+                                                  b.scale, b.zero, y.scale, y.zero}));
+  trial.output(trial.graph.add(Op::QLinearSoftmax, {a.data, a.scale, a.zero, &scales(trial, {}, 0.002), y.zero},
+                               SoftmaxParams{trial.between(0, std::ssize(shape) - 1)}));
+  trial.integerTolerance = 1;
+}
+
+void blockGather(Trial& trial) {
+  const ElementType type = trial.oneOf({UInt8, UInt8, Int4, UInt4});
+  const int64_t bits = type == UInt8 ? trial.oneOf({2, 4, 8}) : 4, perByte = type == UInt8 ? 8 / bits : 1;
+  const int64_t rows = trial.between(1, 20), stored = trial.between(1, 150), blockSize = trial.oneOf({16, 32, 128});
+  const int64_t blocks = ceilDiv(stored * perByte, blockSize);
+  const Shape picks{trial.between(1, 2), trial.between(1, 9)};
+  Ints indices(elementCount(picks));
+  for (int64_t& index : indices) index = trial.between(-rows, rows - 1);
+  const Operands inputs{&trial.weights({rows, stored}, type),
+                        &trial.input(Tensor::ofInts(trial.oneOf({Int32, Int64}), picks, indices)),
+                        &trial.weights({rows, blocks}, trial.oneOf({Float, Float, Float16})),
+                        trial.chance(0.5) ? &trial.weights({rows, ceilDiv(blocks, perByte)}, type) : nullptr};
+  trial.output(addWith(trial, Op::GatherBlockQuantized, inputs,
+                       Attributes().setInt("bits", bits).setInt("block_size", blockSize))
+                   .output());
+  trial.tolerance = 0;
 }
 
 const KernelCases kCases = {
@@ -206,7 +269,10 @@ const KernelCases kCases = {
      {"DequantizeLinear: elementwise", "QuantizeLinear: elementwise", "range, then elementwise"},
      30},
     {"int8 elementwise", elementwise, {"QLinearAdd: elementwise", "Add+QuantizeLinear: elementwise"}},
-    {"int8 pools", pools, {"MaxPool: int8 pool", "QLinearGlobalAveragePool: int8 pool"}},
+    {"int8 pools", pools, {"MaxPool: int8 pool", "GlobalAveragePool+QuantizeLinear: int8 pool"}, 40},
+    {"int8 moves", moves, {"MaxPool: int8 pool", "QuantizeLinear: elementwise"}, 40},
+    {"int8 softmax and where", softmaxAndWhere, {"Where: typed elementwise", "Softmax: along rows"}},
+    {"block gather", blockGather, {"gather, 2-bit table", "gather, 4-bit table", "gather, 8-bit table"}, 40},
 };
 
 }  // namespace
