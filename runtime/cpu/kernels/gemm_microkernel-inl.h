@@ -21,8 +21,13 @@ inline constexpr int kTileVectors = kRegisters == 32 ? 4 : 2;
 inline constexpr int kSteps = kLanes == 16 ? 2 : 4;
 inline constexpr int64_t kCacheLine = 64;
 
-/// Walks through the next block of weights, by at most a line per iteration.
+/// Walks through the next block of weights, by at most a line per fetch.
 struct Prefetcher {
+  /// For each iteration of the inner loop: so many that three tiles get through a block.
+  static constexpr int fetchesFor(int vectors) {
+    return kIsNeon ? 1 : (kSteps * vectors * kLanes * sizeof(float) + 3 * kCacheLine - 1) / (3 * kCacheLine);
+  }
+
   HWY_INLINE void advance() {
     __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
     address += step;
@@ -51,6 +56,7 @@ HWY_INLINE FloatVector loadWeights(const uint16_t* from) { return fromHalves(hn:
 template <class Weight, int kRows, int kVectors, bool kEndsInHalf, int kSets>
 struct GemmMicrokernel {
   static constexpr int64_t kWidth = kVectors * kLanes;
+  static constexpr int kFetches = Prefetcher::fetchesFor(kVectors);
   using Sums = FloatVector[kRows][kVectors];
 
   /// The columns that a vector holds. Only the last may have fewer than all its lanes.
@@ -143,7 +149,7 @@ struct GemmMicrokernel {
       }
       int64_t k = 0;
       for (; k + kSteps <= depth; k += kSteps, b += kSteps * kWidth) {
-        prefetcher.advance();
+        ONNXFOLD_UNROLLED for (int i = 0; i < kFetches; ++i) prefetcher.advance();
         iterate(a, k, b);
       }
       for (; k < depth; ++k, b += kWidth) step(sums, a, k, b);
@@ -181,7 +187,8 @@ struct GemmMicrokernel {
 
 /// As many whole tiles as fit from `row` on. Gives the first row that is left.
 template <class Weight, int kRows, int kVectors, bool kEndsInHalf = false, int kSets = 1>
-HWY_NOINLINE int64_t multiplyTiles(const PanelProduct& p, int64_t row, Prefetcher prefetcher) {
+HWY_NOINLINE int64_t multiplyTiles(const PanelProduct& p, int64_t row, Prefetcher& shared) {
+  Prefetcher prefetcher = shared;
   for (; row + kRows <= p.rows; row += kRows) {
     GemmMicrokernel<Weight, kRows, kVectors, kEndsInHalf, kSets> tile;
     tile.start(p, row);
@@ -192,6 +199,7 @@ HWY_NOINLINE int64_t multiplyTiles(const PanelProduct& p, int64_t row, Prefetche
     }
     tile.finish(p, row);
   }
+  shared = prefetcher;
   return row;
 }
 
@@ -201,21 +209,23 @@ void multiplyPanelOf(const PanelProduct& p) {
     if (p.columns <= (kVectors - 1) * kLanes) return multiplyPanelOf<Weight, kVectors - 1>(p);
   }
   int64_t row = 0;
+  Prefetcher prefetcher{reinterpret_cast<uintptr_t>(p.panel.as<Weight>()), 0};
   if (p.rows >= kTileRows) {
-    const int64_t iterations = p.rows / kTileRows * p.a.taps * (p.a.depth / kSteps) + 1;
-    const auto step = static_cast<uintptr_t>(std::min(kCacheLine, p.upcomingBytes / iterations + 1));
-    const Prefetcher prefetcher{reinterpret_cast<uintptr_t>(p.upcoming), step};
+    const int64_t tiles = (p.rows + kTileRows - 1) / kTileRows;
+    const int64_t fetches = tiles * p.a.taps * (p.a.depth / kSteps) * Prefetcher::fetchesFor(kVectors) + 1;
+    if (p.upcomingBytes > 0)
+      prefetcher = {reinterpret_cast<uintptr_t>(p.upcoming),
+                    static_cast<uintptr_t>(std::min(kCacheLine, p.upcomingBytes / fetches + 1))};
     row = p.columns <= kVectors * kLanes - kLanes / 2
               ? multiplyTiles<Weight, kTileRows, kVectors, kHasHalfVectors>(p, row, prefetcher)
               : multiplyTiles<Weight, kTileRows, kVectors>(p, row, prefetcher);
   }
-  const Prefetcher idle{reinterpret_cast<uintptr_t>(p.panel.as<Weight>()), 0};
   // With so few sums, each multiply-add would wait for the one before.
   constexpr int kVectorSets = kIsNeon ? 1 : kVectors > 2 ? 2 : kSteps;
-  if (p.a.isVector) row = multiplyTiles<Weight, 1, kVectors, false, kVectorSets>(p, row, idle);
-  if (p.rows - row >= 4) row = multiplyTiles<Weight, 4, kVectors>(p, row, idle);
-  if (p.rows - row >= 2) row = multiplyTiles<Weight, 2, kVectors>(p, row, idle);
-  if (p.rows - row >= 1) multiplyTiles<Weight, 1, kVectors>(p, row, idle);
+  if (p.a.isVector) row = multiplyTiles<Weight, 1, kVectors, false, kVectorSets>(p, row, prefetcher);
+  if (p.rows - row >= 4) row = multiplyTiles<Weight, 4, kVectors>(p, row, prefetcher);
+  if (p.rows - row >= 2) row = multiplyTiles<Weight, 2, kVectors>(p, row, prefetcher);
+  if (p.rows - row >= 1) multiplyTiles<Weight, 1, kVectors>(p, row, prefetcher);
 }
 
 }  // namespace onnxfold::cpu::HWY_NAMESPACE

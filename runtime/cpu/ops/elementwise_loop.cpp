@@ -1,6 +1,7 @@
 #include "runtime/cpu/ops/elementwise_loop.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace onnxfold::cpu {
 namespace {
@@ -145,6 +146,10 @@ void ElementwiseLoop::prepare(std::span<const Binding> inputs, const Binding* ou
     Place& place = places_[inMemory_[i]];
     place.rows = LoopNest(shape_, rowOrder, {strides[i]});
     place.repeats = columns_ > 1 && LoopNest(shape_, columnOrder, {strides[i]}).takeInnermost().strides[0] == 0;
+    const bool isScalar = program_.scalarAt(inMemory_[i]).has_value();
+    place.repeats |= isScalar;
+    const std::vector<LoopNest::Axis>& axes = place.rows.axes;
+    joinsRows_ &= isScalar || (!place.repeats && axes.size() == 1 && axes[0].strides[0] == columns_);
   }
 }
 
@@ -186,8 +191,9 @@ void ElementwiseLoop::runBlock(const Tile& block) const {
   }
 }
 
-void ElementwiseLoop::run(const Tile& tile) const {
-  if (tile.columns <= 0) return;
+void ElementwiseLoop::run(Tile tile) const {
+  if (tile.rows <= 0 || tile.columns <= 0) return;
+  if (joinsRows_ && tile.columns == columns_ && tile.pitch == columns_) tile.columns *= std::exchange(tile.rows, 1);
   const int64_t width = std::min(tile.columns, kBlockFloats);
   const int64_t height = kBlockFloats / temporaryPitch(width);
   for (int64_t row = 0; row < tile.rows;) {

@@ -22,7 +22,7 @@ class ElementwiseLoop {
   int64_t columns() const { return columns_; }
   size_t passes() const { return passes_.size(); }
   /// The tile's data and pitch are read only in place.
-  void run(const Tile& tile) const;
+  void run(Tile tile) const;
 
  private:
   /// Where the elements of a term lie.
@@ -60,6 +60,8 @@ class ElementwiseLoop {
   std::vector<int> inMemory_;
   std::vector<Pass> passes_;
   int64_t rows_ = 1, columns_ = 1;
+  /// Whether whole rows without gaps may be taken as one long row, which fills the vectors however short they are.
+  bool joinsRows_ = true;
 };
 
 /// A step that computes `result`, in the order in which the program's sources lie. It takes in a DequantizeLinear of

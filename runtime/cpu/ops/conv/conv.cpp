@@ -64,9 +64,14 @@ Choice chooseMethod(const Node& node, const ConvShape& shape, const Lowering& lo
   const Operand input = pixelOperand(x, lowering);
   if (shape.isDepthwise()) return {input, makeDepthwiseConv(shape, context)};
   const std::optional<int64_t> pitch = matrixPitch(input.layout, channelsLastOrder(input.layout.shape.size()));
-  if (pitch && shape.isPointwise()) return {input, makePointwiseConv(shape, *pitch, context), true};
-  std::unique_ptr<ConvMethod> winograd = node.constantInput(1) ? makeWinogradConv(shape, context) : nullptr;
-  return {input, winograd ? std::move(winograd) : makeIndirectConv(shape, context)};
+  std::unique_ptr<ConvMethod> method = node.constantInput(1) ? makeWinogradConv(shape, context) : nullptr;
+  // Float16 weights stay small instead.
+  if (!method && node.constantInput(1) && x.type() == ElementType::Float) method = makePairedConv(shape, context);
+  if (pitch && shape.isPointwise()) {
+    const bool fuses = !method || shape.inChannels < (getenv("PE") ? atoi(getenv("PE")) : 96);
+    return {input, method ? std::move(method) : makePointwiseConv(shape, *pitch, context), fuses};
+  }
+  return {input, method ? std::move(method) : makeIndirectConv(shape, context)};
 }
 
 Step makeStep(const Node& node, Choice choice, int64_t groups, FusedOutput output, const Lowering& lowering,

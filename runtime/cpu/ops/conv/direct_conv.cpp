@@ -2,6 +2,7 @@
 
 #include "core/base/checked.h"
 #include "runtime/cpu/ops/conv/gemm_conv.h"
+#include "runtime/cpu/ops/conv/window_table.h"
 
 namespace onnxfold::cpu {
 namespace {
@@ -49,7 +50,7 @@ class DirectConv final : public GemmConv {
       return first >= range.begin && last < range.end;
     };
     bool isInside = true;
-    forEachRun(pixels, [&](const PixelRun& run) {
+    forEachRun(shape(), pixels, [&](const PixelRun& run) {
       isInside = isInside && holds(insideZ_, run.z, run.z) && holds(insideY_, run.y, run.y) &&
                  holds(insideX_, run.x.begin, run.x.end - 1);
     });
@@ -64,7 +65,7 @@ class DirectConv final : public GemmConv {
 
   void pointIntoInput(const Image& input, IndexRange pixels, const float** corners) const {
     const ConvShape& s = shape();
-    forEachRun(pixels, [&](const PixelRun& run) {
+    forEachRun(shape(), pixels, [&](const PixelRun& run) {
       const float* row = input.data + run.image * input.imageStride + s.z.source(run.z, 0) * input.zStride +
                          s.y.source(run.y, 0) * input.yStride;
       for (int64_t x = run.x.begin; x < run.x.end; ++x) *corners++ = row + s.x.source(x, 0) * input.xStride;
@@ -73,7 +74,7 @@ class DirectConv final : public GemmConv {
 
   void fillPatch(const Image& input, IndexRange pixels, float* patch, const float** corners) const {
     const ConvShape& s = shape();
-    forEachRun(pixels, [&](const PixelRun& run) {
+    forEachRun(shape(), pixels, [&](const PixelRun& run) {
       const IndexRange columns{s.x.source(run.x.begin, 0), s.x.source(run.x.end - 1, s.x.kernel - 1) + 1};
       float* line = patch;
       for (int64_t plane = 0; plane < planes_; ++plane) {

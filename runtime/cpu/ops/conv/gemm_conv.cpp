@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/base/checked.h"
+#include "runtime/cpu/ops/conv/window_table.h"
 
 namespace onnxfold::cpu {
 
@@ -89,51 +90,18 @@ class PointwiseConv final : public GemmConv {
 /// A table of pointers stands in for im2col. Built per block, it costs little time and no memory.
 class IndirectConv final : public GemmConv {
  public:
-  IndirectConv(const ConvShape& shape, const CpuContext& context)
-      : GemmConv(shape, true, context), zeros_(shape.inChannels) {
-    requireRoomFor(shape.x.kernel * 2 * sizeof(IndexRange));
-    for (int64_t tap = 0; tap < shape.x.kernel; ++tap) inside_.push_back(shape.x.outputsInside(tap));
-  }
+  IndirectConv(const ConvShape& shape, const CpuContext& context) : GemmConv(shape, true, context), table_(shape) {}
 
   std::string name() const override { return "indirect"; }
   int64_t scratchPerWorker() const override { return floatsForPointers(shape().taps() * blockRows()); }
 
  private:
   GemmRows rowsOf(const Image& input, IndexRange pixels, int64_t group, bool isFirst, float* scratch) const override {
-    const float** table = asPointers(scratch);
-    if (isFirst) forEachRun(pixels, [&](const PixelRun& run) { fill(input, run, table + run.row, pixels.size()); });
-    const int64_t channels = shape().groupInputs();
-    return {.stride = pixels.size(),
-            .table = table,
-            .offset = group * channels,
-            .taps = shape().taps(),
-            .depth = channels,
-            .zeros = zeros_.data()};
+    if (isFirst) table_.fill(input, pixels, asPointers(scratch));
+    return table_.rowsOf(pixels, group, asPointers(scratch));
   }
 
-  void fill(const Image& input, const PixelRun& run, const float** table, int64_t tableStride) const {
-    const ConvShape& s = shape();
-    for (int64_t tapZ = 0; tapZ < s.z.kernel; ++tapZ) {
-      for (int64_t tapY = 0; tapY < s.y.kernel; ++tapY) {
-        const int64_t z = s.z.source(run.z, tapZ), y = s.y.source(run.y, tapY);
-        const bool isInside = s.z.contains(z) && s.y.contains(y);
-        const int64_t line = run.image * input.imageStride + z * input.zStride + y * input.yStride;
-        for (int64_t tapX = 0; tapX < s.x.kernel; ++tapX, table += tableStride) {
-          const IndexRange inside = isInside ? inside_[tapX] : IndexRange();
-          const int64_t step = s.x.stride * input.xStride;
-          int64_t offset = line + s.x.source(run.x.begin, tapX) * input.xStride;
-          for (int64_t x = run.x.begin; x < run.x.end; ++x, offset += step) {
-            table[x - run.x.begin] = x >= inside.begin && x < inside.end ? input.data + offset : zeros_.data();
-          }
-        }
-      }
-    }
-  }
-
-  /// What padding reads.
-  std::vector<float> zeros_;
-  /// For each tap along a row.
-  std::vector<IndexRange> inside_;
+  WindowTable table_;
 };
 
 }  // namespace
