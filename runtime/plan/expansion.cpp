@@ -18,8 +18,8 @@ constexpr int kOpset = 23;
 /// Keeps the planner's rules for its graph: static shapes and no other facts, nothing empty, constants folded.
 class Expander final : public NodeFactory {
  public:
-  Expander(const Node& node, Graph& graph, const NodeEvaluator& evaluator)
-      : NodeFactory(kOpset, nullptr), node_(node), graph_(graph), evaluator_(evaluator) {}
+  Expander(const Node& node, Graph& graph, const NodeEvaluator& evaluator, bool decoding)
+      : NodeFactory(kOpset, nullptr), node_(node), graph_(graph), evaluator_(evaluator), decoding_(decoding) {}
 
   const Value& constant(Tensor value) override { return graph_.addInitializer("", std::move(value)); }
 
@@ -31,7 +31,7 @@ class Expander final : public NodeFactory {
       if (node_.hasInput(i) && input(i) == nullptr && (node_.input(i).rank() < 4 || i == biasInput())) return {};
     }
     switch (node_.op()) {
-      case Op::Attention: return withoutEmptyPast(4);
+      case Op::Attention: return attention();
       case Op::MultiHeadAttention: return multiHeadAttention();
       case Op::MsAttention:
       case Op::QAttention: return projectingAttention();
@@ -82,8 +82,8 @@ class Expander final : public NodeFactory {
   const Value* reshape(const Value* value, const Shape& shape) {
     return make(Op::Reshape, {value}, ReshapeParams{shape});
   }
-  Operands split(const Value* value, const Ints& sizes) {
-    add(Op::Split, {value}, SplitParams{*value->rank() - 1, Dims(sizes.begin(), sizes.end())});
+  Operands split(const Value* value, const Ints& sizes, std::optional<int64_t> axis = {}) {
+    add(Op::Split, {value}, SplitParams{axis.value_or(*value->rank() - 1), Dims(sizes.begin(), sizes.end())});
     return settle();
   }
   const Value* counting(const Shape& shape, ElementType type) {
@@ -119,6 +119,44 @@ class Expander final : public NodeFactory {
     return makeLike(node_.op(), inputs, node_.attributes(), outputCount());
   }
 
+  /// [batch, heads, positions, depth].
+  const Value* splitHeads(const Value* value, int64_t heads) {
+    require(value != nullptr && (value->rank() == 4 || (value->rank() == 3 && heads > 0)), "it has no heads");
+    if (value->rank() == 4) return value;
+    const Shape shape = shapeOf(*value);
+    return make(Op::Transpose, {reshape(value, {shape[0], shape[1], heads, -1})}, TransposeParams{{0, 2, 1, 3}});
+  }
+  const Value* joinHeads(const Value* value) {
+    const Shape shape = shapeOf(*value);
+    return reshape(make(Op::Transpose, {value}, TransposeParams{{0, 2, 1, 3}}), {shape[0], shape[2], -1});
+  }
+  const Value* extend(const Value* past, const Value* fresh, int64_t heads) {
+    return make(Op::Concat, {past, splitHeads(fresh, heads)}, AxisParams{2});
+  }
+  /// Without its past an operator cannot tell where its queries stand, so they must see all keys.
+  bool takesCacheOut(const Value* past, bool causal, int64_t steps) const {
+    return decoding_ && past != nullptr && (!causal || steps == 1);
+  }
+
+  Operands attention() {
+    auto params = read<AttentionParams>(node_);
+    if (input(5) == nullptr || node_.hasInput(6) || outputCount() > 3 || params.hasWindow() ||
+        !takesCacheOut(input(4), params.causal, size(1, node_.input(1).rank() == 4 ? 2 : 1)))
+      return withoutEmptyPast(4);
+    const Value* queries = splitHeads(input(0), params.queryHeads);
+    const Value* keys = extend(input(4), input(1), params.keyValueHeads);
+    const Value* values = extend(input(5), input(2), params.keyValueHeads);
+    params.causal = false;
+    params.queryHeads = params.keyValueHeads = 0;
+    const Value* result = make(Op::Attention, {queries, keys, values, input(3)}, params);
+    return {input(0)->rank() == 3 ? joinHeads(result) : result, keys, values};
+  }
+
+  bool takesMicrosoftCacheOut(const Value* past) const {
+    const auto params = read<MsAttentionParams>(node_);
+    return !params.sharesCache && !params.rotates && takesCacheOut(past, params.causal, size(0, 1));
+  }
+
   /// What a mask of flags or of lengths adds to the scores, with `bias`.
   const Value* additiveMask(const Value* mask, const Value* bias, int64_t keys, ElementType type) {
     if (mask == nullptr) return bias;
@@ -135,7 +173,8 @@ class Expander final : public NodeFactory {
   }
 
   Operands multiHeadAttention() {
-    if (input(3) == nullptr && input(4) == nullptr) return withoutEmptyPast(6);
+    const bool appends = takesMicrosoftCacheOut(input(6));
+    if (input(3) == nullptr && input(4) == nullptr && !appends) return withoutEmptyPast(6);
     Operands inputs = {input(0), input(1), input(2)};
     if (node_.inputCount() > 8 || outputCount() > 3 || (input(6) == nullptr) != (input(7) == nullptr) ||
         std::ranges::any_of(inputs, [](const Value* value) { return value == nullptr || value->rank() != 3; }))
@@ -143,16 +182,20 @@ class Expander final : public NodeFactory {
     const Operands biases = input(3) != nullptr ? split(input(3), {size(0, 2), size(1, 2), size(2, 2)}) : Operands();
     for (size_t i = 0; i < biases.size(); ++i) inputs[i] = make(Op::Add, {inputs[i], biases[i]});
     const int64_t keys = size(1, 1) + (input(6) != nullptr ? size(6, 2) : 0);
-    inputs.insert(inputs.end(),
-                  {nullptr, nullptr, additiveMask(input(4), input(5), keys, inputs[0]->type()), input(6), input(7)});
-    return makeLike(Op::MultiHeadAttention, inputs, node_.attributes(), outputCount());
+    inputs.insert(inputs.end(), {nullptr, nullptr, additiveMask(input(4), input(5), keys, inputs[0]->type())});
+    if (!appends) {
+      inputs.insert(inputs.end(), {input(6), input(7)});
+      return makeLike(Op::MultiHeadAttention, inputs, node_.attributes(), outputCount());
+    }
+    for (size_t i : {1, 2}) inputs[i] = extend(input(5 + i), inputs[i], read<MsAttentionParams>(node_).heads);
+    return {makeLike(Op::MultiHeadAttention, inputs, node_.attributes(), 1)[0], inputs[1], inputs[2]};
   }
 
   Operands projectingAttention() {
     const auto params = read<MsAttentionParams>(node_);
     const bool isQuantized = node_.is(Op::QAttention);
     if (params.rotates || params.sharesCache || input(0) == nullptr) return {};
-    const int64_t batch = size(0, 0), width = size(1, 1);
+    const int64_t width = size(1, 1);
     const Value* projected = isQuantized ? make(Op::MatMulIntegerToFloat,
                                                 {input(0), input(1), input(3), input(4), input(6), input(7), input(2)})
                                          : make(Op::MatMul, {input(0), input(1)});
@@ -163,13 +206,34 @@ class Expander final : public NodeFactory {
     inputs.insert(inputs.end(), {nullptr, nullptr,
                                  additiveMask(input(isQuantized ? 5 : 3), isQuantized ? nullptr : input(5), keys,
                                               projected->type())});
-    for (int64_t half = 0; past != nullptr && half < 2; ++half)
-      inputs.push_back(make(Op::Gather, {past, &scalar(ElementType::Int64, half)}, AxisParams{0}));
+    const auto halfOf = [&](const Value* cache, int64_t half) {
+      return make(Op::Gather, {cache, &scalar(ElementType::Int64, half)}, AxisParams{0});
+    };
+    const auto stack = [&](const Value* first, const Value* second) {
+      Shape half = shapeOf(*first);
+      half.insert(half.begin(), 1);
+      return make(Op::Concat, {reshape(first, half), reshape(second, half)}, AxisParams{0});
+    };
+    if (takesMicrosoftCacheOut(past)) {
+      const Value* fresh = stack(splitHeads(inputs[1], params.heads), splitHeads(inputs[2], params.heads));
+      const Value* present = make(Op::Concat, {past, fresh}, AxisParams{3});
+      for (int64_t half : {0, 1}) inputs[1 + half] = halfOf(present, half);
+      return {makeLike(Op::MultiHeadAttention, inputs, node_.attributes(), 1)[0], present};
+    }
+    if (past != nullptr) inputs.insert(inputs.end(), {halfOf(past, 0), halfOf(past, 1)});
     const Operands results =
         makeLike(Op::MultiHeadAttention, inputs, node_.attributes(), past != nullptr || outputCount() > 1 ? 3 : 1);
     if (outputCount() == 1) return {results[0]};
-    const Shape half = {1, batch, params.heads, keys, -1};
-    return {results[0], make(Op::Concat, {reshape(results[1], half), reshape(results[2], half)}, AxisParams{0})};
+    return {results[0], stack(results[1], results[2])};
+  }
+
+  /// Whether each row's new keys go to the end of the past. Otherwise the present is no extension of it.
+  bool appendsToAllRows() const {
+    using enum GroupQueryParams::Input;
+    const Tensor* lengths = node_.constantInput(Lengths);
+    const int64_t total = size(PastKeys, 2) + size(Queries, 1);
+    return lengths != nullptr && lengths->toInts() == Ints(size(Queries, 0), total - 1) &&
+           node_.constantInput(Total)->intAt(0) == total;
   }
 
   /// What is left has separate queries, keys and values, which are rotated already.
@@ -195,6 +259,19 @@ class Expander final : public NodeFactory {
               "an input is missing, or has another shape");
       inputs[i] = make(Op::RotaryEmbedding, {inputs[i], input(Cosines), input(Sines), positions},
                        RotaryParams{params.interleaved, i == 0 ? params.heads : few, 2 * size(Cosines, 1)});
+    }
+    if (takesCacheOut(input(PastKeys), true, steps) && input(PastValues) != nullptr && input(Bias) == nullptr &&
+        params.window != 0 && appendsToAllRows()) {
+      const Operands present = {extend(input(PastKeys), inputs[Keys], few),
+                                extend(input(PastValues), inputs[Values], few)};
+      const int64_t length = total->intAt(0), seen = params.window > 0 ? std::min(params.window, length) : length;
+      const auto window = [&](const Value* cache) {
+        return seen < length ? split(cache, {length - seen, seen}, 2)[1] : cache;
+      };
+      const Value* result =
+          make(Op::Attention, {splitHeads(inputs[Queries], params.heads), window(present[0]), window(present[1])},
+               AttentionParams{.scale = params.scale, .softcap = params.softcap});
+      return {joinHeads(result), present[0], present[1]};
     }
     inputs.insert(inputs.end(), {input(PastKeys), input(PastValues), input(Lengths), input(Total), nullptr, nullptr,
                                  nullptr, input(Bias)});
@@ -241,14 +318,15 @@ class Expander final : public NodeFactory {
   const Node& node_;
   Graph& graph_;
   const NodeEvaluator& evaluator_;
+  bool decoding_;
   Node* last_ = nullptr;
 };
 
 }  // namespace
 
-Operands expand(const Node& node, Graph& graph, const NodeEvaluator& evaluator) {
+Operands expand(const Node& node, Graph& graph, const NodeEvaluator& evaluator, bool decoding) {
   try {
-    return Expander(node, graph, evaluator).run();
+    return Expander(node, graph, evaluator, decoding).run();
   } catch (const Error&) {
     // The node's own kernel takes what is odd, and words what is wrong.
     return {};

@@ -7,34 +7,53 @@
 #include "core/base/hash.h"
 #include "core/base/limits.h"
 #include "core/infer/infer.h"
+#include "core/ops/microsoft_params.h"
 #include "core/ops/op_info.h"
 #include "runtime/plan/expansion.h"
 
 namespace onnxfold {
 namespace {
 
-/// Larger tensors count as equal only if they are one: comparing them would cost as much as it saves.
-constexpr size_t kComparedBytes = 1024;
+bool hasPlainElements(ElementType type) { return bitWidth(type) > 0; }
 
-bool cheaplyEqual(const Tensor& a, const Tensor& b) {
-  return (a.identity() == b.identity() || a.byteSize() <= kComparedBytes) && a == b;
+/// Whether the input tells where in the cache the new keys belong.
+bool locatesKvCache(const Node& node, size_t index) {
+  return node.is(Op::GroupQueryAttention) && (index == GroupQueryParams::Lengths || index == GroupQueryParams::Total);
 }
 
-bool hasPlainElements(ElementType type) { return bitWidth(type) > 0; }
+uint64_t signatureOf(const Node& node, const Operands& translated) {
+  uint64_t hash = 0;
+  for (size_t i = 0; i < translated.size(); ++i) {
+    if (translated[i] == nullptr || node.constantInput(i) != nullptr) continue;
+    const Tensor* known = translated[i]->constant();
+    if (known != nullptr && known->byteSize() <= kComparedBytes) hash = hashCombine(hash, known->sampleHash());
+    for (const Dim& size : *translated[i]->shape()) hash = hashCombine(hash, size.value());
+  }
+  return hash;
+}
+
+const Ints& storeStrides(const Held& held) {
+  static const Ints kNone;
+  return held.store ? held.store->strides() : kNone;
+}
 
 class PartitionBuilder {
  public:
-  PartitionBuilder(const Scope& scope, FoldCache& folds, const NodeEvaluator& evaluator, const Observer* observer)
-      : scope_(scope), folds_(folds), evaluator_(evaluator), observer_(observer) {}
+  PartitionBuilder(const Scope& scope, const PartitionContext& context)
+      : scope_(scope),
+        folds_(context.folds),
+        evaluator_(context.evaluator),
+        observer_(context.observer),
+        decoding_(context.decoding) {}
 
   /// False if the node has to run on its own.
   bool add(const Node& node) {
-    if (node.is(Op::Constant) && node.output().constant() != nullptr) return true;
     if (node.hasSubgraphs() || !evaluator_.supports(node.op()) || node.outputCount() == 0) return false;
     Operands inputs;
     bool allConstant = !hasTrait(node, kRandom);
     for (const Value* original : node.inputs()) {
-      inputs.push_back(original != nullptr ? translate(*original) : nullptr);
+      const bool isPinned = original != nullptr && decoding_ && locatesKvCache(node, inputs.size());
+      inputs.push_back(isPinned ? pin(*original) : original != nullptr ? translate(*original) : nullptr);
       if (original == nullptr) continue;
       if (inputs.back() == nullptr) return false;
       allConstant = allConstant && inputs.back()->constant() != nullptr;
@@ -42,26 +61,16 @@ class PartitionBuilder {
     auto copy = Node::create(node.op(), node.opset(), inputs, node.attributes(), node.outputCount());
     copy->name = node.label();
     for (size_t i = 0; i < node.outputCount(); ++i) copy->output(i).setName(node.output(i).name());
-    return allConstant ? fold(node, std::move(copy)) : place(node, std::move(copy));
-  }
-
-  /// For a node that was added.
-  void sign(const Node& node) {
-    uint64_t& hash = partition_.signatures.emplace_back();
-    for (const Value* original : node.inputs()) {
-      if (original == nullptr || original->constant() != nullptr) continue;
-      const Value& value = *translated_.at(original);
-      const Tensor* known = value.constant();
-      if (known != nullptr && known->byteSize() <= kComparedBytes) hash = hashCombine(hash, known->sampleHash());
-      for (const Dim& size : *value.shape()) hash = hashCombine(hash, size.value());
-    }
+    if (!(allConstant ? fold(node, std::move(copy)) : place(node, std::move(copy)))) return false;
+    ++partition_.length;
+    if (decoding_) partition_.signatures.push_back(signatureOf(node, inputs));
+    return true;
   }
 
   Partition finish(const std::function<bool(const Value&, size_t)>& isNeededAfter) {
-    const size_t length = partition_.signatures.size();
     for (const Value* original : defined_) {
       const Value& value = *translated_.at(original);
-      const bool isNeeded = isNeededAfter(*original, length);
+      const bool isNeeded = isNeededAfter(*original, partition_.length);
       const bool isObserved =
           interestIn(*original, value).reads && !partition_.interceptions.contains(value.producer());
       if (!isNeeded && !isObserved) continue;
@@ -70,6 +79,7 @@ class PartitionBuilder {
       } else {
         partition_.graph->addOutput(value);
         partition_.outputs.push_back({original, isNeeded, isObserved});
+        if (decoding_ && original->isGraphOutput()) markAppend(value);
       }
     }
     dropUnreadNodes();
@@ -108,14 +118,36 @@ class PartitionBuilder {
     const Held held = scope_.get(original);
     const Tensor& tensor = held.datum.tensor;
     const bool known = held.datum.isTensor() && (held.known || tensor.size() == 0);
-    partition_.guards.push_back(
-        {&original, held.datum.kind, tensor.type(), tensor.shape(), known ? tensor : Tensor(), held.store});
+    guard(original, held, known);
     if (known) return entry->second = &constant(original, tensor);
     if (!held.datum.isTensor() || !hasPlainElements(tensor.type())) return nullptr;
     partition_.inputs.push_back(&original);
     entry->second = &partition_.graph->addInput(original.name(), Facts::tensor(tensor.type(), toDims(tensor.shape())));
-    if (held.store) partition_.stores[entry->second] = held.store.get();
+    origins_[entry->second] = &original;
     return entry->second;
+  }
+
+  /// As a constant, if it was computed before the partition.
+  const Value* pin(const Value& original) {
+    const Value* value = translate(original);
+    if (!origins_.contains(value)) return value;
+    const Held held = scope_.get(original);
+    guard(original, held, true);
+    return &constant(original, held.datum.tensor);
+  }
+
+  void guard(const Value& original, const Held& held, bool usesContents) {
+    const Tensor& tensor = held.datum.tensor;
+    partition_.guards.push_back({&original, held.datum.kind, tensor.type(), tensor.shape(),
+                                 usesContents ? tensor : Tensor(), storeStrides(held)});
+  }
+
+  void markAppend(const Value& present) {
+    const Node* concat = present.producerIf(Op::Concat);
+    if (concat == nullptr || concat->inputCount() != 2 || bitWidth(present.type()) < 8) return;
+    const auto past = origins_.find(&concat->input(0));
+    const bool grows = present.shape() != concat->input(0).shape();
+    if (past != origins_.end() && past->second->isGraphInput() && grows) partition_.appends[concat] = past->second;
   }
 
   bool fold(const Node& node, std::unique_ptr<Node> copy) {
@@ -152,7 +184,7 @@ class PartitionBuilder {
       // Nothing else of what inference can prove: a kernel must not rest on what the optimizer rests on.
       copy->output(i).facts() = Facts::tensor(facts[i].type, facts[i].shape);
     }
-    const Operands expanded = expand(*copy, *partition_.graph, evaluator_);
+    const Operands expanded = expand(*copy, *partition_.graph, evaluator_, decoding_);
     const auto standsIn = [&](size_t i) {
       const Value& own = copy->output(i);
       return !own.shape() ||
@@ -180,12 +212,18 @@ class PartitionBuilder {
   FoldCache& folds_;
   const NodeEvaluator& evaluator_;
   const Observer* observer_;
+  bool decoding_;
   Partition partition_;
-  std::unordered_map<const Value*, const Value*> translated_;
+  /// From the model's values to the partition's, and from its inputs back.
+  std::unordered_map<const Value*, const Value*> translated_, origins_;
   Operands defined_;
 };
 
 }  // namespace
+
+bool cheaplyEqual(const Tensor& a, const Tensor& b) {
+  return (a.identity() == b.identity() || a.byteSize() <= kComparedBytes) && a == b;
+}
 
 const Held* Scope::find(const Value& value) const {
   const auto found = values_.find(&value);
@@ -212,16 +250,17 @@ const std::vector<Datum>& FoldCache::compute(const Node& node, std::vector<Datum
 
 bool Partition::Guard::holds(const Scope& scope) const {
   const Held* held = scope.find(*value);
-  if (held == nullptr || held->datum.kind != kind || held->store != store) return false;
+  if (held == nullptr || held->datum.kind != kind || storeStrides(*held) != strides) return false;
   const Tensor& tensor = held->datum.tensor;
   return tensor.type() == type && tensor.shape() == shape && (!contents || cheaplyEqual(tensor, contents));
 }
 
-Partition makePartition(std::span<const Node* const> nodes, const Scope& scope, FoldCache& folds,
-                        const NodeEvaluator& evaluator, const Observer* observer,
+Partition makePartition(std::span<const Node* const> nodes, const Scope& scope, const PartitionContext& context,
                         const std::function<bool(const Value&, size_t)>& isNeededAfter) {
-  PartitionBuilder builder(scope, folds, evaluator, observer);
-  for (size_t i = 0; i < nodes.size() && builder.add(*nodes[i]); ++i) builder.sign(*nodes[i]);
+  PartitionBuilder builder(scope, context);
+  for (const Node* node : nodes) {
+    if (!builder.add(*node)) break;
+  }
   return builder.finish(isNeededAfter);
 }
 

@@ -12,6 +12,10 @@
 
 namespace onnxfold {
 
+/// Larger tensors count as equal only if they are one: comparing them would cost as much as it saves.
+inline constexpr size_t kComparedBytes = 1024;
+bool cheaplyEqual(const Tensor& a, const Tensor& b);
+
 /// A value during a run.
 struct Held {
   Datum datum;
@@ -29,6 +33,7 @@ class Scope {
   const Held* find(const Value& value) const;
   void set(const Value& value, Held held) { values_[&value] = std::move(held); }
   void erase(const Value& value) { values_.erase(&value); }
+  const std::unordered_map<const Value*, Held>& values() const { return values_; }
 
  private:
   std::unordered_map<const Value*, Held> values_;
@@ -58,7 +63,8 @@ struct Partition {
     Shape shape;
     /// Set if its contents were used.
     Tensor contents;
-    std::shared_ptr<GrowingTensor> store;
+    /// Of its store, if it has one.
+    Ints strides;
   };
 
   /// A value of the model that later nodes need, or the observer, or both.
@@ -73,19 +79,29 @@ struct Partition {
   std::vector<Guard> guards;
   /// The model's values for the graph's inputs.
   Operands inputs;
-  /// Of the graph's inputs that have one.
-  std::unordered_map<const Value*, const GrowingTensor*> stores;
+  /// Concats that extend a KV cache in its store, each with the model's value for that cache.
+  std::unordered_map<const Node*, const Value*> appends;
   /// One for each of the graph's outputs, and those that were computed while planning.
   std::vector<Result> outputs, knownResults;
   /// Nodes of no operator, each of which hands a value of the model to the observer and gives what that leaves.
   std::unordered_map<const Node*, const Value*> interceptions;
-  /// For each of the nodes that it covers, a hash of what it assumes about their inputs.
+  /// How many of the model's nodes it covers.
+  size_t length = 0;
+  /// While decoding: for each of those, a hash of what it assumes about their inputs.
   std::vector<uint64_t> signatures;
 };
 
+struct PartitionContext {
+  FoldCache& folds;
+  const NodeEvaluator& evaluator;
+  /// May be null.
+  const Observer* observer;
+  /// The caller feeds results back, so KV caches are to grow in place.
+  bool decoding;
+};
+
 /// `isNeededAfter(value, n)` tells whether anything reads the value once the first n nodes have run.
-Partition makePartition(std::span<const Node* const> nodes, const Scope& scope, FoldCache& folds,
-                        const NodeEvaluator& evaluator, const Observer* observer,
+Partition makePartition(std::span<const Node* const> nodes, const Scope& scope, const PartitionContext& context,
                         const std::function<bool(const Value&, size_t)>& isNeededAfter);
 
 }  // namespace onnxfold

@@ -1,10 +1,13 @@
 #include "runtime/plan/plan.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/base/checked.h"
 #include "core/base/stopwatch.h"
 #include "core/ops/op_info.h"
+#include "core/ops/tensor_params.h"
+#include "runtime/backend/rebindable_kernel.h"
 #include "runtime/plan/host_kernels.h"
 #include "runtime/plan/views.h"
 
@@ -12,6 +15,8 @@ namespace onnxfold {
 namespace {
 
 Operand denseOperand(const Value& value) { return {&value, Layout::dense(value.type(), shapeOf(value))}; }
+
+size_t outputIndexOf(const Value& value) { return std::ranges::find(value.uses(), nullptr, &Use::node)->index; }
 
 Step hostStep(const Node& node, std::string method, std::unique_ptr<Kernel> kernel) {
   Step step{.nodes = {&node}, .method = std::move(method), .kernel = std::move(kernel)};
@@ -94,26 +99,52 @@ bool isShapeArithmetic(ElementType type, int64_t elements) {
          elements <= Facts::kMaxElements;
 }
 
-Plan::Plan(Partition partition, const PlanContext& context)
+Plan::Plan(Partition partition, const Scope& scope, const PlanContext& context)
     : partition_(std::move(partition)),
-      observer_(context.observer),
+      context_(context),
       inputs_(partition_.inputs.size()),
       outputs_(partition_.outputs.size()) {
-  lower(context);
+  lower(scope);
   dropUnreadTasks(schedule_);
-  prepare(context);
+  prepare();
   weights_ = context.weights.takeLeases();
 }
 
-void Plan::lower(const PlanContext& context) {
+void Plan::findStore(Borrowed& borrowed, const Scope& scope) {
+  const Held& held = *scope.find(*borrowed.value);
+  const Tensor& past = held.datum.tensor;
+  const bool staysInPlace =
+      borrowed.count == 0 || (held.store && held.store->tryExtend(past, borrowed.axis, borrowed.count));
+  borrowed.store = staysInPlace ? held.store : std::make_shared<GrowingTensor>(past, borrowed.axis, borrowed.count);
+  schedule_.buffers[borrowed.buffer].borrowed = &borrowed.store->memory();
+}
+
+Place Plan::borrow(Borrowed borrowed, const Value& value, const Scope& scope) {
+  borrowed.buffer = schedule_.buffers.size();
+  schedule_.buffers.push_back({.backend = &context_.cpu});
+  findStore(borrowed, scope);
+  borrowed_.push_back(borrowed);
+  return {borrowed.buffer, 0, {value.type(), shapeOf(value), borrowed.store->strides()}};
+}
+
+void Plan::lowerAppend(const Node& concat, const Value& past, const Scope& scope, Placement& placement) {
+  const Value& fresh = concat.input(1);
+  const int64_t axis = read<AxisParams>(concat).axis, count = shapeOf(fresh)[axis];
+  const Place whole = borrow({&past, axis, count, &concat.output()}, concat.output(), scope);
+  placement.copy(placement.demand(fresh, context_.cpu, placement.layoutOf(fresh)),
+                 whole.narrowed(axis, whole.layout.shape[axis] - count, count), &concat);
+  schedule_.tasks.back().method = "append";
+  placement.assign(concat.output(), whole);
+}
+
+void Plan::lower(const Scope& scope) {
+  const PlanContext& context = context_;
   const Graph& graph = *partition_.graph;
   Placement placement(schedule_, context.preferred);
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const Value& input = *graph.inputs()[i];
-    if (const auto store = partition_.stores.find(&input); store != partition_.stores.end()) {
-      schedule_.buffers.push_back({.backend = &context.cpu, .borrowed = &store->second->memory()});
-      placement.assign(input,
-                       {schedule_.buffers.size() - 1, 0, {input.type(), shapeOf(input), store->second->strides()}});
+    if (scope.find(*partition_.inputs[i])->store) {
+      placement.assign(input, borrow({partition_.inputs[i]}, input, scope));
       continue;
     }
     placement
@@ -125,9 +156,7 @@ void Plan::lower(const PlanContext& context) {
   std::vector<Task> deviceReads;
   const auto handOver = [&](const Value& value) {
     if (!value.isGraphOutput() || !placement.isAvailable(value)) return;
-    const size_t index = std::find_if(value.uses().begin(), value.uses().end(), [](const Use& use) {
-                           return use.node == nullptr;
-                         })->index;
+    const size_t index = outputIndexOf(value);
     Backend& backend = placement.backendOf(placement.placeOf(value));
     Task task{nullptr,
               {},
@@ -142,8 +171,13 @@ void Plan::lower(const PlanContext& context) {
   };
   for (const Node* node : graph.nodes()) {
     if (node->output().constant() != nullptr) continue;
+    if (const auto append = partition_.appends.find(node); append != partition_.appends.end()) {
+      withNodeInErrors(node, [&] { lowerAppend(*node, *append->second, scope, placement); });
+      continue;
+    }
     if (const auto observed = partition_.interceptions.find(node); observed != partition_.interceptions.end()) {
-      placement.append(hostStep(*node, "observer", makeInterceptingKernel(*observer_, *observed->second)), context.cpu);
+      placement.append(hostStep(*node, "observer", makeInterceptingKernel(*context.observer, *observed->second)),
+                       context.cpu);
     } else if (!placement.isAbsorbed(*node)) {
       withNodeInErrors(node, [&] { lowerNode(*node, placement, context); });
     }
@@ -152,63 +186,84 @@ void Plan::lower(const PlanContext& context) {
   std::move(deviceReads.begin(), deviceReads.end(), std::back_inserter(schedule_.tasks));
 }
 
-void Plan::prepare(const PlanContext& context) {
+void Plan::prepare() {
   const auto makeArena = [&](Backend& backend) {
     const size_t bytes = planArena(schedule_, backend);
     arenaBytes_ += bytes;
     return bytes > 0 ? backend.allocate(bytes) : nullptr;
   };
-  hostArena_ = makeArena(context.cpu);
-  if (&context.preferred != &context.cpu) deviceArena_ = makeArena(context.preferred);
+  hostArena_ = makeArena(context_.cpu);
+  if (&context_.preferred != &context_.cpu) deviceArena_ = makeArena(context_.preferred);
+  const auto isBorrowed = [&](const Place& place) { return schedule_.buffers[place.buffer].borrowed != nullptr; };
+  for (const Task& task : schedule_.tasks) {
+    prepare(task);
+    if (std::ranges::none_of(task.inputs, isBorrowed) && std::ranges::none_of(task.outputs, isBorrowed)) continue;
+    borrowers_.push_back(&task);
+    canRebind_ = canRebind_ && dynamic_cast<const RebindableKernel*>(task.kernel.get()) != nullptr;
+  }
+}
+
+void Plan::prepare(const Task& task) {
   const auto bind = [&](const std::vector<Place>& places) {
     std::vector<Binding> bindings;
+    bindings.reserve(places.size());
     for (const Place& place : places) {
       const Buffer& buffer = schedule_.buffers[place.buffer];
-      Memory& memory = buffer.constant                  ? context.weights.plain(buffer)
-                       : buffer.borrowed != nullptr     ? *buffer.borrowed
-                       : buffer.backend == &context.cpu ? *hostArena_
-                                                        : *deviceArena_;
+      Memory& memory = buffer.constant                   ? context_.weights.plain(buffer)
+                       : buffer.borrowed != nullptr      ? *buffer.borrowed
+                       : buffer.backend == &context_.cpu ? *hostArena_
+                                                         : *deviceArena_;
       bindings.push_back({&memory, buffer.offset + place.offset, place.layout});
     }
     return bindings;
   };
-  for (const Task& task : schedule_.tasks) {
-    withNodeInErrors(firstNodeOf(task), [&] {
-      std::vector<Binding> outputs = bind(task.outputs);
-      Binding scratch;
-      if (task.scratchBytes > 0) {
-        scratch = std::move(outputs.back());
-        outputs.pop_back();
-      }
-      task.kernel->prepare({bind(task.inputs), outputs, scratch, context.weights});
-    });
-  }
+  withNodeInErrors(firstNodeOf(task), [&] {
+    std::vector<Binding> outputs = bind(task.outputs);
+    Binding scratch;
+    if (task.scratchBytes > 0) {
+      scratch = std::move(outputs.back());
+      outputs.pop_back();
+    }
+    task.kernel->prepare({bind(task.inputs), outputs, scratch, context_.weights});
+  });
 }
 
 bool Plan::fits(const Scope& scope) const {
-  return std::all_of(partition_.guards.begin(), partition_.guards.end(),
-                     [&](const Partition::Guard& guard) { return guard.holds(scope); });
+  return canRebind_ &&
+         std::ranges::all_of(partition_.guards, [&](const Partition::Guard& guard) { return guard.holds(scope); });
 }
 
 Tensor Plan::deliver(const Partition::Result& result, Tensor tensor) const {
   if (result.isObserved) {
     Datum shown = tensor;
-    observer_->observe(*result.value, shown);
+    context_.observer->observe(*result.value, shown);
   }
   return result.isNeeded ? std::move(tensor) : Tensor();
 }
 
 void Plan::run(Scope& scope, std::vector<StepProfile>* profile) {
+  if (std::exchange(hasRun_, true) && !borrowed_.empty()) {
+    for (Borrowed& borrowed : borrowed_) findStore(borrowed, scope);
+    for (const Task* task : borrowers_) prepare(*task);
+    // It holds these already.
+    context_.weights.takeLeases();
+  }
   for (const Partition::Result& result : partition_.knownResults) {
     if (Tensor tensor = deliver(result, result.tensor)) scope.set(*result.value, {std::move(tensor), true});
   }
-  for (size_t i = 0; i < inputs_.size(); ++i) inputs_[i] = scope.get(*partition_.inputs[i]).datum.tensor;
+  for (size_t i = 0; i < inputs_.size(); ++i) inputs_[i] = scope.find(*partition_.inputs[i])->datum.tensor;
   for (const Task& task : schedule_.tasks) {
     withNodeInErrors(firstNodeOf(task),
                      [&] { profile != nullptr ? profile->push_back(timeTask(task)) : task.kernel->run(); });
   }
   for (size_t i = 0; i < outputs_.size(); ++i) {
     if (outputs_[i]) scope.set(*partition_.outputs[i].value, {std::move(outputs_[i])});
+  }
+  for (Borrowed& borrowed : borrowed_) {
+    const std::shared_ptr<GrowingTensor> store = std::move(borrowed.store);
+    if (borrowed.count == 0) continue;
+    const int64_t length = scope.find(*borrowed.value)->datum.tensor.dim(borrowed.axis) + borrowed.count;
+    scope.set(*partition_.outputs[outputIndexOf(*borrowed.extended)].value, {store->snapshot(length), false, store});
   }
   for (Tensor& input : inputs_) input = {};
 }

@@ -2,6 +2,7 @@
 
 #include "runtime/backend/runner.h"
 #include "runtime/plan/partition.h"
+#include "runtime/plan/placement.h"
 #include "runtime/plan/weight_store.h"
 
 namespace onnxfold {
@@ -23,12 +24,13 @@ struct PlanContext {
 /// A partition with its kernels chosen, its weights packed and its memory laid out.
 class Plan {
  public:
-  Plan(Partition partition, const PlanContext& context);
+  /// Its first run must be on this scope. The context must outlive it.
+  Plan(Partition partition, const Scope& scope, const PlanContext& context);
   Plan(const Plan&) = delete;
 
   /// Whether the scope has the shapes that the plan was made for.
   bool fits(const Scope& scope) const;
-  size_t length() const { return partition_.signatures.size(); }
+  size_t length() const { return partition_.length; }
   /// Its packed weights stay in the store while these live.
   const std::vector<std::shared_ptr<void>>& weights() const { return weights_; }
   uint64_t arenaBytes() const { return arenaBytes_; }
@@ -37,18 +39,37 @@ class Plan {
   void run(Scope& scope, std::vector<StepProfile>* profile);
 
  private:
-  void lower(const PlanContext& context);
-  void prepare(const PlanContext& context);
+  /// A value of the model that kernels read in its store, or that the plan extends there.
+  struct Borrowed {
+    const Value* value = nullptr;
+    /// By how many positions it grows, and into which of the partition's outputs.
+    int64_t axis = 0, count = 0;
+    const Value* extended = nullptr;
+    size_t buffer = 0;
+    std::shared_ptr<GrowingTensor> store;
+  };
+
+  void lower(const Scope& scope);
+  void lowerAppend(const Node& concat, const Value& past, const Scope& scope, Placement& placement);
+  /// Gives the place of `value`, which stands for all that the store holds.
+  Place borrow(Borrowed borrowed, const Value& value, const Scope& scope);
+  void findStore(Borrowed& borrowed, const Scope& scope);
+  void prepare();
+  void prepare(const Task& task);
   /// Shows the tensor to the observer if that asked for it. Gives it back only if later nodes need it.
   Tensor deliver(const Partition::Result& result, Tensor tensor) const;
 
   Partition partition_;
-  Observer* observer_;
+  const PlanContext& context_;
   /// Kernels point at these.
   std::vector<Tensor> inputs_, outputs_;
   std::unique_ptr<Memory> hostArena_, deviceArena_;
   std::vector<std::shared_ptr<void>> weights_;
   Schedule schedule_;
+  std::vector<Borrowed> borrowed_;
+  /// Those with an operand in a store. Each run after the first binds them anew.
+  std::vector<const Task*> borrowers_;
+  bool canRebind_ = true, hasRun_ = false;
   uint64_t arenaBytes_ = 0;
 };
 

@@ -71,7 +71,9 @@ Place Place::narrowed(int64_t axis, int64_t start, int64_t count, int64_t step) 
 void dropUnreadTasks(Schedule& schedule) {
   std::vector<bool> read(schedule.buffers.size());
   for (auto task = schedule.tasks.rbegin(); task != schedule.tasks.rend(); ++task) {
-    const auto isRead = [&](const Place& place) { return read[place.buffer]; };
+    const auto isRead = [&](const Place& place) {
+      return read[place.buffer] || schedule.buffers[place.buffer].borrowed != nullptr;
+    };
     if (!task->outputs.empty() && std::none_of(task->outputs.begin(), task->outputs.end(), isRead)) {
       task->kernel = nullptr;
       continue;

@@ -15,7 +15,7 @@
 #include "runtime/reference/reference.h"
 #include "runtime/session/admission.h"
 #include "runtime/session/graph_program.h"
-#include "runtime/session/kv_appender.h"
+#include "runtime/session/kv_tracker.h"
 
 namespace onnxfold {
 namespace {
@@ -72,7 +72,7 @@ class ModelRunner final : public Runner, public RunContext {
         pool_(threadsFor(options)),
         cpu_(options.backend != BackendKind::Reference ? makeCpuBackend(options, pool_) : nullptr),
         device_(options.backend == BackendKind::OpenCl ? makeOpenClBackend(options) : nullptr),
-        appender_(*model.graph) {
+        mayDecode_(options.backend == BackendKind::Cpu && options.observer == nullptr && hasKvCache(*model.graph)) {
     requireBoundedCalls(model);
     requireBoundedTensors(programOf(*model.graph).results());
     if (cpu_ == nullptr) return;
@@ -120,18 +120,19 @@ class ModelRunner final : public Runner, public RunContext {
     if (device_ == nullptr) awake.emplace(pool_);
     draws_.clear();
     loopTrips_ = 0;
-    decoding_ = appender_.continuesLastRun(inputs) && planning_ && device_ == nullptr && options_.observer == nullptr;
+    decoding_ = tracker_.continuesLastRun(inputs);
     for (const Value* input : model_.graph->inputs()) {
       const auto given = inputs.find(input->name());
-      const bool byDefault = given == inputs.end() && input->initializer() != nullptr;
-      scope_.set(*input, {given != inputs.end() ? given->second
-                          : byDefault           ? Datum(*input->initializer())
-                                                : Datum(),
-                          byDefault});
+      if (given != inputs.end()) {
+        scope_.set(*input, {given->second, false, tracker_.storeOf(given->second.tensor)});
+      } else {
+        scope_.set(*input, input->initializer() != nullptr ? Held{*input->initializer(), true} : Held());
+      }
     }
+    tracker_.forget();
     std::vector<Datum> results = execute(programOf(*model_.graph), profile);
+    if (mayDecode_) tracker_.remember(results, scope_);
     scope_ = {};
-    appender_.finishRun(results);
     if (decoding_) weights_.dropUnleased();
     return results;
   }
@@ -144,19 +145,13 @@ class ModelRunner final : public Runner, public RunContext {
     const std::vector<const Node*>& nodes = program.nodes();
     for (size_t next = 0; next < nodes.size();) {
       const size_t start = next;
-      if (planning_) {
-        Plan& plan = program.planFrom(next, scope_, *planning_);
-        plan.run(scope_, profile);
-        next += plan.length();
-      }
+      if (planning_) next += program.runFrom(next, scope_, *planning_, profile);
       if (next < nodes.size() && (next == start || !program.isCutAt(next))) {
         const Node& node = *nodes[next++];
         const Stopwatch watch;
-        const bool appends = decoding_ && extendsKvCache(node) && append(node);
-        if (!appends) runAlone(node);
+        runAlone(node);
         if (profile != nullptr)
-          profile->push_back(
-              {node.label(), std::string(node.type()), appends ? "append" : "reference", "host", watch.ms()});
+          profile->push_back({node.label(), std::string(node.type()), "reference", "host", watch.ms()});
       }
       program.releaseInputs(start, next, scope_);
     }
@@ -164,14 +159,6 @@ class ModelRunner final : public Runner, public RunContext {
     results.reserve(program.results().size());
     for (const Value* result : program.results()) results.push_back(scope_.get(*result).datum);
     return results;
-  }
-
-  bool append(const Node& node) {
-    std::optional<Held> present =
-        appender_.append(node, scope_.get(node.input(0)).datum, scope_.get(node.input(1)).datum);
-    if (!present) return false;
-    scope_.set(node.output(), *std::move(present));
-    return true;
   }
 
   void runAlone(const Node& node) {
@@ -243,8 +230,8 @@ class ModelRunner final : public Runner, public RunContext {
   std::optional<PlanContext> planning_;
   CalledBodies called_;
   std::map<std::pair<const Node*, std::string>, const Graph*> calls_;
-  KvAppender appender_;
-  bool decoding_ = false;
+  KvTracker tracker_;
+  bool mayDecode_, decoding_ = false;
   /// By graph, and by whether they are for decoding.
   std::map<std::pair<const Graph*, bool>, GraphProgram> programs_;
   Scope scope_;

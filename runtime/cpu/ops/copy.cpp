@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "core/base/error.h"
+#include "runtime/backend/rebindable_kernel.h"
 #include "runtime/cpu/kernels/copy_kernels.h"
 #include "runtime/cpu/kernels/half_kernels.h"
 #include "runtime/cpu/ops/loop_nest.h"
@@ -27,7 +28,7 @@ void copyOneByOne(const Plane from, const Plane to, int64_t rows, int64_t column
 
 /// Copies tile by tile. The columns are the output's innermost axis. If the input is contiguous along another one,
 /// that gives the rows, so that both sides use whole cache lines.
-class CopyKernel final : public Kernel {
+class CopyKernel final : public RebindableKernel {
  public:
   explicit CopyKernel(const CpuContext& context) : context_(context), kernels_(copyKernels(context.isa)) {}
 

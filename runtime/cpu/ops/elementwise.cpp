@@ -1,3 +1,4 @@
+#include "runtime/backend/rebindable_kernel.h"
 #include "runtime/cpu/ops/elementwise_loop.h"
 #include "runtime/cpu/ops/operators.h"
 #include "runtime/cpu/ops/quantization.h"
@@ -5,7 +6,7 @@
 namespace onnxfold::cpu {
 namespace {
 
-class ElementwiseKernel final : public Kernel {
+class ElementwiseKernel final : public RebindableKernel {
  public:
   ElementwiseKernel(ElementwiseLoop loop, const CpuContext& context) : loop_(std::move(loop)), context_(context) {}
 

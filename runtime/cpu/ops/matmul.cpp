@@ -2,6 +2,7 @@
 
 #include "core/base/checked.h"
 #include "core/ops/nn_params.h"
+#include "runtime/backend/rebindable_kernel.h"
 #include "runtime/cpu/kernels/image_kernels.h"
 #include "runtime/cpu/kernels/vector_kernels.h"
 #include "runtime/cpu/ops/fused_output.h"
@@ -66,7 +67,7 @@ struct Product {
 };
 
 /// Input 0 is A, and input 1 is B unless that is packed once.
-class MatMulKernel final : public Kernel {
+class MatMulKernel final : public RebindableKernel {
  public:
   MatMulKernel(Product product, FusedOutput output, const CpuContext& context)
       : product_(std::move(product)),
