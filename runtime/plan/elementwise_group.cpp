@@ -12,10 +12,6 @@ namespace {
 
 using Source = ElementwiseGroup::Source;
 
-bool isFloatData(const Value& value) {
-  return value.type() == ElementType::Float || value.type() == ElementType::Float16;
-}
-
 /// Whether it has integers that float holds exactly. A rounded exponent of Pow would lose its parity.
 bool holdsExactIntegers(const Tensor& tensor) {
   return isInteger(tensor.type()) &&
@@ -195,6 +191,10 @@ class GroupBuilder {
 };
 
 }  // namespace
+
+bool isFloatData(const Value& value) {
+  return value.type() == ElementType::Float || value.type() == ElementType::Float16;
+}
 
 bool startsElementwiseGroup(const Node& node, const GroupLimits& limits) {
   return node.output().facts().staticShape() && GroupBuilder(limits, nullptr, node.output()).add(node);

@@ -106,12 +106,12 @@ void applyMask(const AttentionMask& given, const Part& part) {
     float* score = part.scores + query;
     for (int64_t key = 0; key < keys; ++key, offset += mask.keyStride, score += kPanel) {
       const V x = hn::Load(kFloats, score);
-      if (mask.kind == AttentionMask::Kind::Add) {
+      if (mask.kind == MaskKind::Add) {
         const float* term = static_cast<const float*>(mask.data) + offset;
         hn::Store(hn::Add(x, mask.queryStride == 0 ? splat(*term) : loadSome(term, count)), kFloats, score);
       } else {
         const auto flags = loadFlags(static_cast<const uint8_t*>(mask.data) + offset, mask.queryStride, count);
-        const auto keeps = mask.kind == AttentionMask::Kind::KeepTrue ? flags : hn::Not(flags);
+        const auto keeps = mask.kind == MaskKind::KeepTrue ? flags : hn::Not(flags);
         hn::Store(hn::IfThenElse(keeps, x, splat(mask.fill)), kFloats, score);
       }
     }

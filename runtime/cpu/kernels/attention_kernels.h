@@ -3,20 +3,13 @@
 #include <cstdint>
 #include <span>
 
+#include "runtime/backend/mask_kind.h"
 #include "runtime/cpu/kernels/isa.h"
 
 namespace onnxfold::cpu {
 
 struct AttentionMask {
-  enum class Kind {
-    /// Floats that are added to the scores.
-    Add,
-    /// Bools. Where they say otherwise, `fill` replaces the score.
-    KeepTrue,
-    KeepFalse,
-  };
-
-  Kind kind = Kind::Add;
+  MaskKind kind = MaskKind::Add;
   float fill = 0;
   const void* data = nullptr;
   /// In elements. That of the queries is 0 or 1.

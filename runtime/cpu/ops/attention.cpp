@@ -3,6 +3,7 @@
 #include "runtime/cpu/ops/loop_nest.h"
 #include "runtime/cpu/ops/operators.h"
 #include "runtime/cpu/ops/product_split.h"
+#include "runtime/plan/attention_pattern.h"
 
 namespace onnxfold::cpu {
 namespace {
@@ -83,7 +84,7 @@ class AttentionKernel final : public Kernel {
   }
 
   void runBlock(int64_t head, int64_t query, int worker) const {
-    AttentionMask masks[AttentionPlan::kMaxMasks];
+    AttentionMask masks[AttentionPattern::kMaxMasks];
     for (size_t i = 0; i < masks_.size(); ++i) {
       masks[i] = {plan_.masks[i].kind, plan_.masks[i].fill, masks_[i].at(head, query), masks_[i].rowStride,
                   masks_[i].columnStride};
@@ -114,19 +115,7 @@ class AttentionKernel final : public Kernel {
 
 }  // namespace
 
-Layout byHeads(const Layout& layout, int64_t heads) {
-  if (layout.shape.size() == 4) return layout;
-  const Shape& shape = layout.shape;
-  const Ints& strides = layout.strides;
-  const int64_t depth = shape[2] / heads;
-  return {layout.type, {shape[0], heads, shape[1], depth}, {strides[0], strides[2] * depth, strides[1], strides[2]}};
-}
-
-bool splitsIntoHeads(const Value& value, int64_t heads) {
-  return value.rank() == 4 || (value.rank() == 3 && heads > 0 && shapeOf(value)[2] % heads == 0);
-}
-
-void AttentionPlan::addMask(const Value& mask, const Shape& scores, AttentionMask::Kind kind, float fill,
+void AttentionPlan::addMask(const Value& mask, const Shape& scores, MaskKind kind, float fill,
                             const Lowering& lowering) {
   Operand operand = asItLies(mask, lowering);
   const int64_t queryAxis = *mask.rank() - 2;

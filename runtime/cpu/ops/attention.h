@@ -8,8 +8,6 @@ namespace onnxfold::cpu {
 
 /// One attention, however the graph spells it.
 struct AttentionPlan {
-  static constexpr size_t kMaxMasks = 3;
-
   /// An operand as a stack of matrices, one per head. All stacks have as many matrices, in whichever shape.
   struct Stack {
     OptionalOperand operand;
@@ -21,7 +19,7 @@ struct AttentionPlan {
   /// Its matrices are [queries, keys].
   struct Mask {
     Stack stack;
-    AttentionMask::Kind kind;
+    MaskKind kind;
     float fill;
   };
   /// Extends the KV cache: before attending, `past` and then `fresh` are copied to `present`.
@@ -30,7 +28,7 @@ struct AttentionPlan {
   };
 
   /// Adds a mask that broadcasts to scores of shape `scores`, in the layout that the kernel wants.
-  void addMask(const Value& mask, const Shape& scores, AttentionMask::Kind kind, float fill, const Lowering& lowering);
+  void addMask(const Value& mask, const Shape& scores, MaskKind kind, float fill, const Lowering& lowering);
   /// Gives the step its kernel.
   Step finish(const CpuContext& context) &&;
 
@@ -44,9 +42,5 @@ struct AttentionPlan {
   int64_t causalOffset = -1;
   bool zeroesBlindQueries = false;
 };
-
-/// [batch, heads, positions, depth], also of a tensor that is [batch, positions, heads * depth].
-Layout byHeads(const Layout& layout, int64_t heads);
-bool splitsIntoHeads(const Value& value, int64_t heads);
 
 }  // namespace onnxfold::cpu

@@ -6,6 +6,7 @@
 #include "runtime/cpu/ops/operands.h"
 #include "runtime/cpu/ops/operators.h"
 #include "runtime/cpu/ops/product_split.h"
+#include "runtime/plan/attention_operands.h"
 
 namespace onnxfold::cpu {
 namespace {
@@ -101,27 +102,6 @@ class GroupQueryKernel final : public Kernel {
   const int32_t* lengths_ = nullptr;
 };
 
-std::string validateGroupQuery(const Node& node) {
-  const auto params = read<GroupQueryParams>(node);
-  if (params.isExtended || params.rotates || node.hasInput(Bias) || node.outputCount() != 3 ||
-      !node.output(1).shape() || !node.output(2).shape() || node.constantInput(Total) == nullptr)
-    return "it has a bias, or another form that is rare";
-  const Shape query = shapeOf(node.input(Queries));
-  Shape past = shapeOf(node.output(1));
-  if (params.window >= 0 && params.window < past[2]) return "its window is shorter than its keys";
-  const Shape fresh = {query[0], query[1], past[1] * past[3]};
-  const auto fits = [&](size_t input, const Shape& shape) {
-    return node.hasInput(input) && holdsFloats(node.input(input)) && shapeOf(node.input(input)) == shape;
-  };
-  if (node.hasInput(PastKeys)) past[2] = shapeOf(node.input(PastKeys))[2];
-  const bool fitsAll = fits(Queries, {query[0], query[1], params.heads * past[3]}) && fits(Keys, fresh) &&
-                       fits(Values, fresh) &&
-                       (!node.hasInput(PastKeys) || (fits(PastKeys, past) && fits(PastValues, past))) &&
-                       node.input(Lengths).type() == ElementType::Int32 && sizeOf(node.input(Lengths)) == query[0] &&
-                       node.constantInput(Total)->intAt(0) >= query[1];
-  return fitsAll ? "" : "its shapes or types do not fit";
-}
-
 Step lowerGroupQuery(const Node& node, const Lowering& /*lowering*/, const CpuContext& context) {
   Step step{.nodes = {&node}, .method = "fused attention"};
   step.kernel = std::make_unique<GroupQueryKernel>(node, context, step);
@@ -130,6 +110,6 @@ Step lowerGroupQuery(const Node& node, const Lowering& /*lowering*/, const CpuCo
 
 }  // namespace
 
-CpuOperator groupQueryOperator() { return {{Op::GroupQueryAttention}, validateGroupQuery, lowerGroupQuery}; }
+CpuOperator groupQueryOperator() { return {{Op::GroupQueryAttention}, refuseGroupQueryAttention, lowerGroupQuery}; }
 
 }  // namespace onnxfold::cpu

@@ -1,8 +1,9 @@
 #include "core/ops/nn_params.h"
 #include "runtime/cpu/kernels/row_kernels.h"
-#include "runtime/cpu/ops/attention.h"
 #include "runtime/cpu/ops/loop_nest.h"
+#include "runtime/cpu/ops/operands.h"
 #include "runtime/cpu/ops/operators.h"
+#include "runtime/plan/attention_operands.h"
 
 namespace onnxfold::cpu {
 namespace {
