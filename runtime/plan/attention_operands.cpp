@@ -26,9 +26,11 @@ Shape headShape(const Value& value, int64_t heads) {
   return byHeads(Layout::dense(value.type(), shapeOf(value)), heads).shape;
 }
 
-bool shapesFit(const AttentionOperands& in) {
+bool shapesFit(const AttentionOperands& in, bool takesCached) {
   const int64_t many = in.params.queryHeads, few = in.params.keyValueHeads;
-  if (in.keys->rank() != in.queries->rank() || in.values->rank() != in.queries->rank() ||
+  // MultiHeadAttention also takes keys and values that are split into heads, as they come from a cache.
+  const bool areCached = takesCached && in.keys->rank() == 4 && shapeOf(*in.keys)[1] == many;
+  if ((in.keys->rank() != in.queries->rank() && !areCached) || in.values->rank() != in.keys->rank() ||
       !splitsIntoHeads(*in.queries, many) || !splitsIntoHeads(*in.keys, few) || !splitsIntoHeads(*in.values, few))
     return false;
   const Shape q = headShape(*in.queries, many);
@@ -99,7 +101,8 @@ std::string refuseAttentionOperator(const Node& node) {
     return "its softmax is not in float";
   }
   if (in.pastKeys != nullptr && node.outputCount() < 3) return "it has a past but no present";
-  if (in.keys == nullptr || in.values == nullptr || !shapesFit(in)) return "its shapes do not fit";
+  if (in.keys == nullptr || in.values == nullptr || !shapesFit(in, node.is(Op::MultiHeadAttention)))
+    return "its shapes do not fit";
   return in.mask == nullptr || maskFits(*in.mask, in.scoresShape()) ? "" : "its mask does not fit";
 }
 
@@ -117,11 +120,11 @@ std::string refuseGroupQueryAttention(const Node& node) {
     return node.hasInput(input) && isFloatData(node.input(input)) && shapeOf(node.input(input)) == shape;
   };
   if (node.hasInput(PastKeys)) past[2] = shapeOf(node.input(PastKeys))[2];
-  const bool fitsAll = fits(Queries, {query[0], query[1], params.heads * past[3]}) && fits(Keys, fresh) &&
-                       fits(Values, fresh) &&
-                       (!node.hasInput(PastKeys) || (fits(PastKeys, past) && fits(PastValues, past))) &&
-                       node.input(Lengths).type() == ElementType::Int32 && elementCount(shapeOf(node.input(Lengths))) == query[0] &&
-                       node.constantInput(Total)->intAt(0) >= query[1];
+  const bool fitsAll =
+      fits(Queries, {query[0], query[1], params.heads * past[3]}) && fits(Keys, fresh) && fits(Values, fresh) &&
+      (!node.hasInput(PastKeys) || (fits(PastKeys, past) && fits(PastValues, past))) &&
+      node.input(Lengths).type() == ElementType::Int32 && elementCount(shapeOf(node.input(Lengths))) == query[0] &&
+      node.constantInput(Total)->intAt(0) >= query[1];
   return fitsAll ? "" : "its shapes or types do not fit";
 }
 

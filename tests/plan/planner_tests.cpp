@@ -185,46 +185,46 @@ TEST_CASE("an elementwise kernel reads and writes float16 without a step that co
   CHECK(methods == Strings{"input", "input", "elementwise", "output"});
 }
 
-TEST_CASE("a KV cache that is fed back grows in place, and what it held stays as it was") {
-  const Model model = parse(R"((float[2,1,8] x, float[2,P,8] past) => (float[2,1,8] y, float[2,T,8] present) {
-      a = Sin(x)  b = Tanh(a)  c = Add(a, b)  d = Cos(c)  e = Mul(d, x)  k = Neg(e)
-      present = Concat<axis = -2>(past, k)  t = Transpose<perm = [0,2,1]>(present)  s = MatMul(x, t)  w = Softmax(s)
-      v = MatMul(w, present)  f = Sin(v)  g = Add(f, x)  h = Tanh(g)  i = Mul(h, k)  j = Cos(i)  l = Abs(j)  y = Add(l, v) })");
-  const auto cpu = makeRunner(model, {}), reference = makeRunner(model, {.backend = BackendKind::Reference});
-  const auto check = [&](const Feed& feed, const std::vector<Datum>& outputs) {
-    const std::vector<Datum> expected = reference->run(feed);
-    for (size_t i = 0; i < 2; ++i) {
-      REQUIRE(outputs[i].tensor.shape() == expected[i].tensor.shape());
-      const std::vector<float> got = outputs[i].tensor.toFloats(), wanted = expected[i].tensor.toFloats();
-      CHECK(std::ranges::equal(got, wanted, [](float a, float b) { return std::abs(a - b) < 1e-4; }));
-    }
-  };
-  std::vector<std::pair<Feed, std::vector<Datum>>> steps;
-  Feed feed = {{"x", noise({2, 1, 8})}, {"past", noise({2, 300, 8})}};
-  // More than the first store has room for.
-  for (int step = 0; step < 320; ++step) {
-    std::vector<StepProfile> profile;
-    const std::vector<Datum> outputs = steps.emplace_back(feed, cpu->runTimed(feed, profile)).second;
-    CHECK(std::ranges::count(profile, "append", &StepProfile::kernel) == (step > 0 ? 1 : 0));
-    feed = {{"x", outputs[0]}, {"past", outputs[1]}};
-  }
-  // As a beam search does, it goes on from an earlier step.
-  feed["past"] = steps[310].second[1];
-  check(feed, cpu->run(feed));
-  for (const size_t step : {1, 2, 3, 301, 302, 303, 311, 319}) check(steps[step].first, steps[step].second);
-}
-
 TEST_CASE("float16 weights stay float16 in memory") {
   const auto bytesWith = [](ElementType type) {
     Builder graph(21);
     const Value& x = graph.input("x", type, {8, 256});
-    graph.output("y", graph.add(Op::MatMul, {&x, &graph.constant(Tensor::filled(type, {256, 1024}, 1))}));
+    graph.output("y", graph.add(Op::MatMul, {&x, &graph.constant(Tensor::filled(type, {256, 1024}, 0.1))}));
     const Model model = graph.finish();
     const auto runner = makeRunner(model, {});
     runner->run({{"x", Tensor::filled(type, {8, 256}, 1)}});
     return runner->peakBytes();
   };
   CHECK(bytesWith(ElementType::Float16) * 10 < bytesWith(ElementType::Float) * 6);
+}
+
+TEST_CASE("float weights that 16 bits hold exactly take half the memory, and give the same bits") {
+  constexpr int64_t kDepth = 600, kColumns = 210;
+  for (const ElementType narrow : {ElementType::BFloat16, ElementType::Float16}) {
+    std::vector<float> exact = converted(noise({kDepth, kColumns}), narrow).toFloats(), inexact = exact;
+    // No sample finds it, and it meets only zeros.
+    inexact[kColumns + 5] = 0.1F;
+    for (const std::string& isa : cpuInstructionSets()) {
+      for (const int64_t rows : {1, 3, 20, 130}) {
+        CAPTURE(typeName(narrow), isa, rows);
+        std::vector<float> x = noise({rows, kDepth}).toFloats();
+        for (int64_t row = 0; row < rows; ++row) x[row * kDepth + 1] = 0;
+        const auto run = [&](const std::vector<float>& weights) {
+          Builder graph(21);
+          const Value& input = graph.input("x", ElementType::Float, {rows, kDepth});
+          graph.output("y", graph.add(Op::MatMul, {&input, &graph.constant(Tensor::of({kDepth, kColumns}, weights))}));
+          const Model model = graph.finish();
+          const auto runner = makeRunner(model, {.threads = 2, .isa = isa});
+          const Tensor result = runner->run({{"x", Tensor::of({rows, kDepth}, x)}})[0].tensor;
+          return std::pair(result, runner->peakBytes());
+        };
+        const auto [small, smallBytes] = run(exact);
+        const auto [large, largeBytes] = run(inexact);
+        CHECK(small == large);
+        CHECK(smallBytes + 2 * kDepth * kColumns <= largeBytes);
+      }
+    }
+  }
 }
 
 TEST_CASE("elementwise nodes run as one step unless a value between them is tapped") {

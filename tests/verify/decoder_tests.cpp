@@ -3,8 +3,8 @@
 #include "core/infer/infer.h"
 #include "runtime/session/session.h"
 #include "tests/verify/pairs.h"
+#include "tool/driver/run/decoding.h"
 #include "tool/driver/run/generate.h"
-#include "tool/driver/run/kv_cache.h"
 
 using namespace onnxfold;
 using namespace onnxfold::test;
@@ -36,8 +36,13 @@ TEST_CASE("a decoder's mask and positions go on from its cache") {
   const KvCache cache = findKvCache(*loaded.model.graph);
   REQUIRE(cache.canGenerate());
   const std::vector<Datum> outputs = makeRunner(loaded.model, {})->run(feed);
-  const Feed next = nextStep(cache, feed, outputs, {3});
-  CHECK(next.at("input_ids").tensor.toInts() == Ints{3});
+  Decoding decoding(cache, feed);
+  const Ints tokens = decoding.take(outputs);
+  const Feed next = decoding.feed();
+  const std::vector<float> logits = outputs[0].tensor.toFloats();
+  const auto last = std::span(logits).last(outputs[0].tensor.dim(-1));
+  CHECK(tokens == Ints{std::ranges::max_element(last) - last.begin()});
+  CHECK(next.at("input_ids").tensor.toInts() == tokens);
   CHECK(next.at("position_ids").tensor.toInts() == Ints{6});
   CHECK(next.at("attention_mask").tensor.shape() == Shape{1, 7});
   CHECK(next.at("past_key_values_0_key").tensor == outputs[1].tensor);

@@ -223,8 +223,7 @@ void attendBlock(const AttentionBlock& block, const CopyKernels& copy) {
   Part parts[AttentionBlock::kMaxQueries / kPanel];
   const std::span panels(parts, (block.queryCount + kPanel - 1) / kPanel);
   for (size_t i = 0; i < panels.size(); ++i) panels[i] = startPanel(block, copy, static_cast<int64_t>(i) * kPanel);
-  const int64_t keys =
-      block.causalOffset < 0 ? block.keyCount : std::min(block.keyCount, block.causalOffset + block.queryCount);
+  const int64_t keys = block.seenKeys();
   // Runs of about equal length, in whole tiles.
   constexpr int64_t kLongestRun = AttentionBlock::kMaxKeys / kTallTile * kTallTile;
   const int64_t runs = (keys + kLongestRun - 1) / kLongestRun;
@@ -246,7 +245,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxfold::cpu {
 
-void attend(Isa isa, const AttentionBlock& block) { ONNXFOLD_FOR_ISA(isa, attendBlock)(block, copyKernels(isa)); }
+void attend(Isa isa, const AttentionBlock& block) {
+  if (block.isThin()) return attendThin(isa, block);
+  ONNXFOLD_FOR_ISA(isa, attendBlock)(block, copyKernels(isa));
+}
 
 }  // namespace onnxfold::cpu
 #endif

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
@@ -12,7 +13,7 @@ struct AttentionMask {
   MaskKind kind = MaskKind::Add;
   float fill = 0;
   const void* data = nullptr;
-  /// In elements. That of the queries is 0 or 1.
+  /// In elements. That of the queries is 0 or 1, unless the block is thin.
   int64_t queryStride = 0, keyStride = 0;
 };
 
@@ -24,13 +25,17 @@ struct HeadMatrix {
 
 /// softmax(masks(scale * queries * keysᵀ)) * values, for a few queries of one head.
 struct AttentionBlock {
-  static constexpr int64_t kMaxQueries = 64;
+  static constexpr int64_t kMaxQueries = 64, kMaxThinQueries = 8;
   /// The scores of at most this many keys exist at a time.
   static constexpr int64_t kMaxKeys = 96;
 
   static constexpr int64_t scratchFloats(int64_t keyDepth, int64_t valueDepth) {
     return kMaxQueries * (keyDepth + valueDepth + kMaxKeys + 3);
   }
+
+  /// Too few queries to fill the lanes of a vector, as in a step of decoding.
+  bool isThin() const { return queryCount <= kMaxThinQueries && keys.depthStride == 1 && values.depthStride == 1; }
+  int64_t seenKeys() const { return causalOffset < 0 ? keyCount : std::min(keyCount, causalOffset + queryCount); }
 
   /// Rows of `keys.depth` floats.
   const float* queries = nullptr;
@@ -53,5 +58,7 @@ struct AttentionBlock {
 };
 
 void attend(Isa isa, const AttentionBlock& block);
+/// What `attend` calls for a thin block.
+void attendThin(Isa isa, const AttentionBlock& block);
 
 }  // namespace onnxfold::cpu

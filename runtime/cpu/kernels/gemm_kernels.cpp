@@ -17,14 +17,21 @@ constexpr int64_t kBlockDepth = 512;
 
 /// On NEON a conversion takes the place of a multiply-add, and SSE2 has no instruction for it. With many rows they
 /// convert a block once, into L1, and not in each tile.
-void multiplyHalfPanel(const PanelProduct& given) {
-  if (kLanes > 4 || given.rows <= 2 * kTileRows) return multiplyPanelOf<uint16_t, kTileVectors>(given);
+template <class Weight>
+void multiplyConverting(const PanelProduct& given) {
+  static const int64_t limit = getenv("WIDEN") ? atoi(getenv("WIDEN")) : 48;
+  if (given.rows <= limit) return multiplyPanelOf<Weight, kTileVectors>(given);
   alignas(64) float block[kBlockDepth * kTileVectors * kLanes];
   const int64_t size = given.a.taps * given.a.depth * ((given.columns + kLanes - 1) & -kLanes);
-  for (int64_t i = 0; i < size; i += kLanes) hn::Store(loadWeights(given.panel.as<uint16_t>() + i), kFloats, block + i);
+  for (int64_t i = 0; i < size; i += kLanes) hn::Store(loadWeights(given.panel.as<Weight>() + i), kFloats, block + i);
   PanelProduct widened = given;
   widened.panel = block;
   multiplyPanelOf<float, kTileVectors>(widened);
+}
+
+void multiplyHalfPanel(const PanelProduct& product) {
+  (product.panel.format() == WeightFormat::Float16 ? multiplyConverting<uint16_t>
+                                                   : multiplyConverting<hwy::bfloat16_t>)(product);
 }
 
 /// Four steps of depth of kLanes columns that each lie contiguously.

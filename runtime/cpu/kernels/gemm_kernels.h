@@ -42,30 +42,32 @@ struct GemmRows {
   bool isVector = false;
 };
 
-/// Points into packed weights, which are floats or the bits of float16.
+enum class WeightFormat : uint8_t { Float, Float16, BFloat16 };
+
+/// Points into packed weights.
 class WeightPointer {
  public:
-  WeightPointer(const float* floats = nullptr) : bytes_(reinterpret_cast<const char*>(floats)) {}
-  explicit WeightPointer(const uint16_t* halves)
-      : bytes_(reinterpret_cast<const char*>(halves)), elementSize_(sizeof(uint16_t)) {}
+  WeightPointer(const float* floats = nullptr) : WeightPointer(floats, WeightFormat::Float) {}
+  WeightPointer(const void* weights, WeightFormat format)
+      : bytes_(static_cast<const char*>(weights)), format_(format) {}
 
   explicit operator bool() const { return bytes_ != nullptr; }
-  bool areHalves() const { return elementSize_ == sizeof(uint16_t); }
-  int64_t elementSize() const { return elementSize_; }
+  WeightFormat format() const { return format_; }
+  int64_t elementSize() const { return format_ == WeightFormat::Float ? sizeof(float) : sizeof(uint16_t); }
   template <class Weight>
   const Weight* as() const {
     return reinterpret_cast<const Weight*>(bytes_);
   }
 
   WeightPointer& operator+=(int64_t count) {
-    bytes_ += count * elementSize_;
+    bytes_ += count * elementSize();
     return *this;
   }
   WeightPointer operator+(int64_t count) const { return WeightPointer(*this) += count; }
 
  private:
   const char* bytes_;
-  int64_t elementSize_ = sizeof(float);
+  WeightFormat format_;
 };
 
 /// Some rows times one panel of a packed matrix.
@@ -92,7 +94,7 @@ struct GemmKernels {
   int64_t lanes, tileRows, tileColumns;
   /// The most steps of depth for which a panel stays in cache.
   int64_t blockDepth;
-  /// For weights of float, and of float16. All taps together have at most `blockDepth` steps.
+  /// For weights of float, and of 16 bits. All taps together have at most `blockDepth` steps.
   void (*multiplyPanel)(const PanelProduct& product);
   void (*multiplyHalfPanel)(const PanelProduct& product);
   /// out[k * outStride + n] = source[k * depthStride + n * columnStride], and zeros up to a whole vector.

@@ -46,6 +46,19 @@ HWY_INLINE void addLowerProduct(FloatVector& sum, FloatVector a, FloatVector b) 
 
 HWY_INLINE FloatVector loadWeights(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE FloatVector loadWeights(const uint16_t* from) { return fromHalves(hn::LoadU(kHalfBits, from)); }
+HWY_INLINE FloatVector loadWeights(const hwy::bfloat16_t* from) {
+  return hn::PromoteTo(kFloats, hn::LoadU(hn::Rebind<hwy::bfloat16_t, FloatTag>(), from));
+}
+
+/// For a product of few rows, which takes as long as reading its weights does. The hardware alone looks less far ahead.
+template <int kBytes>
+HWY_INLINE void streamWeights(const void* now) {
+  constexpr uintptr_t kDistance = 6 << 10;
+  ONNXFOLD_UNROLLED for (int line = 0; line < kBytes; line += kCacheLine) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(now) + kDistance + line));
+  }
+}
 
 /// With `kSets` above 1, the steps of an iteration go to several sets of sums, which are added at the end.
 template <class Weight, int kRows, int kVectors, bool kEndsInHalf, int kSets>
@@ -144,6 +157,7 @@ struct GemmMicrokernel {
       int64_t k = 0;
       for (; k + kSteps <= depth; k += kSteps, b += kSteps * kWidth) {
         prefetcher.advance();
+        if (kRows < kTileRows && row == 0) streamWeights<kSteps * kWidth * sizeof(Weight)>(b);
         iterate(a, k, b);
       }
       for (; k < depth; ++k, b += kWidth) step(sums, a, k, b);

@@ -22,7 +22,25 @@ void narrowToHalves(const void* from, void* to, int64_t count) {
   }
 }
 
-constexpr HalfKernels kHalfKernels{widenHalves, narrowToHalves};
+template <bool kTruncates>
+bool narrowExactly(const void* from, void* to, int64_t count) {
+  const hn::RebindToUnsigned<FloatTag> words;
+  auto lost = hn::Zero(words);
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const FloatVector x = loadSome(static_cast<const float*>(from) + i, count - i);
+    const auto bits = hn::BitCast(words, x);
+    const HalfBits narrow = kTruncates ? hn::TruncateTo(kHalfBits, hn::ShiftRight<16>(bits)) : toHalves(x);
+    lost = hn::Or(lost, kTruncates ? hn::ShiftLeft<16>(bits) : hn::Xor(bits, hn::BitCast(words, fromHalves(narrow))));
+    if (count - i >= kLanes) {
+      hn::StoreU(narrow, kHalfBits, static_cast<uint16_t*>(to) + i);
+    } else {
+      hn::StoreN(narrow, kHalfBits, static_cast<uint16_t*>(to) + i, count - i);
+    }
+  }
+  return hn::AllTrue(words, hn::Eq(lost, hn::Zero(words)));
+}
+
+constexpr HalfKernels kHalfKernels{widenHalves, narrowToHalves, narrowExactly<false>, narrowExactly<true>};
 
 }  // namespace
 }  // namespace onnxfold::cpu::HWY_NAMESPACE

@@ -10,6 +10,9 @@ namespace onnxfold::cpu {
 struct HalfKernels {
   void (*widen)(const void* from, void* to, int64_t count);
   void (*narrow)(const void* from, void* to, int64_t count);
+  /// To float16 and to bfloat16. Each gives whether widening restores every bit.
+  bool (*narrowExactly)(const void* from, void* to, int64_t count);
+  bool (*truncateExactly)(const void* from, void* to, int64_t count);
 };
 
 const HalfKernels& halfKernels(Isa isa);

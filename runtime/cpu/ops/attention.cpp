@@ -1,5 +1,9 @@
 #include "runtime/cpu/ops/attention.h"
 
+#include <numeric>
+
+#include "core/base/checked.h"
+#include "runtime/backend/rebindable_kernel.h"
 #include "runtime/cpu/ops/loop_nest.h"
 #include "runtime/cpu/ops/operators.h"
 #include "runtime/cpu/ops/product_split.h"
@@ -33,6 +37,8 @@ struct BoundStack {
   }
   float* floatsAt(int64_t head, int64_t row) const { return static_cast<float*>(at(head, row)); }
   HeadMatrix matrix(int64_t head) const { return {floatsAt(head, 0), rowStride, columnStride, columns}; }
+  /// Neighbouring heads that lie evenly apart.
+  LoopNest::Axis nearestHeads() const { return heads.axes.empty() ? LoopNest::Axis() : heads.axes.back(); }
 
   std::byte* data = nullptr;
   int64_t elementSize = 0;
@@ -44,7 +50,7 @@ int64_t scratchFloatsOf(const AttentionPlan& plan) {
   return AttentionBlock::scratchFloats(plan.keys.view.shape.back(), plan.values.view.shape.back());
 }
 
-class AttentionKernel final : public Kernel {
+class AttentionKernel final : public RebindableKernel {
  public:
   AttentionKernel(AttentionPlan plan, const CpuContext& context) : plan_(std::move(plan)), context_(context) {}
 
@@ -53,7 +59,10 @@ class AttentionKernel final : public Kernel {
     keys_ = {plan_.keys, bindings};
     values_ = {plan_.values, bindings};
     result_ = {plan_.result, bindings};
+    masks_.clear();
     for (const AttentionPlan::Mask& mask : plan_.masks) masks_.emplace_back(mask.stack, bindings);
+    stackSharingHeads();
+    copies_.clear();
     scratch_ = bindings.scratch.host<float>();
     for (const AttentionPlan::KvAppend& append : plan_.appends) {
       Binding target = bindingOf(append.present, bindings);
@@ -65,15 +74,30 @@ class AttentionKernel final : public Kernel {
 
   void run() override {
     for (const std::unique_ptr<Kernel>& copy : copies_) copy->run();
-    const int64_t blocks = (queries_.rows + AttentionBlock::kMaxQueries - 1) / AttentionBlock::kMaxQueries;
-    const int64_t count = queries_.heads.size() * blocks;
-    const int64_t blockWork = AttentionBlock::kMaxQueries * keys_.rows * (keys_.columns + values_.columns);
+    const int64_t blocks = ceilDiv(queries_.rows, blockRows_), count = queries_.heads.size() / group_ * blocks;
+    // Few queries take as long as reading the keys and values does.
+    const int64_t rows = std::clamp(queries_.rows, AttentionBlock::kMaxThinQueries, blockRows_);
+    const int64_t blockWork = rows * keys_.rows * (keys_.columns + values_.columns);
     runTasks(context_, count, nanosecondsFor(static_cast<double>(count * blockWork)), [&](int64_t index, int worker) {
-      runBlock(index / blocks, index % blocks * AttentionBlock::kMaxQueries, worker);
+      runBlock(index / blocks * group_, index % blocks * blockRows_, worker);
     });
   }
 
  private:
+  /// With one query each, heads that share their keys and values become the rows of one block, which reads them once.
+  void stackSharingHeads() {
+    if (queries_.rows > 1 || keys_.columnStride != 1 || values_.columnStride != 1) return;
+    std::vector<BoundStack*> stacks = {&queries_, &result_};
+    for (BoundStack& mask : masks_) stacks.push_back(&mask);
+    const auto sharing = [](const LoopNest::Axis& heads) { return heads.strides[0] == 0 ? heads.size : 1; };
+    group_ = std::gcd(sharing(keys_.nearestHeads()), sharing(values_.nearestHeads()));
+    for (const BoundStack* stack : stacks) group_ = std::gcd(group_, stack->nearestHeads().size);
+    for (BoundStack* stack : stacks) stack->rowStride = stack->nearestHeads().strides[0];
+    queries_.rows = group_;
+    blockRows_ = AttentionBlock::kMaxThinQueries;
+    if (plan_.causalOffset >= 0) keys_.rows = std::min(keys_.rows, plan_.causalOffset + 1);
+  }
+
   /// Moves `target` past the rows that are copied.
   void appendRows(const Binding& source, Binding& target, const KernelBindings& bindings) {
     const size_t rowAxis = source.layout.shape.size() - 2;
@@ -91,7 +115,7 @@ class AttentionKernel final : public Kernel {
     }
     attend(context_.isa, {.queries = queries_.floatsAt(head, query),
                           .queryStride = queries_.rowStride,
-                          .queryCount = std::min(AttentionBlock::kMaxQueries, queries_.rows - query),
+                          .queryCount = std::min(blockRows_, queries_.rows - query),
                           .keys = keys_.matrix(head),
                           .values = values_.matrix(head),
                           .keyCount = keys_.rows,
@@ -110,6 +134,8 @@ class AttentionKernel final : public Kernel {
   BoundStack queries_, keys_, values_, result_;
   std::vector<BoundStack> masks_;
   std::vector<std::unique_ptr<Kernel>> copies_;
+  /// The heads, and the most queries, of one block.
+  int64_t group_ = 1, blockRows_ = AttentionBlock::kMaxQueries;
   float* scratch_ = nullptr;
 };
 

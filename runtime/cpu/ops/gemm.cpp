@@ -15,7 +15,7 @@ int64_t evenPart(int64_t size, int64_t limit) { return size <= limit ? size : ce
 void multiplyBlock(const GemmKernels& kernels, PanelProduct& block, int64_t size) {
   block.upcoming = (block.panel + size).as<void>();
   block.upcomingBytes = size * block.panel.elementSize();
-  (block.panel.areHalves() ? kernels.multiplyHalfPanel : kernels.multiplyPanel)(block);
+  (block.panel.format() == WeightFormat::Float ? kernels.multiplyPanel : kernels.multiplyHalfPanel)(block);
 }
 
 /// One panel, in blocks of depth: several whole taps, or a part of one.

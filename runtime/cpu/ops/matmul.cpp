@@ -7,6 +7,7 @@
 #include "runtime/cpu/kernels/vector_kernels.h"
 #include "runtime/cpu/ops/fused_output.h"
 #include "runtime/cpu/ops/gemm.h"
+#include "runtime/cpu/ops/narrow_weights.h"
 #include "runtime/cpu/ops/operators.h"
 #include "runtime/cpu/ops/packed_weights.h"
 #include "runtime/cpu/ops/product_split.h"
@@ -101,10 +102,12 @@ class MatMulKernel final : public RebindableKernel {
     if (product_.keepsHalves()) {
       packed_ = packedHalves(bindings.weights, product_.weights, format, matrix_.size(),
                              [this](uint16_t* out) { packHalves(out); });
-    } else {
-      packed_ = packedWeights(bindings.weights, product_.weights, format, matrix_.size(),
-                              [this](const float* source, float* out) { packInParallel(source, out); });
+      return;
     }
+    const WeightPacker pack = [this](const float* source, float* out) { packInParallel(source, out); };
+    const WeightMatrix weights{product_.weights, product_.b.rowStride(), product_.b.columnStride(), matrix_};
+    packed_ = product_.alpha == 1 ? narrowestWeights(bindings.weights, weights, format, pack, context_)
+                                  : packedWeights(bindings.weights, product_.weights, format, matrix_.size(), pack);
   }
 
   void run() override {

@@ -44,7 +44,7 @@ const float* packedWeights(WeightCache& cache, const Tensor& tensor, const std::
 
 WeightPointer packedHalves(WeightCache& cache, const Tensor& tensor, const std::string& format, int64_t size,
                            const std::function<void(uint16_t* out)>& pack) {
-  return WeightPointer(packedOnce(cache, tensor, format, size, pack));
+  return {packedOnce(cache, tensor, format, size, pack), WeightFormat::Float16};
 }
 
 WeightPointer rearrangedWeights(WeightCache& cache, const Tensor& tensor, const std::string& format, int64_t size,

@@ -81,15 +81,32 @@ void attention(Trial& trial) {
   }
 }
 
+/// As in a step of decoding.
+void fewQueries(Trial& trial) {
+  const int64_t batch = trial.between(1, 2), shared = trial.between(1, 2),
+                heads = shared * trial.oneOf({1, 2, 3, 5, 11});
+  const int64_t queries = trial.oneOf<int64_t>({1, trial.between(2, 8)}), keys = trial.between(1, 200);
+  const int64_t depth = trial.oneOf<int64_t>({64, trial.between(1, 90)}), valueDepth = trial.between(1, 90);
+  Shape mask = broadcastable(trial, {batch, heads, queries});
+  mask.push_back(keys);
+  Operands inputs{&trial.inAnyLayout({batch, heads, queries, depth}), &trial.input({batch, shared, keys, depth}),
+                  &trial.input({batch, shared, keys, valueDepth})};
+  if (trial.chance(0.7))
+    inputs.push_back(trial.chance(0.5) ? &trial.inAnyLayout(mask, Bool) : &additiveMask(trial, mask));
+  const AttentionParams params{.causal = trial.chance(0.2), .softcap = trial.oneOf({0.F, 0.F, 1.5F})};
+  trial.output(trial.graph.add(Op::Attention, inputs, params));
+}
+
 void multiHead(Trial& trial) {
   const int64_t batch = trial.between(1, 2), heads = trial.between(1, 3), depth = trial.between(1, 24);
   const int64_t queries = trial.oneOf<int64_t>({1, trial.between(2, 70)}), keys = trial.between(1, 70);
   const int64_t past = trial.chance(0.4) ? trial.between(1, 30) : 0;
   const auto joined = [&](int64_t rows) { return &trial.inAnyLayout({batch, rows, heads * depth}); };
+  const bool isCached = past == 0 && trial.chance(0.3);
+  const auto memory = [&] { return isCached ? &trial.inAnyLayout({batch, heads, keys, depth}) : joined(keys); };
   Operands inputs{
-      joined(queries), joined(keys),
-      joined(keys),    nullptr,
-      nullptr,         trial.chance(0.5) ? &additiveMask(trial, {1, heads, queries, past + keys}) : nullptr};
+      joined(queries), memory(), memory(),
+      nullptr,         nullptr,  trial.chance(0.5) ? &additiveMask(trial, {1, heads, queries, past + keys}) : nullptr};
   for (int i = 0; i < 2 && past > 0; ++i) inputs.push_back(&trial.input({batch, heads, past, depth}));
   const Attributes attributes = Attributes().setInt("num_heads", heads).setInt("unidirectional", trial.between(0, 1));
   const Node& node = addWith(trial, Op::MultiHeadAttention, inputs, attributes, past > 0 ? 3 : 1);
@@ -169,7 +186,8 @@ void groupQuery(Trial& trial) {
 const KernelCases kCases = {
     {"attention with a projection or a bias", withProjectionOrBias, {"fused attention"}, 50},
     {"attention of grouped queries", groupQuery, {"fused attention", "RoPE"}, 60},
-    {"attention of many heads", multiHead, {"fused attention"}},
+    {"attention of few queries", fewQueries, {"fused attention"}, 60, 23},
+    {"attention of many heads", multiHead, {"fused attention"}, 30},
     {"rotary embedding", rotary, {"RoPE"}, 30, 23},
     {"attention written out", writtenOut, {"fused attention"}, 60},
     {"attention operator", attention, {"fused attention"}, 40, 23},

@@ -2,16 +2,17 @@
 
 #include <algorithm>
 
+#include "core/base/stopwatch.h"
 #include "core/infer/infer.h"
 #include "io/onnx/onnx_library.h"
 #include "runtime/cpu/cpu_backend.h"
 #include "runtime/onnxruntime/onnxruntime_runner.h"
 #include "runtime/opencl/opencl_backend.h"
-#include "tool/driver/bench/decoding.h"
 #include "tool/driver/bench/interleave.h"
 #include "tool/driver/bench/machine.h"
 #include "tool/driver/bench/output_check.h"
 #include "tool/driver/outline/outline.h"
+#include "tool/driver/run/decoding.h"
 #include "tool/driver/run/generate.h"
 #include "tool/driver/run/open_model.h"
 
@@ -110,12 +111,19 @@ std::vector<Decoding> timeTokens(const std::vector<Subject>& subjects,
   std::vector<std::vector<double>> times(subjects.size());
   for (size_t i = 0; i < subjects.size(); ++i) {
     const Subject& subject = subjects[i];
-    namingFile(subject.loaded->path,
-               [&] { decodings.emplace_back(subject.loaded->model, *runners[i], subject.sample.feed); });
+    namingFile(subject.loaded->path, [&] {
+      decodings.emplace_back(findKvCache(*subject.loaded->model.graph), subject.sample.feed).step(*runners[i]);
+    });
   }
   for (int token = 0; token < *options.generatedTokens; ++token) {
     if (options.progress) options.progress("generating", token, *options.generatedTokens);
-    for (size_t i = 0; i < subjects.size(); ++i) times[i].push_back(decodings[i].step());
+    for (size_t i = 0; i < subjects.size(); ++i) {
+      const Feed& feed = decodings[i].feed();
+      const Stopwatch watch;
+      std::vector<Datum> outputs = runners[i]->run(feed);
+      times[i].push_back(watch.ms());
+      decodings[i].take(std::move(outputs));
+    }
   }
   for (size_t i = 0; i < subjects.size(); ++i) measurement.models[i].tokenMs = quantile(times[i], 0.5);
   if (subjects.size() == 2) measurement.speedup = compareTimes(times[0], times[1]);
@@ -127,8 +135,11 @@ void addProfiles(const std::vector<Subject>& subjects, const std::vector<std::un
   std::vector<std::vector<std::vector<StepProfile>>> runs(subjects.size());
   const int rounds = static_cast<int>(std::clamp(500 / measurement.models[0].medianMs, 3.0, 25.0));
   for (int round = 0; round < rounds; ++round) {
-    for (size_t i = 0; i < subjects.size(); ++i)
-      runs[i].push_back(decodings.empty() ? runners[i]->profile(subjects[i].sample.feed) : decodings[i].profile());
+    for (size_t i = 0; i < subjects.size(); ++i) {
+      std::vector<Datum> outputs = runners[i]->runTimed(
+          decodings.empty() ? subjects[i].sample.feed : decodings[i].feed(), runs[i].emplace_back());
+      if (!decodings.empty()) decodings[i].take(std::move(outputs));
+    }
   }
   for (size_t i = 0; i < subjects.size(); ++i) measurement.models[i].steps = medianSteps(runs[i]);
   if (subjects.size() == 1) return;
@@ -194,7 +205,7 @@ Measurement measure(const std::vector<Subject>& subjects, const RuntimeOptions& 
   }
   for (size_t i = 0; i < subjects.size(); ++i) {
     if (options.progress) options.progress("checking the outputs", i, subjects.size());
-    const Feed feed = decodings.empty() ? subjects[i].sample.feed : decodings[i].nextFeed();
+    const Feed feed = decodings.empty() ? subjects[i].sample.feed : decodings[i].feed();
     measurement.models[i].outputs = checkTimedOutputs(*subjects[i].loaded, runtime, feed, runners[i]->run(feed));
   }
   return measurement;

@@ -2,7 +2,7 @@
 
 #include "core/base/stopwatch.h"
 #include "tool/driver/bench/interleave.h"
-#include "tool/driver/run/kv_cache.h"
+#include "tool/driver/run/decoding.h"
 #include "tool/driver/verify/accuracy.h"
 
 namespace onnxfold::quantize {
@@ -15,8 +15,9 @@ Timer::Timer(const LoadedModel& original, Feed sample, RuntimeOptions runtime)
   original_ = deploy({original.model, original.file()}, runtime_);
   const KvCache cache = findKvCache(*original.model.graph);
   if (!cache.canGenerate()) return;
-  const std::vector<Datum> outputs = original_->run(feed_);
-  feed_ = nextStep(cache, feed_, outputs, greedyTokens(cache, outputs));
+  Decoding decoding(cache, feed_);
+  decoding.step(*original_);
+  feed_ = decoding.feed();
 }
 
 Speedup Timer::compare(const Model& model, QuantizeResult& summary) {

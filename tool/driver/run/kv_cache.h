@@ -36,9 +36,4 @@ struct KvCache {
 /// Empty if the graph has no cache that grows.
 KvCache findKvCache(const Graph& graph);
 
-/// For each row of the batch, the most likely token after the last position.
-Ints greedyTokens(const KvCache& cache, const std::vector<Datum>& outputs);
-/// The inputs of the step after the one that took `feed` and gave `outputs`.
-Feed nextStep(const KvCache& cache, Feed feed, const std::vector<Datum>& outputs, const Ints& tokens);
-
 }  // namespace onnxfold

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "tool/driver/run/kv_cache.h"
+#include "tool/driver/run/decoding.h"
 #include "tool/driver/run/open_model.h"
 #include "tool/driver/verify/accuracy_meter.h"
 
@@ -29,18 +29,11 @@ class RoundingRunner final : public Runner {
 };
 
 Generation generateBoth(Runner& first, Runner& second, const KvCache& cache, const Feed& prompt, int steps) {
-  require(cache.canGenerate(), "--generate needs token ids, logits and a KV cache");
   Generation tokens;
-  Feed firstFeed = prompt, secondFeed = prompt;
-  const auto step = [&](Runner& runner, Feed& feed) {
-    const std::vector<Datum> outputs = runner.run(feed);
-    Ints next = greedyTokens(cache, outputs);
-    feed = nextStep(cache, std::move(feed), outputs, next);
-    return next;
-  };
+  Decoding ofFirst(cache, prompt), ofSecond(cache, prompt);
   while (std::ssize(tokens.first) < steps && tokens.agrees()) {
-    tokens.first.push_back(step(first, firstFeed));
-    tokens.second.push_back(step(second, secondFeed));
+    tokens.first.push_back(ofFirst.step(first));
+    tokens.second.push_back(ofSecond.step(second));
   }
   return tokens;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tool/driver/run/kv_cache.h"
+#include "tool/driver/run/decoding.h"
 #include "tool/driver/verify/comparison.h"
 
 namespace onnxfold {

@@ -38,9 +38,7 @@ class Verifier {
         comparison_(first, second, ownOutputs, options, result) {}
 
   void run() {
-    require(options_.generatedTokens.value_or(0) == 0 || cache_.canGenerate(),
-            "--generate needs token ids, logits and a KV cache: inputs named past... that outputs named present... "
-            "continue");
+    if (options_.generatedTokens.value_or(0) != 0) requireDecoder(cache_);
     result_.status = samples_.empty() ? SampleSearch(comparison_, generator_, options_, result_).run() : compareGiven();
     // The tokens of a model that differs, such as a quantized one, are of interest too.
     const bool isAsked = options_.generatedTokens.has_value();
