@@ -230,6 +230,16 @@ const Held* Scope::find(const Value& value) const {
   return found != values_.end() ? &found->second : nullptr;
 }
 
+void Scope::take(Scope& other, const std::function<const Value*(const Value*)>& rename) {
+  while (!other.values_.empty()) {
+    auto entry = other.values_.extract(other.values_.begin());
+    entry.key() = rename(entry.key());
+    if (entry.key() == nullptr) continue;
+    values_.erase(entry.key());
+    values_.insert(std::move(entry));
+  }
+}
+
 Held Scope::get(const Value& value) const {
   if (value.constant() != nullptr) return {*value.constant(), true};
   const Held* held = find(value);

@@ -31,6 +31,8 @@ class Scope {
   /// Constants need no entry. Throws for a value that was not computed.
   Held get(const Value& value) const;
   const Held* find(const Value& value) const;
+  /// Moves all values of the other scope here, each under the name that `rename` gives. It drops those that get none.
+  void take(Scope& other, const std::function<const Value*(const Value*)>& rename);
   void set(const Value& value, Held held) { values_[&value] = std::move(held); }
   void erase(const Value& value) { values_.erase(&value); }
   const std::unordered_map<const Value*, Held>& values() const { return values_; }

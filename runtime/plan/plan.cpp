@@ -194,16 +194,6 @@ void Plan::prepare() {
   };
   hostArena_ = makeArena(context_.cpu);
   if (&context_.preferred != &context_.cpu) deviceArena_ = makeArena(context_.preferred);
-  const auto isBorrowed = [&](const Place& place) { return schedule_.buffers[place.buffer].borrowed != nullptr; };
-  for (const Task& task : schedule_.tasks) {
-    prepare(task);
-    if (std::ranges::none_of(task.inputs, isBorrowed) && std::ranges::none_of(task.outputs, isBorrowed)) continue;
-    borrowers_.push_back(&task);
-    canRebind_ = canRebind_ && dynamic_cast<const RebindableKernel*>(task.kernel.get()) != nullptr;
-  }
-}
-
-void Plan::prepare(const Task& task) {
   const auto bind = [&](const std::vector<Place>& places) {
     std::vector<Binding> bindings;
     bindings.reserve(places.size());
@@ -217,15 +207,42 @@ void Plan::prepare(const Task& task) {
     }
     return bindings;
   };
-  withNodeInErrors(firstNodeOf(task), [&] {
-    std::vector<Binding> outputs = bind(task.outputs);
-    Binding scratch;
-    if (task.scratchBytes > 0) {
-      scratch = std::move(outputs.back());
-      outputs.pop_back();
+  const auto isBorrowed = [&](const Place& place) { return schedule_.buffers[place.buffer].borrowed != nullptr; };
+  for (const Task& task : schedule_.tasks) {
+    BoundTask bound{&task};
+    withNodeInErrors(firstNodeOf(task), [&] {
+      bound.outputs = bind(task.outputs);
+      if (task.scratchBytes > 0) {
+        bound.scratch = std::move(bound.outputs.back());
+        bound.outputs.pop_back();
+      }
+      bound.inputs = bind(task.inputs);
+      prepare(bound);
+    });
+    if (std::ranges::none_of(task.inputs, isBorrowed) && std::ranges::none_of(task.outputs, isBorrowed)) continue;
+    borrowers_.push_back(std::move(bound));
+    canRebind_ = canRebind_ && dynamic_cast<const RebindableKernel*>(task.kernel.get()) != nullptr;
+  }
+}
+
+void Plan::prepare(const BoundTask& bound) const {
+  bound.task->kernel->prepare({bound.inputs, bound.outputs, bound.scratch, context_.weights});
+}
+
+void Plan::rebind(const Scope& scope) {
+  for (Borrowed& borrowed : borrowed_) findStore(borrowed, scope);
+  const auto update = [&](std::vector<Binding>& bindings, const std::vector<Place>& places) {
+    for (size_t i = 0; i < bindings.size(); ++i) {
+      if (Memory* memory = schedule_.buffers[places[i].buffer].borrowed) bindings[i].memory = memory;
     }
-    task.kernel->prepare({bind(task.inputs), outputs, scratch, context_.weights});
-  });
+  };
+  for (BoundTask& bound : borrowers_) {
+    update(bound.inputs, bound.task->inputs);
+    update(bound.outputs, bound.task->outputs);
+    prepare(bound);
+  }
+  // It holds these already.
+  context_.weights.takeLeases();
 }
 
 bool Plan::fits(const Scope& scope) const {
@@ -242,12 +259,7 @@ Tensor Plan::deliver(const Partition::Result& result, Tensor tensor) const {
 }
 
 void Plan::run(Scope& scope, std::vector<StepProfile>* profile) {
-  if (std::exchange(hasRun_, true) && !borrowed_.empty()) {
-    for (Borrowed& borrowed : borrowed_) findStore(borrowed, scope);
-    for (const Task* task : borrowers_) prepare(*task);
-    // It holds these already.
-    context_.weights.takeLeases();
-  }
+  if (std::exchange(hasRun_, true) && !borrowed_.empty()) rebind(scope);
   for (const Partition::Result& result : partition_.knownResults) {
     if (Tensor tensor = deliver(result, result.tensor)) scope.set(*result.value, {std::move(tensor), true});
   }
@@ -265,7 +277,8 @@ void Plan::run(Scope& scope, std::vector<StepProfile>* profile) {
     const int64_t length = scope.find(*borrowed.value)->datum.tensor.dim(borrowed.axis) + borrowed.count;
     scope.set(*partition_.outputs[outputIndexOf(*borrowed.extended)].value, {store->snapshot(length), false, store});
   }
-  for (Tensor& input : inputs_) input = {};
+  // Copied, so that each keeps the memory of its shape.
+  std::ranges::fill(inputs_, Tensor());
 }
 
 }  // namespace onnxfold

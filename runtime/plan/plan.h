@@ -49,13 +49,21 @@ class Plan {
     std::shared_ptr<GrowingTensor> store;
   };
 
+  struct BoundTask {
+    const Task* task = nullptr;
+    std::vector<Binding> inputs, outputs;
+    Binding scratch;
+  };
+
   void lower(const Scope& scope);
   void lowerAppend(const Node& concat, const Value& past, const Scope& scope, Placement& placement);
   /// Gives the place of `value`, which stands for all that the store holds.
   Place borrow(Borrowed borrowed, const Value& value, const Scope& scope);
   void findStore(Borrowed& borrowed, const Scope& scope);
   void prepare();
-  void prepare(const Task& task);
+  void prepare(const BoundTask& bound) const;
+  /// To the stores that the scope has now.
+  void rebind(const Scope& scope);
   /// Shows the tensor to the observer if that asked for it. Gives it back only if later nodes need it.
   Tensor deliver(const Partition::Result& result, Tensor tensor) const;
 
@@ -68,7 +76,7 @@ class Plan {
   Schedule schedule_;
   std::vector<Borrowed> borrowed_;
   /// Those with an operand in a store. Each run after the first binds them anew.
-  std::vector<const Task*> borrowers_;
+  std::vector<BoundTask> borrowers_;
   bool canRebind_ = true, hasRun_ = false;
   uint64_t arenaBytes_ = 0;
 };

@@ -50,10 +50,11 @@ Scope NodeRun::inputsAs(const NodeRun& other, const Scope& scope) const {
   return renamed;
 }
 
-void NodeRun::takeResults(const NodeRun& other, const Scope& results, Scope& scope) const {
-  for (size_t i = 0; i < outputs_.size(); ++i) {
-    if (const Held* held = results.find(*other.outputs_[i])) scope.set(*outputs_[i], *held);
-  }
+void NodeRun::takeResults(const NodeRun& other, Scope& results, Scope& scope) const {
+  scope.take(results, [&](const Value* value) {
+    const auto found = std::ranges::find(other.outputs_, value);
+    return found != other.outputs_.end() ? outputs_[found - other.outputs_.begin()] : nullptr;
+  });
 }
 
 void NodeRun::relabel(const NodeRun& other, std::span<StepProfile> steps) const {

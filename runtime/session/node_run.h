@@ -20,7 +20,7 @@ class NodeRun {
   /// For a run that it repeats: its inputs under the names that those have there.
   Scope inputsAs(const NodeRun& other, const Scope& scope) const;
   /// The way back, for what a plan of the other run has computed and timed.
-  void takeResults(const NodeRun& other, const Scope& results, Scope& scope) const;
+  void takeResults(const NodeRun& other, Scope& results, Scope& scope) const;
   void relabel(const NodeRun& other, std::span<StepProfile> steps) const;
 
  private:

@@ -15,12 +15,19 @@ namespace {
 
 constexpr int64_t kBlockDepth = 512;
 
-/// On NEON a conversion takes the place of a multiply-add, and SSE2 has no instruction for it. With many rows they
-/// convert a block once, into L1, and not in each tile.
+/// Up to so many rows, each tile converts 16-bit weights for itself. For more, a block is converted once beforehand.
+/// A conversion takes the place of a multiply-add on NEON and on Intel's cores, while AMD's have other ports for it.
+/// SSE2 has no instruction for float16.
+int64_t mostConvertingRows() {
+#if HWY_ARCH_X86
+  if (kLanes > 4) return __builtin_cpu_is("amd") ? INT64_MAX : 8 * kTileRows;
+#endif
+  return 2 * kTileRows;
+}
+
 template <class Weight>
 void multiplyConverting(const PanelProduct& given) {
-  static const int64_t limit = getenv("WIDEN") ? atoi(getenv("WIDEN")) : 48;
-  if (given.rows <= limit) return multiplyPanelOf<Weight, kTileVectors>(given);
+  if (given.rows <= mostConvertingRows()) return multiplyPanelOf<Weight, kTileVectors>(given);
   alignas(64) float block[kBlockDepth * kTileVectors * kLanes];
   const int64_t size = given.a.taps * given.a.depth * ((given.columns + kLanes - 1) & -kLanes);
   for (int64_t i = 0; i < size; i += kLanes) hn::Store(loadWeights(given.panel.as<Weight>() + i), kFloats, block + i);
