@@ -1,12 +1,14 @@
-// Times the CPU kernels on layers of well-known networks, and prints a Markdown table.
+// Times the CPU kernels on layers of well-known networks, and prints Markdown tables.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <limits>
 #include <map>
 
 #include "core/base/checked.h"
 #include "core/base/random.h"
+#include "core/base/stopwatch.h"
 #include "core/builder/builder.h"
 #include "core/ops/nn_params.h"
 #include "core/ops/tensor_params.h"
@@ -57,6 +59,16 @@ constexpr Layer kLayers[] = {
     {"ConvNeXt depthwise 7x7", 56, 40, 40, 7, 7, 1, 40},
 };
 
+/// One row times weights in blocks of 32, which no cache holds.
+struct BlockProduct {
+  static constexpr int64_t kDepth = 4096, kBlock = 32, kLevelBytes = int64_t{256} << 20;
+
+  const char* name;
+  int64_t bits;
+};
+
+constexpr BlockProduct kBlockProducts[] = {{"4-bit weights, one row", 4}, {"8-bit weights, one row", 8}};
+
 Tensor randomTensor(const Shape& shape) {
   Random random(1);
   std::vector<float> values(elementCount(shape));
@@ -103,6 +115,63 @@ StepProfile timeLayer(const Layer& layer, const RuntimeOptions& options) {
   return best;
 }
 
+/// Reads one word of each cache line, in several streams at once.
+template <int kStreams>
+double readingMs(const Tensor& bytes, int64_t prefetchDistance) {
+  constexpr int64_t kLine = 64;
+  const int64_t length = bytes.size() / kStreams - prefetchDistance;
+  const std::byte* start = bytes.bytes().data();
+  const Stopwatch watch;
+  for (int64_t offset = 0; offset < length; offset += kLine) {
+#pragma GCC unroll 8
+    for (int stream = 0; stream < kStreams; ++stream) {
+      const std::byte* line = start + stream * (length + kLine) + offset;
+      if (prefetchDistance > 0) __builtin_prefetch(line + prefetchDistance - kStreams * kLine);
+      [[maybe_unused]] const std::byte read = *static_cast<const volatile std::byte*>(line);
+    }
+  }
+  return watch.ms();
+}
+
+/// The product and the fastest of several ways to only read take turns.
+void timeBlockProduct(const BlockProduct& product, const RuntimeOptions& options) {
+  constexpr int64_t kDepth = BlockProduct::kDepth, kBlocks = kDepth / BlockProduct::kBlock;
+  const int64_t columns = BlockProduct::kLevelBytes * 8 / product.bits / kDepth;
+  AlignedBuffer buffer(BlockProduct::kLevelBytes);
+  Random random(1);
+  std::generate_n(buffer.as<uint64_t>(), buffer.size() / sizeof(uint64_t), [&] { return random.next(); });
+  const Tensor levels = Tensor::owning(ElementType::UInt8, {columns, kBlocks, BlockProduct::kBlock * product.bits / 8},
+                                       std::move(buffer));
+  const Tensor scales = randomTensor({columns * kBlocks});
+  Builder graph;
+  NodeDraft draft = graph.draft(Op::MatMulNBits, {&graph.input("x", ElementType::Float, {1, kDepth}),
+                                                  &graph.constant(levels), &graph.constant(scales)});
+  draft.attributes.setInt("K", kDepth)
+      .setInt("N", columns)
+      .setInt("bits", product.bits)
+      .setInt("block_size", BlockProduct::kBlock);
+  graph.output("y", graph.addNode(std::move(draft)).output());
+  const Model model = graph.finish();
+  const std::unique_ptr<Runner> runner = makeRunner(model, options);
+  Feed feed;
+  feed["x"] = randomTensor({1, kDepth});
+  double ms = std::numeric_limits<double>::infinity(), reading = ms;
+  for (int round = 0; round < 10; ++round) {
+    for (int64_t distance : {0, 4096}) {
+      ms = std::min(ms, std::ranges::max(runner->profile(feed), {}, &StepProfile::ms).ms);
+      reading = std::min(
+          {reading, readingMs<1>(levels, distance), readingMs<2>(levels, distance), readingMs<4>(levels, distance)});
+      if (round == 9)
+        std::printf("%ld %.1f %.1f %.1f %.1f\n", distance, 268.4 / readingMs<1>(levels, distance),
+                    268.4 / readingMs<2>(levels, distance), 268.4 / readingMs<4>(levels, distance),
+                    268.4 / readingMs<8>(levels, distance));  // TEMP
+    }
+  }
+  const double rate = static_cast<double>(levels.bytes().size() + scales.bytes().size()) / ms / 1e6,
+               bandwidth = static_cast<double>(levels.size()) / reading / 1e6;
+  std::printf("| %s | %.2f | %.1f | %.1f | %.0f%% |\n", product.name, ms, rate, bandwidth, 100 * rate / bandwidth);
+}
+
 int benchmark(std::span<char*> arguments) {
   std::map<std::string, std::string> flags{{"--isa", ""}, {"--threads", "1"}, {"--only", ""}};
   for (size_t i = 0; i < arguments.size(); i += 2) {
@@ -113,14 +182,21 @@ int benchmark(std::span<char*> arguments) {
   const RuntimeOptions options{.threads = static_cast<int>(std::strtol(flags["--threads"].c_str(), nullptr, 10)),
                                .isa = flags["--isa"]};
   require(options.threads > 0, "--threads takes a positive number");
-  std::printf("| layer | method | ms | GFLOP/s | share of the peak |\n| --- | --- | ---: | ---: | ---: |\n");
+  const auto isWanted = [&](std::string_view name) { return name.find(flags["--only"]) != std::string_view::npos; };
+  if (std::ranges::any_of(kLayers, isWanted, &Layer::name))
+    std::printf("| layer | method | ms | GFLOP/s | share of the peak |\n| --- | --- | ---: | ---: | ---: |\n");
   for (const Layer& layer : kLayers) {
-    if (std::string_view(layer.name).find(flags["--only"]) == std::string_view::npos) continue;
+    if (!isWanted(layer.name)) continue;
     const StepProfile step = timeLayer(layer, options);
     // The clock rate drifts, so the peak is measured beside each layer.
     const double rate = step.flops / step.ms / 1e6, peak = measureCpuPeak(options.isa) * options.threads;
     std::printf("| %s | %s | %.3f | %.1f | %.0f%% |\n", layer.name, step.kernel.c_str(), step.ms, rate,
                 100 * rate / peak);
+  }
+  if (std::ranges::any_of(kBlockProducts, isWanted, &BlockProduct::name))
+    std::printf("\n| product | ms | GB/s | one core's bandwidth | share |\n| --- | ---: | ---: | ---: | ---: |\n");
+  for (const BlockProduct& product : kBlockProducts) {
+    if (isWanted(product.name)) timeBlockProduct(product, options);
   }
   return 0;
 }

@@ -22,18 +22,34 @@ TEST_CASE("tuned kernels give the reference's results") {
 }
 
 #else
+#include <algorithm>
 #include <cstdio>
+#include <span>
 
-int main() {
-  int failed = 0;
+#include "runtime/cpu/kernels/arm_features.h"
+
+// usage: kernels_tests [DOT [WORD...]]
+// DOT is the best product of bytes that the CPU must have. With words, only cases whose name holds one of them run.
+int main(int argc, char** argv) {
+  constexpr const char* kDots[] = {"none", "sdot", "smmla"};
+  const char* dot = kDots[static_cast<int>(cpu::armDot())];
+  if (argc > 1 && std::string_view(argv[1]) != dot) {
+    std::printf("the CPU has %s instead of %s\n", dot, argv[1]);
+    return 1;
+  }
+  const std::span words(argv + std::min(argc, 2), argv + argc);
+  int tried = 0, failed = 0;
   for (const std::string& isa : cpuInstructionSets()) {
     for (const KernelCase& kernelCase : kernelCases()) {
+      const auto isInName = [&](const char* word) { return kernelCase.name.find(word) != std::string::npos; };
+      if (!words.empty() && std::ranges::none_of(words, isInName)) continue;
       const std::string failure = checkCase(kernelCase, {.isa = isa});
       std::printf("%s: %s: %s\n", isa.c_str(), kernelCase.name.c_str(), failure.empty() ? "ok" : failure.c_str());
+      ++tried;
       failed += failure.empty() ? 0 : 1;
     }
   }
-  std::printf("%zu cases, %d failed\n", kernelCases().size(), failed);
-  return failed == 0 && !kernelCases().empty() ? 0 : 1;
+  std::printf("%d cases, %d failed\n", tried, failed);
+  return failed == 0 && tried > 0 ? 0 : 1;
 }
 #endif

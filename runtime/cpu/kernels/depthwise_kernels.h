@@ -12,7 +12,7 @@ struct DepthwiseRow {
   int64_t inWidth = 0, inStride = 0;
   /// Along the row.
   int64_t taps = 0, stride = 1, dilation = 1, pad = 0;
-  /// For each of `rows` and each tap, one vector. Those of the next vector of channels lie `weightStride` further.
+  /// For each of `rows` and each tap, one block of channels. Those of the next block lie `weightStride` further.
   const float* weights = nullptr;
   int64_t weightStride = 0;
   int64_t channels = 0;
@@ -21,8 +21,13 @@ struct DepthwiseRow {
   Epilogue epilogue;
 };
 
-using DepthwiseKernel = void(const DepthwiseRow& row);
+struct DepthwiseKernel {
+  /// Channels per block of weights: one or more vectors.
+  int64_t block;
+  void (*run)(const DepthwiseRow& row);
+};
 
-DepthwiseKernel& depthwiseKernel(Isa isa);
+/// For so many taps along the row.
+DepthwiseKernel depthwiseKernel(Isa isa, int64_t taps);
 
 }  // namespace onnxfold::cpu

@@ -113,7 +113,7 @@ IntegerDepthwiseKernel kernelFor([[maybe_unused]] int64_t channels) {
 }
 
 IntegerDepthwiseKernel chooseKernel(int64_t channels, bool wideWeights) {
-  const bool needsPairs = wideWeights || (kIsNeon && !hasArmDotProduct());
+  const bool needsPairs = wideWeights || (kIsNeon && armDot() == ArmDot::None);
   if (needsPairs) return kernelFor<DotFormat::Pairs>(channels);
   return kernelFor<kBestFormat>(channels);
 }

@@ -1,10 +1,6 @@
 #include <array>
 #include <cstring>
 
-#if defined(__aarch64__) && defined(__linux__)
-#include <sys/auxv.h>
-#endif
-
 #define ONNXFOLD_KERNELS_USE_VNNI
 #include "runtime/cpu/kernels/targets.h"
 #define HWY_TARGET_INCLUDE "runtime/cpu/kernels/integer_gemm_kernels.cpp"
@@ -20,7 +16,6 @@ using IntTag = hn::ScalableTag<int32_t>;
 using Sums = hn::Vec<IntTag>;
 constexpr IntTag kInts;
 constexpr hn::ScalableTag<uint8_t> kBytes;
-constexpr int kTileRows = kIsNeon ? 5 : 6;
 constexpr int kTileVectors = kRegisters == 32 ? 4 : 2;
 
 /// Undoes the order in which Narrower leaves groups of four bytes.
@@ -70,15 +65,126 @@ HWY_INLINE void storeWords(Sums (&sums)[kRows][kVectors], const IntegerProduct& 
   }
 }
 
+HWY_INLINE Sums loadGroups(const uint8_t* from) { return hn::BitCast(kInts, hn::LoadU(kBytes, from)); }
+
+/// Sums by dot products of one group of a row with one group of each column.
+template <DotFormat kDotFormat>
+struct ByDots {
+  static constexpr DotFormat kFormat = kDotFormat;
+  // NEON holds four groups of each row in a register, which leaves room for five rows.
+  static constexpr int kTileRows = kIsNeon ? 5 : 6, kGroupsPerStep = 1;
+
+#if HWY_ARCH_ARM_A64
+  template <int kLane, int kRows, int kVectors>
+  static HWY_INLINE void stepByLane(Sums (&sums)[kRows][kVectors], const Sums (&groups)[kRows], const int32_t* b) {
+    Sums weights[kVectors];
+    ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) weights[v] =
+        hn::Load(kInts, b + (kLane * kVectors + v) * kLanes);
+    ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
+      const Sums weight = weightsForLane<kFormat>(weights[v]);
+      ONNXFOLD_UNROLLED for (int row = 0; row < kRows; ++row)
+          addDotByLane<kFormat, kLane>(sums[row][v], groups[row], weight);
+    }
+  }
+#endif
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void accumulate(Sums (&sums)[kRows][kVectors], const IntegerProduct& product, const uint8_t* a) {
+    const uint8_t* end = a + product.groups * sizeof(int32_t);
+    const int32_t* b = product.panel;
+#if HWY_ARCH_ARM_A64
+    for (const uint8_t* last = a + product.groups / 4 * sizeof(Sums); a != last; a += sizeof(Sums)) {
+      Sums groups[kRows];
+      ONNXFOLD_UNROLLED for (int row = 0; row < kRows; ++row) groups[row] = loadGroups(a + row * product.aPitch);
+      stepByLane<0>(sums, groups, b);
+      stepByLane<1>(sums, groups, b);
+      stepByLane<2>(sums, groups, b);
+      stepByLane<3>(sums, groups, b);
+      b += 4 * kVectors * kLanes;
+    }
+    if (a == end) return;
+#endif
+    do {
+      Sums weights[kVectors];
+      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) weights[v] = hn::Load(kInts, b + v * kLanes);
+      ONNXFOLD_UNROLLED for (int row = 0; row < kRows; ++row) {
+        int32_t group = 0;
+        std::memcpy(&group, a + row * product.aPitch, sizeof(group));
+        ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) sums[row][v] =
+            addDot<kFormat>(sums[row][v], hn::Set(kInts, group), weights[v]);
+      }
+      a += sizeof(int32_t);
+      b += kVectors * kLanes;
+    } while (a != end);
+  }
+};
+
+#if HWY_ARCH_ARM_A64
+/// Sums by smmla, which does twice the work of sdot. A vector holds two groups of each of two rows, or of two columns.
+struct ByMatrices {
+  static constexpr DotFormat kFormat = DotFormat::SignedQuads;
+  static constexpr int kTileRows = 4, kGroupsPerStep = 2;
+
+  static HWY_INLINE Sums lowerHalves(Sums a, Sums b) { return hn::ConcatLowerLower(kInts, b, a); }
+  static HWY_INLINE Sums upperHalves(Sums a, Sums b) { return hn::ConcatUpperUpper(kInts, b, a); }
+
+  template <int kPairs, int kBlocks>
+  static HWY_INLINE void step(Sums (&blocks)[kPairs][kBlocks], const Sums (&rows)[kPairs], const int32_t* b) {
+    ONNXFOLD_UNROLLED for (int i = 0; i < kBlocks; ++i) {
+      const Sums columns = hn::Load(kInts, b + i * kLanes);
+      ONNXFOLD_UNROLLED for (int pair = 0; pair < kPairs; ++pair)
+          addMatrixProduct(blocks[pair][i], rows[pair], columns);
+    }
+  }
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void accumulate(Sums (&sums)[kRows][kVectors], const IntegerProduct& product, const uint8_t* a) {
+    // A single row is paired with itself.
+    constexpr int kPairs = (kRows + 1) / 2, kNext = kRows > 1 ? 1 : 0, kStep = 2 * kVectors * kLanes;
+    Sums blocks[kPairs][2 * kVectors], lower[kPairs], upper[kPairs];
+    ONNXFOLD_UNROLLED for (int row = 0; row < kRows; row += 2) {
+      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
+        blocks[row / 2][2 * v] = lowerHalves(sums[row][v], sums[row + kNext][v]);
+        blocks[row / 2][2 * v + 1] = upperHalves(sums[row][v], sums[row + kNext][v]);
+      }
+    }
+    const auto loadRows = [&](auto tag) HWY_ATTR {
+      ONNXFOLD_UNROLLED for (int row = 0; row < kRows; row += 2) {
+        const Sums first = hn::ResizeBitCast(kInts, hn::LoadU(tag, a + row * product.aPitch)),
+                   second = hn::ResizeBitCast(kInts, hn::LoadU(tag, a + (row + kNext) * product.aPitch));
+        lower[row / 2] = lowerHalves(first, second);
+        upper[row / 2] = upperHalves(first, second);
+      }
+    };
+    const int32_t* b = product.panel;
+    for (const uint8_t* last = a + product.groups / 4 * sizeof(Sums); a != last; a += sizeof(Sums), b += 2 * kStep) {
+      loadRows(kBytes);
+      step(blocks, lower, b);
+      step(blocks, upper, b + kStep);
+    }
+    if (product.groups % 4 != 0) {
+      loadRows(hn::Full64<uint8_t>());
+      step(blocks, lower, b);
+    }
+    ONNXFOLD_UNROLLED for (int row = 0; row < kRows; ++row) {
+      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
+        const Sums left = blocks[row / 2][2 * v], right = blocks[row / 2][2 * v + 1];
+        sums[row][v] = row % 2 == 0 ? lowerHalves(left, right) : upperHalves(left, right);
+      }
+    }
+  }
+};
+#endif
+
 /// Not inlined: the constants of the stores would be kept in registers, and the sums spilled.
-template <DotFormat kFormat, int kRows, int kVectors>
+template <class Method, int kRows, int kVectors>
 HWY_NOINLINE void multiplyTile(const IntegerProduct& product, int64_t firstRow) {
   Sums sums[kRows][kVectors];
   ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
     const Sums start = hn::LoadU(kInts, product.terms.start + v * kLanes);
     ONNXFOLD_UNROLLED for (int row = 0; row < kRows; ++row) sums[row][v] = start;
   }
-  if (kFormat != DotFormat::Pairs && product.rowSums) {
+  if (Method::kFormat != DotFormat::Pairs && product.rowSums) {
     ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
       const Sums factors = hn::LoadU(kInts, product.rowSumFactors + v * kLanes);
       ONNXFOLD_UNROLLED for (int row = 0; row < kRows; ++row) {
@@ -86,20 +192,7 @@ HWY_NOINLINE void multiplyTile(const IntegerProduct& product, int64_t firstRow) 
       }
     }
   }
-  const uint8_t *a = product.a + firstRow * product.aPitch, *end = a + product.groups * sizeof(int32_t);
-  const int32_t* b = product.panel;
-  do {
-    Sums weights[kVectors];
-    ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) weights[v] = hn::Load(kInts, b + v * kLanes);
-    ONNXFOLD_UNROLLED for (int row = 0; row < kRows; ++row) {
-      int32_t group = 0;
-      std::memcpy(&group, a + row * product.aPitch, sizeof(group));
-      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) sums[row][v] =
-          addDot<kFormat>(sums[row][v], group, weights[v]);
-    }
-    a += sizeof(int32_t);
-    b += kVectors * kLanes;
-  } while (a != end);
+  Method::accumulate(sums, product, product.a + firstRow * product.aPitch);
   uint8_t* c = product.c + firstRow * product.cPitch;
   if (product.output == IntegerProduct::Output::Bytes) {
     storeBytes(sums, product, c);
@@ -108,15 +201,15 @@ HWY_NOINLINE void multiplyTile(const IntegerProduct& product, int64_t firstRow) 
   }
 }
 
-template <DotFormat kFormat, int kVectors = kTileVectors>
+template <class Method, int kVectors = kTileVectors>
 void multiplyPanel(const IntegerProduct& product) {
   if constexpr (kVectors > 1) {
-    if (product.columns <= (kVectors - 1) * kLanes) return multiplyPanel<kFormat, kVectors - 1>(product);
+    if (product.columns <= (kVectors - 1) * kLanes) return multiplyPanel<Method, kVectors - 1>(product);
   }
-
+  constexpr int kTileRows = Method::kTileRows;
   int64_t row = 0;
-  for (; row + kTileRows <= product.rows; row += kTileRows) multiplyTile<kFormat, kTileRows, kVectors>(product, row);
-  for (; row < product.rows; ++row) multiplyTile<kFormat, 1, kVectors>(product, row);
+  for (; row + kTileRows <= product.rows; row += kTileRows) multiplyTile<Method, kTileRows, kVectors>(product, row);
+  for (; row < product.rows; ++row) multiplyTile<Method, 1, kVectors>(product, row);
 }
 
 template <DotFormat kFormat>
@@ -145,15 +238,22 @@ int32_t sumRow(const uint8_t* from, int64_t size, uint8_t flip) {
   return static_cast<int32_t>(hn::ReduceSum(longs, sums));
 }
 
-template <DotFormat kFormat>
-constexpr IntegerGemmKernels kKernelsOf{
-    kFormat, kLanes, kTileRows, (kTileVectors * kLanes), multiplyPanel<kFormat>, convertRow<kFormat>, sumRow};
+template <class Method>
+constexpr IntegerGemmKernels kKernelsOf{Method::kFormat,
+                                        kLanes,
+                                        Method::kTileRows,
+                                        (kTileVectors * kLanes),
+                                        Method::kGroupsPerStep,
+                                        multiplyPanel<Method>,
+                                        convertRow<Method::kFormat>,
+                                        sumRow};
 
 const IntegerGemmKernels& chooseKernels() {
 #if HWY_ARCH_ARM_A64
-  if (!hasArmDotProduct()) return kKernelsOf<DotFormat::Pairs>;
+  if (armDot() == ArmDot::None) return kKernelsOf<ByDots<DotFormat::Pairs>>;
+  if (armDot() == ArmDot::Smmla) return kKernelsOf<ByMatrices>;
 #endif
-  return kKernelsOf<kBestFormat>;
+  return kKernelsOf<ByDots<kBestFormat>>;
 }
 
 }  // namespace
@@ -164,16 +264,6 @@ HWY_AFTER_NAMESPACE();
 namespace onnxfold::cpu {
 
 const IntegerGemmKernels& integerGemmKernels(Isa isa) { return ONNXFOLD_FOR_ISA(isa, chooseKernels)(); }
-
-bool hasArmDotProduct() {
-#if defined(__ARM_FEATURE_DOTPROD)
-  return true;
-#elif defined(__aarch64__) && defined(__linux__)
-  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-#else
-  return false;
-#endif
-}
 
 }  // namespace onnxfold::cpu
 #endif

@@ -43,7 +43,7 @@ struct IntegerProduct {
   /// Each row is `groups` groups. The pitches are in bytes.
   const uint8_t* a = nullptr;
   int64_t aPitch = 0, rows = 0, groups = 0;
-  /// For each group, `columns` groups of weights and zeros up to a whole vector.
+  /// For each step of depth, the weights of `columns` columns, and zeros up to whole `lanes`.
   const int32_t* panel = nullptr;
   int64_t columns = 0;
   ColumnTerms terms;
@@ -59,6 +59,8 @@ struct IntegerGemmKernels {
   DotFormat format;
   /// Groups per vector, and the tile that is held in registers.
   int64_t lanes, tileRows, tileColumns;
+  /// So many groups of one column lie side by side. A product has a whole number of such steps.
+  int64_t groupsPerStep;
   void (*multiplyPanel)(const IntegerProduct& product);
   /// Flips the bits `flip` of each byte, and widens it if the format is Pairs. It may fill up the last vector.
   void (*convertRow)(const uint8_t* from, int64_t size, uint8_t flip, uint8_t* to);
@@ -104,8 +106,5 @@ struct IntegerDepthwiseKernel {
 
 /// `wideWeights`: less their zero point, some weights do not fit into 8 bits.
 IntegerDepthwiseKernel integerDepthwiseKernel(Isa isa, int64_t channels, bool wideWeights);
-
-/// Whether this is an Arm CPU with sdot.
-bool hasArmDotProduct();
 
 }  // namespace onnxfold::cpu

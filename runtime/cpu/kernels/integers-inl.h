@@ -6,6 +6,7 @@
 #define ONNXFOLD_INTEGERS_INL_H
 #endif
 
+#include "runtime/cpu/kernels/arm_features.h"
 #include "runtime/cpu/kernels/integer_kernels.h"
 #include "runtime/cpu/kernels/vectors-inl.h"
 
@@ -36,26 +37,44 @@ HWY_INLINE Sums addDot(Sums sums, Sums activations, Sums weights) {
     asm volatile(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
                  : "+w"(sums.raw)
                  : "w"(activations.raw), "w"(weights.raw));
-#elif HWY_TARGET == HWY_AVX3_DL
+#elif HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
     asm volatile("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(activations.raw), "v"(weights.raw));
 #endif
   }
   return sums;
 }
 
-/// The same with one group of activations for all lanes.
-template <DotFormat kFormat, class Sums>
-HWY_INLINE Sums addDot(Sums sums, int32_t activations, Sums weights) {
 #if HWY_ARCH_ARM_A64
-  if constexpr (kFormat == DotFormat::SignedQuads) {
-    asm volatile(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.4b[0]"
+/// The same with one lane of `activations` for all lanes. Pairs of weights come from `weightsForLane`.
+template <DotFormat kFormat, int kLane, class Sums>
+HWY_INLINE void addDotByLane(Sums& sums, Sums activations, Sums weights) {
+  if constexpr (kFormat == DotFormat::Pairs) {
+    asm volatile("smlal %0.4s, %1.4h, %2.h[%3]\n\tsmlal2 %0.4s, %1.8h, %2.h[%3 + 1]"
+                 : "+&w"(sums.raw)
+                 : "w"(weights.raw), "x"(activations.raw), "i"(2 * kLane));
+  } else {
+    asm volatile(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.4b[%3]"
                  : "+w"(sums.raw)
-                 : "w"(weights.raw), "w"(activations));
-    return sums;
+                 : "w"(weights.raw), "w"(activations.raw), "i"(kLane));
   }
-#endif
-  return addDot<kFormat>(sums, hn::Set(hn::DFromV<Sums>(), activations), weights);
 }
+
+/// The first of each pair goes into the lower half, and the second into the upper.
+template <DotFormat kFormat, class Sums>
+HWY_INLINE Sums weightsForLane(Sums weights) {
+  if constexpr (kFormat != DotFormat::Pairs) return weights;
+  const uint8x16_t order = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+  return Sums(vreinterpretq_s32_u8(vqtbl1q_u8(vreinterpretq_u8_s32(weights.raw), order)));
+}
+
+/// Two rows of 8 signed bytes times two such columns. The sums are those of the first row, then of the second.
+template <class Sums>
+HWY_INLINE void addMatrixProduct(Sums& sums, Sums rows, Sums columns) {
+  asm volatile(".arch_extension i8mm\n\tsmmla %0.4s, %1.16b, %2.16b"
+               : "+w"(sums.raw)
+               : "w"(rows.raw), "w"(columns.raw));
+}
+#endif
 
 template <class Sums>
 HWY_INLINE auto scaleSums(Sums sums, const ColumnTerms& terms, int64_t column) {

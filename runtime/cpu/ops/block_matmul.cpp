@@ -1,4 +1,5 @@
 #include "core/base/checked.h"
+#include "runtime/cpu/kernels/vector_kernels.h"
 #include "runtime/cpu/ops/block_weights.h"
 #include "runtime/cpu/ops/fused_output.h"
 #include "runtime/cpu/ops/gemm.h"
@@ -19,12 +20,12 @@ class BlockMatMulKernel final : public Kernel {
       : weights_(std::move(weights)),
         output_(std::move(output)),
         context_(context),
-        kernels_(vectorKernels(context.isa)),
+        kernels_(blockKernels(context.isa)),
         rows_(rows),
         width_(gemmKernels(context.isa).tileColumns),
-        preparedSize_(weights_.format.blocks * weights_.format.blockDepth + 1),
         split_(context, rows, weights_.depth, weights_.columns, ceilDiv(weights_.columns, width_)),
-        workspace_(isDirect() ? rows * preparedSize_ : 0, isDirect() ? 0 : preparedSize_ * width_, context) {}
+        workspace_(isDirect() ? rows * weights_.format.preparedSize() : 0,
+                   isDirect() ? 0 : weights_.format.blocks * weights_.format.blockDepth * width_, context) {}
 
   size_t scratchBytes() const { return workspace_.bytes(); }
 
@@ -52,7 +53,7 @@ class BlockMatMulKernel final : public Kernel {
 
  private:
   bool isDirect() const { return rows_ <= kMaxDirectRows; }
-  float* prepared(int64_t row) const { return workspace_.shared() + row * preparedSize_; }
+  float* prepared(int64_t row) const { return workspace_.shared() + row * first_.preparedSize(); }
 
   void multiplyPanel(IndexRange rows, int64_t column, int worker) const {
     BlockPanel panel = first_;
@@ -60,12 +61,12 @@ class BlockMatMulKernel final : public Kernel {
     const int64_t columns = std::min(width_, weights_.columns - column);
     if (isDirect()) {
       for (int64_t row = rows.begin; row < rows.end; ++row) {
-        kernels_.multiplyBlocks(panel, prepared(row), columns, output_.at(row, column));
-        kernels_.applyEpilogue(output_.epilogue(row, column), columns, output_.at(row, column));
+        kernels_.multiplyRow(panel, prepared(row), columns, output_.at(row, column));
+        vectorKernels(context_.isa).applyEpilogue(output_.epilogue(row, column), columns, output_.at(row, column));
       }
       return;
     }
-    kernels_.decodeBlocks(panel, columns, workspace_.of(worker));
+    kernels_.decode(panel, columns, workspace_.of(worker));
     PackedMatrix decoded(context_.isa, weights_.depth, columns);
     decoded.panelWidth = width_;
     decoded.data = workspace_.of(worker);
@@ -76,8 +77,8 @@ class BlockMatMulKernel final : public Kernel {
   BlockWeights weights_;
   FusedOutput output_;
   CpuContext context_;
-  const VectorKernels& kernels_;
-  int64_t rows_, width_, preparedSize_;
+  const BlockKernels& kernels_;
+  int64_t rows_, width_;
   ProductSplit split_;
   Workspace workspace_;
   const float* a_ = nullptr;

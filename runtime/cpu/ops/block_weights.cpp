@@ -47,6 +47,7 @@ std::optional<BlockWeights> BlockWeights::ofMatMulNBits(const Node& node) {
   weights.format = {nullptr, params.bits, params.blockSize, blocks, zeros != nullptr};
   weights.rowsPerScale_ = params.blockSize;
   weights.levels_ = {*levels, 1, paddedDepth};
+  weights.levelsAreWords_ = true;
   weights.scales_ = {*scales, 1, blocks};
   if (zeros != nullptr) weights.zeros_ = {*zeros, 1, paddedBlocks};
   return weights;
@@ -99,8 +100,7 @@ void BlockWeights::packPanel(int64_t first, int64_t width, const std::vector<flo
       if (format.hasZeros) put(std::bit_cast<uint32_t>(static_cast<float>(zero)));
       for (int64_t k = start; k < start + format.blockDepth; k += perWord) {
         uint32_t word = 0;
-        // Those of MatMulNBits are words already, and padded.
-        if (levels_.rowStride == 1 && levels_.columnStride > 1) {
+        if (levelsAreWords_) {
           std::memcpy(&word, levels + (k + column * levels_.columnStride) * bits / 8, sizeof(word));
           put(word);
           continue;
@@ -116,7 +116,8 @@ void BlockWeights::packPanel(int64_t first, int64_t width, const std::vector<flo
 BlockPanel BlockWeights::packed(WeightCache& cache, int64_t width, const CpuContext& context) const {
   std::vector<Tensor> sources = {levels_.tensor, scales_.tensor};
   if (zeros_.tensor) sources.push_back(zeros_.tensor);
-  const std::string name = cat("cpu blocks ", Ints{depth, columns, format.bits, rowsPerScale_, levels_.rowStride});
+  const std::string name =
+      cat("cpu blocks ", Ints{depth, columns, format.bits, rowsPerScale_, levelsAreWords_ ? 1 : 0});
   const Memory& memory = cache.packed(sources, name, [&] {
     const int64_t panels = ceilDiv(columns, width), words = format.blocks * format.wordsPerColumn() * width;
     std::unique_ptr<Memory> result = allocateHostWeights(checkedMul(panels, words * sizeof(uint32_t)));

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "runtime/cpu/kernels/vector_kernels.h"
+#include "runtime/cpu/kernels/block_kernels.h"
 #include "runtime/cpu/ops/context.h"
 
 namespace onnxfold::cpu {
@@ -35,6 +35,8 @@ class BlockWeights {
   int64_t rowsPerScale_ = 0;
   Table levels_, scales_, zeros_;
   bool isSigned_ = false;
+  /// As MatMulNBits stores them: each column is contiguous, unsigned, and padded to whole blocks.
+  bool levelsAreWords_ = false;
 };
 
 }  // namespace onnxfold::cpu

@@ -201,7 +201,7 @@ class IntegerGemmKernel final : public Kernel {
       work.rowSums = sums;
     }
     const uint8_t flip = flipFor(inputType_, kernels_.format);
-    if (kernels_.format != DotFormat::Pairs && flip == 0 && (im2col_ || shape_.depth % 4 == 0)) return;
+    if (kernels_.format != DotFormat::Pairs && flip == 0 && (im2col_ || shape_.depth == 4 * work.groups)) return;
     const int64_t pitch = kernels_.format == DotFormat::Pairs ? 2 * rowPitch() : rowPitch();
     for (int64_t i = 0; i < work.rows; ++i)
       kernels_.convertRow(work.a + i * work.aPitch, shape_.depth, flip, converted + i * pitch);

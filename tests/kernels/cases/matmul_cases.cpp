@@ -115,7 +115,7 @@ void outlierOnZeroWeight(Trial& trial) {
   Ints levels(size_t{64} * 20);
   for (size_t i = 20; i < levels.size(); ++i) levels[i] = trial.between(-3, 3);
   std::vector<double> row = trial.tensor({64}).toDoubles();
-  row[0] = trial.oneOf({3e3, 1e7});
+  row[0] = trial.oneOf({100.0, 3e3, 1e7});
   const Value& weights = trial.graph.add(
       Op::DequantizeLinear,
       {&trial.graph.constant(Tensor::ofInts(type, {64, 20}, levels)), &trial.graph.scalar(ElementType::Float, 0.5)});

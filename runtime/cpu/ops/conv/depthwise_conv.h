@@ -24,8 +24,7 @@ class DepthwiseConv final : public ConvMethod {
  private:
   ConvShape shape_;
   CpuContext context_;
-  DepthwiseKernel& kernel_;
-  int64_t lanes_;
+  DepthwiseKernel kernel_;
 };
 
 /// One step for a pointwise convolution of one group, its followers `between`, and the depthwise convolution that
