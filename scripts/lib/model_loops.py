@@ -29,7 +29,7 @@ class Kernel:
 
 def depthwise(size: int, stride: int) -> Kernel:
     vectors = 4 if size == 3 else 2
-    function = f"convolveChannels<{size}, {stride}, 7, {vectors}>"
+    function = f"convolveTiles<{size}, {stride}, 7, {vectors}>"
     return Kernel(f"depthwise {size}x{size}, stride {stride}", function, "fmla", size * 7 * vectors, size, 0.7)
 
 
@@ -53,6 +53,11 @@ def count(lines: list[str], pattern: str) -> int:
     return sum(bool(re.search(pattern, line)) for line in lines)
 
 
+def is_product(line: str, instruction: str) -> bool:
+    """Only those of inline assembly count, which have a space where the compiler's own have a tab."""
+    return line.startswith((f"{instruction} ", f"{instruction}2 "))
+
+
 class Function:
     def __init__(self, assembly: str, name: str) -> None:
         found = re.search(rf"^\S.*{name}.*:\n(?s:(.*?))\.cfi_endproc", assembly, re.M)
@@ -73,7 +78,7 @@ class Function:
 
     def shortest_loop(self, kernel: Kernel, stores: bool) -> list[str]:
         """The shortest way from a label back to it through one iteration's products, with or without a result."""
-        multiplies = [int(line.startswith(kernel.instruction)) for line in self.code]
+        multiplies = [int(is_product(line, kernel.instruction)) for line in self.code]
         writes = [bool(re.match(r"st\w+\s+[qsd{][^\[]*\[x", line)) for line in self.code]
         starts = {to for index in range(len(self.code)) for to in self.successors(index) if to <= index}
         loops = []
@@ -99,7 +104,7 @@ def share_of_limit(loop: list[str], instruction: str, core: str, mca: str) -> fl
     command = [mca, "-mtriple=aarch64", f"-mcpu={CORES[core]}", f"-iterations={ITERATIONS}"]
     report = subprocess.run(command, input="\n".join(loop), capture_output=True, text=True, check=True).stdout
     cycles = int(re.findall(r"Total Cycles:\s+(\d+)", report)[0]) / ITERATIONS
-    return count(loop, f"^{instruction}") / PER_CYCLE[instruction] / cycles
+    return sum(is_product(line, instruction) for line in loop) / PER_CYCLE[instruction] / cycles
 
 
 def main() -> int:

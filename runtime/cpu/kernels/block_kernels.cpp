@@ -22,8 +22,8 @@ constexpr hn::Repartition<int16_t, FloatTag> kShorts;
 constexpr hn::Repartition<uint8_t, FloatTag> kBytes;
 using IntVector = hn::Vec<decltype(kInts)>;
 constexpr int64_t kPanelWidth = kTileVectors * kLanes;
-/// In words.
-constexpr int64_t kPrefetchDistance = 512;
+/// In words: more than memory delivers while one request waits.
+constexpr int64_t kPrefetchDistance = 2048;
 
 /// A level is only masked, and not shifted down within its half of the word. The row makes up for that.
 void scaleRow(const BlockPanel& panel, const float* row, int64_t depth, float* prepared) {
@@ -251,22 +251,27 @@ HWY_NOINLINE void multiplyRounded(const BlockPanel& panel, const float* prepared
   const uint32_t* words = panel.words;
   FloatVector totals[kTileVectors];
   ONNXFOLD_UNROLLED for (FloatVector& total : totals) total = hn::Zero(kFloats);
-  for (int64_t block = 0; block < panel.blocks; ++block) {
-    const uint32_t *scales = words, *zeros = zerosOf<kBits>(panel, scales);
-    words = skipHeader(panel, words);
-    for (int64_t k = 0; k < panel.blockDepth; k += kRun, ++run) {
-      DigitSums<kMultiplier, kBits> sums;
-      ONNXFOLD_UNROLLED for (int word = 0; word < kWordsPerRun; ++word, words += kPanelWidth) {
-        prefetchAfter(words);
-        ONNXFOLD_UNROLLED for (int i = 0; i < 8 / kBits * kTileVectors; ++i) {
-          const int half = i / kTileVectors, v = i % kTileVectors, group = half * kWordsPerRun + word;
-          sums.add(v, sums.levelsOf(hn::LoadU(kWords, words + v * kLanes), half), run->groups[group], group == 0);
-        }
+  const uint32_t* scales = words;
+  int64_t left = 0;
+  // One loop for blocks and runs, or else the compiler would hold a block's scales in registers that the sums need.
+  for (const RoundedRun* end = run + panel.blocks * panel.blockDepth / kRun; run != end; ++run, left -= kRun) {
+    if (left == 0) {
+      scales = words;
+      words = skipHeader(panel, words);
+      left = panel.blockDepth;
+    }
+    DigitSums<kMultiplier, kBits> sums;
+    ONNXFOLD_UNROLLED for (int word = 0; word < kWordsPerRun; ++word, words += kPanelWidth) {
+      prefetchAfter(words);
+      ONNXFOLD_UNROLLED for (int i = 0; i < 8 / kBits * kTileVectors; ++i) {
+        const int half = i / kTileVectors, v = i % kTileVectors, group = half * kWordsPerRun + word;
+        sums.add(v, sums.levelsOf(hn::LoadU(kWords, words + v * kLanes), half), run->groups[group], group == 0);
       }
-      ONNXFOLD_UNROLLED for (int v = 0; v < kTileVectors; ++v) {
-        totals[v] = hn::MulAdd(sums.centred(v, floatsAt(zeros + v * kLanes), *run),
-                               floatsAt(scales + v * kLanes) * hn::Set(kFloats, run->scale), totals[v]);
-      }
+    }
+    const uint32_t* zeros = zerosOf<kBits>(panel, scales);
+    ONNXFOLD_UNROLLED for (int v = 0; v < kTileVectors; ++v) {
+      totals[v] = hn::MulAdd(sums.centred(v, floatsAt(zeros + v * kLanes), *run),
+                             floatsAt(scales + v * kLanes) * hn::Set(kFloats, run->scale), totals[v]);
     }
   }
   storePanelRow(totals, columns, out);

@@ -1,6 +1,7 @@
 #include "runtime/cpu/kernels/depthwise_kernels.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "runtime/cpu/kernels/targets.h"
 #define HWY_TARGET_INCLUDE "runtime/cpu/kernels/depthwise_kernels.cpp"
@@ -15,9 +16,9 @@ namespace {
 // Pixels per tile. Seven divides the widths of most networks' maps.
 constexpr int kWideTile = 7, kNarrowTile = 4;
 
-/// The vectors of channels that a tile holds, and whose weights lie side by side. On NEON they share the arithmetic
-/// for their addresses, which would otherwise take as long as the multiply-adds.
-constexpr int vectorsPerBlock(int64_t taps) { return !kIsNeon ? 1 : taps <= 3 ? 4 : 2; }
+/// The vectors of channels that a tile holds, and whose weights lie side by side. They share the arithmetic for their
+/// addresses, which on NEON would otherwise take as long as the multiply-adds.
+constexpr int vectorsPerBlock(int64_t taps) { return kRegisters < 32 ? 1 : kIsNeon && taps <= 3 ? 4 : 2; }
 
 constexpr float kZeros[vectorsPerBlock(3) * kLanes] = {};
 
@@ -33,42 +34,51 @@ HWY_INLINE const float* weightsOf(const DepthwiseRow& p, int64_t channel, uint64
   return p.weights + channel / block * p.weightStride + channel % block;
 }
 
-template <int kVectors, int kPixels>
-HWY_INLINE void start(const DepthwiseRow& p, FloatVector (&sums)[kVectors][kPixels], int64_t channel) {
-  const float* bias = opaque(p.epilogue.bias ? p.epilogue.bias + channel : kZeros);
-  ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
-    ONNXFOLD_UNROLLED for (FloatVector& sum : sums[v]) sum = hn::LoadU(kFloats, bias + v * kLanes);
-  }
-}
+/// Where the sums of some pixels start, and where they go.
+class Outputs {
+ public:
+  HWY_INLINE Outputs(const DepthwiseRow& p, int64_t x) : p_(p), x_(x), out_(p.out + x * p.outStride) {}
 
-/// Only a single vector may be partial.
-template <int kVectors, int kPixels>
-HWY_INLINE void finish(const DepthwiseRow& p, FloatVector (&sums)[kVectors][kPixels], int64_t x, int64_t channel) {
-  const Epilogue& epilogue = p.epilogue;
-  const int64_t count = p.channels - channel, stride = p.outStride;
-  if (HWY_UNLIKELY(epilogue.residual)) {
-    const float* residual = epilogue.at(x, channel).residual;
-    ONNXFOLD_UNROLLED for (int i = 0; i < kPixels; ++i, residual += epilogue.residualStride) {
-      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
-        sums[v][i] += hn::LoadU(kFloats, residual + v * kLanes);
-        pin(sums[v][i]);
-      }
+  template <int kVectors, int kPixels>
+  HWY_INLINE void start(FloatVector (&sums)[kVectors][kPixels], int64_t channel) const {
+    const float* bias = opaque(p_.epilogue.bias ? p_.epilogue.bias + channel : kZeros);
+    ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
+      ONNXFOLD_UNROLLED for (FloatVector& sum : sums[v]) sum = hn::LoadU(kFloats, bias + v * kLanes);
     }
   }
-  const FloatVector low = hn::Set(kFloats, epilogue.low), high = hn::Set(kFloats, epilogue.high);
-  float* out = p.out + x * stride + channel;
-  if (kVectors > 1 || HWY_LIKELY(count >= kLanes)) {
-    ONNXFOLD_UNROLLED for (int i = 0; i < kPixels; ++i, out += stride) {
-      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
-        pin(sums[v][i]);
-        hn::StoreU(clampVector(sums[v][i], low, high), kFloats, out + v * kLanes);
+
+  /// Only a single vector may be partial.
+  template <int kVectors, int kPixels>
+  HWY_INLINE void finish(FloatVector (&sums)[kVectors][kPixels], int64_t channel) const {
+    if (HWY_UNLIKELY(p_.epilogue.residual)) {
+      const float* residual = p_.epilogue.at(x_, channel).residual;
+      ONNXFOLD_UNROLLED for (int i = 0; i < kPixels; ++i, residual += p_.epilogue.residualStride) {
+        ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
+          sums[v][i] += hn::LoadU(kFloats, residual + v * kLanes);
+          pin(sums[v][i]);
+        }
       }
     }
-  } else {
-    ONNXFOLD_UNROLLED for (int i = 0; i < kPixels; ++i, out += stride)
-        hn::StoreN(clampVector(sums[0][i], low, high), kFloats, out, count);
+    const FloatVector low = hn::Set(kFloats, p_.epilogue.low), high = hn::Set(kFloats, p_.epilogue.high);
+    const int64_t count = p_.channels - channel, stride = p_.outStride;
+    float* out = out_ + channel;
+    if (kVectors > 1 || HWY_LIKELY(count >= kLanes)) {
+      ONNXFOLD_UNROLLED for (int i = 0; i < kPixels; ++i, out += stride) {
+        out = opaque(out);
+        ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v)
+            hn::StoreU(clampVector(sums[v][i], low, high), kFloats, out + v * kLanes);
+      }
+    } else {
+      ONNXFOLD_UNROLLED for (int i = 0; i < kPixels; ++i, out += stride)
+          hn::StoreN(clampVector(sums[0][i], low, high), kFloats, out, count);
+    }
   }
-}
+
+ private:
+  const DepthwiseRow& p_;
+  int64_t x_;
+  float* out_;
+};
 
 /// Stays where it is written. For Arm, GCC would pair it with a later load, and spill that vector.
 HWY_INLINE FloatVector loadInPlace(const float* from) {
@@ -82,61 +92,134 @@ HWY_INLINE FloatVector loadInPlace(const float* from) {
 #endif
 }
 
+/// To each output whose window holds the column.
+template <int kStride, int kPixels, int kTaps>
+HWY_INLINE void addColumn(FloatVector (&sums)[kPixels], int column, FloatVector value,
+                          const FloatVector (&weights)[kTaps]) {
+  ONNXFOLD_UNROLLED for (int i = 0; i < kPixels; ++i) {
+    const int tap = column - i * kStride;
+    if (tap >= 0 && tap < kTaps) addProduct(sums[i], value, weights[tap]);
+  }
+}
+
+/// Leaves an address as it is, or else turns it into the end of `kZeros`, with one multiply-add.
+struct Redirection {
+  Redirection() = default;
+  HWY_INLINE explicit Redirection(bool keeps)
+      : factor(opaque(uintptr_t{keeps})), term(opaque(keeps ? 0 : reinterpret_cast<uintptr_t>(std::end(kZeros)))) {}
+
+  HWY_INLINE const float* operator()(const float* address) const {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return reinterpret_cast<const float*>(reinterpret_cast<uintptr_t>(address) * factor + term);
+  }
+
+  uintptr_t factor = 1, term = 0;
+};
+
 /// Slides along the columns under kPixels outputs, so that each input is loaded once for all taps that read it.
-/// Padding may cover up to half a window at either end. Goes on from `channel` while kVectors are left, and gives the
-/// first channel that it has not done.
 template <int kTaps, int kStride, int kPixels, int kVectors>
-HWY_NOINLINE int64_t convolveChannels(const DepthwiseRow& p, int64_t x, int64_t channel) {
-  constexpr int kColumns = (kPixels - 1) * kStride + kTaps, kHalf = kTaps / 2;
-  constexpr int64_t kBlock = vectorsPerBlock(kTaps) * kLanes, kWidth = kVectors * kLanes;
-  // A branch for each of many vectors costs more than the few products that it saves.
-  constexpr bool kSkipsPadding = kVectors <= 2;
-  const int64_t first = x * kStride - p.pad, stride = p.inStride, rowCount = p.rowCount;
-  const float *const *rowsEnd = opaque(p.rows + rowCount), *zeros = kSkipsPadding ? nullptr : opaque(kZeros + kWidth);
-  const auto bitsUpTo = [](int64_t count) { return (1U << std::clamp<int64_t>(count, 0, kColumns)) - 1; };
-  // A bit for each column.
-  uint32_t inside = bitsUpTo(p.inWidth - first) & ~bitsUpTo(-first);
-  for (; channel + (kVectors > 1 ? kWidth : 1) <= p.channels; channel += kWidth) {
-    FloatVector sums[kVectors][kPixels];
-    start(p, sums, channel);
-    // Both kinds of pointer lie behind what they read: Arm's load with a negative offset needs no integer unit.
-    const float* weights = weightsOf(p, channel, kBlock);
-    const int64_t offset = opaque(first * stride + channel + kWidth);
-    for (int64_t row = -rowCount; row != 0; row = opaque(row + 1)) {
-      weights = opaque(weights + kTaps * kBlock);
-      const float *next = rowsEnd[row] + offset, *columns[kColumns];
-      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
-        FloatVector w[kTaps];
-        ONNXFOLD_UNROLLED for (int tap = 0; tap < kTaps; ++tap) w[tap] =
-            loadInPlace(weights + (tap - kTaps) * kBlock + v * kLanes);
-        ONNXFOLD_UNROLLED for (int column = 0; column < kColumns; ++column) {
-          const bool isOuter = column < kHalf || column >= kColumns - kHalf;
-          if (isOuter) inside = opaque(inside);
-          const bool isPadding = isOuter && (inside >> column & 1) == 0;
-          if (v == 0) {
-            next = opaque(next);
-            columns[column] = !kSkipsPadding && isPadding ? zeros : next;
-            next += stride;
-          }
-          if (kSkipsPadding && HWY_UNLIKELY(isPadding)) continue;
-          const FloatVector value = loadInPlace(columns[column] + v * kLanes - kWidth);
-          ONNXFOLD_UNROLLED for (int i = 0; i < kPixels; ++i) {
-            const int tap = column - i * kStride;
-            if (tap >= 0 && tap < kTaps) addProduct(sums[v][i], value, w[tap]);
+struct Tile {
+  static constexpr int kColumns = (kPixels - 1) * kStride + kTaps, kHalf = kTaps / 2;
+  static constexpr int64_t kBlock = vectorsPerBlock(kTaps) * kLanes, kWidth = kVectors * kLanes;
+  // There are registers for the weights of two vectors beside their sums, but for only one's beside those of four.
+  static constexpr int kPerPass = kVectors == 2 ? 2 : 1;
+  // A branch in each of several passes would cost more than the few products that it saves.
+  static constexpr bool kSkipsPadding = kPerPass == kVectors;
+  static_assert(kSkipsPadding || kHalf == 1);
+
+  /// Padding may cover up to half a window at either end.
+  HWY_INLINE Tile(const DepthwiseRow& p, int64_t x)
+      : rowsEnd(opaque(p.rows + p.rowCount)), firstRow(-p.rowCount), stride(p.inStride) {
+    const int64_t first = x * kStride - p.pad;
+    origin = opaque(first * stride + kWidth);
+    constexpr uint32_t kAll = (1U << kColumns) - 1;
+    inside = kAll << std::max<int64_t>(0, -first) & kAll >> std::max<int64_t>(0, first + kColumns - p.inWidth);
+    if (kSkipsPadding) return;
+    left = Redirection((inside & 1) != 0);
+    right = Redirection(inside >> (kColumns - 1) != 0);
+  }
+
+  /// To each output whose window holds the column.
+  HWY_INLINE void addColumn(int v, int column, FloatVector value, const FloatVector (&weights)[kTaps]) {
+    ONNXFOLD_UNROLLED for (int i = 0; i < kPixels; ++i) {
+      const int tap = column - i * kStride;
+      if (tap >= 0 && tap < kTaps) addProduct(sums[v][i], value, weights[tap]);
+    }
+  }
+
+  /// Moves `weights` past the row's, and `next` lies behind its channels too.
+  /// Arm's load with a negative offset needs no integer unit.
+  HWY_INLINE void addRow(const float* next, const float*& weights) {
+    weights = opaque(weights + kTaps * kBlock);
+    const float* columns[kColumns];
+    ONNXFOLD_UNROLLED for (int pass = 0; pass < kVectors; pass += kPerPass) {
+      FloatVector w[kPerPass][kTaps];
+      ONNXFOLD_UNROLLED for (int i = 0; i < kTaps * kPerPass; ++i) {
+        const int tap = i / kPerPass, v = i % kPerPass;
+        w[v][tap] = loadInPlace(weights + (tap - kTaps) * kBlock + (pass + v) * kLanes);
+      }
+      ONNXFOLD_UNROLLED for (int column = 0; column < kColumns; ++column) {
+        if (pass == 0) {
+          next = opaque(next);
+          columns[column] = column == 0 ? left(next) : column == kColumns - 1 ? right(next) : next;
+          next += stride;
+          if (kSkipsPadding && (column < kHalf || column >= kColumns - kHalf)) {
+            inside = opaque(inside);
+            if ((inside >> column & 1) == 0) continue;
           }
         }
+        ONNXFOLD_UNROLLED for (int v = pass; v < pass + kPerPass; ++v)
+            addColumn(v, column, loadInPlace(columns[column] + v * kLanes - kWidth), w[v - pass]);
       }
     }
-    finish(p, sums, x, channel);
   }
-  return channel;
+
+  HWY_INLINE void accumulate(int64_t channel, const float* weights) {
+    const int64_t offset = opaque(origin + channel);
+    if (!kIsNeon && kTaps == 3 && firstRow == -3) {
+      ONNXFOLD_UNROLLED for (int row = -3; row != 0; ++row) addRow(rowsEnd[row] + offset, weights);
+    } else {
+      for (int64_t row = firstRow; row != 0; row = kIsNeon ? opaque(row + 1) : row + 1)
+        addRow(rowsEnd[row] + offset, weights);
+    }
+  }
+
+  const float* const* rowsEnd;
+  /// The first counts from `rowsEnd`, and the second lies behind the first column's channels.
+  int64_t firstRow, origin, stride;
+  /// A bit for each column that is no padding.
+  uint32_t inside;
+  Redirection left, right;
+  FloatVector sums[kVectors][kPixels];
+};
+
+/// The tiles that start from `from` to before `to`. The last one moves left to stay before `end`, and computes some
+/// outputs again.
+template <int kTaps, int kStride, int kPixels, int kVectors>
+HWY_NOINLINE void convolveTiles(const DepthwiseRow& p, int64_t from, int64_t to, int64_t end, int64_t firstChannel,
+                                int64_t endChannel) {
+  for (int64_t next = from; next < to; next += kPixels) {
+    const int64_t x = std::min(next, end - kPixels);
+    Tile<kTaps, kStride, kPixels, kVectors> tile(p, x);
+    const Outputs outputs(p, x);
+    const float* weights = weightsOf(p, firstChannel, tile.kBlock);
+    for (int64_t channel = firstChannel; channel < endChannel; channel += tile.kWidth) {
+      outputs.start(tile.sums, channel);
+      tile.accumulate(channel, weights);
+      outputs.finish(tile.sums, channel);
+      // Narrower tiles serve only the last block.
+      weights += tile.kWidth == tile.kBlock ? p.weightStride : tile.kWidth;
+    }
+  }
 }
 
 template <int kTaps, int kStride, int kPixels>
-HWY_INLINE void convolveTile(const DepthwiseRow& p, int64_t x) {
+HWY_INLINE void convolveSpan(const DepthwiseRow& p, int64_t from, int64_t to, int64_t end) {
   constexpr int kVectors = vectorsPerBlock(kTaps);
-  const int64_t done = convolveChannels<kTaps, kStride, kPixels, kVectors>(p, x, 0);
-  if (kVectors > 1 && done < p.channels) convolveChannels<kTaps, kStride, kPixels, 1>(p, x, done);
+  const int64_t blocked = kVectors > 1 ? p.channels & -(kVectors * kLanes) : 0;
+  if (from >= to) return;
+  if (blocked > 0) convolveTiles<kTaps, kStride, kPixels, kVectors>(p, from, to, end, 0, blocked);
+  if (blocked < p.channels) convolveTiles<kTaps, kStride, kPixels, 1>(p, from, to, end, blocked, p.channels);
 }
 
 /// Any window, one pixel at a time.
@@ -144,12 +227,13 @@ HWY_NOINLINE void convolvePixels(const DepthwiseRow& p, int64_t from, int64_t to
   const int64_t block = vectorsPerBlock(p.taps) * kLanes;
   for (int64_t x = from; x < to; ++x) {
     const int64_t first = x * p.stride - p.pad;
+    const Outputs outputs(p, x);
     int64_t begin = 0, end = p.taps;
     while (begin < end && first + begin * p.dilation < 0) ++begin;
     while (begin < end && first + (end - 1) * p.dilation >= p.inWidth) --end;
     for (int64_t channel = 0; channel < p.channels; channel += kLanes) {
       FloatVector sum[1][1];
-      start(p, sum, channel);
+      outputs.start(sum, channel);
       const float* weights = weightsOf(p, channel, block);
       for (int64_t row = 0; row < p.rowCount; ++row, weights += p.taps * block) {
         for (int64_t tap = begin; tap < end; ++tap) {
@@ -157,7 +241,7 @@ HWY_NOINLINE void convolvePixels(const DepthwiseRow& p, int64_t from, int64_t to
           addProduct(sum[0][0], hn::LoadU(kFloats, in), hn::LoadU(kFloats, weights + tap * block));
         }
       }
-      finish(p, sum, x, channel);
+      outputs.finish(sum, channel);
     }
   }
 }
@@ -170,16 +254,10 @@ void convolveInTiles(const DepthwiseRow& p) {
   while (begin < end && (end - 1) * kStride - p.pad + kTaps - p.inWidth > kTaps / 2) --end;
   if (end - begin < kNarrowTile) return convolvePixels(p, 0, p.outWidth);
   if (begin > 0) convolvePixels(p, 0, begin);
-  // The last tile moves left to fit, and computes some outputs again.
-  for (int64_t x = begin; x < end;) {
-    if (end - begin >= kWideTile && end - x > kNarrowTile && end - x != 2 * kNarrowTile) {
-      convolveTile<kTaps, kStride, kWideTile>(p, std::min(x, end - kWideTile));
-      x += kWideTile;
-    } else {
-      convolveTile<kTaps, kStride, kNarrowTile>(p, std::min(x, end - kNarrowTile));
-      x += kNarrowTile;
-    }
-  }
+  int64_t x = begin;
+  while (end - begin >= kWideTile && end - x > kNarrowTile && end - x != 2 * kNarrowTile) x += kWideTile;
+  convolveSpan<kTaps, kStride, kWideTile>(p, begin, x, end);
+  convolveSpan<kTaps, kStride, kNarrowTile>(p, x, end, end);
   if (end < p.outWidth) convolvePixels(p, end, p.outWidth);
 }
 
