@@ -161,10 +161,6 @@ void timeBlockProduct(const BlockProduct& product, const RuntimeOptions& options
       ms = std::min(ms, std::ranges::max(runner->profile(feed), {}, &StepProfile::ms).ms);
       reading = std::min(
           {reading, readingMs<1>(levels, distance), readingMs<2>(levels, distance), readingMs<4>(levels, distance)});
-      if (round == 9)
-        std::printf("%ld %.1f %.1f %.1f %.1f\n", distance, 268.4 / readingMs<1>(levels, distance),
-                    268.4 / readingMs<2>(levels, distance), 268.4 / readingMs<4>(levels, distance),
-                    268.4 / readingMs<8>(levels, distance));  // TEMP
     }
   }
   const double rate = static_cast<double>(levels.bytes().size() + scales.bytes().size()) / ms / 1e6,

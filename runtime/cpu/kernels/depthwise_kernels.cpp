@@ -31,7 +31,8 @@ HWY_INLINE T opaque(T value) {
 }
 
 HWY_INLINE const float* weightsOf(const DepthwiseRow& p, int64_t channel, uint64_t block) {
-  return p.weights + channel / block * p.weightStride + channel % block;
+  const uint64_t place = p.firstChannel + channel;
+  return p.weights + place / block * p.weightStride + place % block;
 }
 
 /// Where the sums of some pixels start, and where they go.
@@ -207,7 +208,7 @@ HWY_NOINLINE void convolveTiles(const DepthwiseRow& p, int64_t from, int64_t to,
       outputs.start(tile.sums, channel);
       tile.accumulate(channel, weights);
       outputs.finish(tile.sums, channel);
-      // Narrower tiles serve only the last block.
+      // Narrower tiles serve only a part of one block.
       weights += tile.kWidth == tile.kBlock ? p.weightStride : tile.kWidth;
     }
   }
@@ -216,10 +217,13 @@ HWY_NOINLINE void convolveTiles(const DepthwiseRow& p, int64_t from, int64_t to,
 template <int kTaps, int kStride, int kPixels>
 HWY_INLINE void convolveSpan(const DepthwiseRow& p, int64_t from, int64_t to, int64_t end) {
   constexpr int kVectors = vectorsPerBlock(kTaps);
-  const int64_t blocked = kVectors > 1 ? p.channels & -(kVectors * kLanes) : 0;
+  constexpr int64_t kBlock = kVectors * kLanes;
   if (from >= to) return;
-  if (blocked > 0) convolveTiles<kTaps, kStride, kPixels, kVectors>(p, from, to, end, 0, blocked);
-  if (blocked < p.channels) convolveTiles<kTaps, kStride, kPixels, 1>(p, from, to, end, blocked, p.channels);
+  const int64_t before = kVectors > 1 ? std::min(p.channels, -p.firstChannel & (kBlock - 1)) : 0;
+  const int64_t after = before + (kVectors > 1 ? (p.channels - before) & -kBlock : 0);
+  if (before > 0) convolveTiles<kTaps, kStride, kPixels, 1>(p, from, to, end, 0, before);
+  if (before < after) convolveTiles<kTaps, kStride, kPixels, kVectors>(p, from, to, end, before, after);
+  if (after < p.channels) convolveTiles<kTaps, kStride, kPixels, 1>(p, from, to, end, after, p.channels);
 }
 
 /// Any window, one pixel at a time.

@@ -15,6 +15,8 @@ struct DepthwiseRow {
   /// For each of `rows` and each tap, one block of channels. Those of the next block lie `weightStride` further.
   const float* weights = nullptr;
   int64_t weightStride = 0;
+  /// `weights` starts at channel 0, and all else at this one, which is the first of a vector.
+  int64_t firstChannel = 0;
   int64_t channels = 0;
   float* out = nullptr;
   int64_t outWidth = 0, outStride = 0;

@@ -22,27 +22,26 @@ void DepthwiseConv::pack(const float* weights, float* out) const {
   }
 }
 
-void DepthwiseConv::convolveLine(const ConvBuffers& buffers, int64_t line, IndexRange channels, const float** rows,
-                                 int64_t pixelStride) const {
+void DepthwiseConv::convolveLine(const ConvBuffers& buffers, int64_t line, IndexRange taps, IndexRange channels,
+                                 const float** rows, int64_t pixelStride) const {
   const WindowAxis& x = shape_.x;
   const FusedOutput& output = *buffers.output;
-  const IndexRange taps = shape_.y.tapsInside(line % shape_.y.out);
-  DepthwiseRow row{
-      .rows = rows,
-      .rowCount = taps.size(),
-      .inWidth = x.in,
-      .inStride = pixelStride,
-      .taps = x.kernel,
-      .stride = x.stride,
-      .dilation = x.dilation,
-      .pad = x.pad,
-      .weights = buffers.weights.as<float>() + channels.begin * shape_.taps() + taps.begin * x.kernel * kernel_.block,
-      .weightStride = shape_.taps() * kernel_.block,
-      .channels = channels.size(),
-      .out = output.at(line * x.out, channels.begin),
-      .outWidth = x.out,
-      .outStride = output.pitch(),
-      .epilogue = output.epilogue(line * x.out, channels.begin)};
+  DepthwiseRow row{.rows = rows,
+                   .rowCount = taps.size(),
+                   .inWidth = x.in,
+                   .inStride = pixelStride,
+                   .taps = x.kernel,
+                   .stride = x.stride,
+                   .dilation = x.dilation,
+                   .pad = x.pad,
+                   .weights = buffers.weights.as<float>() + taps.begin * x.kernel * kernel_.block,
+                   .weightStride = shape_.taps() * kernel_.block,
+                   .firstChannel = channels.begin,
+                   .channels = channels.size(),
+                   .out = output.at(line * x.out, channels.begin),
+                   .outWidth = x.out,
+                   .outStride = output.pitch(),
+                   .epilogue = output.epilogue(line * x.out, channels.begin)};
   const int64_t phases = x.dilation;
   if (phases == 1 || x.stride != 1 || x.pad % phases != 0 || phases > std::min(x.in, x.out)) return kernel_.run(row);
   // Every n-th pixel of a row with dilation n is a row without.
@@ -77,7 +76,7 @@ void DepthwiseConv::run(const ConvBuffers& buffers) const {
       const float* image = input.data + line / shape_.y.out * input.imageStride + channels.begin;
       const IndexRange taps = shape_.y.tapsInside(y);
       for (int64_t i = 0; i < taps.size(); ++i) rows[i] = image + shape_.y.source(y, taps.begin + i) * input.yStride;
-      convolveLine(buffers, line, channels, rows, input.xStride);
+      convolveLine(buffers, line, taps, channels, rows, input.xStride);
       buffers.output->finish(line * width, width, channels.begin, channels.size());
     }
   });

@@ -16,8 +16,8 @@ class DepthwiseConv final : public ConvMethod {
   void run(const ConvBuffers& buffers) const override;
 
   /// Some channels of one `line` of the result, counted through all images; the tile epilogue is left to the caller.
-  /// `rows` has the input row of each tap that reads no padding, at the first of the channels, and is used up.
-  void convolveLine(const ConvBuffers& buffers, int64_t line, IndexRange channels, const float** rows,
+  /// `rows` has the input row of each of the `taps` that read no padding, at the first of the channels, and is used up.
+  void convolveLine(const ConvBuffers& buffers, int64_t line, IndexRange taps, IndexRange channels, const float** rows,
                     int64_t pixelStride) const;
   double nanoseconds() const;
 

@@ -83,17 +83,21 @@ class ExpandedDepthwiseKernel final : public Kernel {
     float* ring = scratch + depthwise_.scratchPerWorker();
     const int64_t top = std::max<int64_t>(0, y.source(band.begin, 0)),
                   bottom = std::min(y.in, y.source(band.end - 1, y.kernel - 1) + 1);
-    const auto slotOf = [&](int64_t row) { return ring + (row - top) % ringRows_ * width() * ringPitch_; };
-    int64_t next = top;
+    // The ring's first slot holds row `lap`, and those before it are at its end.
+    int64_t next = top, lap = top;
+    const auto slotOf = [&](int64_t row) {
+      return ring + (row - lap + (row < lap ? ringRows_ : 0)) * width() * ringPitch_;
+    };
     for (int64_t out = band.begin; out < band.end; ++out) {
       const IndexRange taps = y.tapsInside(out);
       for (; next < std::min(bottom, y.source(out, y.kernel - 1) + 1); next += chunkRows_) {
+        if (next == lap + ringRows_) lap = next;
         expand((image * y.in + next) * width(), std::min(chunkRows_, bottom - next) * width(), weights, channels.begin,
                slotOf(next));
       }
       for (int64_t i = 0; i < taps.size(); ++i) rows[i] = slotOf(y.source(out, taps.begin + i));
       const int64_t line = image * y.out + out, pixels = second_.shape.x.out;
-      depthwise_.convolveLine(buffers_, line, channels, rows, ringPitch_);
+      depthwise_.convolveLine(buffers_, line, taps, channels, rows, ringPitch_);
       second_.output.finish(line * pixels, pixels, channels.begin, channels.size());
     }
   }
