@@ -233,6 +233,9 @@ struct Walk {
   uintptr_t address, step;
 };
 
+/// So few rows take as long as reading the weights does, and fetch them this many floats ahead.
+constexpr int kFewRows = 4, kAhead = 1536;
+
 struct Prefetcher {
   static constexpr int64_t kWeightSteps = 2;
 
@@ -251,7 +254,11 @@ HWY_INLINE void accumulate(FloatVector (&sums)[kRows][kVectors], const PairedPro
   const float* b = p.panel->weights();
   const auto* x = reinterpret_cast<const float*>(a);
   for (const float* end = x + p.triples; x < end; ++x, b += 3 * kColumns) {
-    prefetcher.advance();
+    if constexpr (kRows > kFewRows) {
+      prefetcher.advance();
+    } else {
+      ONNXFOLD_UNROLLED for (int line = 0; line < 3 * kColumns; line += kLanes) __builtin_prefetch(b + kAhead + line);
+    }
     FloatVector w[3][kVectors];
     ONNXFOLD_UNROLLED for (int i = 0; i < 3 * kVectors; ++i) {
       w[i / kVectors][i % kVectors] = hn::Load(kFloats, b + i / kVectors * kColumns + i % kVectors * kLanes);
@@ -338,8 +345,7 @@ void multiplyPanel(const PairedProduct& p) {
   static constexpr std::array kTiles = {tilesOf<1>(kRowCounts), tilesOf<2>(kRowCounts)};
   const int64_t tiles = (p.rows + kTileRows - 1) / kTileRows, rows = p.rows / tiles, taller = p.rows % tiles;
   const uintptr_t bytes = p.triples * 3 * kColumns * sizeof(float);
-  // With one tile the hardware's own prefetching does better.
-  const Upcoming nextPanel{reinterpret_cast<uintptr_t>(p.panel->weights()) + bytes, tiles > 1 ? bytes : 0};
+  const Upcoming nextPanel{reinterpret_cast<uintptr_t>(p.panel->weights()) + bytes, bytes};
   Prefetcher prefetcher{Walk::through(nextPanel, Prefetcher::kWeightSteps * tiles * p.triples, p.a),
                         Walk::through(p.upcomingRows, tiles * p.triples, p.a)};
   for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {

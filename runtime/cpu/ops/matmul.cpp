@@ -242,12 +242,15 @@ class MatMulKernel final : public RebindableKernel {
 };
 
 /// Input 0 is A, which is one matrix with contiguous rows.
-class PairedMatMulKernel final : public Kernel {
+class PairedMatMulKernel final : public RebindableKernel {
  public:
   static std::optional<PairedGemm> gemmFor(const Product& product, const CpuContext& context) {
     const bool fits = product.weights && !product.keepsHalves() && !product.term && product.alpha == 1 &&
                       product.a.count() == 1 && product.a.columnStride() == 1;
-    return fits ? PairedGemm::make(context, product.a.rows(), product.b.rows(), product.b.columns()) : std::nullopt;
+    const std::optional<PairedGemm> gemm =
+        fits ? PairedGemm::make(context, product.a.rows(), product.b.rows(), product.b.columns()) : std::nullopt;
+    // Weights of half the size gain more in decoding than pairs do in a prompt.
+    return gemm && !seemsNarrow(product.weights, context) ? gemm : std::nullopt;
   }
 
   PairedMatMulKernel(Product product, const PairedGemm& gemm, FusedOutput output, const CpuContext& context)
