@@ -17,42 +17,33 @@ namespace {
 using V = FloatVector;
 
 constexpr int64_t kMaxQueries = AttentionBlock::kMaxThinQueries;
-/// Keys at a time. The values of one such run are fetched while its keys are multiplied.
-constexpr int64_t kRun = 64;
-constexpr int64_t kFloatsPerLine = 16;
+/// Keys at a time. The values of such a run are fetched while its keys are read, and the next keys while they are.
+constexpr int64_t kRun = 32;
+/// The tile that is held in registers: queries by keys, or by vectors of the values.
+constexpr int kTileQueries = 3, kTileWidth = 4;
 
 constexpr int64_t wholeVectors(int64_t count) { return (count + kLanes - 1) & -kLanes; }
 
-HWY_INLINE void prefetch(const HeadMatrix& matrix, int64_t key) {
-  const auto start = reinterpret_cast<uintptr_t>(matrix.data) + key * matrix.keyStride * sizeof(float);
-  for (int64_t i = 0; i < matrix.depth; i += kFloatsPerLine)
-    __builtin_prefetch(reinterpret_cast<const void*>(start + i * sizeof(float)));  // NOLINT(performance-no-int-to-ptr)
+/// No pointer, since it may lie past the matrix.
+HWY_INLINE uintptr_t addressOf(const HeadMatrix& matrix, int64_t key, int64_t at = 0) {
+  return reinterpret_cast<uintptr_t>(matrix.data) + (key * matrix.keyStride + at) * sizeof(float);
+}
+
+HWY_INLINE void prefetch(uintptr_t address, int64_t floats) {
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(address + floats * sizeof(float)));  // NOLINT(performance-no-int-to-ptr)
 }
 
 /// The sums of neighbouring lanes: those of `a`, then those of `b`.
 HWY_INLINE V addPairs(V a, V b) { return hn::Add(hn::ConcatEven(kFloats, b, a), hn::ConcatOdd(kFloats, b, a)); }
 
-/// Partial dot products with kKeys keys, an equal share of the lanes for each. The key `last` stands in for later ones.
-template <int kKeys>
-HWY_INLINE V dotProducts(const float* query, const HeadMatrix& keys, int64_t first, int64_t last) {
-  if constexpr (kKeys > 4) {
-    return addPairs(dotProducts<kKeys / 2>(query, keys, first, last),
-                    dotProducts<kKeys / 2>(query, keys, first + kKeys / 2, last));
+/// One vector, in which each of these has an equal share of the lanes for its partial sums.
+template <int kCount>
+HWY_INLINE V addAcross(const V* vectors) {
+  if constexpr (kCount == 1) {
+    return *vectors;
   } else {
-    V sums[4];
-    const float* rows[4];
-    ONNXFOLD_UNROLLED for (int i = 0; i < 4; ++i) {
-      sums[i] = hn::Zero(kFloats);
-      rows[i] = keys.data + std::min(first + i, last) * keys.keyStride;
-    }
-    const auto step = [&](int64_t at, int64_t count) HWY_ATTR {
-      const V x = hn::Load(kFloats, query + at);
-      ONNXFOLD_UNROLLED for (int i = 0; i < 4; ++i) sums[i] = hn::MulAdd(x, loadSome(rows[i] + at, count), sums[i]);
-    };
-    int64_t at = 0;
-    for (; at + kLanes <= keys.depth; at += kLanes) step(at, kLanes);
-    if (at < keys.depth) step(at, keys.depth - at);
-    return addPairs(addPairs(sums[0], sums[1]), addPairs(sums[2], sums[3]));
+    return addPairs(addAcross<kCount / 2>(vectors), addAcross<kCount / 2>(vectors + kCount / 2));
   }
 }
 
@@ -105,23 +96,21 @@ class ThinAttention {
     std::fill_n(results_, block.queryCount * resultPitch_, 0.F);
   }
 
-  void addRun(int64_t first, int64_t count) {
-    for (int64_t key = 0; key < count; key += kLanes) {
-      for (int64_t i = 0; i < kLanes; ++i) prefetch(block_.values, first + key + i);
-      for (int64_t query = 0; query < block_.queryCount; ++query) {
-        const V dots = dotProducts<kLanes>(queries_ + query * queryPitch_, block_.keys, first + key, first + count - 1);
-        hn::Store(adjust(dots, block_, query, first + key), kFloats, weights_[query] + key);
+  void run() {
+    const int64_t keys = block_.seenKeys();
+    for (int64_t first = 0; first < keys; first += kRun) {
+      const int64_t count = std::min(kRun, keys - first);
+      for (int64_t query = 0; query < block_.queryCount; query += kTileQueries) {
+        const int64_t left = block_.queryCount - query;
+        if (left == 1) addRun<1>(query, first, count);
+        if (left == 2) addRun<2>(query, first, count);
+        if (left >= kTileQueries) addRun<kTileQueries>(query, first, count);
       }
     }
-    for (int64_t query = 0; query < block_.queryCount; ++query) weigh(query, count);
-    for (int64_t query = 0; query < block_.queryCount; query += 3) {
-      const int64_t left = block_.queryCount - query;
-      if (left == 1) addValues<1>(query, first, count);
-      if (left == 2) addValues<2>(query, first, count);
-      if (left >= 3) addValues<3>(query, first, count);
-    }
+    finish();
   }
 
+ private:
   void finish() const {
     for (int64_t query = 0; query < block_.queryCount; ++query) {
       const float total = totals_[query], factor = total == 0 && block_.zeroesBlindQueries ? 0 : 1 / total;
@@ -132,7 +121,61 @@ class ThinAttention {
     }
   }
 
- private:
+  template <int kQueries>
+  HWY_NOINLINE void addRun(int64_t query, int64_t first, int64_t count) {
+    V dots[kQueries][kRun / kTileWidth];
+    multiplyKeys(query, first, count, dots);
+    for (int q = 0; q < kQueries; ++q) {
+      for (int64_t key = 0; key < count; key += kLanes) {
+        const V scores = addAcross<kLanes / kTileWidth>(dots[q] + key / kTileWidth);
+        hn::Store(adjust(scores, block_, query + q, first + key), kFloats, weights_[query + q] + key);
+      }
+    }
+    for (int q = 0; q < kQueries; ++q) weigh(query + q, count);
+    const int64_t depth = block_.values.depth;
+    int64_t at = 0;
+    for (; at + kTileWidth * kLanes <= depth; at += kTileWidth * kLanes)
+      addValues<kQueries, kTileWidth>(query, first, count, at, kLanes);
+    for (; at < depth; at += kLanes) addValues<kQueries, 1>(query, first, count, at, depth - at);
+  }
+
+  /// Gives partial sums for each tile of keys. The last key stands in for those that a whole vector lacks.
+  template <int kQueries>
+  HWY_NOINLINE void multiplyKeys(int64_t query, int64_t first, int64_t count,
+                                 V (&dots)[kQueries][kRun / kTileWidth]) const {
+    const HeadMatrix keys = block_.keys, values = block_.values;
+    const int64_t pitch = queryPitch_;
+    const float* queries = queries_ + query * pitch;
+    for (int64_t key = 0; key < wholeVectors(count); key += kTileWidth) {
+      V sums[kQueries][kTileWidth];
+      const float* rows[kTileWidth];
+      ONNXFOLD_UNROLLED for (int i = 0; i < kTileWidth; ++i) {
+        rows[i] = keys.data + (first + std::min(key + i, count - 1)) * keys.keyStride;
+        ONNXFOLD_UNROLLED for (int q = 0; q < kQueries; ++q) sums[q][i] = hn::Zero(kFloats);
+      }
+      uintptr_t upcoming = addressOf(values, first + key);
+      int64_t at = 0;
+      for (; at + kLanes <= keys.depth; at += kLanes, upcoming += kLanes * sizeof(float)) {
+        ONNXFOLD_UNROLLED for (int i = 0; i < kTileWidth; ++i) prefetch(upcoming, i * values.keyStride);
+        addProducts(sums, queries + at, pitch, rows, at, kLanes);
+      }
+      if (at < keys.depth) addProducts(sums, queries + at, pitch, rows, at, keys.depth - at);
+      ONNXFOLD_UNROLLED for (int q = 0; q < kQueries; ++q) dots[q][key / kTileWidth] =
+          addPairs(addPairs(sums[q][0], sums[q][1]), addPairs(sums[q][2], sums[q][3]));
+    }
+  }
+
+  template <int kQueries>
+  static HWY_INLINE void addProducts(V (&sums)[kQueries][kTileWidth], const float* queries, int64_t pitch,
+                                     const float* const (&rows)[kTileWidth], int64_t at, int64_t lanes) {
+    V x[kQueries];
+    ONNXFOLD_UNROLLED for (int q = 0; q < kQueries; ++q) x[q] = hn::Load(kFloats, queries + q * pitch);
+    ONNXFOLD_UNROLLED for (int i = 0; i < kTileWidth; ++i) {
+      const V key = loadSome(rows[i] + at, lanes);
+      ONNXFOLD_UNROLLED for (int q = 0; q < kQueries; ++q) addProduct(sums[q][i], x[q], key);
+    }
+  }
+
   /// Turns the scores into weights, relative to the largest score so far.
   HWY_INLINE void weigh(int64_t query, int64_t count) {
     float* row = weights_[query];
@@ -149,32 +192,24 @@ class ThinAttention {
     totals_[query] = totals_[query] * carries_[query] + hn::ReduceSum(kFloats, total);
   }
 
-  template <int kQueries>
-  HWY_NOINLINE void addValues(int64_t query, int64_t first, int64_t count) {
-    const int64_t depth = block_.values.depth;
-    int64_t at = 0;
-    for (; at + 4 * kLanes <= depth; at += 4 * kLanes) addTile<kQueries, 4>(query, first, count, at, kLanes);
-    for (; at < depth; at += kLanes) addTile<kQueries, 1>(query, first, count, at, depth - at);
-  }
-
-  /// Meanwhile it fetches the same columns of the next run's keys.
   template <int kQueries, int kVectors>
-  HWY_INLINE void addTile(int64_t query, int64_t first, int64_t count, int64_t at, int64_t lanes) {
+  HWY_INLINE void addValues(int64_t query, int64_t first, int64_t count, int64_t at, int64_t lanes) {
     float* results = results_ + query * resultPitch_ + at;
     V sums[kQueries][kVectors];
     ONNXFOLD_UNROLLED for (int q = 0; q < kQueries; ++q) {
       ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) sums[q][v] =
           hn::Load(kFloats, results + q * resultPitch_ + v * kLanes) * splat(carries_[query + q]);
     }
-    const HeadMatrix values = block_.values, keys{block_.keys.data + std::min(at, block_.keys.depth),
-                                                  block_.keys.keyStride, 1, kVectors * kLanes};
+    const HeadMatrix keys = block_.keys, values = block_.values;
+    const int64_t last = block_.keyCount - 1;
     for (int64_t key = 0; key < count; ++key) {
-      prefetch(keys, first + kRun + key);
-      const float* row = values.data + (first + key) * values.keyStride + at;
-      ONNXFOLD_UNROLLED for (int q = 0; q < kQueries; ++q) {
-        const V weight = splat(weights_[query + q][key]);
-        ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) sums[q][v] =
-            hn::MulAdd(weight, loadSome(row + v * kLanes, lanes), sums[q][v]);
+      const uintptr_t upcoming = addressOf(keys, std::min(first + kRun + key, last), at);
+      V weights[kQueries];
+      ONNXFOLD_UNROLLED for (int q = 0; q < kQueries; ++q) weights[q] = splat(weights_[query + q][key]);
+      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
+        prefetch(upcoming, v * kLanes);
+        const V value = loadSome(values.data + (first + key) * values.keyStride + at + v * kLanes, lanes);
+        ONNXFOLD_UNROLLED for (int q = 0; q < kQueries; ++q) addProduct(sums[q][v], weights[q], value);
       }
     }
     ONNXFOLD_UNROLLED for (int q = 0; q < kQueries; ++q) {
@@ -191,12 +226,7 @@ class ThinAttention {
   float tops_[kMaxQueries], totals_[kMaxQueries] = {}, carries_[kMaxQueries];
 };
 
-void attendThinBlock(const AttentionBlock& block) {
-  const int64_t keys = block.seenKeys();
-  ThinAttention attention(block);
-  for (int64_t key = 0; key < keys; key += kRun) attention.addRun(key, std::min(kRun, keys - key));
-  attention.finish();
-}
+void attendThinBlock(const AttentionBlock& block) { ThinAttention(block).run(); }
 
 }  // namespace
 }  // namespace onnxfold::cpu::HWY_NAMESPACE
