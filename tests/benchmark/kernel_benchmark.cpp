@@ -119,14 +119,14 @@ StepProfile timeLayer(const Layer& layer, const RuntimeOptions& options) {
 template <int kStreams>
 double readingMs(const Tensor& bytes, int64_t prefetchDistance) {
   constexpr int64_t kLine = 64;
-  const int64_t length = bytes.size() / kStreams - prefetchDistance;
+  const int64_t length = bytes.size() / kStreams;
   const std::byte* start = bytes.bytes().data();
   const Stopwatch watch;
   for (int64_t offset = 0; offset < length; offset += kLine) {
 #pragma GCC unroll 8
     for (int stream = 0; stream < kStreams; ++stream) {
-      const std::byte* line = start + stream * (length + kLine) + offset;
-      if (prefetchDistance > 0) __builtin_prefetch(line + prefetchDistance - kStreams * kLine);
+      const std::byte* line = start + stream * length + offset;
+      if (prefetchDistance > 0 && offset + prefetchDistance < length) __builtin_prefetch(line + prefetchDistance);
       [[maybe_unused]] const std::byte read = *static_cast<const volatile std::byte*>(line);
     }
   }
@@ -157,7 +157,7 @@ void timeBlockProduct(const BlockProduct& product, const RuntimeOptions& options
   feed["x"] = randomTensor({1, kDepth});
   double ms = std::numeric_limits<double>::infinity(), reading = ms;
   for (int round = 0; round < 10; ++round) {
-    for (int64_t distance : {0, 4096}) {
+    for (int64_t distance : {0, 4096, 16384}) {
       ms = std::min(ms, std::ranges::max(runner->profile(feed), {}, &StepProfile::ms).ms);
       reading = std::min(
           {reading, readingMs<1>(levels, distance), readingMs<2>(levels, distance), readingMs<4>(levels, distance)});
