@@ -33,7 +33,7 @@ class Expander : public NodeFactory {
   Node* last_ = nullptr;
 };
 
-/// As `expand`, for QuantizeLinear and for ONNX Runtime's operators on 8-bit data. It may throw.
+/// As `expand`, for QuantizeLinear and for operators on 8-bit data. It may throw.
 Operands expandQuantized(const Node& node, Graph& graph, const NodeEvaluator& evaluator);
 
 }  // namespace onnxfold

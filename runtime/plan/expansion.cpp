@@ -20,6 +20,7 @@ class CompositeExpander final : public Expander {
       : Expander(node, graph, evaluator), decoding_(decoding) {}
 
   Operands run() {
+    if (node_.is(Op::ConvTranspose)) return narrowConvTranspose();
     if (!node_.is(Op::Attention) && !node_.is(Op::LpPool) && opDomain(node_.op()) != opDomain(Op::MsAttention))
       return {};
     for (size_t i = 0; i < node_.inputCount(); ++i) {
@@ -265,6 +266,26 @@ class CompositeExpander final : public Expander {
             counts, sum};
   }
 
+  /// Where windows do not overlap, a window's few outputs together fill the vectors that one pixel's would not.
+  Operands narrowConvTranspose() {
+    constexpr int64_t kMostColumns = 32;
+    const Shape from = shapeOf(node_.input(0)), weights = shapeOf(node_.input(1)), to = shapeOf(node_.output());
+    if (from.size() != 4 || weights.size() != 4 || input(0) == nullptr || input(1) == nullptr) return {};
+    const auto params = read<ConvTransposeParams>(node_).withExplicitPads({from[2], from[3]});
+    const int64_t side = weights[2], columns = elementCount(std::span(weights).subspan(1));
+    const Ints square(2, side), none(2, 0);
+    const Window blocks{square, square, {1, 1}, none, none};
+    if (params.group != 1 || params.window != blocks || weights[3] != side || side == 1 || columns > kMostColumns ||
+        to != Shape{from[0], weights[1], from[2] * side, from[3] * side})
+      return {};
+    const Value* filters =
+        reshape(make(Op::Transpose, {input(1)}, TransposeParams{{2, 3, 1, 0}}), {columns, weights[0], 1, 1});
+    const Value* bias = nullptr;
+    if (node_.hasInput(2)) bias = make(Op::Concat, Operands(side * side, &node_.input(2)), AxisParams{0});
+    return {make(Op::DepthToSpace, {make(Op::Conv, {input(0), filters, bias}, ConvParams{Window::ofKernel({1, 1})})},
+                 BlockParams{side})};
+  }
+
   Operands lpPool() {
     auto params = read<PoolParams>(node_);
     const Value* data = input(0);
@@ -286,7 +307,8 @@ class CompositeExpander final : public Expander {
 
 Operands expand(const Node& node, Graph& graph, const NodeEvaluator& evaluator, bool decoding) {
   try {
-    if (hasTrait(node, kQuantizes) || hasTrait(node, kRequantizes)) return expandQuantized(node, graph, evaluator);
+    if (hasTrait(node, kQuantizes) || hasTrait(node, kRequantizes) || node.is(Op::ConvInteger) || node.is(Op::Resize))
+      return expandQuantized(node, graph, evaluator);
     return CompositeExpander(node, graph, evaluator, decoding).run();
   } catch (const Error&) {
     // The node's own kernel takes what is odd, and words what is wrong.

@@ -1,4 +1,4 @@
-// Keeps 8-bit data in 8 bits while it is only moved, and writes ONNX Runtime's operators on it as Q/DQ groups.
+// Keeps 8-bit data in 8 bits while it is only moved, and writes other operators on it as Q/DQ groups.
 
 #include <algorithm>
 #include <utility>
@@ -39,10 +39,12 @@ class QuantizedExpander final : public Expander {
 
   Operands run() {
     if (isQuantize(&node_)) return earlierQuantizer();
+    if (node_.is(Op::Resize)) return resize();
     for (size_t i = 0; i < node_.inputCount(); ++i) {
       if (node_.hasInput(i) && elementCount(shapeOf(node_.input(i))) == 0) return {};
     }
     switch (node_.op()) {
+      case Op::ConvInteger: return depthwise();
       case Op::QLinearAveragePool:
       case Op::QLinearGlobalAveragePool: return pool();
       case Op::QLinearSoftmax: return {quantized(make(Op::Softmax, {real(0)}, read<SoftmaxParams>(node_)), 3)};
@@ -112,6 +114,44 @@ class QuantizedExpander final : public Expander {
     if (!to || !wasBytes(node_.input(0), kLongestMove)) return {};
     // Each value is handed over once, so the bytes that there were need a second name.
     return {make(Op::Identity, {quantize(node_.input(0), *to, kLongestMove)})};
+  }
+
+  /// Of the numbers themselves.
+  static Quantization unscaled(ElementType type) {
+    return {type, ElementType::Float, Tensor::scalar(ElementType::Float, 1)};
+  }
+
+  Operands resize() {
+    const Value& bytes = node_.input(0);
+    const std::optional<ResizeParams> params = isByte(bytes.type()) ? tryRead<ResizeParams>(node_) : std::nullopt;
+    if (!params || params->coordinates == ResizeParams::Coordinates::TfCropAndResize) return {};
+    Operands inputs = node_.inputs();
+    inputs[0] = convert(Op::DequantizeLinear, &bytes, unscaled(bytes.type()));
+    addLike(node_, inputs);
+    return {convert(Op::QuantizeLinear, settle()[0], unscaled(bytes.type()))};
+  }
+
+  /// A ConvInteger with one channel per group, in float, which holds its sums exactly.
+  Operands depthwise() {
+    constexpr int64_t kMostTaps = (1 << 24) / (255 * 255);
+    const auto params = read<ConvParams>(node_);
+    const Shape filters = shapeOf(node_.input(1));
+    if (params.group == 1 || filters[0] != params.group || elementCount(filters) > kMostTaps * params.group ||
+        filters[1] != 1)
+      return {};
+    const auto centered = [&](size_t index, const Shape& zeroShape) {
+      const Value& bytes = node_.input(index);
+      require(isByte(bytes.type()), "it needs bytes");
+      const Value* numbers = convert(Op::DequantizeLinear, &bytes, unscaled(bytes.type()));
+      if (!node_.hasInput(index + 2)) return numbers;
+      require(node_.input(index + 2).type() == bytes.type(), "a zero point has another type");
+      const Value* zeros = make(Op::Reshape, {&node_.input(index + 2)}, ReshapeParams{zeroShape});
+      return make(Op::Sub, {numbers, make(Op::Cast, {zeros}, CastParams{ElementType::Float})});
+    };
+    Shape perFilter(filters.size(), 1);
+    perFilter[0] = -1;
+    const Value* sums = make(Op::Conv, {centered(0, {1}), centered(1, perFilter)}, params);
+    return {make(Op::Cast, {sums}, CastParams{ElementType::Int32})};
   }
 
   Operands pool() {

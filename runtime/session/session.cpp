@@ -150,8 +150,9 @@ class ModelRunner final : public Runner, public RunContext {
         const Node& node = *nodes[next++];
         const Stopwatch watch;
         runAlone(node);
+        const char* kernel = hasReferenceKernel(node.op()) ? "reference" : "function body";
         if (profile != nullptr)
-          profile->push_back({node.label(), std::string(node.type()), "reference", "host", watch.ms()});
+          profile->push_back({node.label(), std::string(node.type()), kernel, "host", watch.ms()});
       }
       program.releaseInputs(start, next, scope_);
     }

@@ -81,7 +81,8 @@ def compare(ours: list[Step], theirs: list[Step]) -> list[Comparison]:
         sums[step.family()].theirs += step.ms
     for step in ours:
         sums[step.family()].ours += step.ms
-        if (step.node, step.ops) in nodes:
+        # Written-out attention bears the name of its last MatMul.
+        if (step.node, step.ops) in nodes and (step.ops, step.kernel) != ("MatMul", "fused attention"):
             kind = f"{step.ops} ({step.kernel})"
             alone.append(Comparison(f"{kind} {step.node}", step.ms, nodes[step.node, step.ops]))
             total = sums.setdefault(kind, Comparison(f"each {kind}", 0, 0))

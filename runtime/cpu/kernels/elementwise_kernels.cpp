@@ -168,13 +168,15 @@ void mapBlock(const ElementwiseBlock& given) {
   Arguments x{splat(0), splat(0), splat(0), splat(block.alpha), splat(block.beta)};
   for (int64_t row = 0; row < block.rows; ++row) {
     Out* out = static_cast<Out*>(block.out) + row * block.outPitch;
-    for (int64_t column = 0; column < block.columns; column += kLanes) {
-      const int64_t count = block.columns - column;
+    const auto map = [&](int64_t column, int64_t count) HWY_ATTR __attribute__((always_inline)) {
       x.a = loadOperand<In>(block.operands[0], row, column, count);
       if constexpr (kOperands > 1) x.b = loadOperand<float>(block.operands[1], row, column, count);
       if constexpr (kOperands > 2) x.c = loadOperand<float>(block.operands[2], row, column, count);
       storeResult(kCompute(x), out + column, count);
-    }
+    };
+    int64_t column = 0;
+    for (; column + kLanes <= block.columns; column += kLanes) map(column, kLanes);
+    if (column < block.columns) map(column, block.columns - column);
   }
 }
 

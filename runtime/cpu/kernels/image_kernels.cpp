@@ -21,6 +21,14 @@ HWY_INLINE FloatVector combine(FloatVector total, FloatVector x) {
 #endif
 }
 
+/// The hardware does not follow the zigzag of a window, so each load also fetches for a window further along.
+HWY_INLINE FloatVector loadAhead(const float* from, const PixelWindow& window) {
+  constexpr int64_t kPixelsAhead = 8;
+  const uintptr_t ahead = reinterpret_cast<uintptr_t>(from) + kPixelsAhead * window.columnStride * sizeof(float);
+  __builtin_prefetch(reinterpret_cast<const void*>(ahead));  // NOLINT(performance-no-int-to-ptr)
+  return hn::LoadU(kFloats, from);
+}
+
 template <bool kLargest, int kVectors>
 HWY_INLINE void reduceChannels(const PixelWindow& window, int64_t channel, float scale, float* out) {
   FloatVector totals[kVectors] = {};
@@ -29,11 +37,11 @@ HWY_INLINE void reduceChannels(const PixelWindow& window, int64_t channel, float
       // A total per row keeps the chains short, and the rounding error of a large window small.
       FloatVector parts[kVectors];
       const float* pixel = window.first + z * window.planeStride + y * window.rowStride + channel;
-      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) parts[v] = hn::LoadU(kFloats, pixel + v * kLanes);
+      ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) parts[v] = loadAhead(pixel + v * kLanes, window);
       for (int64_t x = 1; x < window.columns; ++x) {
         pixel += window.columnStride;
         ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
-          parts[v] = combine<kLargest>(parts[v], hn::LoadU(kFloats, pixel + v * kLanes));
+          parts[v] = combine<kLargest>(parts[v], loadAhead(pixel + v * kLanes, window));
         }
       }
       ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) totals[v] =

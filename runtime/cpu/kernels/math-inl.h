@@ -86,9 +86,27 @@ HWY_INLINE FloatVector exponentialOfNegative(FloatVector x) {
   return hn::IfThenZeroElse(hn::Lt(x, splat(-87.F)), power);
 }
 
-HWY_INLINE FloatVector sigmoidTimes(FloatVector x, FloatVector factor) {
-  return hn::Div(factor, hn::Add(splat(1), exponential(hn::Neg(x))));
+/// 1 + e^-x.
+HWY_INLINE FloatVector logisticDivisor(FloatVector x) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  // One vector holds 2^(i/16), which leaves a short polynomial.
+  HWY_ALIGN static constexpr float kPowers[] = {
+      1,           1.04427378F, 1.09050773F, 1.13878863F, 1.18920712F, 1.24185781F, 1.29683955F, 1.35425555F,
+      1.41421356F, 1.47682615F, 1.54221083F, 1.61049033F, 1.68179283F, 1.75625216F, 1.83400809F, 1.91520656F};
+  constexpr float kLn2High = 0x1.62ep-1F;
+  constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
+  const FloatVector bounded = clampTo(x, -89.F, 32.F), rounder = splat(0x1.8p19F);
+  const FloatVector shifted = hn::NegMulAdd(bounded, splat(std::numbers::log2e_v<float>), rounder);
+  const FloatVector n = hn::Sub(shifted, rounder);
+  const FloatVector r = hn::MulAdd(n, splat(kLn2Low), hn::MulAdd(n, splat(kLn2High), bounded));
+  const FloatVector power(_mm512_permutexvar_ps(_mm512_castps_si512(shifted.raw), hn::Load(kFloats, kPowers).raw));
+  return hn::MulAdd(hn::MulByFloorPow2(power, n), polynomial(r, 1.F, -1.F, 0.500016F, -0.166671F), splat(1));
+#else
+  return hn::Add(splat(1), exponential(hn::Neg(x)));
+#endif
 }
+
+HWY_INLINE FloatVector sigmoidTimes(FloatVector x, FloatVector factor) { return hn::Div(factor, logisticDivisor(x)); }
 
 /// Exactly 1 from 4 on.
 HWY_INLINE FloatVector errorFunction(FloatVector value) {

@@ -43,6 +43,7 @@ Step lowerElementwise(const Node& node, const Lowering& lowering, const CpuConte
 }
 
 std::string validateBiasGelu(const Node& node) {
+  if (node.is(Op::FastGelu) && !node.hasInput(1) && holdsFloats(node.input(0))) return "";
   const bool fits = node.hasInput(1) && holdsFloats(node.input(0)) && holdsFloats(node.input(1)) &&
                     node.input(0).rank() > 0 && shapeOf(node.input(1)) == Shape{shapeOf(node.input(0)).back()};
   return fits ? "" : "it needs float data and a bias for its last axis";
@@ -50,7 +51,8 @@ std::string validateBiasGelu(const Node& node) {
 
 Step lowerBiasGelu(const Node& node, const Lowering& lowering, const CpuContext& context) {
   Program program;
-  const int sum = program.apply(Op::Add, {program.read(node.input(0)), program.read(node.input(1))});
+  int sum = program.read(node.input(0));
+  if (node.hasInput(1)) sum = program.apply(Op::Add, {sum, program.read(node.input(1))});
   program.apply(node.is(Op::FastGelu) ? Function::GeluTanh : Function::Gelu, {sum});
   return lowerElementwiseLoop(program, {&node}, node.output(), lowering, context);
 }

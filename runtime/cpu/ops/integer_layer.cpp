@@ -158,6 +158,14 @@ bool readQuantizer(IntegerLayer& layer) {
                     static_cast<float>(clamp.beta));
 }
 
+/// Without a quantizer the result is float. A depthwise convolution is then faster in float too.
+bool readEnd(IntegerLayer& layer) {
+  IntegerLayer narrowed = layer;
+  if (!readQuantizer(narrowed)) return layer.convolutionGroups == 1 && layer.weights->constant() != nullptr;
+  layer = std::move(narrowed);
+  return true;
+}
+
 bool readQdqGroup(const Node& node, IntegerLayer& layer) {
   const Node *input = dequantizerOf(node.input(0)), *weights = input ? dequantizerOf(node.input(1)) : nullptr;
   if (!weights || !readOperands(node, input->input(0), input->inputIf(2), weights->input(0), layer)) return false;
@@ -165,7 +173,7 @@ bool readQdqGroup(const Node& node, IntegerLayer& layer) {
   const int64_t depth = layer.window ? sizeOf(*layer.weights) / layer.columns : shapeOf(*layer.input).back();
   return depth <= kDeepestScaledSum && ByteQuantization::of(*weights)->axis.value_or(columnAxis) == columnAxis &&
          readWeightZeros(weights->inputIf(2), layer) && readScales(input->input(1), weights->input(1), layer) &&
-         readColumns(node.inputIf(2), layer.offset) && readQuantizer(layer);
+         readColumns(node.inputIf(2), layer.offset) && readEnd(layer);
 }
 
 bool readLayer(const Node& node, IntegerLayer& layer) {

@@ -8,7 +8,7 @@
 namespace onnxfold::cpu {
 
 /// A convolution or matrix product of 8-bit integers, however the graph spells it: as one operator, or in float
-/// between DequantizeLinear and QuantizeLinear.
+/// after DequantizeLinear.
 struct IntegerLayer {
   /// Nothing if the node starts no such layer that has a kernel.
   static std::optional<IntegerLayer> match(const Node& node);

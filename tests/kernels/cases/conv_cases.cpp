@@ -183,6 +183,18 @@ void transposed(Trial& trial) {
   outputWithFollowers(trial, trial.graph.add(Op::ConvTranspose, inputs, params), 1);
 }
 
+/// The last layer of a decoder that draws a mask.
+void transposedInBlocks(Trial& trial) {
+  const int64_t side = trial.between(2, 3), inputs = trial.between(1, 24), outputs = trial.between(1, 3);
+  ConvTransposeParams params{Window::ofKernel({side, side})};
+  params.window.strides = {side, side};
+  params.outputPadding = {0, trial.oneOf({0, 0, 0, 1})};
+  const Operands operands{&trial.inAnyLayout({trial.between(1, 2), inputs, trial.between(1, 9), trial.between(1, 9)}),
+                          &trial.weights({inputs, outputs, side, side}),
+                          trial.chance(0.7) ? &trial.weights({outputs}) : nullptr};
+  outputWithFollowers(trial, trial.graph.add(Op::ConvTranspose, operands, params), 1);
+}
+
 const KernelCases kCases = {
     {"conv pointwise", pointwise, {"pointwise"}},
     {"conv any window", anyWindow, {"indirect", "direct"}, 60},
@@ -200,6 +212,7 @@ const KernelCases kCases = {
      24},
     {"conv fused", fused, {"depthwise"}},
     {"conv transposed", transposed, {"transposed"}, 40},
+    {"conv transposed in blocks", transposedInBlocks, {"DepthToSpace: copy"}},
 };
 
 }  // namespace

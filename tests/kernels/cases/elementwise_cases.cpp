@@ -154,6 +154,10 @@ void biasedGelu(Trial& trial) {
     trial.output(trial.graph.add(op, {&trial.inAnyLayout(shape), &trial.weights({shape[2]})}));
 }
 
+void geluWithoutBias(Trial& trial) {
+  trial.output(trial.graph.add(Op::FastGelu, {&trial.inAnyLayout(anyShape(trial, 3))}));
+}
+
 void batchNorm(Trial& trial) {
   const Shape shape = anyShape(trial, trial.between(2, 4)), channels{shape[1]};
   const Value& variance = trial.graph.constant(Tensor::filled(Float, channels, trial.random.uniform(0.1, 2)));
@@ -221,6 +225,7 @@ const KernelCases kCases = {
     {"elementwise powers", powersAndQuotients, {": elementwise"}, 5},
     {"elementwise written-out activations", writtenOutActivations, {"Div+Erf+Add"}},
     {"elementwise gelu with bias", biasedGelu, {"BiasGelu: elementwise", "FastGelu: elementwise"}, 5},
+    {"elementwise gelu without bias", geluWithoutBias, {"FastGelu: elementwise"}, 3},
     {"elementwise batch norm", batchNorm, {"BatchNormalization+Relu: elementwise"}},
     {"elementwise of other types", typed, {"Where: typed elementwise", "Cast: typed elementwise"}, 60},
     {"copy", copies, {}, 60},

@@ -49,6 +49,7 @@ const Value& dequantized(Trial& trial, const Quantized& x, int64_t axis = 0) {
 
 /// The float operators round as they sum, so that a result near a tie may differ.
 void outputQuantized(Trial& trial, const Value& value, const Quantized& y) {
+  if (trial.chance(0.3)) return outputWithFollowers(trial, value, 1);
   const ActivationParams clamp = trial.oneOf<ActivationParams>({{}, {Op::Relu}, {Op::Clip, -0.5, 2}});
   const Value& clamped = clamp.op == Op::Identity ? value : trial.graph.add(clamp.op, {&value}, clamp);
   trial.output(trial.graph.add(Op::QuantizeLinear, {&clamped, y.scale, y.zero}));
@@ -126,6 +127,13 @@ void product(Trial& trial) {
   }
 }
 
+void productToFloats(Trial& trial) {
+  const int64_t depth = trial.between(1, 150), columns = trial.between(1, 140);
+  const Quantized a = activations(trial, {trial.between(1, 20), depth}, anyByte(trial));
+  const Quantized b = weights(trial, {depth, columns}, columns);
+  outputWithFollowers(trial, trial.graph.add(Op::MatMul, {&dequantized(trial, a), &dequantized(trial, b, 1)}), 1);
+}
+
 void gemm(Trial& trial) {
   const int64_t depth = trial.between(1, 150), columns = trial.between(1, 140);
   const GemmParams params{.transB = trial.chance(0.5)};
@@ -195,6 +203,7 @@ void pools(Trial& trial) {
   const Quantized y = trial.chance(0.3) ? x : resultFor(trial, 1, x.data->type());
   params.countIncludePad = trial.chance(0.5);
   params.window.ceilMode = trial.chance(0.3);
+  trial.integerTolerance = 1;
   outputQuantized(trial, trial.graph.add(Op::AveragePool, {&dequantized(trial, x)}, params),
                   resultFor(trial, 1, anyByte(trial)));
   params.channelsLast = trial.chance(0.4) && shapeOf(*x.data)[1] > 2;
@@ -223,6 +232,13 @@ void moves(Trial& trial) {
   if (trial.chance(0.2)) trial.output(*moved);
   for (const Value* value : {moved, parts[0]})
     trial.output(trial.graph.add(Op::QuantizeLinear, {value, y.scale, y.zero}));
+}
+
+void resize(Trial& trial) {
+  ResizeParams params{trial.oneOf({ResizeParams::Mode::Nearest, ResizeParams::Mode::Linear})};
+  params.scales = {1, 1, trial.oneOf({0.5F, 2.F, 4.F}), 2};
+  const Shape shape{1, trial.between(1, 40), trial.between(2, 9), trial.between(2, 9)};
+  trial.output(trial.graph.add(Op::Resize, {&trial.inAnyLayout(shape, anyByte(trial))}, params));
 }
 
 void softmaxAndWhere(Trial& trial) {
@@ -260,8 +276,12 @@ const KernelCases kCases = {
      convolution,
      {"QLinearConv: int8 gemm", "ConvInteger+Cast+Mul", "QuantizeLinear: int8 gemm"},
      60},
-    {"int8 depthwise", depthwise, {"QLinearConv: int8 depthwise", "QuantizeLinear: int8 depthwise"}, 60},
+    {"int8 depthwise",
+     depthwise,
+     {"QLinearConv: int8 depthwise", "QuantizeLinear: int8 depthwise", "Sub: elementwise"},
+     60},
     {"int8 product", product, {"QLinearMatMul: int8 gemm", "MatMulInteger+Cast+Mul", "QuantizeLinear: int8 gemm"}, 50},
+    {"int8 product to floats", productToFloats, {"int8 gemm"}},
     {"int8 gemm", gemm, {"QGemm: int8 gemm", "QuantizeLinear: int8 gemm"}},
     {"int8 scaled product", scaledProduct, {"MatMulIntegerToFloat: int8 gemm", "DynamicQuantizeMatMul+"}},
     {"int8 conversions",
@@ -272,6 +292,7 @@ const KernelCases kCases = {
     {"int8 pools", pools, {"MaxPool: int8 pool", "GlobalAveragePool+QuantizeLinear: int8 pool"}, 40},
     {"int8 moves", moves, {"MaxPool: int8 pool", "QuantizeLinear: elementwise"}, 40},
     {"int8 softmax and where", softmaxAndWhere, {"Where: typed elementwise", "Softmax: along rows"}},
+    {"int8 resize", resize, {"resize"}, 10},
     {"block gather", blockGather, {"gather, 2-bit table", "gather, 4-bit table", "gather, 8-bit table"}, 40},
 };
 
