@@ -76,10 +76,7 @@ HWY_INLINE V erf(const Arguments& x) { return errorFunction(x.a); }
 HWY_INLINE V tanh(const Arguments& x) { return hyperbolicTangent(x.a); }
 HWY_INLINE V sigmoid(const Arguments& x) { return sigmoidTimes(x.a, splat(1)); }
 HWY_INLINE V swish(const Arguments& x) { return sigmoidTimes(hn::Mul(x.a, x.alpha), x.a); }
-HWY_INLINE V gelu(const Arguments& x) {
-  const V half = hn::Mul(x.a, splat(0.5F));
-  return hn::MulAdd(half, errorFunction(hn::Mul(x.a, splat(std::numbers::sqrt2_v<float> / 2))), half);
-}
+HWY_INLINE V gelu(const Arguments& x) { return hn::Mul(x.a, normalDistribution(x.a)); }
 /// (1 + tanh u) / 2 is the sigmoid of 2u.
 HWY_INLINE V geluTanh(const Arguments& x) {
   constexpr float kLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;

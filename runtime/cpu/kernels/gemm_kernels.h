@@ -70,12 +70,6 @@ class WeightPointer {
   WeightFormat format_;
 };
 
-/// Memory that a later call will need. It is fetched bit by bit, so that it never stalls the tiles.
-struct Upcoming {
-  /// No pointer, since it may lie past the end of a buffer.
-  uintptr_t address = 0, bytes = 0;
-};
-
 /// Some rows times one panel of a packed matrix.
 struct PanelProduct {
   GemmRows a;

@@ -216,35 +216,20 @@ HWY_INLINE FloatVector sumOf(FloatVector a, FloatVector b) {
   return sum;
 }
 
-/// Walks through memory by at most a cache line at a time.
-struct Walk {
-  /// With nothing to fetch it stays at `idle`.
-  static Walk through(Upcoming upcoming, int64_t steps, const void* idle) {
-    constexpr uintptr_t kCacheLine = 64;
-    if (upcoming.bytes == 0) return {reinterpret_cast<uintptr_t>(idle), 0};
-    return {upcoming.address, std::min(kCacheLine, upcoming.bytes / steps + 1)};
-  }
+/// So few rows take as long as reading the weights does, and fetch them this many bytes ahead.
+constexpr int kFewRows = 4;
+constexpr uintptr_t kAhead = 6 << 10, kCacheLine = 64, kTripleBytes = 3 * kColumns * sizeof(float);
 
-  HWY_INLINE void advance() {
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
-    address += step;
-  }
+/// Addresses are no pointers, since they may run past the end of the weights.
+HWY_INLINE void fetch(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+}
+
+/// More rows walk through the next panel.
+struct Prefetcher {
+  static constexpr int kPerTriple = 2;
 
   uintptr_t address, step;
-};
-
-/// So few rows take as long as reading the weights does, and fetch them this many floats ahead.
-constexpr int kFewRows = 4, kAhead = 1536;
-
-struct Prefetcher {
-  static constexpr int64_t kWeightSteps = 2;
-
-  HWY_INLINE void advance() {
-    ONNXFOLD_UNROLLED for (int i = 0; i < kWeightSteps; ++i) weights.advance();
-    rows.advance();
-  }
-
-  Walk weights, rows;
 };
 
 template <int kRows, int kVectors, bool kPairs>
@@ -255,9 +240,11 @@ HWY_INLINE void accumulate(FloatVector (&sums)[kRows][kVectors], const PairedPro
   const auto* x = reinterpret_cast<const float*>(a);
   for (const float* end = x + p.triples; x < end; ++x, b += 3 * kColumns) {
     if constexpr (kRows > kFewRows) {
-      prefetcher.advance();
+      ONNXFOLD_UNROLLED for (int i = 0; i < Prefetcher::kPerTriple; ++i, prefetcher.address += prefetcher.step)
+          fetch(prefetcher.address);
     } else {
-      ONNXFOLD_UNROLLED for (int line = 0; line < 3 * kColumns; line += kLanes) __builtin_prefetch(b + kAhead + line);
+      ONNXFOLD_UNROLLED for (uintptr_t line = 0; line < kTripleBytes; line += kCacheLine)
+          fetch(reinterpret_cast<uintptr_t>(b) + kAhead + line);
     }
     FloatVector w[3][kVectors];
     ONNXFOLD_UNROLLED for (int i = 0; i < 3 * kVectors; ++i) {
@@ -344,10 +331,8 @@ void multiplyPanel(const PairedProduct& p) {
   constexpr auto kRowCounts = std::make_integer_sequence<int, kTileRows>();
   static constexpr std::array kTiles = {tilesOf<1>(kRowCounts), tilesOf<2>(kRowCounts)};
   const int64_t tiles = (p.rows + kTileRows - 1) / kTileRows, rows = p.rows / tiles, taller = p.rows % tiles;
-  const uintptr_t bytes = p.triples * 3 * kColumns * sizeof(float);
-  const Upcoming nextPanel{reinterpret_cast<uintptr_t>(p.panel->weights()) + bytes, bytes};
-  Prefetcher prefetcher{Walk::through(nextPanel, Prefetcher::kWeightSteps * tiles * p.triples, p.a),
-                        Walk::through(p.upcomingRows, tiles * p.triples, p.a)};
+  Prefetcher prefetcher{reinterpret_cast<uintptr_t>(p.panel->weights()) + p.triples * kTripleBytes,
+                        std::min<uintptr_t>(kCacheLine, kTripleBytes / (Prefetcher::kPerTriple * tiles) + 1)};
   for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
     const int64_t count = rows + (tile < taller ? 1 : 0);
     kTiles[p.columns > kLanes][count - 1](p, row, prefetcher);

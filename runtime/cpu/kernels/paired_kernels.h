@@ -55,7 +55,6 @@ struct PairedProduct {
   /// The sums are added to what `c` holds, in place of the bias.
   bool resumes = false;
   Epilogue epilogue;
-  Upcoming upcomingRows;
 };
 
 struct PairedKernels {

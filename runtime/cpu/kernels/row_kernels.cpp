@@ -54,6 +54,10 @@ struct Folder {
       return join(ofVectors(in, stride, half, count, center),
                   ofVectors(in + half * stride, stride, steps - half, count, center));
     }
+    return ofFewVectors(in, stride, steps, count, center);
+  }
+
+  static HWY_INLINE V ofFewVectors(const float* in, int64_t stride, int64_t steps, int64_t count, V center) {
     V chains[kChains];
     ONNXFOLD_UNROLLED for (V& chain : chains) chain = splat(kNeutral);
     for (; steps >= kChains; steps -= kChains) {
@@ -68,7 +72,9 @@ struct Folder {
 
   static HWY_INLINE float ofRow(const float* in, int64_t size, float center) {
     const int64_t rest = size % kLanes;
-    V lanes = ofVectors(in, kLanes, size / kLanes, kLanes, splat(center));
+    const int64_t steps = size / kLanes;
+    V lanes = steps > kLongestRun * kChains ? ofVectors(in, kLanes, steps, kLanes, splat(center))
+                                            : ofFewVectors(in, kLanes, steps, kLanes, splat(center));
     if (rest > 0) {
       const V last = term(hn::LoadN(kFloats, in + size - rest, rest), splat(center));
       lanes = hn::IfThenElse(hn::FirstN(kFloats, rest), join(lanes, last), lanes);
@@ -131,25 +137,44 @@ void widenRange(const float* in, int64_t size, float* range) {
   range[1] = high;
 }
 
-void normalize(const NormRow& given) {
+/// Calls `visit(first, count)` for the vectors of a row, with a constant count for the whole ones.
+template <class Visit>
+HWY_INLINE void forEachVector(int64_t size, const Visit& visit) {
+  int64_t i = 0;
+  for (; i + kLanes <= size; i += kLanes) visit(i, kLanes);
+  if (i < size) visit(i, size - i);
+}
+
+/// Takes each step for several rows before the next, so that no row waits for its own sums.
+void normalize(const NormRows& given) {
   // A copy, which the stores cannot alias.
-  const NormRow row = given;
-  const float* x = row.skip ? row.sum : row.in;
-  for (int64_t i = 0; row.skip && i < row.size; i += kLanes) {
-    const int64_t count = row.size - i;
-    const V sum = hn::Add(loadSome(row.in + i, count), loadSome(row.skip + i, count));
-    storeSome(row.bias ? hn::Add(sum, loadSome(row.bias + i, count)) : sum, row.sum + i, count);
+  const NormRows p = given;
+  const int64_t size = p.size;
+  for (int64_t at = 0; p.skip && at < p.rows * size; at += size) {
+    forEachVector(size, [&](int64_t i, int64_t count) HWY_ATTR {
+      const V sum = hn::Add(loadSome(p.in + at + i, count), loadSome(p.skip + at + i, count));
+      storeSome(p.bias ? hn::Add(sum, loadSome(p.bias + i, count)) : sum, p.sum + at + i, count);
+    });
   }
-  const auto size = static_cast<float>(row.size);
-  const float mean = row.centers ? Folder<Fold::Sum>::ofRow(x, row.size, 0) / size : 0;
-  const V variance = splat(Folder<Fold::Squares>::ofRow(x, row.size, mean) / size + row.epsilon);
-  const V factor = hn::Div(splat(1), hn::Sqrt(variance));
-  for (int64_t i = 0; i < row.size; i += kLanes) {
-    const int64_t count = row.size - i;
-    V y = hn::Mul(hn::Sub(loadSome(x + i, count), splat(mean)), factor);
-    if (row.scale) y = hn::Mul(y, loadSome(row.scale + i, count));
-    if (row.shift) y = hn::Add(y, loadSome(row.shift + i, count));
-    storeSome(y, row.out + i, count);
+  const auto length = static_cast<float>(size);
+  for (int64_t first = 0; first < p.rows; first += kLanes) {
+    const RowSpan x{(p.skip ? p.sum : p.in) + first * size, size, std::min(kLanes, p.rows - first), size};
+    HWY_ALIGN float means[kLanes] = {}, factors[kLanes] = {};
+    for (int64_t row = 0; p.centers && row < x.rows; ++row)
+      means[row] = Folder<Fold::Sum>::ofRow(x.data + row * size, size, 0) / length;
+    for (int64_t row = 0; row < x.rows; ++row)
+      factors[row] = Folder<Fold::Squares>::ofRow(x.data + row * size, size, means[row]);
+    const V variances = hn::Add(hn::Div(hn::Load(kFloats, factors), splat(length)), splat(p.epsilon));
+    hn::Store(hn::Div(splat(1), hn::Sqrt(variances)), kFloats, factors);
+    for (int64_t row = 0; row < x.rows; ++row) {
+      const V mean = splat(means[row]), factor = splat(factors[row]);
+      forEachVector(size, [&](int64_t i, int64_t count) HWY_ATTR {
+        V y = hn::Mul(hn::Sub(loadSome(x.data + row * size + i, count), mean), factor);
+        if (p.scale) y = hn::Mul(y, loadSome(p.scale + i, count));
+        if (p.shift) y = hn::Add(y, loadSome(p.shift + i, count));
+        storeSome(y, p.out + (first + row) * size + i, count);
+      });
+    }
   }
 }
 

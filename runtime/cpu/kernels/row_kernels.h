@@ -15,15 +15,16 @@ struct RowSpan {
   int64_t pitch = 0, rows = 0, columns = 0;
 };
 
-/// One row of a layer normalization: out = (x - mean) / deviation * scale + shift, with x = in + skip + bias.
-struct NormRow {
+/// Rows of a layer normalization: out = (x - mean) / deviation * scale + shift, with x = in + skip + bias.
+struct NormRows {
   const float* in = nullptr;
   /// Each may be null, but a bias needs a skip.
   const float *skip = nullptr, *bias = nullptr, *scale = nullptr, *shift = nullptr;
   /// Where x is kept if there is a skip. It may be `out`.
   float* sum = nullptr;
   float* out = nullptr;
-  int64_t size = 0;
+  /// They lie one after the other.
+  int64_t rows = 0, size = 0;
   float epsilon = 0;
   /// False takes the mean as 0.
   bool centers = true;
@@ -35,7 +36,7 @@ struct RowKernels {
   void (*foldColumns)(Fold fold, const RowSpan& in, const float* centers, float* out);
   /// Widens [range[0], range[1]] to hold the values that are not NaN.
   void (*widenRange)(const float* in, int64_t size, float* range);
-  void (*normalize)(const NormRow& row);
+  void (*normalize)(const NormRows& rows);
   /// Over each row, or each column. `out` has the input's pitch.
   void (*softmaxRows)(const RowSpan& in, bool logarithmic, float* out);
   void (*softmaxColumns)(const RowSpan& in, bool logarithmic, float* out);

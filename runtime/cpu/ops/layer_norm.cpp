@@ -16,7 +16,7 @@ struct Norm {
   float epsilon = 0;
   bool centers = true;
   const Value *input = nullptr, *output = nullptr;
-  /// These may be null. They are as in NormRow.
+  /// These may be null. They are as in NormRows.
   const Value *skip = nullptr, *bias = nullptr, *scale = nullptr, *shift = nullptr, *sum = nullptr;
 };
 
@@ -62,22 +62,20 @@ class NormKernel final : public Kernel {
 
  private:
   void runRows(int64_t first, int64_t count) const {
-    const RowKernels& kernels = rowKernels(context_.isa);
-    NormRow row = row_;
-    for (int64_t offset = first * row.size; offset < (first + count) * row.size; offset += row.size) {
-      row.in = row_.in + offset;
-      row.skip = row_.skip ? row_.skip + offset : nullptr;
-      row.sum = row_.sum + offset;
-      row.out = row_.out + offset;
-      kernels.normalize(row);
-    }
+    NormRows row = row_;
+    row.rows = count;
+    row.in += first * row.size;
+    if (row.skip) row.skip += first * row.size;
+    row.sum += first * row.size;
+    row.out += first * row.size;
+    rowKernels(context_.isa).normalize(row);
     const int64_t epilogueRows = row.size / epilogueColumns_;
     tileEpilogue_.apply({row_.out + first * row.size, epilogueColumns_, first * epilogueRows, count * epilogueRows, 0,
                          epilogueColumns_});
   }
 
   CpuContext context_;
-  NormRow row_;
+  NormRows row_;
   int64_t rows_ = 0, epilogueColumns_ = 0;
   OptionalOperand skip_, bias_, scale_, shift_, sum_;
   TileEpilogue tileEpilogue_;

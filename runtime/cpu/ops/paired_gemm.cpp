@@ -1,7 +1,5 @@
 #include "runtime/cpu/ops/paired_gemm.h"
 
-#include <cstdlib>
-
 #include "core/base/checked.h"
 
 namespace onnxfold::cpu {
@@ -9,25 +7,13 @@ namespace {
 
 constexpr int64_t kColumns = PairedPanel::kColumns, kFactorFloats = sizeof(Thirds) / sizeof(float);
 
-/// Where the rows after these probably lie. Nothing unless these are packed closely.
-Upcoming rowsAfter(const GemmRows& a, int64_t rows) {
-  if (a.taps > 1 || rows < 2) return {};
-  const auto addressOf = [&](int64_t row) {
-    return reinterpret_cast<uintptr_t>(a.table ? a.table[row] + a.offset : a.data + row * a.stride);
-  };
-  const uintptr_t pitch = (addressOf(rows - 1) - addressOf(0)) / (rows - 1);
-  return pitch <= 2 * a.depth * sizeof(float) ? Upcoming{addressOf(0) + rows * pitch, rows * pitch} : Upcoming();
-}
-
-int64_t knob(const char* name, int64_t value) { return getenv(name) ? atoi(getenv(name)) : value; }
-
 }  // namespace
 
 std::optional<PairedGemm> PairedGemm::make(const CpuContext& context, int64_t rows, int64_t depth, int64_t columns) {
   // What the pairs save must outweigh scaling each element of a row, and of the result.
   const double overhead = 64.0 / static_cast<double>(columns) + 40.0 / static_cast<double>(depth);
   const PairedKernels* kernels = pairedKernels(context.isa);
-  if (!kernels || context.shortLived || overhead * 100 > knob("PK", 100)) return std::nullopt;
+  if (!kernels || context.shortLived || overhead > 0.8) return std::nullopt;
   return PairedGemm(context, *kernels, rows, depth, columns);
 }
 
@@ -39,16 +25,16 @@ PairedGemm::PairedGemm(const CpuContext& context, const PairedKernels& kernels, 
       depth_(depth),
       columns_(columns),
       panels_(ceilDiv(columns, kColumns)),
-      depthParts_(ceilDiv(depth, knob("PD", 3 * kMaxTriples))),
+      depthParts_(ceilDiv(depth, 3 * kMaxTriples)),
       partDepth_(ceilDiv(depth, depthParts_)) {
   // Weights that do not stay in L2 are read once per block, so that has as many rows as fit there.
-  const int64_t kCachedWeights = knob("PW", 96) << 10, kFewRows = knob("PF", 60), kManyRows = knob("PM", 200);
+  constexpr int64_t kCachedWeights = 96 << 10, kFewRows = 60, kManyRows = 200;
   rowParts_ = ceilDiv(rows, depth * columns <= kCachedWeights ? kFewRows : kManyRows);
-  isSmall_ = rowParts_ > 1 && blockRows() * depth <= knob("PS", 64) << 10;
   const int64_t threads = std::min<int64_t>(context.pool.threads(), context.tasksFor(nanoseconds()));
   if (rowParts_ % threads == 0) return;
   // Each block scales its rows itself, so there are no more blocks than it takes to share the work evenly.
-  if (rows >= threads * knob("PR", 48)) {
+  constexpr int64_t kLeastRows = 48;
+  if (rows >= threads * kLeastRows) {
     rowParts_ = roundUp(rowParts_, threads);
   } else {
     panelParts_ = std::min(panels_, threads);
@@ -91,7 +77,6 @@ void PairedGemm::multiply(int64_t block, const GemmRows& a, const float* packed,
   const IndexRange rows = rowsOf(block), panels = partOf(panels_, panelParts_, block / rowParts_);
   auto* scaled = reinterpret_cast<PairedRow*>(scratch);
   PairedProduct product{.a = scaled, .rows = rows.size(), .cStride = output.pitch()};
-  const Upcoming next = rowsAfter(a, rows.size());
   for (int64_t part = 0; part < depthParts_; ++part, packed += partSize()) {
     const IndexRange steps = partOf(depth_, depthParts_, part);
     const bool isLast = part + 1 == depthParts_;
@@ -109,10 +94,6 @@ void PairedGemm::multiply(int64_t block, const GemmRows& a, const float* packed,
       product.c = output.at(rows.begin, column);
       product.epilogue = output.epilogue(rows.begin, column);
       if (!isLast) product.epilogue = {.bias = product.epilogue.bias};
-      if (isLast && isSmall_) {
-        const uintptr_t share = next.bytes / panels.size();
-        product.upcomingRows = {next.address + (panel - panels.begin) * share, share};
-      }
       kernels_->multiplyPanel(product);
       if (!isLast || (end - finished <= kColumns && panel + 1 < panels.end)) continue;
       output.finish(rows.begin, rows.size(), finished, end - finished);

@@ -39,8 +39,6 @@ class PairedGemm {
   const PairedKernels* kernels_;
   int64_t rows_, depth_, columns_, panels_;
   int64_t depthParts_, partDepth_, rowParts_ = 1, panelParts_ = 1;
-  /// Whether the next block's rows fit into L2 beside this one's.
-  bool isSmall_ = false;
 };
 
 }  // namespace onnxfold::cpu

@@ -14,8 +14,8 @@ using enum ElementType;
 struct Factors {
   explicit Factors(Trial& trial)
       : rows(trial.oneOf({trial.between(1, 21), trial.between(22, 130)})),
-        depth(trial.oneOf({trial.between(100, 200), trial.between(520, 600)})),
-        columns(trial.between(110, 170)),
+        depth(trial.oneOf({trial.between(130, 200), trial.between(520, 600)})),
+        columns(trial.between(135, 190)),
         a(trial.tensor({rows, depth}).toDoubles()),
         b(trial.tensor({depth, columns}, Float, 3 / std::sqrt(depth)).toDoubles()) {}
 
@@ -38,8 +38,8 @@ void plain(Trial& trial) { outputWithFollowers(trial, Factors(trial).product(tri
 
 void convolution(Trial& trial) {
   const int64_t kernel = trial.between(1, 2), stride = trial.between(1, 2), pad = trial.between(0, 1);
-  const int64_t inputs = trial.oneOf({trial.between(100, 150), trial.between(520, 550)}) / kernel / kernel;
-  const int64_t outputs = trial.between(110, 150);
+  const int64_t inputs = trial.oneOf({trial.between(136, 180), trial.between(520, 550)}) / kernel / kernel;
+  const int64_t outputs = trial.between(135, 170);
   const Window window{{kernel, kernel}, {stride, stride}, {1, 1}, {pad, pad}, {pad, 0}};
   const Operands operands{
       &trial.inAnyLayout({trial.between(1, 2), inputs, 9, trial.between(8, 10)}, Float, trial.chance(0.3)),

@@ -49,7 +49,8 @@ class ConvKernel final : public Kernel {
 struct Choice {
   Operand input;
   std::unique_ptr<ConvMethod> method;
-  bool isPointwise = false;
+  /// Whether it is better run together with a depthwise convolution after it.
+  bool joinsDepthwise = false;
 };
 
 Choice chooseMethod(const Node& node, const ConvShape& shape, const Lowering& lowering, const CpuContext& context) {
@@ -68,7 +69,8 @@ Choice chooseMethod(const Node& node, const ConvShape& shape, const Lowering& lo
   // Float16 weights stay small instead.
   if (!method && node.constantInput(1) && x.type() == ElementType::Float) method = makePairedConv(shape, context);
   if (pitch && shape.isPointwise()) {
-    const bool fuses = !method || shape.inChannels < (getenv("PE") ? atoi(getenv("PE")) : 96);
+    constexpr int64_t kCachedFloats = 256 << 10;
+    const bool fuses = !method || shape.outPixels() * shape.outChannels > kCachedFloats;
     return {input, method ? std::move(method) : makePointwiseConv(shape, *pitch, context), fuses};
   }
   return {input, method ? std::move(method) : makeIndirectConv(shape, context)};
@@ -127,7 +129,7 @@ Step lowerConv(const Node& node, const Lowering& lowering, const CpuContext& con
   const ConvShape shape = convShapeOf(node);
   Choice choice = chooseMethod(node, shape, lowering, context);
   FusedOutput output = convOutputOf(node, lowering, context);
-  if (choice.isPointwise && shape.groups == 1 && node.constantInput(1)) {
+  if (choice.joinsDepthwise && shape.groups == 1 && node.constantInput(1)) {
     if (const Node* next = depthwiseReader(*output.operand().value)) {
       return lowerExpandedDepthwise(node, std::move(output), *next, lowering, context);
     }
