@@ -123,10 +123,13 @@ HWY_INLINE V celu(const Arguments& x) {
 }
 
 HWY_INLINE V dequantize(const Arguments& x) { return hn::Mul(hn::Sub(x.a, x.c), x.b); }
-/// NaN gives the lowest value.
+/// Adding this rounds, and leaves the integer in the low bits.
+constexpr float kRounder = 0x1.8p23F;
+/// NaN gives the lowest value. The result is `kRounder` too large.
 HWY_INLINE V quantize(const Arguments& x) {
   const V steps = hn::Div(x.a, x.b), lowest = splat(-512);
-  return hn::Add(hn::Round(hn::IfThenElse(hn::Gt(steps, lowest), hn::Min(steps, splat(512)), lowest)), x.c);
+  return hn::Add(hn::Add(hn::IfThenElse(hn::Gt(steps, lowest), hn::Min(steps, splat(512)), lowest), splat(kRounder)),
+                 x.c);
 }
 
 template <class T>
@@ -150,7 +153,8 @@ HWY_INLINE void storeResult(V value, uint16_t* to, int64_t count) { storeHalves(
 template <class Byte>
 HWY_INLINE void storeResult(V value, Byte* to, int64_t count) {
   const hn::Rebind<Byte, FloatTag> bytes;
-  const auto narrow = hn::DemoteTo(bytes, hn::ConvertInRangeTo(hn::RebindToSigned<FloatTag>(), value));
+  const hn::RebindToSigned<FloatTag> ints;
+  const auto narrow = hn::DemoteTo(bytes, hn::Sub(hn::BitCast(ints, value), hn::BitCast(ints, splat(kRounder))));
   if (count >= kLanes) {
     hn::StoreU(narrow, bytes, to);
   } else {

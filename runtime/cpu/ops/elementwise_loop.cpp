@@ -146,10 +146,9 @@ void ElementwiseLoop::prepare(std::span<const Binding> inputs, const Binding* ou
     Place& place = places_[inMemory_[i]];
     place.rows = LoopNest(shape_, rowOrder, {strides[i]});
     place.repeats = columns_ > 1 && LoopNest(shape_, columnOrder, {strides[i]}).takeInnermost().strides[0] == 0;
-    const bool isScalar = program_.scalarAt(inMemory_[i]).has_value();
-    place.repeats |= isScalar;
+    place.isScalar = program_.scalarAt(inMemory_[i]).has_value();
     const std::vector<LoopNest::Axis>& axes = place.rows.axes;
-    joinsRows_ &= isScalar || (!place.repeats && axes.size() == 1 && axes[0].strides[0] == columns_);
+    joinsRows_ &= place.isScalar || (!place.repeats && axes.size() == 1 && axes[0].strides[0] == columns_);
   }
 }
 
@@ -163,7 +162,10 @@ int64_t ElementwiseLoop::evenRowsFrom(int64_t row) const {
   return count;
 }
 
-BlockOperand ElementwiseLoop::locate(const Place& place, const Tile& block, Temporaries& temporaries) const {
+// Inlined, since a result that comes back through memory stalls the copy of it.
+[[gnu::always_inline]] inline BlockOperand ElementwiseLoop::locate(const Place& place, const Tile& block,
+                                                                   Temporaries& temporaries) const {
+  if (place.isScalar) return {place.data, 0, 0};
   if (place.kind == Place::Kind::Tile) return {block.data, block.pitch};
   if (place.kind == Place::Kind::Temporary) return {temporaries.terms[place.index], temporaryPitch(block.columns)};
   const std::vector<LoopNest::Axis>& axes = place.rows.axes;
@@ -181,9 +183,8 @@ void ElementwiseLoop::runBlock(const Tile& block) const {
     ElementwiseBlock work{{}, const_cast<void*>(out.data), out.pitch, block.rows, block.columns, term.alpha, term.beta};
     for (size_t i = 0; i < term.operands.size(); ++i) {
       const Place& place = places_[term.operands[i]];
-      const Tensor& constant = program_.terms[term.operands[i]].source.constant;
       work.operands[i] = locate(place, block, temporaries);
-      if (place.repeats && !(constant && constant.size() == 1)) {
+      if (place.repeats && !place.isScalar) {
         work.operands[i] = repeated(work.operands[i], block.rows, place.elementSize, temporaries.repeats[i]);
       }
     }

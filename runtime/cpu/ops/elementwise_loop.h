@@ -37,6 +37,8 @@ class ElementwiseLoop {
     LoopNest rows;
     /// A row has one value.
     bool repeats = false;
+    /// A constant of one element.
+    bool isScalar = false;
     /// A constant's elements, in the loop's order. A single one is stored as BlockOperand wants it.
     Tensor constant;
   };

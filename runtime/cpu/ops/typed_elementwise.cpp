@@ -42,6 +42,14 @@ void castChunk(const Chunk* operands, int64_t count) {
   }
 }
 
+/// As the sums of integer layers are. The loop has a fixed length, so that the compiler vectorizes it.
+void castSumsToFloat(const Chunk* operands, int64_t count) {
+  if (count < kChunk || operands[1].stride == 0) return castChunk<int64_t>(operands, count);
+  const auto* in = reinterpret_cast<const int32_t*>(operands[1].data);
+  auto* out = reinterpret_cast<float*>(operands[0].data);
+  for (int64_t i = 0; i < kChunk; ++i) out[i] = static_cast<float>(in[i]);
+}
+
 template <class Wide, class Comparison>
 void compareChunk(const Chunk* operands, int64_t count) {
   Wide a[kChunk], b[kChunk];
@@ -102,6 +110,7 @@ ChunkFunction comparisonOf(ElementType type) {
 
 ChunkFunction castOf(ElementType from, ElementType to) {
   if (!isPlainInteger(to) && !isPlainReal(to)) return nullptr;
+  if (from == ElementType::Int32 && to == ElementType::Float) return castSumsToFloat;
   if (isPlainInteger(from)) return castChunk<int64_t>;
   return isPlainReal(from) ? castChunk<double> : nullptr;
 }
