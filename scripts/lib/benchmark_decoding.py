@@ -2,12 +2,12 @@
 
 The two ONNX runtimes run the same files: what `optimize` and `quantize` write for ONNX Runtime.
 The runtimes take turns, and each keeps its best round.
+conda-forge builds llama.cpp without AVX, so give --llama a build for your CPU to see its real speed.
 """
 
 import argparse
 import json
 import os
-import statistics
 import sys
 from pathlib import Path
 
@@ -20,8 +20,6 @@ from published_models import Feed
 SAMPLES, SAMPLE_TOKENS = 8, 128
 # The ONNX model and the GGUF type of each row.
 FORMS = {"float": ("float", "F32"), "4 bits": ("int4", "Q4_0")}
-# Published in bfloat16, the weights lose nothing in it.
-LOSSLESS_TYPE = "BF16"
 
 
 def prompt_for(model: onnx.ModelProto, ids: np.typing.NDArray[np.int64]) -> Feed:
@@ -33,7 +31,7 @@ def prompt_for(model: onnx.ModelProto, ids: np.typing.NDArray[np.int64]) -> Feed
 
 
 def prepare(args: argparse.Namespace) -> None:
-    """Writes the prompt, and each form of the model that is not there yet."""
+    """Writes the prompt, and each form of the model that is missing or older than the tool."""
     folder, source = args.model, args.model / "model.onnx"
     model, tokens = onnx.load(source), np.load(folder / "tokens.npy")
     np.savez(folder / "prompt.npz", **prompt_for(model, tokens[None, : args.prompt]))
@@ -42,9 +40,10 @@ def prepare(args: argparse.Namespace) -> None:
         np.savez(folder / "samples" / f"{index}.npz", **prompt_for(model, ids))
     commands = {"float": ["optimize"], "int4": ["quantize", "--precision", "int4", "--input", folder / "samples"]}
     for name, command in commands.items():
-        if not (folder / f"{name}.onnx").exists():
-            call(args.tool, *command, source, "--target", "onnxruntime", "-o", folder / f"{name}.onnx")
-    for kind in (LOSSLESS_TYPE, *(kind for _, kind in FORMS.values())):
+        path = folder / f"{name}.onnx"
+        if not path.exists() or path.stat().st_mtime < args.tool.stat().st_mtime:
+            call(args.tool, *command, source, "--target", "onnxruntime", "-o", path)
+    for _, kind in FORMS.values():
         if not (folder / f"{kind}.gguf").exists():
             call(args.llama / "llama-quantize", "--pure", folder / "model.gguf", folder / f"{kind}.gguf", kind)
 
@@ -56,11 +55,10 @@ def time_onnx(args: argparse.Namespace, name: str, backend: str) -> float:
     return 1000 / float(report["models"][0]["token_ms"])
 
 
-def time_llama(args: argparse.Namespace, kind: str) -> tuple[float, str]:
-    """Also gives its version."""
-    command = [args.llama / "llama-bench", "-m", args.model / f"{kind}.gguf", "-o", "json", "-r", 3, "-t", args.threads]
+def time_llama(args: argparse.Namespace, kind: str) -> float:
+    command = [args.llama / "llama-bench", "-m", args.model / f"{kind}.gguf", "-o", "json", "-r", 1, "-t", args.threads]
     report = json.loads(call(*command, "-p", 0, "-d", args.prompt, "-n", args.tokens, "-ngl", 0))[0]
-    return statistics.median(report["samples_ts"]), str(report["build_number"])
+    return float(report["avg_ts"])
 
 
 def main() -> int:
@@ -75,19 +73,17 @@ def main() -> int:
     args = parser.parse_args()
     os.environ["ONNXFOLD_ONNXRUNTIME"] = str(Path(onnxruntime.__file__).parent / "capi")
     prepare(args)
-    best: dict[tuple[str, str], float] = {}
+    best = {form: np.zeros(3) for form in FORMS}
     for _ in range(args.rounds):
         for form, (name, kind) in FORMS.items():
-            rates = {backend: time_onnx(args, name, backend) for backend in ("cpu", "onnxruntime")}
-            for each in (kind, LOSSLESS_TYPE) if form == "float" else (kind,):
-                rates[each], version = time_llama(args, each)
-            best |= {(form, who): max(rate, best.get((form, who), 0)) for who, rate in rates.items()}
-    print(f"ONNX Runtime {onnxruntime.__version__}, llama.cpp b{version}", end="\n\n")
+            rates = [time_onnx(args, name, "cpu"), time_onnx(args, name, "onnxruntime"), time_llama(args, kind)]
+            best[form] = np.maximum(best[form], rates)
+    package = next(args.llama.parent.glob("conda-meta/llama.cpp-*.json"), None)
+    print(f"ONNX Runtime {onnxruntime.__version__}, {package.stem if package else args.llama}", end="\n\n")
     print_row("tokens per second", "onnxfold", "ONNX Runtime", "llama.cpp")
     print_row("---", "---:", "---:", "---:")
-    for form, (_, kind) in FORMS.items():
-        llama = "; ".join(f"{best[form, each]:.0f} ({each})" for each in (kind, LOSSLESS_TYPE) if (form, each) in best)
-        print_row(form, f"{best[form, 'cpu']:.0f}", f"{best[form, 'onnxruntime']:.0f}", llama)
+    for form, row in best.items():
+        print_row(form, *(f"{rate:.0f}" for rate in row))
     return 0
 
 
