@@ -85,6 +85,8 @@ struct PanelProduct {
   /// The weights that the next call will need. They are fetched bit by bit, so that memory never stalls the tiles.
   const void* upcoming = nullptr;
   int64_t upcomingBytes = 0;
+  /// The whole matrix is too large to be expected in the cache.
+  bool isLarge = false;
 };
 
 struct GemmKernels {

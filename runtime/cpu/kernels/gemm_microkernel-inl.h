@@ -140,6 +140,7 @@ struct GemmMicrokernel {
   HWY_INLINE void accumulate(const PanelProduct& p, int64_t row, Prefetcher& prefetcher) {
     const GemmRows& rows = p.a;
     const int64_t depth = rows.depth;
+    const bool streams = p.isLarge && row == 0;
     const Weight* b = p.panel.as<Weight>();
     ONNXFOLD_UNROLLED for (int i = 0; i < (kSets - 1) * kRows * kVectors; ++i) spareAt(i) = hn::Zero(kFloats);
     int64_t tap = 0;
@@ -157,7 +158,7 @@ struct GemmMicrokernel {
       int64_t k = 0;
       for (; k + kSteps <= depth; k += kSteps, b += kSteps * kWidth) {
         prefetcher.advance();
-        if (kRows < kTileRows && row == 0) streamWeights<kSteps * kWidth * sizeof(Weight)>(b);
+        if (kRows < kTileRows && streams) streamWeights<kSteps * kWidth * sizeof(Weight)>(b);
         iterate(a, k, b);
       }
       for (; k < depth; ++k, b += kWidth) step(sums, a, k, b);

@@ -52,6 +52,8 @@ PackedMatrix::PackedMatrix(Isa isa, int64_t depth, int64_t columns)
     : kernels(&gemmKernels(isa)), depth(depth), columns(columns) {
   // 80 columns run faster as 48 and 32 than as 64 and 16.
   panelWidth = roundUp(evenPart(columns, kernels->tileColumns), kernels->lanes);
+  constexpr int64_t kMostCachedWeights = 96 << 10;
+  isLarge = depth * columns > kMostCachedWeights;
 }
 
 int64_t PackedMatrix::size() const { return depth * roundUp(columns, kernels->lanes); }
@@ -94,7 +96,7 @@ void PackedMatrix::packHalfPanel(const std::byte* source, int64_t rowStride, int
 void multiply(const GemmRows& a, int64_t rows, const PackedMatrix& b, float* c, int64_t cStride,
               const Epilogue& epilogue) {
   const GemmKernels& kernels = *b.kernels;
-  PanelProduct product{.a = a, .rows = rows, .cStride = cStride};
+  PanelProduct product{.a = a, .rows = rows, .cStride = cStride, .isLarge = b.isLarge};
   for (int64_t column = 0; column < b.columns; column += b.panelWidth) {
     product.panel = b.data + column * b.depth;
     product.columns = std::min(b.panelWidth, b.columns - column);

@@ -36,6 +36,8 @@ struct PackedMatrix {
   int64_t depth = 0, columns = 0;
   /// The last panel may be narrower.
   int64_t panelWidth = 0;
+  /// It is likely to be read from memory, not from a cache. A slice is as its whole.
+  bool isLarge = false;
 };
 
 /// `a.taps * a.depth` is b's depth. The rows of `a` should fit in half of the L2 cache.

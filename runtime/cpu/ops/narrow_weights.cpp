@@ -10,8 +10,6 @@
 namespace onnxfold::cpu {
 namespace {
 
-/// Smaller matrices stay in the cache, where converting them would only cost.
-constexpr int64_t kFewestWeights = 96 << 10;
 /// The format stands in a cache line before the weights.
 constexpr int64_t kHeaderBytes = 64;
 
@@ -74,7 +72,7 @@ std::unique_ptr<Memory> packNarrowest(const WeightMatrix& matrix, const WeightPa
 WeightPointer narrowestWeights(WeightCache& cache, const WeightMatrix& matrix, const std::string& format,
                                const WeightPacker& packFloats, const CpuContext& context) {
   const Tensor& tensor = matrix.tensor;
-  if (tensor.type() != ElementType::Float || tensor.size() < kFewestWeights)
+  if (tensor.type() != ElementType::Float || !matrix.packed.isLarge)
     return packedWeights(cache, tensor, format, matrix.packed.size(), packFloats);
   const std::byte* header =
       cache.packed({tensor}, format + " narrowest", [&] { return packNarrowest(matrix, packFloats, context); }).host();
