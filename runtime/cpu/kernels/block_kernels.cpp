@@ -108,31 +108,56 @@ void multiplyScaled(const BlockPanel& panel, const float* x, int64_t columns, fl
 }
 
 constexpr int64_t kRun = 32;
-constexpr int kDigits = 3;
-
-/// Part of a row in fixed point, as precise as its largest float. The fastest multipliers take bytes, so each number
-/// is three signed digits.
-struct RoundedRun {
-  /// For each four numbers, a word with their lowest digits, one for each further digit, and a spare one. For levels
-  /// of 4 bits the even numbers come first, since their levels are the low halves of the bytes.
-  int32_t groups[kRun / 4][4];
-  /// For levels of 8 bits, of each digit. For those of 4, the first is that of the whole numbers.
-  float sums[kDigits];
-  float scale;
-};
 
 /// The instruction that multiplies levels by digits.
 enum class Multiplier {
   None,
-  /// vpmaddubsw, whose sums have 16 bits. 16 products of at most 15 * 128 fit, so it serves only levels of 4 bits.
+  /// vpmaddubsw for levels of 4 bits, since 16 products of at most 15 * 128 fit into its sums. vpmaddwd for those of 8.
   Pairs,
   /// vpdpbusd or sdot.
   Quads,
 };
 
+/// Part of a row in fixed point of 24 bits, as precise as its largest float. The fastest multipliers take bytes, so
+/// each number is three signed digits, or else two of 12 bits.
+struct RoundedRun {
+  /// Four numbers, by digit from the lowest. For levels of 4 bits the even numbers come first, since their levels are
+  /// the low halves of the bytes. Digits of 12 bits take a word for the even and one for the odd numbers.
+  int32_t groups[kRun / 4][4];
+  /// For levels of 8 bits, of each digit. For those of 4, the first is that of the whole numbers.
+  float sums[3];
+  float scale;
+};
+static_assert(sizeof(RoundedRun) == kRun / 8 * 9 * sizeof(float), "as BlockPanel::preparedSize counts");
+
+template <Multiplier kMultiplier, int kBits>
+struct Digits {
+  static constexpr bool kAreWide = kMultiplier == Multiplier::Pairs && kBits == 8;
+  static constexpr int kCount = kAreWide ? 2 : 3, kFieldBits = kAreWide ? 16 : 8;
+  static constexpr float kBase = kAreWide ? 4096 : 256;
+
+  /// Each digit in its own field of the lane.
+  static HWY_INLINE IntVector of(IntVector numbers) {
+    if (!kAreWide) return hn::Xor(numbers + hn::Set(kInts, 0x8080), hn::Set(kInts, 0x8080));
+    const IntVector low = hn::ShiftRight<20>(hn::ShiftLeft<20>(numbers));
+    return hn::Or(hn::ShiftLeft<4>(numbers - low), hn::And(low, hn::Set(kInts, 0xffff)));
+  }
+
+  static HWY_INLINE IntVector at(IntVector digits, int digit) {
+    return hn::ShiftRight<32 - kFieldBits>(hn::ShiftLeftSame(digits, 32 - kFieldBits * (digit + 1)));
+  }
+
+  static HWY_INLINE void store(IntVector digits, int32_t* groups) {
+    const auto order = kAreWide ? hn::Dup128VecFromValues(kBytes, 0, 1, 8, 9, 4, 5, 12, 13, 2, 3, 10, 11, 6, 7, 14, 15)
+                                : hn::Dup128VecFromValues(kBytes, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    hn::StoreU(hn::TableLookupBytes(hn::BitCast(kBytes, digits), order), kBytes, reinterpret_cast<uint8_t*>(groups));
+  }
+};
+
 /// False if a number is not finite, or so large that it would take the digits of most others in its run.
-template <int kBits>
+template <Multiplier kMultiplier, int kBits>
 HWY_INLINE bool roundRun(const float* row, int64_t count, RoundedRun& run) {
+  using Format = Digits<kMultiplier, kBits>;
   constexpr float kLargest = 127 << 16, kSmallestRange = 0x1p-100F, kFewDigits = kLargest / 512;
   constexpr int kVectors = kRun / kLanes;
   FloatVector x[kVectors], largest = hn::Set(kFloats, kSmallestRange), sum = hn::Zero(kFloats);
@@ -148,38 +173,33 @@ HWY_INLINE bool roundRun(const float* row, int64_t count, RoundedRun& run) {
     sum += rounded;
     drowned +=
         hn::CountTrue(kFloats, hn::And(hn::Abs(rounded) < hn::Set(kFloats, kFewDigits), x[v] != hn::Zero(kFloats)));
-    digits[v] = hn::Xor(hn::ConvertTo(kInts, rounded) + hn::Set(kInts, 0x8080), hn::Set(kInts, 0x8080));
+    digits[v] = Format::of(hn::ConvertTo(kInts, rounded));
   }
   run.sums[0] = hn::ReduceSum(kFloats, sum);
   if (!std::isfinite(run.sums[0]) || drowned > kRun / 2) return false;
-  ONNXFOLD_UNROLLED for (int digit = 0; digit < (kBits == 8 ? kDigits : 0); ++digit) {
+  ONNXFOLD_UNROLLED for (int digit = 0; digit < (kBits == 8 ? Format::kCount : 0); ++digit) {
     IntVector total = hn::Zero(kInts);
-    ONNXFOLD_UNROLLED for (const IntVector& each : digits) total +=
-        hn::ShiftRight<24>(hn::ShiftLeftSame(each, 24 - 8 * digit));
+    ONNXFOLD_UNROLLED for (const IntVector& each : digits) total += Format::at(each, digit);
     run.sums[digit] = static_cast<float>(hn::ReduceSum(kInts, total));
   }
-  const auto store = [&](IntVector numbers, int first) HWY_ATTR {
-    const auto order = hn::Dup128VecFromValues(kBytes, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
-    hn::StoreU(hn::TableLookupBytes(hn::BitCast(kBytes, numbers), order), kBytes,
-               reinterpret_cast<uint8_t*>(run.groups) + first * sizeof(int32_t));
-  };
+  const auto groupOf = [&](int number) { return run.groups[number / 4]; };
   ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; v += 2) {
     if constexpr (kBits == 4) {
-      store(hn::ConcatEven(kInts, digits[v + 1], digits[v]), v * kLanes / 2);
-      store(hn::ConcatOdd(kInts, digits[v + 1], digits[v]), (kRun + v * kLanes) / 2);
+      Format::store(hn::ConcatEven(kInts, digits[v + 1], digits[v]), groupOf(v * kLanes / 2));
+      Format::store(hn::ConcatOdd(kInts, digits[v + 1], digits[v]), groupOf((kRun + v * kLanes) / 2));
     } else {
-      store(digits[v], v * kLanes);
-      store(digits[v + 1], (v + 1) * kLanes);
+      Format::store(digits[v], groupOf(v * kLanes));
+      Format::store(digits[v + 1], groupOf((v + 1) * kLanes));
     }
   }
   return true;
 }
 
-template <int kBits>
+template <Multiplier kMultiplier, int kBits>
 bool roundRow(const BlockPanel& panel, const float* row, int64_t depth, float* prepared) {
   auto* run = reinterpret_cast<RoundedRun*>(prepared);
   for (int64_t k = 0; k < panel.blocks * panel.blockDepth; k += kRun, ++run) {
-    if (!roundRun<kBits>(row + std::min(k, depth), depth - k, *run)) return false;
+    if (!roundRun<kMultiplier, kBits>(row + std::min(k, depth), depth - k, *run)) return false;
   }
   return true;
 }
@@ -187,29 +207,37 @@ bool roundRow(const BlockPanel& panel, const float* row, int64_t depth, float* p
 /// The products of one run with a panel, by digit.
 template <Multiplier kMultiplier, int kBits>
 struct DigitSums {
+  using Format = Digits<kMultiplier, kBits>;
+  /// With two, the even and the odd levels of a word are multiplied one after the other.
+  static constexpr int kHalves = kBits == 4 || Format::kAreWide ? 2 : 1;
   /// sdot takes signed levels.
   static constexpr int kOffset = kIsNeon && kBits == 8 ? 128 : 0;
 
-  /// The levels of one half of each byte, or of the whole.
-  static HWY_INLINE IntVector levelsOf(hn::Vec<decltype(kWords)> words, int half) {
-    if (kBits == 8) return hn::BitCast(kInts, hn::Xor(words, hn::Set(kWords, kOffset * 0x01010101U)));
-    if (half == 1) return hn::BitCast(kInts, hn::ShiftRight<4>(hn::BitCast(kBytes, words)));
-    return hn::BitCast(kInts, hn::And(words, hn::Set(kWords, 0x0f0f0f0f)));
+  static HWY_INLINE IntVector levelsOf(IntVector words, int half) {
+    if (kHalves == 1) return hn::BitCast(kInts, hn::Xor(hn::BitCast(kBytes, words), hn::Set(kBytes, kOffset)));
+    if (half == 0) return hn::And(words, hn::Set(kInts, kBits == 4 ? 0x0f0f0f0f : 0x00ff00ff));
+    if (kBits == 4) return hn::BitCast(kInts, hn::ShiftRight<4>(hn::BitCast(kBytes, words)));
+    return hn::BitCast(kInts, hn::ShiftRight<8>(hn::BitCast(hn::RebindToUnsigned<decltype(kShorts)>(), words)));
   }
 
-  HWY_INLINE void add(int v, IntVector levels, const int32_t (&digits)[4], bool isFirst) {
-    ONNXFOLD_UNROLLED for (int digit = 0; digit < kDigits && isFirst; ++digit) sums[digit][v] = hn::Zero(kInts);
+  HWY_INLINE void add(int v, IntVector words, const RoundedRun& run, int word, int half) {
+    const IntVector levels = levelsOf(words, half);
+    const int32_t* digits = run.groups[kBits == 4 ? half * kRun / 8 + word : word];
+    ONNXFOLD_UNROLLED for (int digit = 0; digit < Format::kCount && word + half == 0; ++digit) sums[digit][v] =
+        hn::Zero(kInts);
 #if HWY_ARCH_ARM_A64
     const IntVector all = hn::LoadU(kInts, digits);
     addDotByLane<DotFormat::SignedQuads, 0>(sums[0][v], all, levels);
     addDotByLane<DotFormat::SignedQuads, 1>(sums[1][v], all, levels);
     addDotByLane<DotFormat::SignedQuads, 2>(sums[2][v], all, levels);
 #else
-    ONNXFOLD_UNROLLED for (int digit = 0; digit < kDigits; ++digit) {
+    ONNXFOLD_UNROLLED for (int digit = 0; digit < Format::kCount; ++digit) {
       IntVector& sum = sums[digit][v];
-      const IntVector factors = hn::Set(kInts, digits[digit]);
+      const IntVector factors = hn::Set(kInts, digits[Format::kAreWide ? 2 * digit + half : digit]);
       if constexpr (kMultiplier == Multiplier::Quads) {
         sum = addDot<DotFormat::UnsignedQuads>(sum, levels, factors);
+      } else if constexpr (Format::kAreWide) {
+        sum = addDot<DotFormat::Pairs>(sum, levels, factors);
       } else {
         const auto products = hn::SatWidenMulPairwiseAdd(kShorts, hn::BitCast(kBytes, levels),
                                                          hn::BitCast(hn::RebindToSigned<decltype(kBytes)>(), factors));
@@ -223,9 +251,9 @@ struct DigitSums {
   /// A digit's sum times 2 to the kShift.
   template <int kShift = 0>
   HWY_INLINE IntVector sumOf(int digit, int v) const {
-    if constexpr (kMultiplier == Multiplier::Quads)
-      return kShift == 0 ? sums[digit][v] : hn::ShiftLeft<kShift>(sums[digit][v]);
-    return hn::WidenMulPairwiseAdd(kInts, hn::BitCast(kShorts, sums[digit][v]), hn::Set(kShorts, 1 << kShift));
+    if constexpr (kMultiplier == Multiplier::Pairs && kBits == 4)
+      return hn::WidenMulPairwiseAdd(kInts, hn::BitCast(kShorts, sums[digit][v]), hn::Set(kShorts, 1 << kShift));
+    return kShift == 0 ? sums[digit][v] : hn::ShiftLeft<kShift>(sums[digit][v]);
   }
 
   /// The sum of the numbers times the levels less their zero points.
@@ -234,14 +262,16 @@ struct DigitSums {
       return hn::NegMulAdd(kOffset == 0 ? zeros : zeros - hn::Set(kFloats, kOffset), hn::Set(kFloats, run.sums[digit]),
                            hn::ConvertTo(kFloats, sumOf(digit, v)));
     };
-    const FloatVector base = hn::Set(kFloats, 256);
-    // A zero point of 8 bits would cancel too many digits of the whole sum.
-    const FloatVector upper =
-        kBits == 8 ? hn::MulAdd(ofDigit(2), base, ofDigit(1)) : hn::ConvertTo(kFloats, sumOf<8>(2, v) + sumOf(1, v));
-    return hn::MulAdd(upper, base, ofDigit(0));
+    const FloatVector base = hn::Set(kFloats, Format::kBase);
+    if constexpr (kBits == 4) {
+      return hn::MulAdd(hn::ConvertTo(kFloats, sumOf<8>(2, v) + sumOf(1, v)), base, ofDigit(0));
+    } else {
+      // A zero point of 8 bits would cancel too much of the whole sum. That of one digit is exact in a float.
+      return hn::MulAdd(Format::kAreWide ? ofDigit(1) : hn::MulAdd(ofDigit(2), base, ofDigit(1)), base, ofDigit(0));
+    }
   }
 
-  IntVector sums[kDigits][kTileVectors];
+  IntVector sums[3][kTileVectors];
 };
 
 template <Multiplier kMultiplier, int kBits>
@@ -263,9 +293,9 @@ HWY_NOINLINE void multiplyRounded(const BlockPanel& panel, const float* prepared
     DigitSums<kMultiplier, kBits> sums;
     ONNXFOLD_UNROLLED for (int word = 0; word < kWordsPerRun; ++word, words += kPanelWidth) {
       prefetchAfter(words);
-      ONNXFOLD_UNROLLED for (int i = 0; i < 8 / kBits * kTileVectors; ++i) {
-        const int half = i / kTileVectors, v = i % kTileVectors, group = half * kWordsPerRun + word;
-        sums.add(v, sums.levelsOf(hn::LoadU(kWords, words + v * kLanes), half), run->groups[group], group == 0);
+      ONNXFOLD_UNROLLED for (int i = 0; i < sums.kHalves * kTileVectors; ++i) {
+        const int half = i / kTileVectors, v = i % kTileVectors;
+        sums.add(v, hn::BitCast(kInts, hn::LoadU(kWords, words + v * kLanes)), *run, word, half);
       }
     }
     const uint32_t* zeros = zerosOf<kBits>(panel, scales);
@@ -284,8 +314,8 @@ template <Multiplier kMultiplier>
 void prepareRow(const BlockPanel& panel, const float* row, int64_t depth, float* prepared) {
   bool isRounded = false;
   if constexpr (kMultiplier != Multiplier::None) {
-    isRounded = panel.blockDepth % kRun == 0 && (panel.bits == 4 || kMultiplier == Multiplier::Quads) &&
-                (panel.bits == 4 ? roundRow<4> : roundRow<8>)(panel, row, depth, prepared);
+    isRounded = panel.blockDepth % kRun == 0 &&
+                (panel.bits == 4 ? roundRow<kMultiplier, 4> : roundRow<kMultiplier, 8>)(panel, row, depth, prepared);
   }
   prepared[flagOf(panel)] = isRounded ? 1 : 0;
   if (!isRounded) scaleRow(panel, row, depth, prepared);
@@ -293,12 +323,10 @@ void prepareRow(const BlockPanel& panel, const float* row, int64_t depth, float*
 
 template <Multiplier kMultiplier>
 void multiplyRow(const BlockPanel& panel, const float* prepared, int64_t columns, float* out) {
-  if constexpr (kMultiplier == Multiplier::Quads) {
-    if (prepared[flagOf(panel)] != 0 && panel.bits == 8)
-      return multiplyRounded<kMultiplier, 8>(panel, prepared, columns, out);
-  }
   if constexpr (kMultiplier != Multiplier::None) {
-    if (prepared[flagOf(panel)] != 0) return multiplyRounded<kMultiplier, 4>(panel, prepared, columns, out);
+    if (prepared[flagOf(panel)] != 0)
+      return (panel.bits == 4 ? multiplyRounded<kMultiplier, 4> : multiplyRounded<kMultiplier, 8>)(panel, prepared,
+                                                                                                   columns, out);
   }
   (panel.bits == 4 ? multiplyScaled<4> : multiplyScaled<8>)(panel, prepared, columns, out);
 }
