@@ -93,16 +93,6 @@ HWY_INLINE FloatVector loadInPlace(const float* from) {
 #endif
 }
 
-/// To each output whose window holds the column.
-template <int kStride, int kPixels, int kTaps>
-HWY_INLINE void addColumn(FloatVector (&sums)[kPixels], int column, FloatVector value,
-                          const FloatVector (&weights)[kTaps]) {
-  ONNXFOLD_UNROLLED for (int i = 0; i < kPixels; ++i) {
-    const int tap = column - i * kStride;
-    if (tap >= 0 && tap < kTaps) addProduct(sums[i], value, weights[tap]);
-  }
-}
-
 /// Leaves an address as it is, or else turns it into the end of `kZeros`, with one multiply-add.
 struct Redirection {
   Redirection() = default;
@@ -148,8 +138,8 @@ struct Tile {
     }
   }
 
-  /// Moves `weights` past the row's, and `next` lies behind its channels too.
-  /// Arm's load with a negative offset needs no integer unit.
+  /// Both pointers lie behind what is read through them, `weights` once it has moved on by a row: on Neoverse N1 a load
+  /// with a negative offset needs no integer unit.
   HWY_INLINE void addRow(const float* next, const float*& weights) {
     weights = opaque(weights + kTaps * kBlock);
     const float* columns[kColumns];
@@ -177,6 +167,7 @@ struct Tile {
 
   HWY_INLINE void accumulate(int64_t channel, const float* weights) {
     const int64_t offset = opaque(origin + channel);
+    // Three short rows in a line are about 4% faster on x86.
     if (!kIsNeon && kTaps == 3 && firstRow == -3) {
       ONNXFOLD_UNROLLED for (int row = -3; row != 0; ++row) addRow(rowsEnd[row] + offset, weights);
     } else {
@@ -186,8 +177,10 @@ struct Tile {
   }
 
   const float* const* rowsEnd;
-  /// The first counts from `rowsEnd`, and the second lies behind the first column's channels.
-  int64_t firstRow, origin, stride;
+  /// Counted from `rowsEnd`, so that the loop needs no comparison.
+  int64_t firstRow;
+  /// In floats: from a row's start to behind the first kWidth channels of the first column, and on to the next column.
+  int64_t origin, stride;
   /// A bit for each column that is no padding.
   uint32_t inside;
   Redirection left, right;
