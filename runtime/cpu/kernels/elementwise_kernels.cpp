@@ -169,15 +169,27 @@ void mapBlock(const ElementwiseBlock& given) {
   Arguments x{splat(0), splat(0), splat(0), splat(block.alpha), splat(block.beta)};
   for (int64_t row = 0; row < block.rows; ++row) {
     Out* out = static_cast<Out*>(block.out) + row * block.outPitch;
-    const auto map = [&](int64_t column, int64_t count) HWY_ATTR __attribute__((always_inline)) {
+    forEachVector(block.columns, [&](int64_t column, int64_t count) HWY_ATTR __attribute__((always_inline)) {
       x.a = loadOperand<In>(block.operands[0], row, column, count);
       if constexpr (kOperands > 1) x.b = loadOperand<float>(block.operands[1], row, column, count);
       if constexpr (kOperands > 2) x.c = loadOperand<float>(block.operands[2], row, column, count);
       storeResult(kCompute(x), out + column, count);
-    };
-    int64_t column = 0;
-    for (; column + kLanes <= block.columns; column += kLanes) map(column, kLanes);
-    if (column < block.columns) map(column, block.columns - column);
+    });
+  }
+}
+
+template <class Byte>
+void addBytes(const ElementwiseBlock& given) {
+  const ElementwiseBlock block = given;
+  const ByteScales bytes = *block.bytes;
+  const auto scaled = [&](V x, int i) HWY_ATTR { return Arguments{x, splat(bytes.scales[i]), splat(bytes.zeros[i])}; };
+  for (int64_t row = 0; row < block.rows; ++row) {
+    Byte* out = static_cast<Byte*>(block.out) + row * block.outPitch;
+    forEachVector(block.columns, [&](int64_t column, int64_t count) HWY_ATTR __attribute__((always_inline)) {
+      const V a = dequantize(scaled(loadOperand<Byte>(block.operands[0], row, column, count), 0));
+      const V b = dequantize(scaled(loadOperand<Byte>(block.operands[1], row, column, count), 1));
+      storeResult(quantize(scaled(add({a, b, b, splat(block.alpha), splat(block.beta)}), 2)), out + column, count);
+    });
   }
 }
 
@@ -231,6 +243,8 @@ BlockFunction findBlockFunction(Function function) {
     case Function::DequantizeSigned: return mapBlock<dequantize, 3, int8_t>;
     case Function::QuantizeUnsigned: return mapBlock<quantize, 3, float, uint8_t>;
     case Function::QuantizeSigned: return mapBlock<quantize, 3, float, int8_t>;
+    case Function::AddUnsigned: return addBytes<uint8_t>;
+    case Function::AddSigned: return addBytes<int8_t>;
     case Function::WidenHalf: return mapBlock<copy, 1, uint16_t>;
     case Function::NarrowToHalf: return mapBlock<copy, 1, float, uint16_t>;
   }

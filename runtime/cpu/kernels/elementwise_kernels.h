@@ -60,6 +60,9 @@ enum class Function : uint8_t {
   /// round(a / b) + c, saturated to 8 bits.
   QuantizeUnsigned,
   QuantizeSigned,
+  /// Dequantizes a and b, does as Add, and quantizes the sum, all by the block's ByteScales.
+  AddUnsigned,
+  AddSigned,
   /// a, from or to the bits of float16.
   WidenHalf,
   NarrowToHalf,
@@ -76,12 +79,18 @@ struct BlockOperand {
   int64_t columnMask = -1;
 };
 
+/// Of a, b and the result.
+struct ByteScales {
+  float scales[3], zeros[3];
+};
+
 /// The result may lie where an operand does.
 struct ElementwiseBlock {
   std::array<BlockOperand, 3> operands;
   void* out = nullptr;
   int64_t outPitch = 0, rows = 1, columns = 0;
   float alpha = 0, beta = 0;
+  const ByteScales* bytes = nullptr;
 };
 
 using BlockFunction = void (*)(const ElementwiseBlock& block);

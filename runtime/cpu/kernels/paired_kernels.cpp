@@ -216,20 +216,37 @@ HWY_INLINE FloatVector sumOf(FloatVector a, FloatVector b) {
   return sum;
 }
 
-/// So few rows take as long as reading the weights does, and fetch them this many bytes ahead.
-constexpr int kFewRows = 4;
-constexpr uintptr_t kAhead = 6 << 10, kCacheLine = 64, kTripleBytes = 3 * kColumns * sizeof(float);
+constexpr uintptr_t kCacheLine = 64, kTripleBytes = 3 * kColumns * sizeof(float);
 
-/// Addresses are no pointers, since they may run past the end of the weights.
-HWY_INLINE void fetch(uintptr_t address) {
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
-}
+/// Fetches a panel's worth of weights while the tiles go through one.
+class Prefetcher {
+ public:
+  /// The fewer the tiles, the more each fetches. A single one does not look a whole panel ahead.
+  Prefetcher(const PairedProduct& p, int64_t tiles)
+      : address_(reinterpret_cast<uintptr_t>(p.panel->weights()) + (tiles > 1 ? p.triples * kTripleBytes : 6 << 10)),
+        isEager_(tiles * kFewFetches < kManyFetches) {
+    step_ = (kTripleBytes - 1) / (tiles * (isEager_ ? kManyFetches : kFewFetches)) + 1;
+  }
 
-/// More rows walk through the next panel.
-struct Prefetcher {
-  static constexpr int kPerTriple = 2;
+  /// Once per triple.
+  HWY_INLINE void advance() {
+    fetch<kFewFetches>();
+    if (isEager_) fetch<kManyFetches - kFewFetches>();
+  }
 
-  uintptr_t address, step;
+ private:
+  static constexpr int kFewFetches = 2, kManyFetches = kTripleBytes / kCacheLine;
+
+  template <int kCount>
+  HWY_INLINE void fetch() {
+    ONNXFOLD_UNROLLED for (int i = 0; i < kCount; ++i, address_ += step_) {
+      __builtin_prefetch(reinterpret_cast<const void*>(address_), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+    }
+  }
+
+  /// No pointer, since it may run past the end of the weights.
+  uintptr_t address_, step_;
+  bool isEager_;
 };
 
 template <int kRows, int kVectors, bool kPairs>
@@ -239,13 +256,7 @@ HWY_INLINE void accumulate(FloatVector (&sums)[kRows][kVectors], const PairedPro
   const float* b = p.panel->weights();
   const auto* x = reinterpret_cast<const float*>(a);
   for (const float* end = x + p.triples; x < end; ++x, b += 3 * kColumns) {
-    if constexpr (kRows > kFewRows) {
-      ONNXFOLD_UNROLLED for (int i = 0; i < Prefetcher::kPerTriple; ++i, prefetcher.address += prefetcher.step)
-          fetch(prefetcher.address);
-    } else {
-      ONNXFOLD_UNROLLED for (uintptr_t line = 0; line < kTripleBytes; line += kCacheLine)
-          fetch(reinterpret_cast<uintptr_t>(b) + kAhead + line);
-    }
+    prefetcher.advance();
     FloatVector w[3][kVectors];
     ONNXFOLD_UNROLLED for (int i = 0; i < 3 * kVectors; ++i) {
       w[i / kVectors][i % kVectors] = hn::Load(kFloats, b + i / kVectors * kColumns + i % kVectors * kLanes);
@@ -331,8 +342,7 @@ void multiplyPanel(const PairedProduct& p) {
   constexpr auto kRowCounts = std::make_integer_sequence<int, kTileRows>();
   static constexpr std::array kTiles = {tilesOf<1>(kRowCounts), tilesOf<2>(kRowCounts)};
   const int64_t tiles = (p.rows + kTileRows - 1) / kTileRows, rows = p.rows / tiles, taller = p.rows % tiles;
-  Prefetcher prefetcher{reinterpret_cast<uintptr_t>(p.panel->weights()) + p.triples * kTripleBytes,
-                        std::min<uintptr_t>(kCacheLine, kTripleBytes / (Prefetcher::kPerTriple * tiles) + 1)};
+  Prefetcher prefetcher(p, tiles);
   for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
     const int64_t count = rows + (tile < taller ? 1 : 0);
     kTiles[p.columns > kLanes][count - 1](p, row, prefetcher);

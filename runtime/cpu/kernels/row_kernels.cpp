@@ -137,14 +137,6 @@ void widenRange(const float* in, int64_t size, float* range) {
   range[1] = high;
 }
 
-/// Calls `visit(first, count)` for the vectors of a row, with a constant count for the whole ones.
-template <class Visit>
-HWY_INLINE void forEachVector(int64_t size, const Visit& visit) {
-  int64_t i = 0;
-  for (; i + kLanes <= size; i += kLanes) visit(i, kLanes);
-  if (i < size) visit(i, size - i);
-}
-
 /// Takes each step for several rows before the next, so that no row waits for its own sums.
 void normalize(const NormRows& given) {
   // A copy, which the stores cannot alias.

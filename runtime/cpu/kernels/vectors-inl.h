@@ -75,6 +75,14 @@ HWY_INLINE void storeSome(FloatVector value, float* to, int64_t count) {
   }
 }
 
+/// Calls `visit(first, count)` for the vectors of a row, with a constant count for the whole ones.
+template <class Visit>
+HWY_INLINE void forEachVector(int64_t size, const Visit& visit) {
+  int64_t i = 0;
+  for (; i + kLanes <= size; i += kLanes) visit(i, kLanes);
+  if (i < size) visit(i, size - i);
+}
+
 }  // namespace onnxfold::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

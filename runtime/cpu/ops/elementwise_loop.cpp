@@ -180,7 +180,8 @@ void ElementwiseLoop::runBlock(const Tile& block) const {
   for (const Pass& pass : passes_) {
     const Program::Term& term = program_.terms[pass.term];
     const BlockOperand out = locate(places_[pass.term], block, temporaries);
-    ElementwiseBlock work{{}, const_cast<void*>(out.data), out.pitch, block.rows, block.columns, term.alpha, term.beta};
+    ElementwiseBlock work{
+        {}, const_cast<void*>(out.data), out.pitch, block.rows, block.columns, term.alpha, term.beta, &term.bytes};
     for (size_t i = 0; i < term.operands.size(); ++i) {
       const Place& place = places_[term.operands[i]];
       work.operands[i] = locate(place, block, temporaries);

@@ -250,7 +250,8 @@ class PairedMatMulKernel final : public RebindableKernel {
     const std::optional<PairedGemm> gemm =
         fits ? PairedGemm::make(context, product.a.rows(), product.b.rows(), product.b.columns()) : std::nullopt;
     // Weights of half the size gain more in decoding than pairs do in a prompt.
-    return gemm && !seemsNarrow(product.weights, context) ? gemm : std::nullopt;
+    const PackedMatrix plain(context.isa, product.b.rows(), product.b.columns());
+    return gemm && !seemsNarrow(product.weights, plain, context) ? gemm : std::nullopt;
   }
 
   PairedMatMulKernel(Product product, const PairedGemm& gemm, FusedOutput output, const CpuContext& context)

@@ -69,8 +69,8 @@ std::unique_ptr<Memory> packNarrowest(const WeightMatrix& matrix, const WeightPa
 
 }  // namespace
 
-bool seemsNarrow(const Tensor& tensor, const CpuContext& context) {
-  if (tensor.type() != ElementType::Float || tensor.size() < kFewestWeights) return false;
+bool seemsNarrow(const Tensor& tensor, const PackedMatrix& packed, const CpuContext& context) {
+  if (tensor.type() != ElementType::Float || !packed.isLarge) return false;
   const Tensor stored = tensor.materialized();
   const auto* source = reinterpret_cast<const float*>(stored.bytes().data());
   const HalfKernels& kernels = halfKernels(context.isa);

@@ -17,6 +17,6 @@ struct WeightMatrix {
 WeightPointer narrowestWeights(WeightCache& cache, const WeightMatrix& matrix, const std::string& format,
                                const WeightPacker& packFloats, const CpuContext& context);
 /// Whether it probably will be, going by a sample.
-bool seemsNarrow(const Tensor& tensor, const CpuContext& context);
+bool seemsNarrow(const Tensor& tensor, const PackedMatrix& packed, const CpuContext& context);
 
 }  // namespace onnxfold::cpu

@@ -15,6 +15,7 @@ struct Program {
     std::vector<int> operands;
     float alpha = 0, beta = 0;
     ElementwiseGroup::Source source;
+    ByteScales bytes = {};
   };
 
   Program() = default;

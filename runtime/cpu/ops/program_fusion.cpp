@@ -147,6 +147,26 @@ void joinNeighbours(Program& program) {
   }
 }
 
+/// A sum of two tensors of bytes takes one pass, if each has one scale.
+void joinByteSum(Program& program) {
+  Term& last = program.terms[program.result];
+  const bool isSigned = last.function == Function::QuantizeSigned;
+  if (!isSigned && last.function != Function::QuantizeUnsigned) return;
+  const Term& sum = program.terms[last.operands[0]];
+  if (sum.function != Function::Add) return;
+  Term joined{isSigned ? Function::AddSigned : Function::AddUnsigned, {}, sum.alpha, sum.beta};
+  for (size_t i = 0; i < 3; ++i) {
+    const Term& term = i < 2 ? program.terms[sum.operands[i]] : last;
+    if (i < 2 && term.function != (isSigned ? Function::DequantizeSigned : Function::DequantizeUnsigned)) return;
+    const std::optional<float> scale = program.scalarAt(term.operands[1]), zero = program.scalarAt(term.operands[2]);
+    if (!scale || !zero) return;
+    joined.bytes.scales[i] = *scale;
+    joined.bytes.zeros[i] = *zero;
+    if (i < 2) joined.operands.push_back(term.operands[0]);
+  }
+  last = std::move(joined);
+}
+
 }  // namespace
 
 void Program::fuse() {
@@ -156,6 +176,7 @@ void Program::fuse() {
     if (function == Function::Mul || function == Function::Div) recognizeActivation(*this, index);
   }
   joinNeighbours(*this);
+  joinByteSum(*this);
 }
 
 }  // namespace onnxfold::cpu

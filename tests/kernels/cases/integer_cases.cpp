@@ -190,7 +190,8 @@ void elementwise(Trial& trial) {
   for (Op op : {Op::QLinearSigmoid, Op::QLinearLeakyRelu})
     trial.output(trial.graph.add(op, {a.data, a.scale, a.zero, y.scale, y.zero}));
   const Value& sum = trial.graph.add(Op::Add, {&dequantized(trial, a), &dequantized(trial, b)});
-  trial.output(trial.graph.add(Op::QuantizeLinear, {&sum, y.scale, y.zero}));
+  const Value& clamped = trial.chance(0.5) ? sum : trial.graph.add(Op::Relu, {&sum});
+  trial.output(trial.graph.add(Op::QuantizeLinear, {&clamped, y.scale, y.zero}));
 }
 
 void pools(Trial& trial) {
