@@ -209,6 +209,10 @@ void multiplyPanel(const IntegerProduct& product) {
   constexpr int kTileRows = Method::kTileRows;
   int64_t row = 0;
   for (; row + kTileRows <= product.rows; row += kTileRows) multiplyTile<Method, kTileRows, kVectors>(product, row);
+  if constexpr (!kIsNeon) {
+    // One row has too few sums to keep the multipliers busy.
+    for (; row + 2 <= product.rows; row += 2) multiplyTile<Method, 2, kVectors>(product, row);
+  }
   for (; row < product.rows; ++row) multiplyTile<Method, 1, kVectors>(product, row);
 }
 

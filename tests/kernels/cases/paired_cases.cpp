@@ -41,9 +41,10 @@ void convolution(Trial& trial) {
   const int64_t inputs = trial.oneOf({trial.between(136, 180), trial.between(520, 550)}) / kernel / kernel;
   const int64_t outputs = trial.between(135, 170);
   const Window window{{kernel, kernel}, {stride, stride}, {1, 1}, {pad, pad}, {pad, 0}};
+  const ElementType type = trial.chance(0.2) ? Float16 : Float;
   const Operands operands{
-      &trial.inAnyLayout({trial.between(1, 2), inputs, 9, trial.between(8, 10)}, Float, trial.chance(0.3)),
-      &trial.weights({outputs, inputs, kernel, kernel}, Float, 0.1), &trial.weights({outputs})};
+      &trial.inAnyLayout({trial.between(1, 2), inputs, 9, trial.between(8, 10)}, type, trial.chance(0.3)),
+      &trial.weights({outputs, inputs, kernel, kernel}, type, 0.1), &trial.weights({outputs}, type)};
   outputWithFollowers(trial, trial.graph.add(Op::Conv, operands, ConvParams{window}), 1);
 }
 

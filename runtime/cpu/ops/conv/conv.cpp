@@ -66,8 +66,7 @@ Choice chooseMethod(const Node& node, const ConvShape& shape, const Lowering& lo
   if (shape.isDepthwise()) return {input, makeDepthwiseConv(shape, context)};
   const std::optional<int64_t> pitch = matrixPitch(input.layout, channelsLastOrder(input.layout.shape.size()));
   std::unique_ptr<ConvMethod> method = node.constantInput(1) ? makeWinogradConv(shape, context) : nullptr;
-  // Float16 weights stay small instead.
-  if (!method && node.constantInput(1) && x.type() == ElementType::Float) method = makePairedConv(shape, context);
+  if (!method && node.constantInput(1)) method = makePairedConv(shape, context);
   if (pitch && shape.isPointwise()) {
     constexpr int64_t kCachedFloats = 256 << 10;
     const bool fuses = !method || shape.outPixels() * shape.outChannels > kCachedFloats;
