@@ -1,17 +1,21 @@
 #!/usr/bin/env python3
 """Times the OpenCL backend beside PyTorch with cuDNN on one NVIDIA GPU, and prints a Markdown table.
 
-It needs torch, torchvision and onnx. Both sides get the same float32 weights with BatchNorm folded, and their outputs
-are compared before anything is timed. PyTorch runs with TF32 off, as a CUDA graph, in its faster memory format.
+It needs torch, torchvision and onnx. Both sides get the same weights with BatchNorm folded, and their outputs are
+compared before anything is timed. onnxfold runs what `optimize` makes of the export. PyTorch runs with TF32 off, as a
+CUDA graph, in its faster memory format.
 """
 
 import argparse
+import copy
 import json
 import statistics
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,19 +24,34 @@ import torch
 import torchvision
 from torch.fx.experimental.optimization import fuse
 
+MODELS = ["resnet50", "convnext_tiny", "vit_b_16", "mobilenet_v2"]
 GEMM_SIZE = 4096
 TOLERANCE = 1e-4
+TYPES = {"float32": torch.float32, "float16": torch.float16}
+
+
+@dataclass
+class Case:
+    name: str
+    precision: str
+    model: Any
+    x: Any
+    exact: Any
+    stem: Path
 
 
 def network(name: str) -> Any:
-    """Seeded weights, and BatchNorm statistics from one batch, so that activations keep their size."""
+    """Seeded weights with which every layer counts, and BatchNorm statistics from one batch."""
     torch.manual_seed(0)
     model = torchvision.models.get_model(name).cuda()
-    for module in model.modules():
-        if isinstance(module, torch.nn.BatchNorm2d):
-            module.momentum = 1.0
+    for parameter in model.parameters():
+        if parameter.abs().max() < 1e-5:
+            parameter.normal_(std=0.1)
+    norms = [module for module in model.modules() if isinstance(module, torch.nn.BatchNorm2d)]
+    for norm in norms:
+        norm.momentum = 1.0
     model(torch.randn(8, 3, 224, 224).cuda())
-    return fuse(model.eval())
+    return fuse(model.eval()) if norms else model.eval()
 
 
 def median_ms(run: Callable[[], object], runs: int) -> float:
@@ -66,61 +85,78 @@ def pytorch_ms(model: Any, x: Any, runs: int) -> tuple[float, float]:
     return min(cuda_graph_ms(model.to(memory_format=m), x.contiguous(memory_format=m), runs) for m in layouts)
 
 
-def onnxfold_timing(model: Any, x: Any, stem: Path, args: argparse.Namespace) -> dict[str, Any]:
-    path, inputs = stem.with_suffix(".onnx"), stem.with_suffix(".npy")
-    torch.onnx.export(model, (x,), path, input_names=["x"], opset_version=17, dynamo=False)
-    np.save(inputs, x.cpu().numpy())
+def exported(name: str, precision: str, model: Any, shape: tuple[int, ...], folder: Path) -> Case:
+    x = torch.randn(shape).to(TYPES[precision]).cuda()
+    typed, stem = copy.deepcopy(model).to(x.dtype), folder / f"{name}-{precision}-{shape[0]}"
+    # Without gradients, attention takes a path that cannot be exported.
+    with torch.enable_grad():
+        torch.onnx.export(typed, (x,), f"{stem}.export.onnx", input_names=["x"], opset_version=17, dynamo=False)
+    np.save(f"{stem}.npy", x.cpu().numpy())
+    return Case(name, precision, typed, x, model(x.float()).cpu().numpy(), stem)
 
-    def call(command: str, *flags: object) -> Any:
-        words = [args.tool, command, path, "--backend", "opencl", "--no-fallback", "--input", f"x={inputs}", "--json"]
-        return json.loads(subprocess.run(list(map(str, [*words, *flags])), stdout=subprocess.PIPE, check=True).stdout)
 
-    report = call(
-        "bench",
-        "--no-onnxruntime",
-        "--profile",
-        "--warmup",
-        10,
-        "--runs",
-        args.runs,
-        *(["--tune"] if args.tune else []),
+def on_device(tool: Path, command: str, case: Case, *flags: object) -> Any:
+    words = [tool, command, f"{case.stem}.onnx", "--backend", "opencl", "--no-fallback", "--json"]
+    words += ["--input", f"x={case.stem}.npy", *map(str, flags)]
+    return json.loads(subprocess.run(list(map(str, words)), stdout=subprocess.PIPE, check=True).stdout)
+
+
+def prepare(tool: Path, case: Case) -> None:
+    optimize = [tool, "optimize", f"{case.stem}.export.onnx", "-o", f"{case.stem}.onnx", "--no-verify"]
+    subprocess.run(list(map(str, optimize)), capture_output=True, check=True)
+    on_device(tool, "run", case, "--output-dir", case.stem)
+    on_device(tool, "bench", case, "--no-onnxruntime", "--runs", 1)
+
+
+def errors_of(case: Case) -> tuple[float, float]:
+    """onnxfold's and PyTorch's, against PyTorch in float32 and as a share of the largest output."""
+    ours, theirs = (
+        float(np.abs(y - case.exact).max() / np.abs(case.exact).max())
+        for y in (np.load(case.stem / "output_0.npy"), case.model(case.x).float().cpu().numpy())
     )
-    stem.with_suffix(".json").write_text(json.dumps(report))
-    call("run", "--output-dir", stem)
-    expected = model(x).cpu().numpy()
-    error = np.abs(np.load(stem / "output_0.npy") - expected).max() / np.abs(expected).max()
-    if not error < TOLERANCE:
-        raise SystemExit(f"{stem.name}: the outputs differ by {error:.1e} of the largest")
-    timing: dict[str, Any] = report["models"][0]
-    kernel_ms = sum(step["ms"] for step in timing["profile"] if step["backend"] == "opencl")
-    return {**timing, "kernel_ms": kernel_ms, "peak": report["peak_gflops"]}
+    if not ours < max(TOLERANCE, 2 * theirs):
+        raise SystemExit(f"{case.stem.name}: the outputs differ by {ours:.1e}, and PyTorch's by {theirs:.1e}")
+    return ours, theirs
+
+
+def onnxfold_timing(case: Case, args: argparse.Namespace) -> tuple[float, float]:
+    """That of a whole run, and the sum of its kernels'."""
+    flags = ["--no-onnxruntime", "--profile", "--warmup", 10, "--runs", args.runs, *(["--tune"] if args.tune else [])]
+    report = on_device(args.tool, "bench", case, *flags)
+    case.stem.with_suffix(".json").write_text(json.dumps(report))
+    timing = report["models"][0]
+    return timing["median_ms"], sum(step["ms"] for step in timing["profile"] if step["backend"] == "opencl")
 
 
 def compare(folder: Path, args: argparse.Namespace) -> None:
-    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; milliseconds, median of {args.runs} runs\n")
-    print("| model | batch | onnxfold | its kernels | PyTorch | PyTorch with transfers | onnxfold / PyTorch |")
-    print("| --- | --- | --- | --- | --- | --- | --- |")
-    for name in args.models:
-        model = network(name)
-        for batch in args.batches:
-            x = torch.randn(batch, 3, 224, 224).cuda()
-            ours = onnxfold_timing(model, x, folder / f"{name}-{batch}", args)
-            resident, with_transfers = pytorch_ms(model, x, args.runs)
-            cells = [ours["median_ms"], ours["kernel_ms"], resident, with_transfers, ours["median_ms"] / resident]
-            print(f"| {name} | {batch} | {' | '.join(f'{cell:.2f}' for cell in cells)} |", flush=True)
+    layer = torch.nn.Linear(GEMM_SIZE, GEMM_SIZE, bias=False).cuda()
+    problems = [("gemm", layer, [(GEMM_SIZE, GEMM_SIZE)])]
+    problems += [(name, network(name), [(batch, 3, 224, 224) for batch in args.batches]) for name in args.models]
+    with ThreadPoolExecutor() as pool:
+        cases, jobs = [], []
+        for precision in TYPES:
+            for name, model, shapes in problems:
+                for shape in shapes:
+                    cases.append(exported(name, precision, model, shape, folder))
+                    jobs.append(pool.submit(prepare, args.tool, cases[-1]))
+        for job in jobs:
+            job.result()
 
-    layer, x = torch.nn.Linear(GEMM_SIZE, GEMM_SIZE, bias=False).cuda(), torch.randn(GEMM_SIZE, GEMM_SIZE).cuda()
-    ours, gigaflop = onnxfold_timing(layer, x, folder / "gemm", args), 2e-9 * GEMM_SIZE**3
-    rate, theirs, peak = gigaflop / ours["kernel_ms"], gigaflop / pytorch_ms(layer, x, 20)[0], ours["peak"] / 1000
-    print(
-        f"\nGEMM, {GEMM_SIZE} cubed: {rate:.1f} TFLOP/s, {rate / peak:.0%} of the peak {peak:.1f}; cuBLAS {theirs:.1f}"
-    )
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; milliseconds, median of {args.runs} runs\n")
+    print("| model | type | batch | onnxfold | its kernels | PyTorch | with transfers | ratio | with transfers | errors |")
+    print("| --- | --- |" + " ---: |" * 8)
+    for case in cases:
+        errors = ", ".join(f"{error:.0e}" for error in errors_of(case))
+        ours, kernels = onnxfold_timing(case, args)
+        resident, moved = pytorch_ms(case.model, case.x, args.runs)
+        cells = " | ".join(f"{cell:.2f}" for cell in (ours, kernels, resident, moved, ours / resident, ours / moved))
+        print(f"| {case.name} | {case.precision} | {len(case.x)} | {cells} | {errors} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tool", type=Path, default=Path(__file__).parent.parent / "build/bin/onnxfold")
-    parser.add_argument("--models", nargs="*", default=["resnet50", "mobilenet_v2"], help="torchvision's names")
+    parser.add_argument("--models", nargs="*", default=MODELS, help="torchvision's names")
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 32])
     parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--tune", action="store_true", help="tune onnxfold's kernels first")

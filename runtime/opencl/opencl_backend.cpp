@@ -5,6 +5,7 @@
 
 #include "runtime/opencl/ops/epilogue.h"
 #include "runtime/opencl/ops/operators.h"
+#include "runtime/plan/attention_operands.h"
 
 namespace onnxfold {
 namespace opencl {
@@ -25,7 +26,8 @@ const Family* familyOf(Op op) {
   static const std::vector<Family> families{
       {{Conv, ConvInteger, ConvTranspose, FusedConv, QLinearConv}, refuseConv, lowerConv},
       {{FusedGemm, FusedMatMul, Gemm, MatMul, MatMulInteger, QGemm, QLinearMatMul}, refuseMatMul, lowerMatMul},
-      {{Attention}, refuseAttention, lowerAttention},
+      {{Attention, MultiHeadAttention}, refuseAttentionOperator, lowerAttention},
+      {{GroupQueryAttention}, refuseGroupQueryAttention, lowerGroupQueryAttention},
       {{AveragePool, LpPool, MaxPool}, refusePool, lowerPool},
       {{GlobalAveragePool, GlobalLpPool, GlobalMaxPool, ReduceL1, ReduceL2, ReduceLogSum, ReduceLogSumExp, ReduceMax,
         ReduceMean, ReduceMin, ReduceProd, ReduceSum, ReduceSumSquare},

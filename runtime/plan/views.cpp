@@ -1,6 +1,7 @@
 #include "runtime/plan/views.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/ops/nn_params.h"
 #include "core/ops/op_info.h"
@@ -57,7 +58,34 @@ class ViewLowering {
     return true;
   }
 
+  /// PyTorch joins the batch with the heads, transposes, and splits them again. That may have strides, though the join
+  /// has none.
+  std::optional<Place> splitBeforeTranspose() const {
+    const Node* transpose = node_.input(0).producerIf(Op::Transpose);
+    const Node* join = transpose != nullptr ? transpose->input(0).producerIf(Op::Reshape) : nullptr;
+    if (join == nullptr || join->constantInput(0) != nullptr || !placement_.isAvailable(join->input(0))) return {};
+    const Ints perm = read<TransposeParams>(*transpose).perm;
+    // For each axis before the Transpose, the axes of the result that it becomes.
+    std::vector<Ints> pieces(perm.size());
+    size_t next = 0;
+    for (size_t axis = 0; axis < perm.size(); ++axis) {
+      int64_t size = 1;
+      for (; next < target_.size() && size * target_[next] <= source_.layout.shape[axis]; size *= target_[next++])
+        pieces[perm[axis]].push_back(static_cast<int64_t>(next));
+      if (size != source_.layout.shape[axis]) return {};
+    }
+    Shape finer;
+    Ints order(target_.size());
+    for (const int64_t axis : pieces | std::views::join) {
+      order[axis] = std::ssize(finer);
+      finer.push_back(target_[axis]);
+    }
+    const Place& origin = placement_.placeOf(join->input(0));
+    return origin.layout.reshaped(finer) ? std::optional(permuted(regrouped(origin, finer), order)) : std::nullopt;
+  }
+
   bool reshape() {
+    if (const std::optional<Place> view = splitBeforeTranspose()) return assign(*view);
     if (!source_.layout.reshaped(target_)) {
       source_ = placement_.demand(node_.input(0), placement_.backendOf(source_),
                                   Layout::dense(source_.layout.type, source_.layout.shape));

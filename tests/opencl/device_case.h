@@ -14,6 +14,9 @@ struct DeviceCase {
 
 std::vector<DeviceCase> productCases();
 std::vector<DeviceCase> elementwiseCases();
+std::vector<DeviceCase> attentionCases();
+/// For every GEMM tile. The names of those in float16 and int8 start so.
+std::vector<KernelCase> tileCases();
 
 /// A multiple of 4, and a size above 1 that is none.
 inline int64_t evenSize(Trial& trial, int64_t most) { return 4 * trial.between(1, most / 4); }

@@ -39,7 +39,7 @@ void requireDevice() {
 
 TEST_CASE("OpenCL kernels give the reference's results") {
   requireDevice();
-  for (const std::vector<DeviceCase>& cases : {productCases(), elementwiseCases()}) {
+  for (const std::vector<DeviceCase>& cases : {productCases(), elementwiseCases(), attentionCases()}) {
     for (const DeviceCase& deviceCase : cases) {
       DYNAMIC_SECTION(deviceCase.kernel.name) { check(deviceCase.kernel, deviceCase.method); }
     }
@@ -62,10 +62,14 @@ TEST_CASE("a view with gaps reaches a tuned kernel on the host") {
 
 TEST_CASE("every GEMM tile gives the reference's results", "[.][full]") {
   requireDevice();
-  for (const DeviceCase& deviceCase : productCases()) {
-    const bool isGemm = deviceCase.method.starts_with("tiled") || deviceCase.method.starts_with("split");
-    for (const opencl::GemmTile& tile : opencl::gemmTiles({}, opencl::Device::shared(-1))) {
-      if (isGemm && isOwnShare()) check(deviceCase.kernel, tile.name());
+  for (const KernelCase& kernelCase : tileCases()) {
+    const ElementType type = kernelCase.name.starts_with("float16") ? ElementType::Float16
+                             : kernelCase.name.starts_with("int8")  ? ElementType::Int8
+                                                                    : ElementType::Float;
+    const opencl::GemmSizes sizes{.depth = kernelCase.name.ends_with("deep conv") ? 176 * 9 : 1, .type = type};
+    for (const opencl::GemmTile& tile : opencl::gemmTiles(sizes, opencl::Device::shared(-1))) {
+      // Splits into any number of parts share their program.
+      if (tile.parts <= 2 && isOwnShare()) check(kernelCase, tile.name());
     }
   }
 }

@@ -46,8 +46,8 @@ const Value& convolved(Trial& trial, const Value& x, int64_t outputs, const Conv
 
 void residualBlock(Trial& trial, const Value& x, int64_t outputs, const Window& window) {
   const Shape in = shapeOf(x);
-  const Value& shortcut =
-      imageInput(trial, {in[0], outputs, window.outputSize(0, in[2]).value(), window.outputSize(1, in[3]).value()});
+  const Shape out{in[0], outputs, window.outputSize(0, in[2]).value(), window.outputSize(1, in[3]).value()};
+  const Value& shortcut = imageInput(trial, out, x.type());
   const Value& sum = trial.graph.add(Op::Add, {&convolved(trial, x, outputs, {window}), &shortcut});
   imageOutput(trial, trial.graph.add(Op::Relu, {&sum}));
 }
@@ -55,6 +55,30 @@ void residualBlock(Trial& trial, const Value& x, int64_t outputs, const Window& 
 void residualConv(Trial& trial) {
   const Value& x = imageInput(trial, randomImage(trial, 4 + evenSize(trial, 24)));
   residualBlock(trial, x, evenSize(trial, 160), randomWindow(trial));
+}
+
+/// Deep enough to be split in parts, and in runs of 16 bytes.
+template <ElementType kType>
+void deepConv(Trial& trial) {
+  const Value& x = imageInput(trial, randomImage(trial, 8 * trial.between(22, 26)), kType);
+  residualBlock(trial, x, 2 * evenSize(trial, 80), paddedWindow(trial, 3));
+}
+
+template <ElementType kType>
+void alignedMatMul(Trial& trial) {
+  const int64_t depth = 2 * evenSize(trial, 150);
+  const Value& a = trial.input({2, trial.between(2, 150), depth}, kType);
+  trial.output(trial.graph.add(Op::MatMul, {&a, &trial.input({2, depth, 2 * evenSize(trial, 80)}, kType)}));
+}
+
+/// Infinities must stay what they are in a plain sum, and numbers at either end of the range must keep their digits.
+void extremeMatMul(Trial& trial) {
+  const Shape shape{trial.between(20, 70), evenSize(trial, 40)};
+  const double scale = trial.oneOf({1e-30, 1.0, 1e30});
+  std::vector<double> values = trial.tensor(shape, Float, scale).toDoubles();
+  for (const double extreme : {HUGE_VAL, -HUGE_VAL, std::nan("")}) values[trial.between(0, std::ssize(values) - 1)] = extreme;
+  const Value& a = trial.input(Tensor::ofDoubles(Float, shape, values));
+  trial.output(trial.graph.add(Op::MatMul, {&a, &trial.weights({shape[1], evenSize(trial, 70)}, Float, 1 / scale)}));
 }
 
 void groupedConv(Trial& trial) {
@@ -88,10 +112,11 @@ void transposedConv(Trial& trial) {
   imageOutput(trial, trial.graph.add(Op::ConvTranspose, {&x, &weightsOf(trial, shape)}, params));
 }
 
+template <ElementType kType>
 void batchedMatMul(Trial& trial) {
   const int64_t depth = raggedSize(trial, 70), heads = trial.between(2, 3);
-  const Value& a = trial.input({2, heads, trial.between(2, 150), depth});
-  trial.output(trial.graph.add(Op::MatMul, {&a, &trial.input({heads, depth, raggedSize(trial, 150)})}));
+  const Value& a = trial.input({2, heads, trial.between(2, 150), depth}, kType);
+  trial.output(trial.graph.add(Op::MatMul, {&a, &trial.input({heads, depth, raggedSize(trial, 150)}, kType)}));
 }
 
 void flattenedGemm(Trial& trial) {
@@ -139,15 +164,6 @@ void int8MatMul(Trial& trial) {
   trial.output(trial.graph.add(Op::MatMulInteger, inputs));
 }
 
-void attention(Trial& trial) {
-  const int64_t shared = trial.between(1, 2), heads = shared * 2, size = evenSize(trial, 16);
-  const int64_t queries = trial.between(2, 20), keys = raggedSize(trial, 20);
-  const Operands inputs{&trial.input({2, queries, heads * size}), &trial.input({2, keys, shared * size}),
-                        &trial.input({2, keys, shared * evenSize(trial, 16)}), &trial.input({2, heads, queries, keys})};
-  const AttentionParams params{.causal = true, .queryHeads = heads, .keyValueHeads = shared, .softcap = 3};
-  trial.output(trial.graph.add(Op::Attention, inputs, params));
-}
-
 }  // namespace
 
 const Value& imageInput(Trial& trial, const Shape& shape, ElementType type) {
@@ -169,12 +185,29 @@ std::vector<DeviceCase> productCases() {
       {{"winograd", winograd, {}, kTrials}, "winograd, " + direct},
       {{"depthwise", depthwise, {}, kTrials}, "depthwise 2x2"},
       {{"transposed conv", transposedConv, {}, kTrials}, direct},
-      {{"batched matmul", batchedMatMul, {}, kTrials}, tiled},
+      {{"batched matmul", batchedMatMul<Float>, {}, kTrials}, tiled},
       {{"flatten and gemm", flattenedGemm, {}, kTrials}, direct},
       {{"int8 conv", int8Conv, {}, kTrials}, direct},
       {{"int8 depthwise", int8Depthwise, {}, kTrials}, "depthwise 1x1"},
       {{"int8 matmul", int8MatMul, {}, kTrials}, split},
-      {{"attention", attention, {"attention"}, kTrials, 23}},
+  };
+}
+
+std::vector<KernelCase> tileCases() {
+  constexpr int kTrials = 3;
+  return {
+      {"conv with a residual", residualConv, {}, kTrials},
+      {"grouped conv", groupedConv, {}, kTrials},
+      {"transposed conv", transposedConv, {}, kTrials},
+      {"deep conv", deepConv<Float>, {}, kTrials},
+      {"batched matmul", batchedMatMul<Float>, {}, kTrials},
+      {"aligned matmul", alignedMatMul<Float>, {}, kTrials},
+      {"extreme matmul", extremeMatMul, {}, 2 * kTrials},
+      {"int8 matmul", int8MatMul, {}, kTrials},
+      {"float16 first layer", firstLayer, {}, kTrials},
+      {"float16 deep conv", deepConv<Float16>, {}, kTrials},
+      {"float16 batched matmul", batchedMatMul<Float16>, {}, kTrials},
+      {"float16 aligned matmul", alignedMatMul<Float16>, {}, kTrials},
   };
 }
 

@@ -83,21 +83,30 @@ OpenClDeviceInfo describeDevice(cl_device_id device) {
           .memoryBytes = propertyOf<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE)};
 }
 
-DeviceLimits limitsOf(cl_device_id device) {
+/// NVIDIA's own compiler takes inline PTX.
+bool hasTensorCores(cl_device_id device, const OpenClDeviceInfo& info) {
+  // From cl_nv_device_attribute_query.
+  constexpr cl_device_info kComputeCapabilityMajor = 0x4000;
+  return info.platform == "NVIDIA CUDA" && propertyOf<cl_uint>(device, kComputeCapabilityMajor) >= 8;
+}
+
+DeviceLimits limitsOf(cl_device_id device, const OpenClDeviceInfo& info) {
   const size_t group = std::min({kLargestGroup, propertyOf<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE),
                                  propertyOf<size_t>(device, CL_DEVICE_MAX_WORK_ITEM_SIZES)});
   return {.groupSize = static_cast<int>(std::bit_floor(group)),
           .localBytes = propertyOf<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE),
           .bufferBytes = propertyOf<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
           .hasFastLocalMemory = propertyOf<cl_device_local_mem_type>(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL,
-          .sharesHostMemory = propertyOf<cl_bool>(device, CL_DEVICE_HOST_UNIFIED_MEMORY) != 0};
+          .sharesHostMemory = propertyOf<cl_bool>(device, CL_DEVICE_HOST_UNIFIED_MEMORY) != 0,
+          .hasTensorCores = hasTensorCores(device, info)};
 }
 
 /// Quantization and Floor turn an error in a quotient's last bit into a whole step, so division is exact if it can be.
-std::string buildOptionsFor(cl_device_id device) {
+std::string buildOptionsFor(cl_device_id device, const DeviceLimits& limits) {
   const auto floats = propertyOf<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG);
   const bool dividesExactly = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
-  return cat("-cl-std=CL1.2 -w", dividesExactly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+  return cat("-cl-std=CL1.2 -w", dividesExactly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "",
+ limits.hasTensorCores ? " -DTENSOR_CORES" : "");
 }
 
 }  // namespace
@@ -115,8 +124,8 @@ Device& Device::shared(int index) {
 Device::Device(int index, const std::string& cacheRoot)
     : id_(pickDevice(index)),
       info_(describeDevice(id_)),
-      limits_(limitsOf(id_)),
-      buildOptions_(buildOptionsFor(id_)),
+      limits_(limitsOf(id_, info_)),
+      buildOptions_(buildOptionsFor(id_, limits_)),
       cache_(cacheRoot, join({info_.platform, info_.name, info_.version, info_.driver}, "\n")) {
   if (info_.version.starts_with("OpenCL 1.0") || info_.version.starts_with("OpenCL 1.1")) {
     unsupported(quote(info_.name), " has ", printable(info_.version), ", but onnxfold needs OpenCL 1.2");

@@ -17,6 +17,8 @@ struct DeviceLimits {
   /// Local memory is on the chip, and not a part of global memory.
   bool hasFastLocalMemory = false;
   bool sharesHostMemory = false;
+  /// Kernels may use kernels/warp.cl.
+  bool hasTensorCores = false;
 };
 
 /// A device, its context and its programs. Any thread may use it.

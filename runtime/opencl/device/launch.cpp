@@ -25,15 +25,19 @@ int32_t narrow(int64_t value) {
   return static_cast<int32_t>(value);
 }
 
+/// Whether the last axis consists of aligned runs of `count` elements. `start` is the index of the first.
+bool liesInRuns(const Layout& layout, int64_t start, int64_t count) {
+  bool aligned = layout.strides.back() == 1 && layout.shape.back() % count == 0 && start % count == 0;
+  for (size_t axis = 0; axis + 1 < layout.shape.size(); ++axis) {
+    aligned = aligned && (layout.shape[axis] == 1 || layout.strides[axis] % count == 0);
+  }
+  return aligned;
+}
+
 /// How four neighbours on the last axis are reached; see kernels/common.cl.
 std::string_view lanesOf(const Layout& layout, int64_t start, bool isOutput) {
-  const int64_t size = layout.shape.back(), step = size == 1 ? 0 : layout.strides.back();
-  if (step == 0 && !isOutput) return "REPEATED";
-  bool aligned = step == 1 && size % 4 == 0 && start % 4 == 0;
-  for (size_t axis = 0; axis + 1 < layout.shape.size(); ++axis) {
-    aligned = aligned && (layout.shape[axis] == 1 || layout.strides[axis] % 4 == 0);
-  }
-  return aligned ? "ALIGNED" : "SCATTERED";
+  if ((layout.shape.back() == 1 || layout.strides.back() == 0) && !isOutput) return "REPEATED";
+  return liesInRuns(layout, start, 4) ? "ALIGNED" : "SCATTERED";
 }
 
 }  // namespace
@@ -56,6 +60,11 @@ std::string_view scalarType(ElementType type) {
 }
 
 std::string floatLiteral(float value) { return cat("as_float(", std::bit_cast<uint32_t>(value), "u)"); }
+
+bool liesInChunks(const Binding& tensor) {
+  const size_t bytes = storageBytes(tensor.layout.type, 1);
+  return liesInRuns(tensor.layout, static_cast<int64_t>(tensor.offset / bytes), static_cast<int64_t>(16 / bytes));
+}
 
 std::string_view kernelText(std::string_view name) {
   for (const KernelFile& file : kKernelFiles) {

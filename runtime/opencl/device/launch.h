@@ -12,6 +12,8 @@ namespace onnxfold::opencl {
 std::string_view scalarType(ElementType type);
 /// A literal that is exactly this float.
 std::string floatLiteral(float value);
+/// Whether the last axis consists of aligned runs of 16 bytes.
+bool liesInChunks(const Binding& tensor);
 /// The text of kernels/NAME.cl.
 std::string_view kernelText(std::string_view name);
 

@@ -203,6 +203,16 @@ cl_mem Queue::faults() {
   return faults_.get();
 }
 
+Binding Queue::counters() {
+  if (!counters_) {
+    // The queue owns this memory, which therefore must not own the queue.
+    const std::shared_ptr<Queue> unowned(std::shared_ptr<Queue>(), this);
+    counters_ = std::make_unique<DeviceMemory>(unowned, makeBuffer(kCounters * sizeof(cl_int), CL_MEM_READ_WRITE), 0);
+    fill(*counters_, kCounters * sizeof(cl_int), 0);
+  }
+  return {counters_.get(), 0, Layout::dense(ElementType::Int32, {kCounters})};
+}
+
 int Queue::faultCode(const std::string& message) {
   const auto index = std::find(faultMessages_.begin(), faultMessages_.end(), message) - faultMessages_.begin();
   if (index == faultMessages_.size()) faultMessages_.push_back(message);

@@ -51,6 +51,10 @@ class Queue : public std::enable_shared_from_this<Queue> {
   cl_mem faults();
   int faultCode(const std::string& message);
 
+  static constexpr int64_t kCounters = 4096;
+  /// So many ints, with which the work-groups of one launch count each other. A kernel leaves them at 0.
+  Binding counters();
+
  private:
   Owned<cl_command_queue> makeQueue(cl_command_queue_properties properties) const;
   Owned<cl_mem> makeBuffer(size_t bytes, cl_mem_flags flags) const;
@@ -75,6 +79,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
   size_t stagingUsed_ = 0;
   std::unique_ptr<ThreadPool> copiers_;
 
+  std::unique_ptr<DeviceMemory> counters_;
   Owned<cl_mem> faults_;
   cl_int fault_ = 0;
   std::vector<std::string> faultMessages_;

@@ -24,15 +24,33 @@
   const int digit = rest - DIVIDE(rest, by) * by; \
   rest = DIVIDE(rest, by)
 
-// float16 is only stored, never computed with, so no device needs cl_khr_fp16.
+// Outside of tensor cores float16 is only stored, so no device needs cl_khr_fp16.
 #define LOAD_PLAIN(data, i) data[i]
 #define LOAD_HALF(data, i) vload_half(0, data + (i))
 #define STORE_PLAIN(data, i, value) (data[i] = (value))
 #define STORE_HALF(data, i, value) vstore_half(value, 0, data + (i))
 #define LOAD4_PLAIN(type, data, i) (*(global const type##4 *)(data + (i)))
-#define LOAD4_HALF(type, data, i) vloada_half4(0, data + (i))
 #define STORE4_PLAIN(type, data, i, value) (*(global type##4 *)(data + (i)) = (value))
+
+#if TENSOR_CORES
+INLINE float2 widenedPair(uint halves) {
+  float x, y;
+  __asm__("{.reg .f16 x, y; mov.b32 {x, y}, %2; cvt.f32.f16 %0, x; cvt.f32.f16 %1, y;}" : "=f"(x), "=f"(y) : "r"(halves));
+  return (float2)(x, y);
+}
+INLINE uint narrowedPair(float2 pair) {
+  uint halves;
+  __asm__("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(halves) : "f"(pair.s0), "f"(pair.s1));
+  return halves;
+}
+INLINE float4 widened(uint2 halves) { return (float4)(widenedPair(halves.s0), widenedPair(halves.s1)); }
+INLINE uint2 narrowed(float4 x) { return (uint2)(narrowedPair(x.lo), narrowedPair(x.hi)); }
+#define LOAD4_HALF(type, data, i) widened(*(global const uint2 *)(data + (i)))
+#define STORE4_HALF(type, data, i, value) (*(global uint2 *)(data + (i)) = narrowed(value))
+#else
+#define LOAD4_HALF(type, data, i) vloada_half4(0, data + (i))
 #define STORE4_HALF(type, data, i, value) vstorea_half4(value, 0, data + (i))
+#endif
 
 #define LOAD_ALIGNED(access, type, data, i, step, left) LOAD4_##access(type, data, i)
 #define LOAD_REPEATED(access, type, data, i, step, left) ((type##4)(LOAD_##access(data, i)))

@@ -6,7 +6,7 @@
 
 KERNEL run(PACKED_PARAMETERS) {
   UNPACK_PARAMETERS;
-  const Tile tile = tileOf(DOWN * ROWS, ACROSS * QUADS * 4, ARGUMENTS);
+  const Tile tile = tileOf(get_group_id(0), DOWN * ROWS, ACROSS * QUADS * 4, ARGUMENTS);
   const int item = get_local_id(0);
   const int across = item % ACROSS, slice = item / ACROSS % SLICES, down = item / (ACROSS * SLICES);
 

@@ -1,4 +1,4 @@
-// The operands of a product of `rows` x `depth` and `depth` x `columns`, for both GEMM kernels. b has the axes
+// The operands of a product of `rows` x `depth` and `depth` x `columns`, for all GEMM kernels. b has the axes
 // [three of batch, depth, columns]. So has a, unless WINDOW is set: then it is an image [group, batch, y, x, channel]
 // whose windows are unrolled into rows (im2col) as they are read.
 
@@ -8,8 +8,7 @@ typedef struct {
   int row, column;
 } Tile;
 
-INLINE Tile tileOf(int tileHeight, int tileWidth, PARAMETERS) {
-  int rest = get_group_id(0);
+INLINE Tile tileOf(int rest, int tileHeight, int tileWidth, PARAMETERS) {
   TAKE_DIGIT(across, rest, tilesAcross);
   TAKE_DIGIT(down, rest, tilesDown);
   TAKE_DIGIT(inner, rest, batch2);
@@ -50,8 +49,9 @@ INLINE Place tapOf(int k, PARAMETERS) {
   return tap;
 }
 
-// Whether the tap lies in the image, and if so where.
-INLINE bool locate(Place row, Place tap, int *at, PARAMETERS) {
+// Whether element k of the row lies in the image, and if so where.
+INLINE bool locateInA(Place row, int k, int *at, PARAMETERS) {
+  const Place tap = tapOf(k, ARGUMENTS);
   const int y = row.y + tap.y, x = row.x + tap.x;
 #if TRANSPOSED
   const int fromY = DIVIDE(max(y, 0), strideY), fromX = DIVIDE(max(x, 0), strideX);
@@ -66,7 +66,7 @@ INLINE bool locate(Place row, Place tap, int *at, PARAMETERS) {
 INLINE Sum elementOfA(Place row, int k, PARAMETERS) {
   int at;
   Sum value = 0;
-  if (locate(row, tapOf(k, ARGUMENTS), &at, ARGUMENTS) & (k < depth)) {
+  if (locateInA(row, k, &at, ARGUMENTS) & (k < depth)) {
     value = WIDEN_A((VECTOR(a_type))(a_load(at))).s0;
   }
   return value;
@@ -77,7 +77,7 @@ INLINE Sum4 quadOfA(Place row, int k, bool inside, PARAMETERS) {
 #if a_aligned
   int at;
   Sum4 value = 0;
-  if (locate(row, tapOf(k, ARGUMENTS), &at, ARGUMENTS) & inside) value = WIDEN_A(a_load4(at, 4));
+  if (locateInA(row, k, &at, ARGUMENTS) & inside) value = WIDEN_A(a_load4(at, 4));
   return value;
 #else
   return (Sum4)(elementOfA(row, k, ARGUMENTS), elementOfA(row, k + 1, ARGUMENTS), elementOfA(row, k + 2, ARGUMENTS),
@@ -90,6 +90,11 @@ INLINE Sum4 quadOfA(Place row, int k, bool inside, PARAMETERS) {
 INLINE Place rowOfA(Tile tile, int row, PARAMETERS) {
   const Place place = {a_at(tile.batch.s0, tile.batch.s1, tile.batch.s2, min(row, rows - 1), 0), 0, 0};
   return place;
+}
+
+INLINE bool locateInA(Place row, int k, int *at, PARAMETERS) {
+  *at = row.at + a_at(0, 0, 0, 0, k);
+  return true;
 }
 
 INLINE Sum4 quadOfA(Place row, int k, bool inside, PARAMETERS) {

@@ -42,7 +42,7 @@ KERNEL run(PACKED_PARAMETERS) {
   local Sum4 slabA[2][STEP][HEIGHT / 4 + 1];
   local Sum4 slabB[2][STEP][WIDTH4];
 
-  const Tile tile = tileOf(HEIGHT, WIDTH4 * 4, ARGUMENTS);
+  const Tile tile = tileOf(get_group_id(0), HEIGHT, WIDTH4 * 4, ARGUMENTS);
   const uint item = get_local_id(0);
   const int aRow = item / (STEP / 4), aStep = item % (STEP / 4) * 4;
   const int bRow = item / WIDTH4, bQuad = item % WIDTH4;

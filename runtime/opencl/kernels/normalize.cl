@@ -5,7 +5,6 @@
 #define NO_CENTER 0
 #define MEAN 1
 #define MAXIMUM 2
-#define FINITE_MAXIMUM 3
 
 #define EACH_QUAD(i) for (int i = member * 4; i < length; i += TEAM * 4)
 #define QUAD(i) x_load4(x_at(outer, inner, i), length - i)
@@ -24,8 +23,8 @@ KERNEL run(PACKED_PARAMETERS) {
   center = (sums.s0 + sums.s1) + (sums.s2 + sums.s3);
   TEAM_COMBINE(center, PLUS, shared, member, TEAM, 1)
   center /= length;
-#elif CENTER == MAXIMUM || CENTER == FINITE_MAXIMUM
-  float4 largest = CENTER == MAXIMUM ? -INFINITY : -FLT_MAX;
+#elif CENTER == MAXIMUM
+  float4 largest = -INFINITY;
   EACH_QUAD(i) largest = fmax(largest, QUAD(i));
   center = fmax(fmax(largest.s0, largest.s1), fmax(largest.s2, largest.s3));
   TEAM_COMBINE(center, fmax, shared, member, TEAM, 1)

@@ -1,106 +1,133 @@
-#include <cmath>
+#include "runtime/opencl/ops/attention.h"
 
-#include "runtime/opencl/ops/gemm.h"
-#include "runtime/opencl/ops/operators.h"
-#include "runtime/opencl/ops/rows.h"
+#include <algorithm>
+#include <bit>
 
-/// Attention is three launches: the masked scores, their softmax, and the product with V. Each reads its heads by
-/// stride, with the axes [batch, key and value head, query head within that, position, feature].
+#include "core/base/checked.h"
+
 namespace onnxfold::opencl {
 namespace {
 
-constexpr size_t kMask = 3;
+constexpr size_t kHeadAxes = 3;
+/// The tensor cores' kernel holds a query and its result in registers.
+constexpr int64_t kMaxTensorDepth = 128;
 
-struct Heads {
-  explicit Heads(const Node& node) : params(read<AttentionParams>(node)) {
-    const Shape q = shapeOf(node.input(0)), k = shapeOf(node.input(1));
-    const bool packed = q.size() == 3;
-    const int64_t queryHeads = packed ? params.queryHeads : q[1];
-    batch = q[0];
-    shared = packed ? params.keyValueHeads : k[1];
-    sharing = queryHeads / shared;
-    queries = q[q.size() - 2];
-    keys = k[k.size() - 2];
-    scale = params.scale.value_or(1 / std::sqrt(static_cast<float>(packed ? q[2] / queryHeads : q[3])));
+/// The fewest axes that strides allow for the heads, then rows and columns.
+AxisGroups stackAxes(const Slot& stack) {
+  const int64_t rank = std::ssize(stack.shape());
+  AxisGroups groups(1);
+  for (int64_t axis = 0; axis < rank - 2; ++axis) {
+    if (!fold(stack.layout(), {flattened({groups.back(), {axis}})})) groups.emplace_back();
+    groups.back().push_back(axis);
   }
+  if (groups.size() < kHeadAxes) groups.insert(groups.begin(), kHeadAxes - groups.size(), {});
+  groups.insert(groups.end(), {{rank - 2}, {rank - 1}});
+  return groups;
+}
 
-  /// A tensor of rank 3 or 4 that has `perShared` heads for each key and value head.
-  Slot view(const Slot& tensor, int64_t perShared) const {
-    const Slot heads =
-        tensor.shape().size() == 3 ? tensor.split(2, shared * perShared).folded({{0}, {2}, {1}, {3}}) : tensor;
-    Shape shape = heads.split(1, shared).shape();
-    shape[2] = sharing;
-    return heads.split(1, shared).broadcastTo(shape);
-  }
+struct Sizes {
+  explicit Sizes(const Attention& attention)
+      : queries(attention.queries.shape().end()[-2]),
+        keys(attention.keys.shape().end()[-2]),
+        depth(attention.keys.shape().back()),
+        valueDepth(attention.values.shape().back()),
+        heads(elementCount(attention.queries.shape()) / queries / depth) {}
 
-  AttentionParams params;
-  int64_t batch, shared, sharing, queries, keys;
-  float scale;
+  int64_t queries, keys, depth, valueDepth, heads;
 };
 
-Epilogue scoreEpilogue(const Node& node, const Heads& heads, StepBuilder& step, const Slot& scores) {
-  Epilogue epilogue;
-  std::string score = epilogue.let("sum * " + epilogue.number(heads.scale));
-  if (heads.params.softcap > 0) {
-    const std::string cap = epilogue.number(heads.params.softcap);
-    score = epilogue.let(cat(cap, " * tanh(", score, " / ", cap, ")"));
-  }
-  const auto hiddenWhere = [&](const std::string& lanes) {
-    return epilogue.let(cat(score, " + select((float4)(0.0f), (float4)(-INFINITY), ", lanes, ")"));
+/// Says what kernels/attention_operands.cl needs.
+Launch attentionLaunch(std::vector<std::string> files, const Attention& attention, const Binder& binder) {
+  Launch launch(std::move(files));
+  const auto stack = [&](const std::string& name, const Slot& slot) {
+    const Slot folded = slot.folded(stackAxes(slot));
+    launch.divisor(name + "Middle", folded.shape()[1]).divisor(name + "Inner", folded.shape()[2]);
+    return folded.bind(binder);
   };
-  if (const Value* mask = node.inputIf(kMask)) {
-    const Shape shape{heads.batch, heads.shared * heads.sharing, heads.queries, heads.keys};
-    const std::string value = epilogue.load(step.read(*mask).broadcastTo(shape).split(1, heads.shared));
-    score = isFloat(*mask) ? epilogue.let(score + " + " + value) : hiddenWhere(cat("convert_int4(", value, ") == 0"));
+  launch.input("q", stack("q", attention.queries));
+  launch.input("k", stack("k", attention.keys));
+  launch.input("v", stack("v", attention.values));
+  launch.output("y", stack("y", attention.result));
+  std::string masks;
+  for (size_t i = 0; i < attention.masks.size(); ++i) {
+    const auto& [slot, kind, fill] = attention.masks[i];
+    const std::string name = cat("mask", i);
+    launch.input(name, stack(name, slot)).real(name + "Fill", fill);
+    masks += cat(kind == MaskKind::Add ? "ADD" : kind == MaskKind::KeepTrue ? "KEEP_TRUE" : "KEEP_FALSE", "(", name, ") ");
   }
-  if (heads.params.causal) score = hiddenWhere("i4 + (int4)(0, 1, 2, 3) > i3");
-  epilogue.store(scores, score);
-  return epilogue;
+  const Sizes sizes(attention);
+  launch.define("MASKS", masks).define("SOFTCAP", attention.softcap > 0 ? 1 : 0);
+  launch.real("scale", attention.scale).real("softcap", attention.softcap);
+  launch.integer("queries", sizes.queries).integer("keys", sizes.keys);
+  launch.integer("depth", sizes.depth).integer("valueDepth", sizes.valueDepth);
+  launch.integer("causalOffset", attention.causalOffset.value_or(sizes.keys - 1));
+  launch.integer("zeroesBlindQueries", attention.zeroesBlindQueries ? 1 : 0);
+  if (attention.keyLengths) {
+    attention.keyLengths->addTo(launch, binder);
+    launch.divisor("headsPerRow", sizes.heads / attention.keyLengths->lengths.shape()[0]);
+  }
+  return launch;
+}
+
+Launch portableLaunch(const Attention& attention, const Binder& binder) {
+  constexpr int kMaxQuads = 4;
+  const Sizes sizes(attention);
+  const int group = std::min(binder.groupLimit, 128), across = std::min(sizes.valueDepth > 32 ? 16 : 8, group);
+  const int down = group / across;
+  // Small problems take short tiles, to fill the device.
+  int rows = 4;
+  while (rows > 1 && (sizes.queries <= down * rows / 2 ||
+                      sizes.heads * ceilDiv(sizes.queries, down * rows) < binder.queue.device().info().computeUnits))
+    rows /= 2;
+  const int64_t quads = std::min<int64_t>(ceilDiv(sizes.valueDepth, across * 4), kMaxQuads);
+  const int64_t tilesDown = ceilDiv(sizes.queries, down * rows), tilesAcross = ceilDiv(sizes.valueDepth, quads * across * 4);
+  Launch launch = attentionLaunch({"attention_operands", "attention"}, attention, binder);
+  launch.define("ACROSS", across).define("ROWS", rows).define("QUADS", quads);
+  launch.divisor("tilesDown", tilesDown).divisor("tilesAcross", tilesAcross);
+  return launch.groups(sizes.heads * tilesDown * tilesAcross, group);
+}
+
+Launch tensorLaunch(const Attention& attention, const Binder& binder) {
+  constexpr int kGroup = 128, kQueries = 64;
+  const auto isChunked = [&](const Slot& slot) { return liesInChunks(slot.bind(binder)); };
+  if (binder.groupLimit < kGroup || !std::ranges::all_of(std::array{attention.queries, attention.keys, attention.values}, isChunked))
+    return portableLaunch(attention, binder);
+  const Sizes sizes(attention);
+  const auto chunks = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max({sizes.depth, sizes.valueDepth, int64_t{32}}) / 8));
+  Launch launch = attentionLaunch({"attention_operands", "warp", "attention_tensor"}, attention, binder);
+  launch.define("ROW_WIDTH", chunks).define("RUN", chunks > 8 ? 32 : 64);
+  launch.define("DEEP", ceilDiv(sizes.depth, 16)).define("WIDE", ceilDiv(sizes.valueDepth, 16));
+  launch.divisor("tilesDown", ceilDiv(sizes.queries, kQueries));
+  return launch.groups(sizes.heads * ceilDiv(sizes.queries, kQueries), kGroup);
+}
+
+bool suitsTensorCores(const Slot& operand) {
+  const int64_t depth = operand.shape().back();
+  return operand.layout().type == ElementType::Float16 && depth % 8 == 0 && depth <= kMaxTensorDepth;
 }
 
 }  // namespace
 
-std::string refuseAttention(const Node& node) {
-  for (size_t i = 0; i < kMask; ++i) {
-    if (!isFloat(node.input(i))) return noKernelFor(node.input(i));
-  }
-  for (size_t i = kMask + 1; i < node.inputCount(); ++i) {
-    if (node.hasInput(i)) return "it has a key and value cache";
-  }
-  for (size_t i = 1; i < node.outputCount(); ++i) {
-    if (node.usesOutput(i)) return "its cache or its scores are used";
-  }
-  if (read<AttentionParams>(node).hasWindow()) return "it has a sliding window";
-  const Value* mask = node.inputIf(kMask);
-  if (mask == nullptr) return "";
-  if (!isFloat(*mask) && mask->type() != ElementType::Bool) return noKernelFor(*mask);
-  const Shape shape = shapeOf(*mask);
-  return !shape.empty() && shape.back() == Heads(node).keys ? "" : "its mask is shorter than its keys";
+void KeyLengths::addTo(Launch& launch, const Binder& binder) const {
+  launch.define("LENGTHS", 1).input("lengths", lengths.bind(binder)).integer("isPrompt", isPrompt ? 1 : 0);
 }
 
-Step lowerAttention(const Node& node, StepBuilder step) {
-  const Heads heads(node);
-  const Layout layout =
-      Layout::dense(ElementType::Float, {heads.batch, heads.shared, heads.sharing, heads.queries, heads.keys});
-  const Slot scores = step.scratch(layout), weights = step.scratch(layout);
-  const auto rank = static_cast<int64_t>(shapeOf(node.output()).size());
-  // The keys are read transposed, so a copy with their positions innermost pays.
-  const Slot keys = step.readOrdered(node.input(1), rank == 3 ? Ints{0, 2, 1} : Ints{0, 1, 3, 2});
+bool Attention::fits() const {
+  std::vector stacks{queries, keys, values, result};
+  for (const Mask& mask : masks) stacks.push_back(mask.slot);
+  return std::ranges::all_of(stacks, [](const Slot& stack) { return stackAxes(stack).size() == kHeadAxes + 2; });
+}
 
-  const Gemm scoring{heads.view(step.read(node.input(0)), heads.sharing),
-                     heads.view(keys, 1).folded({{0}, {1}, {2}, {4}, {3}}), scoreEpilogue(node, heads, step, scores)};
-  const AxisGroups rows{{0, 1, 2, 3}, {}, {4}};
-  Epilogue softmax;
-  softmax.store(weights.folded(rows), "sum");
-  Gemm mixing{weights, heads.view(step.read(node.input(2)), 1), Epilogue()};
-  mixing.epilogue.store(heads.view(step.write(node.output(), axesFrom(0, rank)), heads.sharing), "sum");
-
-  return step.finish("attention", [=](const Binder& binder) {
-    const auto product = [&](const Gemm& gemm) {
-      return gemmLaunch(gemm, gemmTiles(gemm.sizes(), binder.queue.device()).front(), binder);
-    };
-    return std::vector{product(scoring), softmaxLaunch(scores.folded(rows), softmax, binder), product(mixing)};
-  });
+Step Attention::finish(const StepBuilder& step, const Describe& before) const {
+  const bool isOnTensorCores = step.context().device().limits().hasTensorCores &&
+                               std::ranges::all_of(std::array{queries, keys, values}, suitsTensorCores);
+  const auto launch = isOnTensorCores ? tensorLaunch : portableLaunch;
+  return step.finish(isOnTensorCores ? "fused attention, tensor" : "fused attention",
+                     [attention = *this, before, launch](const Binder& binder) {
+                       std::vector<Launch> launches = before ? before(binder) : std::vector<Launch>();
+                       launches.push_back(launch(attention, binder));
+                       return launches;
+                     });
 }
 
 }  // namespace onnxfold::opencl

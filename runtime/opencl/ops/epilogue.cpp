@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "core/ops/op_info.h"
+#include "core/ops/tensor_params.h"
+
 namespace onnxfold::opencl {
 namespace {
 
@@ -97,6 +100,25 @@ std::string expressionOf(const ElementwiseGroup& group, const ElementwiseGroup::
     }
   }
   return text;
+}
+
+/// The layout of the result of a Transpose or a Reshape that is a view of `layout`.
+std::optional<Layout> viewBy(const Node& node, const Layout& layout) {
+  if (!node.is(Op::Transpose)) return hasTrait(node, kReshaping) ? layout.reshaped(shapeOf(node.output())) : std::nullopt;
+  AxisGroups axes;
+  for (const int64_t axis : read<TransposeParams>(node).perm) axes.push_back({axis});
+  return fold(layout, axes);
+}
+
+/// The axes of `view` that make up each of `kernel`. Both are dense layouts of the same memory.
+std::optional<AxisGroups> groupsIn(const Layout& view, const Layout& kernel) {
+  AxisGroups groups(kernel.shape.size());
+  size_t group = 0;
+  for (const int64_t axis : view.order()) {
+    while (view.shape[axis] > 1 && (kernel.shape[group] == 1 || kernel.strides[group] > view.strides[axis])) ++group;
+    groups[group].push_back(axis);
+  }
+  return fold(view, groups).value().shape == kernel.shape ? std::optional(groups) : std::nullopt;
 }
 
 }  // namespace
@@ -197,13 +219,41 @@ Epilogue EpilogueBuilder::store(const Value& result, const std::string& expressi
   return epilogue_;
 }
 
+ElementwiseGroup EpilogueBuilder::followersOf(const Value& value, const ActivationParams& own) const {
+  const GroupLimits limits{hasInstruction, [&](const ElementwiseGroup::Source& source) { return takes(source.shape); }};
+  return groupEpilogue(value, step_.lowering(), limits, own);
+}
+
 Epilogue EpilogueBuilder::storeWithFollowers(const Value& result, const std::string& expression,
                                              const ActivationParams& own) {
-  const GroupLimits limits{hasInstruction, [&](const ElementwiseGroup::Source& source) { return takes(source.shape); }};
-  return storeGroup(groupEpilogue(result, step_.lowering(), limits, own), epilogue_.let(expression));
+  const ElementwiseGroup group = followersOf(result, own);
+  const std::string value = compute(group, epilogue_.let(expression));
+
+  // More may follow behind views, as a residual does behind a Transpose.
+  std::optional<Layout> layout = Layout::ordered(ElementType::Float, shape_, flattened(groups_));
+  const Layout kernel = fold(*layout, groups_).value();
+  std::vector<const Node*> views;
+  const Value* last = group.output;
+  for (const Node* next = last->soleUser(); next != nullptr && &next->input(0) == last; next = last->soleUser()) {
+    layout = viewBy(*next, *layout);
+    const std::optional<AxisGroups> groups = layout ? groupsIn(*layout, kernel) : std::nullopt;
+    if (!groups) break;
+    views.push_back(next);
+    last = &next->output();
+    EpilogueBuilder behind(step_, layout->shape, *groups, epilogue_, rearrange_);
+    const ElementwiseGroup more = behind.followersOf(*last);
+    if (more.nodes.empty()) continue;
+    step_.absorb(views);
+    return behind.storeGroup(more, value);
+  }
+  return store(*group.output, value);
 }
 
 Epilogue EpilogueBuilder::storeGroup(const ElementwiseGroup& group, const std::string& first) {
+  return store(*group.output, compute(group, first));
+}
+
+std::string EpilogueBuilder::compute(const ElementwiseGroup& group, const std::string& first) {
   std::vector<std::string> registers;
   registers.reserve(group.sources.size() + group.instructions.size());
   for (const ElementwiseGroup::Source& source : group.sources) {
@@ -213,7 +263,7 @@ Epilogue EpilogueBuilder::storeGroup(const ElementwiseGroup& group, const std::s
     registers.push_back(epilogue_.let(expressionOf(group, instruction, registers)));
   }
   step_.absorb(group.nodes);
-  return store(*group.output, registers.back());
+  return registers.back();
 }
 
 }  // namespace onnxfold::opencl

@@ -32,28 +32,84 @@ constexpr RatedTile kTiles[] = {
     {{1, 1, 1, 64}, 10, 320},          // 1x256
 };
 
+/// For tensor cores, whose slabs fill 48 KiB of local memory. They are rated as above, over ResNet-50, ConvNeXt-T and
+/// ViT-B/16.
+// rows, quads, down, across, step, slices, stages
+constexpr RatedTile kHalfTiles[] = {
+    {{64, 16, 2, 2, 32, 1, 3}, 0.11, 300},  // 128x128
+    {{64, 8, 2, 4, 32, 1, 3}, 0.12, 300},   // 128x128
+    {{64, 8, 2, 2, 32, 1, 4}, 0.13, 200},   // 128x64
+    {{32, 8, 4, 2, 32, 1, 4}, 0.15, 200},   // 128x64
+    {{32, 16, 2, 2, 32, 1, 4}, 0.135, 200},  // 64x128
+    {{32, 8, 4, 1, 32, 1, 4}, 0.2, 200},    // 128x32
+    {{32, 8, 2, 2, 64, 1, 3}, 0.17, 300},   // 64x64
+    {{32, 8, 2, 2, 32, 1, 3}, 0.18, 300},   // 64x64
+    {{16, 8, 4, 1, 64, 1, 4}, 0.25, 200},   // 64x32
+    {{16, 8, 2, 2, 64, 1, 4}, 0.25, 200},   // 32x64
+    {{16, 8, 2, 1, 64, 1, 6}, 0.34, 150},   // 32x32
+};
+constexpr RatedTile kFloatTiles[] = {
+    {{64, 8, 2, 4, 16, 1, 3}, 0.55, 300},  // 128x128
+    {{64, 8, 2, 2, 16, 1, 4}, 0.54, 200},  // 128x64
+    {{32, 16, 2, 2, 16, 1, 4}, 0.55, 200},  // 64x128
+    {{32, 8, 4, 2, 16, 1, 4}, 0.6, 200},   // 128x64
+    {{32, 8, 4, 1, 16, 1, 4}, 0.62, 200},  // 128x32
+    {{32, 8, 2, 2, 32, 1, 3}, 0.58, 300},  // 64x64
+    {{16, 8, 4, 1, 32, 1, 4}, 0.7, 200},   // 64x32
+    {{16, 8, 2, 2, 32, 1, 4}, 0.7, 200},   // 32x64
+};
+
+/// Of the portable kernels.
+int64_t localBytes(const GemmTile& tile) {
+  if (tile.step > 0) return int64_t{2} * tile.step * (tile.height() + 4 + tile.width()) * 4;
+  return tile.slices > 1 ? int64_t{4} * tile.height() * tile.width() * tile.slices : 0;
+}
+
 /// In cycles of the compute unit that gets the most tiles.
 double estimate(const RatedTile& rated, const GemmSizes& sizes, const Device& device) {
-  constexpr double kLanes = 128, kStoreCost = 23, kSliceCost = 16;
+  constexpr double kLanes = 128, kStoreCost = 23, kSliceCost = 16, kPartCost = 0.1, kSplitCycles = 2000;
   const GemmTile& tile = rated.tile;
-  if (!device.limits().hasFastLocalMemory && tile.localBytes() > 0) return std::numeric_limits<double>::infinity();
-  const int64_t tiles = sizes.batches * ceilDiv(sizes.rows, tile.height()) * ceilDiv(sizes.columns, tile.width());
-  const int64_t results = ceilDiv(tiles, device.info().computeUnits) * tile.height() * tile.width();
-  const int64_t step = std::max(tile.step, tile.slices * 4), steps = ceilDiv(sizes.depth, step);
+  if (!device.limits().hasFastLocalMemory && localBytes(tile) > 0) return std::numeric_limits<double>::infinity();
+  const int64_t area = int64_t{tile.height()} * tile.width();
+  const int64_t results = ceilDiv(tile.countIn(sizes) * tile.parts, device.info().computeUnits) * area;
+  const int64_t step = std::max(tile.step, tile.slices * 4), steps = ceilDiv(tile.partDepth(sizes), step);
   const double perResult =
       static_cast<double>(steps * step) * rated.cost + kStoreCost + (tile.slices > 1 ? kSliceCost * tile.slices : 0);
-  return static_cast<double>(results) * perResult / kLanes + static_cast<double>(steps) * rated.latency;
+  const double gathering = tile.parts > 1 ? kSplitCycles + kPartCost * static_cast<double>(area * tile.parts) : 0;
+  return static_cast<double>(results) * perResult / kLanes + static_cast<double>(steps) * rated.latency + gathering;
+}
+
+/// Each also in parts, where its tiles alone leave compute units idle.
+void addTensorTiles(std::span<const RatedTile> tiles, const GemmSizes& sizes, const Device& device,
+                    std::vector<RatedTile>& usable) {
+  constexpr int kMinSlabsPerPart = 3, kMaxGroupsPerUnit = 4;
+  const int64_t maxGroups = std::min<int64_t>(Queue::kCounters, int64_t{kMaxGroupsPerUnit} * device.info().computeUnits);
+  for (RatedTile rated : tiles) {
+    GemmTile& tile = rated.tile;
+    usable.push_back(rated);
+    for (const int parts : {2, 3, 4, 6, 8}) {
+      tile.parts = parts;
+      const int64_t depth = tile.partDepth(sizes);
+      if (tile.countIn(sizes) * parts <= maxGroups && depth >= kMinSlabsPerPart * tile.step &&
+          depth * (parts - 1) < sizes.depth)
+        usable.push_back(rated);
+    }
+  }
 }
 
 }  // namespace
 
-int64_t GemmTile::localBytes() const {
-  if (step > 0) return int64_t{2} * step * (height() + 4 + width()) * 4;
-  return slices > 1 ? int64_t{4} * height() * width() * slices : 0;
+int64_t GemmTile::countIn(const GemmSizes& sizes) const {
+  return sizes.batches * ceilDiv(sizes.rows, height()) * ceilDiv(sizes.columns, width());
+}
+
+int64_t GemmTile::partDepth(const GemmSizes& sizes) const {
+  return parts > 1 ? roundUp(ceilDiv(sizes.depth, parts), step) : sizes.depth;
 }
 
 std::string GemmTile::name() const {
   const std::string size = cat(height(), "x", width(), " (", rows, "x", quads * 4, ")");
+  if (stages > 0) return cat("tensor ", size, " step ", step, " in ", parts);
   if (step > 0) return cat("tiled ", size, " step ", step);
   return slices > 1 ? cat("split ", size, " in ", slices) : "direct " + size;
 }
@@ -65,13 +121,14 @@ GemmTile GemmTile::within(int groupLimit) const {
 }
 
 std::vector<GemmTile> gemmTiles(const GemmSizes& sizes, const Device& device) {
+  const DeviceLimits& limits = device.limits();
   std::vector<RatedTile> usable;
   for (RatedTile rated : kTiles) {
-    if (rated.tile.localBytes() == 0) rated.tile = rated.tile.within(device.limits().groupSize);
-    if (rated.tile.groupSize() <= device.limits().groupSize && rated.tile.localBytes() <= device.limits().localBytes) {
-      usable.push_back(rated);
-    }
+    if (localBytes(rated.tile) == 0) rated.tile = rated.tile.within(limits.groupSize);
+    if (rated.tile.groupSize() <= limits.groupSize && localBytes(rated.tile) <= limits.localBytes) usable.push_back(rated);
   }
+  if (limits.hasTensorCores && sizes.type == ElementType::Float16) addTensorTiles(kHalfTiles, sizes, device, usable);
+  if (limits.hasTensorCores && sizes.type == ElementType::Float) addTensorTiles(kFloatTiles, sizes, device, usable);
   std::stable_sort(usable.begin(), usable.end(), [&](const RatedTile& a, const RatedTile& b) {
     return estimate(a, sizes, device) < estimate(b, sizes, device);
   });

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "runtime/opencl/ops/attention.h"
 #include "runtime/opencl/ops/operators.h"
 #include "runtime/opencl/ops/product.h"
 
@@ -100,10 +101,17 @@ void readFlattened(StepBuilder& step, const Value& image, const Tensor& weights,
   gemm.b = constantSlot(weights.reshaped(unfolded), flattened(axes)).folded(axes);
 }
 
+/// Where all batches share B, the rows are taken in the order in which they lie.
+Ints sharedRows(const StepBuilder& step, const Product& product, const MatrixAxes& a) {
+  const Ints rows = flattened({a.batch, a.rows});
+  return product.b->rank() <= product.a->rank() ? inMemoryOrder(step.layoutOf(*product.a), rows) : rows;
+}
+
 /// The kernel's axes over the result.
-AxisGroups resultGroups(const Product& product, const GemmParams& params) {
+AxisGroups resultGroups(const Product& product, const GemmParams& params, const Ints& rowsOfA) {
   const MatrixAxes axes = resultAxes(product);
-  if (sharesB(product, params)) return {{}, {}, {}, flattened({axes.batch, axes.rows}), axes.columns};
+  const Ints rows = flattened({axes.batch, axes.rows});
+  if (sharesB(product, params)) return {{}, {}, {}, rows.size() == rowsOfA.size() ? rowsOfA : rows, axes.columns};
   AxisGroups groups = batchGroups(product);
   groups.insert(groups.end(), {axes.rows, axes.columns});
   return groups;
@@ -122,17 +130,19 @@ std::string refuseMatMul(const Node& node) {
 }
 
 Step lowerMatMul(const Node& node, StepBuilder step) {
+  if (std::optional<Step> attention = lowerAttentionPattern(node, step)) return *std::move(attention);
   const Product product(node);
   const GemmParams params = paramsOf(node);
   const MatrixAxes a = axesOf(*product.a, params.transA, true), b = axesOf(*product.b, params.transB, false);
-  const AxisGroups groups = resultGroups(product, params);
+  const Ints rowsOfA = sharedRows(step, product, a);
+  const AxisGroups groups = resultGroups(product, params, rowsOfA);
   const int64_t rows = sizeOf(*product.result, groups[3]), columns = sizeOf(*product.result, groups[4]);
 
   Gemm gemm;
   if (const Value* image = flattenedImage(step, product, params)) {
     readFlattened(step, *image, *product.b->constant(), params.transB, gemm);
   } else if (sharesB(product, params)) {
-    gemm.a = readMatrix(step, *product.a, {{}, {}, {}, flattened({a.batch, a.rows}), a.columns}, columns);
+    gemm.a = readMatrix(step, *product.a, {{}, {}, {}, rowsOfA, a.columns}, columns);
     gemm.b = readMatrix(step, *product.b, {{}, {}, b.batch, b.rows, b.columns}, rows);
   } else {
     gemm.a = readBatched(step, product, *product.a, a, columns);

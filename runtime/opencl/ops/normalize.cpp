@@ -13,8 +13,6 @@ struct Normalization {
 
 constexpr std::string_view kInverseDeviation = "(1.0f / sqrt(sum / length + epsilon))";
 constexpr Normalization kSoftmax{"softmax", "MAXIMUM", "exp(x)", "(1.0f / sum)", "(exp(x) * scale)"};
-constexpr Normalization kAttentionWeights{"softmax", "FINITE_MAXIMUM", "exp(x)", "(sum == 0 ? 0.0f : 1.0f / sum)",
-                                          "(exp(x) * scale)"};
 constexpr Normalization kLogSoftmax{"log-softmax", "MAXIMUM", "exp(x)", "log(sum)", "(x - scale)"};
 constexpr Normalization kStandardize{"normalize", "MEAN", "(x * x)", kInverseDeviation, "(x * scale)"};
 constexpr Normalization kRootMeanSquare{"normalize", "NO_CENTER", "(x * x)", kInverseDeviation, "(x * scale)"};
@@ -41,7 +39,7 @@ AxisGroups rowAxes(const Node& node, const Layout& layout) {
   if (node.is(Op::InstanceNormalization)) return {{0}, {1}, axesFrom(2, rank)};
   if (!isSoftmax(node)) {
     const int64_t axis = read<NormParams>(node).axis;
-    return {axesFrom(0, axis), {}, axesFrom(axis, rank)};
+    return {inMemoryOrder(layout, axesFrom(0, axis)), {}, axesFrom(axis, rank)};
   }
   const auto params = read<SoftmaxParams>(node);
   const AxisGroups around =
@@ -65,10 +63,6 @@ std::string scaledAndShifted(const Node& node, EpilogueBuilder& builder) {
 }
 
 }  // namespace
-
-Launch softmaxLaunch(const Slot& x, const Epilogue& epilogue, const Binder& binder) {
-  return normalizeLaunch(kAttentionWeights, 0, x, epilogue, binder);
-}
 
 std::string refuseNormalize(const Node& node) {
   for (const Value* input : node.inputs()) {

@@ -29,8 +29,8 @@ std::string refuseConv(const Node& node);
 Step lowerConv(const Node& node, StepBuilder step);
 std::string refuseMatMul(const Node& node);
 Step lowerMatMul(const Node& node, StepBuilder step);
-std::string refuseAttention(const Node& node);
 Step lowerAttention(const Node& node, StepBuilder step);
+Step lowerGroupQueryAttention(const Node& node, StepBuilder step);
 
 std::string refusePool(const Node& node);
 Step lowerPool(const Node& node, StepBuilder step);

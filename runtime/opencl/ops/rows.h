@@ -10,8 +10,4 @@ AxisGroups axesAround(const Layout& layout, const Ints& chosen);
 /// How many work-items should share a row of `steps` loads, when there are `rows` of them.
 int teamSize(int64_t rows, int64_t steps, const Binder& binder);
 
-/// Softmax along the last axis of x [outer, inner, length]. The epilogue has the same axes. As in Attention, a row of
-/// -inf gives zeros.
-Launch softmaxLaunch(const Slot& x, const Epilogue& epilogue, const Binder& binder);
-
 }  // namespace onnxfold::opencl

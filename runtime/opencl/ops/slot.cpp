@@ -1,5 +1,6 @@
 #include "runtime/opencl/ops/slot.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "core/base/error.h"
@@ -17,6 +18,12 @@ Ints flattened(const AxisGroups& groups) {
   Ints axes;
   for (const Ints& group : groups) axes.insert(axes.end(), group.begin(), group.end());
   return axes;
+}
+
+Ints inMemoryOrder(const Layout& layout, const Ints& axes) {
+  Ints order = layout.order();
+  std::erase_if(order, [&](int64_t axis) { return std::ranges::find(axes, axis) == axes.end(); });
+  return order;
 }
 
 std::optional<Layout> fold(const Layout& layout, const AxisGroups& groups) {

@@ -14,6 +14,8 @@ using AxisGroups = std::vector<Ints>;
 Ints axesFrom(int64_t begin, int64_t end);
 /// The axes of all groups in a row.
 Ints flattened(const AxisGroups& groups);
+/// These axes of the layout, from the outermost in memory on.
+Ints inMemoryOrder(const Layout& layout, const Ints& axes);
 /// The layout with one axis per group, if strides can express that. Axes in no group must have size 1.
 std::optional<Layout> fold(const Layout& layout, const AxisGroups& groups);
 

@@ -58,6 +58,7 @@ Step lowerWinograd(StepBuilder step, const Gemm& conv, const Tensor& weights, co
   const AxisGroups batched{{}, {}, {0}, {1}, {2}};
   Gemm products{v.folded(batched), u.folded(batched), Epilogue()};
   products.epilogue.store(m.folded(batched), "sum");
+  const auto multiply = planGemm(step, products, tile);
 
   return step.finish("", [=](const Binder& binder) {
     Launch before = transformLaunch("winograd_input", *conv.window);
@@ -66,7 +67,7 @@ Step lowerWinograd(StepBuilder step, const Gemm& conv, const Tensor& weights, co
     Launch after = transformLaunch("winograd_output", *conv.window);
     after.input("m", m.bind(binder)).quadItems(tiles, outputs, std::min(binder.groupLimit, 64));
     conv.epilogue.addTo(after, binder);
-    return std::vector{before, gemmLaunch(products, tile, binder), after};
+    return std::vector{before, multiply(binder), after};
   });
 }
 
@@ -94,6 +95,8 @@ bool prefersWinograd(const Gemm& conv, const Context& context) {
   // Below this, two more launches and four times the weights cost more than is saved.
   constexpr int64_t kMinTiles = 16, kMinProductsPerUnit = 2'000'000;
   const GemmSizes sizes = conv.sizes();
+  // Its products are in float, so they would leave the float16 tensor cores.
+  if (sizes.type == ElementType::Float16 && context.device().limits().hasTensorCores) return false;
   return !context.shortLived && tileCount(conv) >= kMinTiles &&
          sizes.rows * sizes.columns * sizes.depth >= kMinProductsPerUnit * context.device().info().computeUnits;
 }
