@@ -96,7 +96,7 @@ def exported(name: str, precision: str, model: Any, shape: tuple[int, ...], fold
 
 
 def on_device(tool: Path, command: str, case: Case, *flags: object) -> Any:
-    words = [tool, command, f"{case.stem}.onnx", "--backend", "opencl", "--no-fallback", "--json"]
+    words = [tool, command, f"{case.stem}.onnx", "--backend", "opencl", "--no-fallback", "--json", "--quiet"]
     words += ["--input", f"x={case.stem}.npy", *map(str, flags)]
     return json.loads(subprocess.run(list(map(str, words)), stdout=subprocess.PIPE, check=True).stdout)
 
@@ -105,7 +105,6 @@ def prepare(tool: Path, case: Case) -> None:
     optimize = [tool, "optimize", f"{case.stem}.export.onnx", "-o", f"{case.stem}.onnx", "--no-verify"]
     subprocess.run(list(map(str, optimize)), capture_output=True, check=True)
     on_device(tool, "run", case, "--output-dir", case.stem)
-    on_device(tool, "bench", case, "--no-onnxruntime", "--runs", 1)
 
 
 def errors_of(case: Case) -> tuple[float, float]:
@@ -143,7 +142,9 @@ def compare(folder: Path, args: argparse.Namespace) -> None:
             job.result()
 
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; milliseconds, median of {args.runs} runs\n")
-    print("| model | type | batch | onnxfold | its kernels | PyTorch | with transfers | ratio | with transfers | errors |")
+    print(
+        "| model | type | batch | onnxfold | its kernels | PyTorch | with transfers | ratio | with transfers | errors |"
+    )
     print("| --- | --- |" + " ---: |" * 8)
     for case in cases:
         errors = ", ".join(f"{error:.0e}" for error in errors_of(case))
@@ -162,6 +163,7 @@ def main() -> None:
     parser.add_argument("--tune", action="store_true", help="tune onnxfold's kernels first")
     parser.add_argument("--keep", type=Path, help="leave the models and their profiles in this folder")
     args = parser.parse_args()
+    args.tool = args.tool.resolve()
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     with tempfile.TemporaryDirectory() as temporary, torch.no_grad():

@@ -213,4 +213,11 @@ ElementwiseGroup groupEpilogue(const Value& result, const Lowering& lowering, co
   return builder.grow();
 }
 
+ElementwiseGroup groupEpilogueAs(const Value& shapedLike, const Value& result, const Lowering& lowering,
+                                 const GroupLimits& limits) {
+  GroupBuilder builder(limits, &lowering, shapedLike);
+  builder.seed(result, {});
+  return builder.grow();
+}
+
 }  // namespace onnxfold

@@ -58,5 +58,8 @@ ElementwiseGroup groupElementwise(const Node& first, const Lowering& lowering, c
 /// `own` is the kernel's own activation, as FusedConv has one; it becomes the first instruction.
 ElementwiseGroup groupEpilogue(const Value& result, const Lowering& lowering, const GroupLimits& limits,
                                const ActivationParams& own = {});
+/// The same for followers that give `result` more leading axes of size 1, as `shapedLike` has them.
+ElementwiseGroup groupEpilogueAs(const Value& shapedLike, const Value& result, const Lowering& lowering,
+                                 const GroupLimits& limits);
 
 }  // namespace onnxfold

@@ -66,7 +66,7 @@ void deepConv(Trial& trial) {
 
 template <ElementType kType>
 void alignedMatMul(Trial& trial) {
-  const int64_t depth = 2 * evenSize(trial, 150);
+  const int64_t depth = trial.chance(0.5) ? 2 * evenSize(trial, 150) : 64 * trial.between(1, 5);
   const Value& a = trial.input({2, trial.between(2, 150), depth}, kType);
   trial.output(trial.graph.add(Op::MatMul, {&a, &trial.input({2, depth, 2 * evenSize(trial, 80)}, kType)}));
 }
@@ -76,7 +76,8 @@ void extremeMatMul(Trial& trial) {
   const Shape shape{trial.between(20, 70), evenSize(trial, 40)};
   const double scale = trial.oneOf({1e-30, 1.0, 1e30});
   std::vector<double> values = trial.tensor(shape, Float, scale).toDoubles();
-  for (const double extreme : {HUGE_VAL, -HUGE_VAL, std::nan("")}) values[trial.between(0, std::ssize(values) - 1)] = extreme;
+  for (const double extreme : {HUGE_VAL, -HUGE_VAL, std::nan("")})
+    values[trial.between(0, std::ssize(values) - 1)] = extreme;
   const Value& a = trial.input(Tensor::ofDoubles(Float, shape, values));
   trial.output(trial.graph.add(Op::MatMul, {&a, &trial.weights({shape[1], evenSize(trial, 70)}, Float, 1 / scale)}));
 }

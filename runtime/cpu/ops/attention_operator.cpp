@@ -55,6 +55,8 @@ Step lowerAttention(const Node& node, const Lowering& lowering, const CpuContext
 
 }  // namespace
 
-CpuOperator attentionOperator() { return {{Op::Attention, Op::MultiHeadAttention}, refuseAttentionOperator, lowerAttention}; }
+CpuOperator attentionOperator() {
+  return {{Op::Attention, Op::MultiHeadAttention}, refuseAttentionOperator, lowerAttention};
+}
 
 }  // namespace onnxfold::cpu

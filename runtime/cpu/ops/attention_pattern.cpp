@@ -36,7 +36,8 @@ Step lowerPattern(const Node& node, const Lowering& lowering, const CpuContext& 
   plan.values = stackFor(plan.step, asItLies(node.input(1), lowering), node);
   const Operand result = inAxisOrder(node.output(), attentionResultOrder(node.output()));
   plan.result = {{plan.step.outputs, result}, true, result.layout};
-  for (const AttentionPattern::Mask& mask : pattern->masks) plan.addMask(*mask.value, mask.scores, mask.kind, mask.fill, lowering);
+  for (const AttentionPattern::Mask& mask : pattern->masks)
+    plan.addMask(*mask.value, mask.scores, mask.kind, mask.fill, lowering);
   return std::move(plan).finish(context);
 }
 

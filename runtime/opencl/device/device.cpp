@@ -106,7 +106,7 @@ std::string buildOptionsFor(cl_device_id device, const DeviceLimits& limits) {
   const auto floats = propertyOf<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG);
   const bool dividesExactly = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
   return cat("-cl-std=CL1.2 -w", dividesExactly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "",
- limits.hasTensorCores ? " -DTENSOR_CORES" : "");
+             limits.hasTensorCores ? " -DTENSOR_CORES" : "");
 }
 
 }  // namespace

@@ -69,7 +69,8 @@ KERNEL run(PACKED_PARAMETERS) {
     }
 
     EACH_ROW(r) {
-      scores[r] = scoresOf(scores[r], head, min(top + r * DOWN + down, queries - 1), first + across * 4, ARGUMENTS);
+      const int query = min(top + r * DOWN + down, queries - 1), key = first + across * 4;
+      scores[r] = seenBy(cappedAndMasked(scores[r] * scale, head, query, key, ARGUMENTS), head, query, key);
       shares[r * DOWN + down][across] = largestOf(scores[r]);
     }
     barrier(CLK_LOCAL_MEM_FENCE);

@@ -29,14 +29,17 @@ INLINE int keysSeenBy(Head head, int query) { return min(head.count, query + hea
 #define KEEP_TRUE(mask) scores = select(scores, (float4)(mask##Fill), convert_int4(MASK_QUAD(mask)) == 0);
 #define KEEP_FALSE(mask) scores = select(scores, (float4)(mask##Fill), convert_int4(MASK_QUAD(mask)) != 0);
 
-// From the products of a query with four keys, of which those that it does not see may be anything.
-INLINE float4 scoresOf(float4 products, Head head, int query, int key, PARAMETERS) {
-  float4 scores = products * scale;
+// For four keys from `key` on, which may lie past the end.
+INLINE float4 cappedAndMasked(float4 scores, Head head, int query, int key, PARAMETERS) {
 #if SOFTCAP
   scores = softcap * tanh(scores / softcap);
 #endif
   const int column = min(key, (keys - 1) & ~3);
   MASKS
+  return scores;
+}
+
+INLINE float4 seenBy(float4 scores, Head head, int query, int key) {
   return FIRST_LANES(scores, keysSeenBy(head, query) - key, (float4)(-INFINITY));
 }
 

@@ -45,6 +45,12 @@ INLINE uint narrowedPair(float2 pair) {
 }
 INLINE float4 widened(uint2 halves) { return (float4)(widenedPair(halves.s0), widenedPair(halves.s1)); }
 INLINE uint2 narrowed(float4 x) { return (uint2)(narrowedPair(x.lo), narrowedPair(x.hi)); }
+// The value of the lane of the warp whose number differs in these bits.
+INLINE float exchanged(float value, int bits) {
+  float other;
+  __asm__ volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;" : "=f"(other) : "f"(value), "r"(bits));
+  return other;
+}
 #define LOAD4_HALF(type, data, i) widened(*(global const uint2 *)(data + (i)))
 #define STORE4_HALF(type, data, i, value) (*(global uint2 *)(data + (i)) = narrowed(value))
 #else
@@ -80,4 +86,4 @@ INLINE float4 smaller(float4 a, float4 b) { return select(b, a, a < b || a != a)
   JOIN(JOIN(convert_, VECTOR(type)), _sat)(fmax(rint(steps) + convert_float4(zero), -FLT_MAX))
 
 // An epilogue (ops/epilogue.h) is generated as finish(sum, i0, i1, ..., left, ARGUMENTS): it takes four sums at that place
-// of the result through the rest of the step, and stores them.
+// of the result through the rest of the step, and stores them. EACH_SOURCE(action) names the tensors that it reads.

@@ -19,15 +19,19 @@ KERNEL run(PACKED_PARAMETERS) {
   UNROLL for (int oy = 0; oy < OUT_Y; ++oy) {
     UNROLL for (int ox = 0; ox < OUT_X; ++ox) sums[oy][ox] = 0;
   }
-  UNROLL for (int row = 0; row < SPAN_Y; ++row) {
+#if ROLLED
+#pragma unroll 1
+#else
+#pragma unroll
+#endif
+  for (int row = 0; row < SPAN_Y; ++row) {
     const int y = firstY + row * dilationY;
     Sum4 line[SPAN_X];
     UNROLL for (int i = 0; i < SPAN_X; ++i) {
       const int x = firstX + i * dilationX;
-      line[i] = 0;
-      if (((uint)y < (uint)height) & ((uint)x < (uint)width)) {
-        line[i] = WIDEN_A(a_load4(a_at(image, y, x, channel), left));
-      }
+      // Without a branch, so that the loads overlap.
+      const Sum4 near = WIDEN_A(a_load4(a_at(image, clamp(y, 0, height - 1), clamp(x, 0, width - 1), channel), left));
+      line[i] = ((uint)y < (uint)height) & ((uint)x < (uint)width) ? near : (Sum4)(0);
     }
     UNROLL for (int oy = 0; oy < OUT_Y; ++oy) {
       const int ky = row - oy * STEP_Y;

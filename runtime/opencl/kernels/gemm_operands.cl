@@ -63,13 +63,12 @@ INLINE bool locateInA(Place row, int k, int *at, PARAMETERS) {
 #endif
 }
 
+// Without a branch, so that the loads of a quad overlap.
 INLINE Sum elementOfA(Place row, int k, PARAMETERS) {
   int at;
-  Sum value = 0;
-  if (locateInA(row, k, &at, ARGUMENTS) & (k < depth)) {
-    value = WIDEN_A((VECTOR(a_type))(a_load(at))).s0;
-  }
-  return value;
+  const bool inside = locateInA(row, k, &at, ARGUMENTS) & (k < depth);
+  const Sum value = WIDEN_A((VECTOR(a_type))(a_load(inside ? at : 0))).s0;
+  return inside ? value : 0;
 }
 
 // The elements k to k + 3 of a row; 0 outside of the matrix. `inside` says whether k < depth.

@@ -1,13 +1,30 @@
-// Softmax and the normalizations of x [outer, inner, length]. A team of TEAM work-items reads a row three times,
-// the last two from cache: for its CENTER, for the sum of SPREAD(x - center), and to store
-// RESULT(x - center, SCALE(that sum)).
+// Softmax and the normalizations of x [outer, inner, length]. A team of TEAM work-items goes over a row three times:
+// for its CENTER, for the sum of SPREAD(x - center), and to store RESULT(x - center, SCALE(that sum)). Each item keeps
+// its KEPT quads in registers, or if that is 0 reads them again.
 
 #define NO_CENTER 0
 #define MEAN 1
 #define MAXIMUM 2
 
-#define EACH_QUAD(i) for (int i = member * 4; i < length; i += TEAM * 4)
-#define QUAD(i) x_load4(x_at(outer, inner, i), length - i)
+#define LOAD(i) x_load4(x_at(outer, inner, i), length - (i))
+#if KEPT
+// An item past the end repeats the last quad, which does not count, and a team the last row.
+// Without branches, all loads overlap.
+#define EACH_QUAD(body)                                                              \
+  UNROLL for (int own = 0; own < KEPT; ++own) {                                      \
+    const int left = length - (own * TEAM + member) * 4;                             \
+    const int i = min((own * TEAM + member) * 4, (length - 1) & ~3);                 \
+    body;                                                                            \
+  }
+#define QUAD kept[own]
+#else
+#define EACH_QUAD(body)                                     \
+  for (int i = member * 4; i < length; i += TEAM * 4) {     \
+    const int left = length - i;                            \
+    body;                                                   \
+  }
+#define QUAD LOAD(i)
+#endif
 
 KERNEL run(PACKED_PARAMETERS) {
   UNPACK_PARAMETERS;
@@ -16,32 +33,31 @@ KERNEL run(PACKED_PARAMETERS) {
   int outer = min(team, teams - 1);
   TAKE_DIGIT(inner, outer, inners);
 
+#if KEPT
+  float4 kept[KEPT];
+  EACH_QUAD(kept[own] = LOAD(i))
+#endif
+
   float center = 0;
 #if CENTER == MEAN
   float4 sums = 0;
-  EACH_QUAD(i) sums += FIRST_LANES(QUAD(i), length - i, (float4)(0));
+  EACH_QUAD(sums += FIRST_LANES(QUAD, left, (float4)(0)))
   center = (sums.s0 + sums.s1) + (sums.s2 + sums.s3);
-  TEAM_COMBINE(center, PLUS, shared, member, TEAM, 1)
+  ROW_COMBINE(center, PLUS, shared, member)
   center /= length;
 #elif CENTER == MAXIMUM
   float4 largest = -INFINITY;
-  EACH_QUAD(i) largest = fmax(largest, QUAD(i));
+  EACH_QUAD(largest = fmax(largest, QUAD))
   center = fmax(fmax(largest.s0, largest.s1), fmax(largest.s2, largest.s3));
-  TEAM_COMBINE(center, fmax, shared, member, TEAM, 1)
+  ROW_COMBINE(center, fmax, shared, member)
 #endif
 
   float4 spreads = 0;
-  EACH_QUAD(i) {
-    const float4 offset = QUAD(i) - center;
-    spreads += FIRST_LANES(SPREAD(offset), length - i, (float4)(0));
-  }
+  EACH_QUAD(spreads += FIRST_LANES(SPREAD((QUAD - center)), left, (float4)(0)))
   float spread = (spreads.s0 + spreads.s1) + (spreads.s2 + spreads.s3);
-  TEAM_COMBINE(spread, PLUS, shared, member, TEAM, 1)
+  ROW_COMBINE(spread, PLUS, shared, member)
 
   const float scale = SCALE(spread);
-  if (team >= teams) return;
-  EACH_QUAD(i) {
-    const float4 offset = QUAD(i) - center;
-    finish(RESULT(offset, scale), outer, inner, i, length - i, ARGUMENTS);
-  }
+  if (!KEPT && team >= teams) return;
+  EACH_QUAD(finish(RESULT((QUAD - center), scale), outer, inner, i, length - i, ARGUMENTS))
 }

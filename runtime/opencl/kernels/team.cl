@@ -13,5 +13,13 @@
     barrier(CLK_LOCAL_MEM_FENCE);                                                                \
   }
 
+// The same for a team of neighbours.
+#if TENSOR_CORES && TEAM <= 32
+#define ROW_COMBINE(value, combine, shared, member) \
+  UNROLL for (int bits_ = 1; bits_ < TEAM; bits_ *= 2) value = combine(value, exchanged(value, bits_));
+#else
+#define ROW_COMBINE(value, combine, shared, member) TEAM_COMBINE(value, combine, shared, member, TEAM, 1)
+#endif
+
 #define PLUS(a, b) ((a) + (b))
 #define TIMES(a, b) ((a) * (b))

@@ -53,10 +53,15 @@ Launch attentionLaunch(std::vector<std::string> files, const Attention& attentio
     const auto& [slot, kind, fill] = attention.masks[i];
     const std::string name = cat("mask", i);
     launch.input(name, stack(name, slot)).real(name + "Fill", fill);
-    masks += cat(kind == MaskKind::Add ? "ADD" : kind == MaskKind::KeepTrue ? "KEEP_TRUE" : "KEEP_FALSE", "(", name, ") ");
+    masks += cat(kind == MaskKind::Add        ? "ADD"
+                 : kind == MaskKind::KeepTrue ? "KEEP_TRUE"
+                                              : "KEEP_FALSE",
+                 "(", name, ") ");
   }
   const Sizes sizes(attention);
-  launch.define("MASKS", masks).define("SOFTCAP", attention.softcap > 0 ? 1 : 0);
+  launch.define("MASKED", masks.empty() ? 0 : 1)
+      .define("MASKS", masks)
+      .define("SOFTCAP", attention.softcap > 0 ? 1 : 0);
   launch.real("scale", attention.scale).real("softcap", attention.softcap);
   launch.integer("queries", sizes.queries).integer("keys", sizes.keys);
   launch.integer("depth", sizes.depth).integer("valueDepth", sizes.valueDepth);
@@ -80,7 +85,8 @@ Launch portableLaunch(const Attention& attention, const Binder& binder) {
                       sizes.heads * ceilDiv(sizes.queries, down * rows) < binder.queue.device().info().computeUnits))
     rows /= 2;
   const int64_t quads = std::min<int64_t>(ceilDiv(sizes.valueDepth, across * 4), kMaxQuads);
-  const int64_t tilesDown = ceilDiv(sizes.queries, down * rows), tilesAcross = ceilDiv(sizes.valueDepth, quads * across * 4);
+  const int64_t tilesDown = ceilDiv(sizes.queries, down * rows),
+                tilesAcross = ceilDiv(sizes.valueDepth, quads * across * 4);
   Launch launch = attentionLaunch({"attention_operands", "attention"}, attention, binder);
   launch.define("ACROSS", across).define("ROWS", rows).define("QUADS", quads);
   launch.divisor("tilesDown", tilesDown).divisor("tilesAcross", tilesAcross);
@@ -90,12 +96,14 @@ Launch portableLaunch(const Attention& attention, const Binder& binder) {
 Launch tensorLaunch(const Attention& attention, const Binder& binder) {
   constexpr int kGroup = 128, kQueries = 64;
   const auto isChunked = [&](const Slot& slot) { return liesInChunks(slot.bind(binder)); };
-  if (binder.groupLimit < kGroup || !std::ranges::all_of(std::array{attention.queries, attention.keys, attention.values}, isChunked))
+  if (binder.groupLimit < kGroup ||
+      !std::ranges::all_of(std::array{attention.queries, attention.keys, attention.values}, isChunked))
     return portableLaunch(attention, binder);
   const Sizes sizes(attention);
-  const auto chunks = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max({sizes.depth, sizes.valueDepth, int64_t{32}}) / 8));
+  const auto chunks =
+      static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max({sizes.depth, sizes.valueDepth, int64_t{32}}) / 8));
   Launch launch = attentionLaunch({"attention_operands", "warp", "attention_tensor"}, attention, binder);
-  launch.define("ROW_WIDTH", chunks).define("RUN", chunks > 8 ? 32 : 64);
+  launch.define("ROW_WIDTH", chunks);
   launch.define("DEEP", ceilDiv(sizes.depth, 16)).define("WIDE", ceilDiv(sizes.valueDepth, 16));
   launch.divisor("tilesDown", ceilDiv(sizes.queries, kQueries));
   return launch.groups(sizes.heads * ceilDiv(sizes.queries, kQueries), kGroup);

@@ -78,6 +78,8 @@ Launch depthwiseLaunch(const Depthwise& conv, int64_t height, int64_t width, con
   Launch launch({"activations", "operands", "depthwise"});
   addOperands(launch, binder, conv.x, conv.weights, conv.zeroPoints);
   plane.addTo(launch);
+  // All rows at once would not fit the registers.
+  launch.define("ROLLED", plane.y.kernel * plane.x.kernel > 9 ? 1 : 0);
   launch.define("KERNEL_HEIGHT", plane.y.kernel).define("KERNEL_WIDTH", plane.x.kernel);
   launch.define("OUT_Y", height).define("STEP_Y", height > 1 ? plane.y.stride : 0);
   launch.define("OUT_X", width).define("STEP_X", width > 1 ? plane.x.stride : 0);
@@ -89,7 +91,7 @@ Launch depthwiseLaunch(const Depthwise& conv, int64_t height, int64_t width, con
 }
 
 /// Outputs per work-item as height and width, the likely fastest first. Several pay only where windows overlap.
-std::vector<std::pair<int, int>> depthwiseTiles(const Plane& plane) {
+std::vector<std::pair<int, int>> depthwiseTiles(const Plane& plane, const Device& device) {
   const auto shares = [](const WindowAxis& axis, int count) {
     return count == 1 || (axis.dilation == 1 && axis.stride < axis.kernel);
   };
@@ -97,6 +99,9 @@ std::vector<std::pair<int, int>> depthwiseTiles(const Plane& plane) {
   for (const auto& [height, width] : {std::pair{2, 2}, {1, 2}, {2, 1}, {1, 1}, {4, 1}, {4, 2}}) {
     if (shares(plane.y, height) && shares(plane.x, width)) tiles.emplace_back(height, width);
   }
+  // Seven divides the widths of most networks' maps.
+  if (device.limits().hasTensorCores && shares(plane.x, 7) && plane.x.stride == 1 && plane.x.kernel > 3)
+    tiles.insert(tiles.begin(), {1, 7});
   return tiles;
 }
 
@@ -106,7 +111,7 @@ Step lowerDepthwise(StepBuilder& step, const Product& product, const Geometry& g
                        convEpilogue(step, product, geometry, 1), geometry.plane,
                        product.readZeroPoints(step, 1, input[1])};
   std::vector<Candidate> candidates;
-  for (const std::pair<int, int>& tile : depthwiseTiles(conv.plane)) {
+  for (const std::pair<int, int>& tile : depthwiseTiles(conv.plane, step.context().device())) {
     candidates.push_back({cat("depthwise ", tile.first, "x", tile.second), [&step, &conv, tile] {
                             return step.finish("", [conv, tile](const Binder& binder) {
                               return std::vector{depthwiseLaunch(conv, tile.first, tile.second, binder)};

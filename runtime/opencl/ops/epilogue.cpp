@@ -1,6 +1,7 @@
 #include "runtime/opencl/ops/epilogue.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/ops/op_info.h"
 #include "core/ops/tensor_params.h"
@@ -78,14 +79,34 @@ std::string_view formulaOf(Op op) {
 
 /// The value of a register that holds one constant number.
 std::optional<double> scalarOf(const ElementwiseGroup& group, int index) {
-  if (index >= group.sources.size()) return std::nullopt;
+  if (index < 0 || index >= group.sources.size()) return std::nullopt;
   const ElementwiseGroup::Source& source = group.sources[index];
   const Tensor* constant = source.value != nullptr ? source.value->constant() : &source.constant;
   return constant != nullptr && constant->size() == 1 ? std::optional(constant->doubleAt(0)) : std::nullopt;
 }
 
+/// The instruction that gives this register, if it has this operator.
+const ElementwiseGroup::Instruction* producerIf(const ElementwiseGroup& group, int index, Op op) {
+  const int64_t own = index - std::ssize(group.sources);
+  return own >= 0 && group.instructions[own].op == op ? &group.instructions[own] : nullptr;
+}
+
+/// The 1 + erf(x / c) of a Gelu that is written out, without the exact division and with fewer terms. Else nothing.
+std::string geluFactorOf(const ElementwiseGroup& group, const ElementwiseGroup::Instruction& sum,
+                         const std::vector<std::string>& registers) {
+  const bool startsWithOne = scalarOf(group, sum.a) == 1;
+  if (sum.op != Op::Add || !(startsWithOne || scalarOf(group, sum.b) == 1)) return "";
+  const auto* erf = producerIf(group, startsWithOne ? sum.b : sum.a, Op::Erf);
+  if (erf == nullptr) return "";
+  const auto* quotient = producerIf(group, erf->a, Op::Div);
+  const auto factor = static_cast<float>(quotient != nullptr ? 1 / scalarOf(group, quotient->b).value_or(0) : 0);
+  const bool scales = std::isnormal(factor);
+  return cat("onePlusErf(", scales ? cat(registers[quotient->a], " * ", floatLiteral(factor)) : registers[erf->a], ")");
+}
+
 std::string expressionOf(const ElementwiseGroup& group, const ElementwiseGroup::Instruction& instruction,
                          const std::vector<std::string>& registers) {
+  if (std::string factor = geluFactorOf(group, instruction, registers); !factor.empty()) return factor;
   std::string_view formula = formulaOf(instruction.op);
   if (instruction.op == Op::Pow && scalarOf(group, instruction.b) == 2) formula = "X * X";
   if (instruction.op == Op::Pow && scalarOf(group, instruction.b) == 3) formula = "X * X * X";
@@ -102,9 +123,12 @@ std::string expressionOf(const ElementwiseGroup& group, const ElementwiseGroup::
   return text;
 }
 
-/// The layout of the result of a Transpose or a Reshape that is a view of `layout`.
-std::optional<Layout> viewBy(const Node& node, const Layout& layout) {
-  if (!node.is(Op::Transpose)) return hasTrait(node, kReshaping) ? layout.reshaped(shapeOf(node.output())) : std::nullopt;
+/// The layout of `input` as the node sees it: transposed, reshaped, or broadcast to more axes of size 1.
+std::optional<Layout> viewBy(const Node& node, const Value& input, const Layout& layout) {
+  const bool isData = node.inputIf(0) == &input;
+  if (hasTrait(node, kElementwise) || (isData && hasTrait(node, kReshaping)))
+    return layout.reshaped(shapeOf(node.output()));
+  if (!node.is(Op::Transpose)) return std::nullopt;
   AxisGroups axes;
   for (const int64_t axis : read<TransposeParams>(node).perm) axes.push_back({axis});
   return fold(layout, axes);
@@ -156,7 +180,12 @@ std::vector<Binding> Epilogue::bind(const Binder& binder) const {
 }
 
 void Epilogue::addTo(Launch& launch, const std::vector<Binding>& tensors) const {
-  for (size_t i = 0; i + 1 < tensors.size(); ++i) launch.input(cat("source", i), tensors[i]);
+  std::string sources;
+  for (size_t i = 0; i + 1 < tensors.size(); ++i) {
+    launch.input(cat("source", i), tensors[i]);
+    sources += cat("action(source", i, ") ");
+  }
+  launch.define("EACH_SOURCE(action)", sources);
   launch.output("result", tensors.back());
   for (size_t i = 0; i < numbers_.size(); ++i) launch.real(cat("number", i), numbers_[i]);
   std::vector<std::string> indices;
@@ -208,6 +237,8 @@ std::string EpilogueBuilder::load(const Value& value, const Shape& shape) {
 
 std::string EpilogueBuilder::loadSource(const ElementwiseGroup::Source& source) {
   if (source.value != nullptr) return load(*source.value, source.shape);
+  if (source.constant.size() == 1)
+    return epilogue_.let(epilogue_.number(static_cast<float>(source.constant.doubleAt(0))));
   return epilogue_.load(
       alongKernel(constantSlot(source.constant.reshaped(source.shape), orderFor(source.shape.size()))));
 }
@@ -219,14 +250,13 @@ Epilogue EpilogueBuilder::store(const Value& result, const std::string& expressi
   return epilogue_;
 }
 
-ElementwiseGroup EpilogueBuilder::followersOf(const Value& value, const ActivationParams& own) const {
-  const GroupLimits limits{hasInstruction, [&](const ElementwiseGroup::Source& source) { return takes(source.shape); }};
-  return groupEpilogue(value, step_.lowering(), limits, own);
+GroupLimits EpilogueBuilder::limits() const {
+  return {hasInstruction, [this](const ElementwiseGroup::Source& source) { return takes(source.shape); }};
 }
 
 Epilogue EpilogueBuilder::storeWithFollowers(const Value& result, const std::string& expression,
                                              const ActivationParams& own) {
-  const ElementwiseGroup group = followersOf(result, own);
+  const ElementwiseGroup group = groupEpilogue(result, step_.lowering(), limits(), own);
   const std::string value = compute(group, epilogue_.let(expression));
 
   // More may follow behind views, as a residual does behind a Transpose.
@@ -234,17 +264,22 @@ Epilogue EpilogueBuilder::storeWithFollowers(const Value& result, const std::str
   const Layout kernel = fold(*layout, groups_).value();
   std::vector<const Node*> views;
   const Value* last = group.output;
-  for (const Node* next = last->soleUser(); next != nullptr && &next->input(0) == last; next = last->soleUser()) {
-    layout = viewBy(*next, *layout);
+  while (const Node* next = last->soleUser()) {
+    layout = viewBy(*next, *last, *layout);
     const std::optional<AxisGroups> groups = layout ? groupsIn(*layout, kernel) : std::nullopt;
     if (!groups) break;
-    views.push_back(next);
-    last = &next->output();
+    const bool isView = !hasTrait(*next, kElementwise);
+    if (isView) {
+      views.push_back(next);
+      last = &next->output();
+    }
     EpilogueBuilder behind(step_, layout->shape, *groups, epilogue_, rearrange_);
-    const ElementwiseGroup more = behind.followersOf(*last);
-    if (more.nodes.empty()) continue;
-    step_.absorb(views);
-    return behind.storeGroup(more, value);
+    const ElementwiseGroup more = groupEpilogueAs(next->output(), *last, step_.lowering(), behind.limits());
+    if (!more.nodes.empty()) {
+      step_.absorb(views);
+      return behind.storeGroup(more, value);
+    }
+    if (!isView) break;
   }
   return store(*group.output, value);
 }

@@ -61,7 +61,7 @@ class EpilogueBuilder {
   Ints orderFor(size_t rank) const;
   Slot alongKernel(const Slot& slot) const;
   std::string loadSource(const ElementwiseGroup::Source& source);
-  ElementwiseGroup followersOf(const Value& value, const ActivationParams& own = {}) const;
+  GroupLimits limits() const;
   /// Absorbs the group, and gives the variable of its result.
   std::string compute(const ElementwiseGroup& group, const std::string& first);
 

@@ -25,14 +25,16 @@ Launch gemmLaunch(const Gemm& gemm, const GemmTile& tile, const Slot& partial, c
   launch.divisor("batch1", gemm.b.shape()[1]).divisor("batch2", gemm.b.shape()[2]);
   if (tile.stages > 0) {
     launch.define("FLOAT16", sizes.type == ElementType::Float16 ? 1 : 0).define("STAGES", tile.stages);
+    launch.define("WHOLE_SLABS", sizes.depth % tile.step == 0 ? 1 : 0);
     launch.define("A_IN_CHUNKS", liesInChunks(gemm.a.bind(binder)) ? 1 : 0);
     launch.define("B_IN_CHUNKS", liesInChunks(gemm.b.bind(binder)) ? 1 : 0).define("SPLIT", tile.parts > 1 ? 1 : 0);
   }
+  const int64_t whole = tile.wholeIn(sizes, binder.queue.device());
   if (tile.parts > 1) {
     launch.output("partial", partial.bind(binder)).output("arrivals", binder.queue.counters());
-    launch.divisor("parts", tile.parts).integer("partDepth", tile.partDepth(sizes));
+    launch.divisor("parts", tile.parts).integer("partDepth", tile.partDepth(sizes)).integer("wholeTiles", whole);
   }
-  launch.groups(tile.countIn(sizes) * tile.parts, tile.groupSize());
+  launch.groups(whole + (tile.countIn(sizes) - whole) * tile.parts, tile.groupSize());
   gemm.epilogue.addTo(launch, binder);
   return launch;
 }
@@ -50,7 +52,7 @@ GemmSizes Gemm::sizes() const {
   const Shape& shape = b.shape();
   const int64_t rows = window ? a.shape()[1] * window->y.out * window->x.out : a.shape()[3];
   return {shape[0] * shape[1] * shape[2], rows, shape[4], shape[3],
- a.layout().type == b.layout().type ? a.layout().type : ElementType::Undefined};
+          a.layout().type == b.layout().type ? a.layout().type : ElementType::Undefined};
 }
 
 std::string Gemm::problem() const {
@@ -63,7 +65,8 @@ std::string Gemm::problem() const {
 }
 
 std::function<Launch(const Binder&)> planGemm(StepBuilder& step, const Gemm& gemm, const GemmTile& tile) {
-  const int64_t sums = tile.countIn(gemm.sizes()) * tile.parts * tile.height() * tile.width();
+  const int64_t splitTiles = tile.countIn(gemm.sizes()) - tile.wholeIn(gemm.sizes(), step.context().device());
+  const int64_t sums = splitTiles * tile.parts * tile.height() * tile.width();
   const Slot partial = tile.parts > 1 ? step.scratch(Layout::dense(ElementType::Float, {sums})) : Slot();
   return [=](const Binder& binder) { return gemmLaunch(gemm, tile.within(binder.groupLimit), partial, binder); };
 }
@@ -74,7 +77,8 @@ std::vector<Candidate> gemmCandidates(const StepBuilder& step, const Gemm& gemm)
     candidates.push_back({tile.name(), [&step, &gemm, tile] {
                             StepBuilder own = step;
                             const auto launch = planGemm(own, gemm, tile);
-                            return own.finish("", [launch](const Binder& binder) { return std::vector{launch(binder)}; });
+                            return own.finish("",
+                                              [launch](const Binder& binder) { return std::vector{launch(binder)}; });
                           }});
   }
   return candidates;

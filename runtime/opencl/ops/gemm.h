@@ -42,6 +42,10 @@ struct GemmTile {
   int height() const { return down * rows; }
   int width() const { return across * quads * 4; }
   int64_t countIn(const GemmSizes& sizes) const;
+  /// How many groups a compute unit runs at once on tensor cores, as their registers allow.
+  int resident() const { return rows * quads >= 768 ? 2 : rows * quads >= 512 ? 3 : 4; }
+  /// The tiles that are not split: all, or those that fill the device in whole rounds.
+  int64_t wholeIn(const GemmSizes& sizes, const Device& device) const;
   /// The depth of each part but the last.
   int64_t partDepth(const GemmSizes& sizes) const;
   std::string name() const;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "core/base/checked.h"
@@ -32,32 +33,30 @@ constexpr RatedTile kTiles[] = {
     {{1, 1, 1, 64}, 10, 320},          // 1x256
 };
 
-/// For tensor cores, whose slabs fill 48 KiB of local memory. They are rated as above, over ResNet-50, ConvNeXt-T and
-/// ViT-B/16.
+/// For tensor cores, with up to 48 KiB of local memory. The ratings are fitted so that `estimateOnTensorCores` picks
+/// the tuner's winners on an H100, over ResNet-50, MobileNet v2, ConvNeXt-T and ViT-B/16 at batches 1 and 32.
 // rows, quads, down, across, step, slices, stages
 constexpr RatedTile kHalfTiles[] = {
-    {{64, 16, 2, 2, 32, 1, 3}, 0.11, 300},  // 128x128
-    {{64, 8, 2, 4, 32, 1, 3}, 0.12, 300},   // 128x128
-    {{64, 8, 2, 2, 32, 1, 4}, 0.13, 200},   // 128x64
-    {{32, 8, 4, 2, 32, 1, 4}, 0.15, 200},   // 128x64
-    {{32, 16, 2, 2, 32, 1, 4}, 0.135, 200},  // 64x128
-    {{32, 8, 4, 1, 32, 1, 4}, 0.2, 200},    // 128x32
-    {{32, 8, 2, 2, 64, 1, 3}, 0.17, 300},   // 64x64
-    {{32, 8, 2, 2, 32, 1, 3}, 0.18, 300},   // 64x64
-    {{16, 8, 4, 1, 64, 1, 4}, 0.25, 200},   // 64x32
-    {{16, 8, 2, 2, 64, 1, 4}, 0.25, 200},   // 32x64
-    {{16, 8, 2, 1, 64, 1, 6}, 0.34, 150},   // 32x32
+    {{64, 16, 2, 2, 32, 1, 3}, 0.104, 389},  // 128x128
+    {{48, 16, 2, 2, 32, 1, 3}, 0.129, 241},  // 96x128
+    {{32, 16, 2, 2, 32, 1, 4}, 0.138, 178},  // 64x128
+    {{64, 8, 2, 2, 32, 1, 4}, 0.138, 281},   // 128x64
+    {{32, 8, 2, 2, 64, 1, 3}, 0.16, 232},    // 64x64
+    {{32, 8, 4, 1, 32, 1, 4}, 0.251, 270},   // 128x32
+    {{16, 8, 4, 1, 64, 1, 4}, 0.208, 307},   // 64x32
+    {{16, 8, 2, 2, 64, 1, 4}, 0.246, 159},   // 32x64
+    {{16, 8, 2, 1, 64, 1, 6}, 0.424, 147},   // 32x32
+    {{16, 8, 1, 2, 64, 1, 4}, 0.386, 270},   // 16x64
 };
 constexpr RatedTile kFloatTiles[] = {
-    {{64, 8, 2, 4, 16, 1, 3}, 0.55, 300},  // 128x128
-    {{64, 8, 2, 2, 16, 1, 4}, 0.54, 200},  // 128x64
-    {{32, 16, 2, 2, 16, 1, 4}, 0.55, 200},  // 64x128
-    {{32, 8, 4, 2, 16, 1, 4}, 0.6, 200},   // 128x64
-    {{32, 8, 4, 1, 16, 1, 4}, 0.62, 200},  // 128x32
-    {{32, 8, 2, 2, 32, 1, 3}, 0.58, 300},  // 64x64
-    {{16, 8, 4, 1, 32, 1, 4}, 0.7, 200},   // 64x32
-    {{16, 8, 2, 2, 32, 1, 4}, 0.7, 200},   // 32x64
+    {{32, 16, 2, 2, 16, 1, 4}, 0.884, 441},  // 64x128
+    {{32, 8, 2, 2, 32, 1, 3}, 0.939, 689},   // 64x64
+    {{32, 8, 4, 1, 16, 1, 4}, 0.979, 491},   // 128x32
+    {{16, 8, 4, 1, 32, 1, 4}, 1.047, 352},   // 64x32
+    {{16, 8, 2, 2, 32, 1, 4}, 0.994, 439},   // 32x64
 };
+
+constexpr double kLanes = 128;
 
 /// Of the portable kernels.
 int64_t localBytes(const GemmTile& tile) {
@@ -65,32 +64,48 @@ int64_t localBytes(const GemmTile& tile) {
   return tile.slices > 1 ? int64_t{4} * tile.height() * tile.width() * tile.slices : 0;
 }
 
-/// In cycles of the compute unit that gets the most tiles.
-double estimate(const RatedTile& rated, const GemmSizes& sizes, const Device& device) {
-  constexpr double kLanes = 128, kStoreCost = 23, kSliceCost = 16, kPartCost = 0.1, kSplitCycles = 2000;
+/// The device runs rounds of whole tiles, and then the rest, perhaps in parts.
+double estimateOnTensorCores(const RatedTile& rated, const GemmSizes& sizes, const Device& device) {
+  constexpr double kStoreCost = 28, kRoundCycles = 1100, kSplitCycles = 3300, kPartCost = 0.068;
   const GemmTile& tile = rated.tile;
-  if (!device.limits().hasFastLocalMemory && localBytes(tile) > 0) return std::numeric_limits<double>::infinity();
-  const int64_t area = int64_t{tile.height()} * tile.width();
-  const int64_t results = ceilDiv(tile.countIn(sizes) * tile.parts, device.info().computeUnits) * area;
-  const int64_t step = std::max(tile.step, tile.slices * 4), steps = ceilDiv(tile.partDepth(sizes), step);
-  const double perResult =
-      static_cast<double>(steps * step) * rated.cost + kStoreCost + (tile.slices > 1 ? kSliceCost * tile.slices : 0);
-  const double gathering = tile.parts > 1 ? kSplitCycles + kPartCost * static_cast<double>(area * tile.parts) : 0;
-  return static_cast<double>(results) * perResult / kLanes + static_cast<double>(steps) * rated.latency + gathering;
+  const double area = tile.height() * tile.width();
+  const auto round = [&](int64_t groups, int64_t depth) {
+    const double results = static_cast<double>(groups) * area / kLanes;
+    const double slab = std::hypot(rated.latency, results * tile.step * rated.cost);
+    return groups > 0 ? static_cast<double>(ceilDiv(depth, tile.step)) * slab + results * kStoreCost + kRoundCycles : 0;
+  };
+  const int64_t units = device.info().computeUnits, perRound = units * tile.resident(), count = tile.countIn(sizes);
+  const int64_t rounds = count / perRound;
+  return static_cast<double>(rounds) * round(tile.resident(), sizes.depth) +
+         round(ceilDiv(count % perRound * tile.parts, units), tile.partDepth(sizes)) +
+         (tile.parts > 1 ? kSplitCycles + kPartCost * area * tile.parts : 0);
 }
 
-/// Each also in parts, where its tiles alone leave compute units idle.
+/// In cycles of the compute unit that gets the most tiles.
+double estimate(const RatedTile& rated, const GemmSizes& sizes, const Device& device) {
+  constexpr double kStoreCost = 23, kSliceCost = 16;
+  const GemmTile& tile = rated.tile;
+  if (tile.stages > 0) return estimateOnTensorCores(rated, sizes, device);
+  if (!device.limits().hasFastLocalMemory && localBytes(tile) > 0) return std::numeric_limits<double>::infinity();
+  const int64_t results = ceilDiv(tile.countIn(sizes), device.info().computeUnits) * tile.height() * tile.width();
+  const int64_t step = std::max(tile.step, tile.slices * 4), steps = ceilDiv(sizes.depth, step);
+  const double perResult =
+      static_cast<double>(steps * step) * rated.cost + kStoreCost + (tile.slices > 1 ? kSliceCost * tile.slices : 0);
+  return static_cast<double>(results) * perResult / kLanes + static_cast<double>(steps) * rated.latency;
+}
+
+/// Each also in parts, where its last round would leave compute units idle.
 void addTensorTiles(std::span<const RatedTile> tiles, const GemmSizes& sizes, const Device& device,
                     std::vector<RatedTile>& usable) {
-  constexpr int kMinSlabsPerPart = 3, kMaxGroupsPerUnit = 4;
-  const int64_t maxGroups = std::min<int64_t>(Queue::kCounters, int64_t{kMaxGroupsPerUnit} * device.info().computeUnits);
+  constexpr int kMinSlabsPerPart = 3;
   for (RatedTile rated : tiles) {
     GemmTile& tile = rated.tile;
     usable.push_back(rated);
     for (const int parts : {2, 3, 4, 6, 8}) {
       tile.parts = parts;
-      const int64_t depth = tile.partDepth(sizes);
-      if (tile.countIn(sizes) * parts <= maxGroups && depth >= kMinSlabsPerPart * tile.step &&
+      const int64_t depth = tile.partDepth(sizes), split = tile.countIn(sizes) - tile.wholeIn(sizes, device);
+      const bool fitsOneRound = split * parts <= int64_t{tile.resident()} * device.info().computeUnits;
+      if (split > 0 && split <= Queue::kCounters && fitsOneRound && depth >= kMinSlabsPerPart * tile.step &&
           depth * (parts - 1) < sizes.depth)
         usable.push_back(rated);
     }
@@ -101,6 +116,11 @@ void addTensorTiles(std::span<const RatedTile> tiles, const GemmSizes& sizes, co
 
 int64_t GemmTile::countIn(const GemmSizes& sizes) const {
   return sizes.batches * ceilDiv(sizes.rows, height()) * ceilDiv(sizes.columns, width());
+}
+
+int64_t GemmTile::wholeIn(const GemmSizes& sizes, const Device& device) const {
+  const int64_t round = parts > 1 ? int64_t{resident()} * device.info().computeUnits : 1;
+  return countIn(sizes) / round * round;
 }
 
 int64_t GemmTile::partDepth(const GemmSizes& sizes) const {
@@ -125,7 +145,8 @@ std::vector<GemmTile> gemmTiles(const GemmSizes& sizes, const Device& device) {
   std::vector<RatedTile> usable;
   for (RatedTile rated : kTiles) {
     if (localBytes(rated.tile) == 0) rated.tile = rated.tile.within(limits.groupSize);
-    if (rated.tile.groupSize() <= limits.groupSize && localBytes(rated.tile) <= limits.localBytes) usable.push_back(rated);
+    if (rated.tile.groupSize() <= limits.groupSize && localBytes(rated.tile) <= limits.localBytes)
+      usable.push_back(rated);
   }
   if (limits.hasTensorCores && sizes.type == ElementType::Float16) addTensorTiles(kHalfTiles, sizes, device, usable);
   if (limits.hasTensorCores && sizes.type == ElementType::Float) addTensorTiles(kFloatTiles, sizes, device, usable);

@@ -17,18 +17,24 @@ constexpr Normalization kLogSoftmax{"log-softmax", "MAXIMUM", "exp(x)", "log(sum
 constexpr Normalization kStandardize{"normalize", "MEAN", "(x * x)", kInverseDeviation, "(x * scale)"};
 constexpr Normalization kRootMeanSquare{"normalize", "NO_CENTER", "(x * x)", kInverseDeviation, "(x * scale)"};
 
+/// Of a row, by one work-item.
+constexpr int64_t kMaxKeptQuads = 8;
+
 bool isSoftmax(const Node& node) { return node.is(Op::Softmax) || node.is(Op::LogSoftmax); }
 
 Launch normalizeLaunch(const Normalization& kind, float epsilon, const Slot& x, const Epilogue& epilogue,
                        const Binder& binder) {
   const int64_t rows = x.shape()[0] * x.shape()[1], length = x.shape()[2];
-  const int team = teamSize(rows, ceilDiv(length, 4), binder);
+  const int64_t quads = ceilDiv(length, 4);
+  const bool keeps = binder.queue.device().info().isGpu && binder.groupLimit >= 128 && quads <= 32 * kMaxKeptQuads;
+  const int team = !keeps ? teamSize(rows, quads, binder) : quads > 32 ? 32 : quads > 4 ? 8 : 1;
+  const int group = keeps ? 128 : binder.groupLimit;
   Launch launch({"activations", "team", "normalize"});
   launch.define("CENTER", kind.center).define("SPREAD(x)", kind.spread).define("SCALE(sum)", kind.scale);
-  launch.define("RESULT(x, scale)", kind.result).define("TEAM", team);
+  launch.define("RESULT(x, scale)", kind.result).define("TEAM", team).define("KEPT", keeps ? ceilDiv(quads, team) : 0);
   launch.input("x", x.bind(binder)).real("epsilon", epsilon);
   launch.integer("teams", rows).divisor("inners", x.shape()[1]).integer("length", length);
-  launch.groups(ceilDiv(rows, binder.groupLimit / team), binder.groupLimit);
+  launch.groups(ceilDiv(rows, group / team), group);
   epilogue.addTo(launch, binder);
   return launch;
 }
