@@ -84,14 +84,14 @@ const Value& blockProduct(const Value& data, const IntegerWeights& weights, Patc
 }
 
 Outcome writeLayer(const Plan& plan, const Node& node, Patch& patch) {
-  const auto chosen = plan.mix.find(node.output().name());
-  const auto layer = chosen != plan.mix.end() && chosen->second != Precision::Static8 ? Layer::of(node) : std::nullopt;
+  const Precision precision = precisionOf(node, plan.mix);
+  const auto layer = precision != Precision::Float && precision != Precision::Static8 ? Layer::of(node) : std::nullopt;
   if (!layer) return noMatch();
   const IntegerWeights& weights = plan.weightsOf(*layer);
   if (layer->kind == Layer::Kind::Table) return patch.replace(node, tableRows(*layer, weights, patch));
   const Value& data = layer->isImage() ? addReshape(patch, layer->data(), {0, layer->depth()}) : layer->data();
-  const Value* result = chosen->second == Precision::Dynamic8 ? &dynamicProduct(data, weights, patch)
-                                                              : &blockProduct(data, weights, patch);
+  const Value* result =
+      precision == Precision::Dynamic8 ? &dynamicProduct(data, weights, patch) : &blockProduct(data, weights, patch);
   if (node.hasInput(2))
     result = &patch.add(Op::Add, {result, &patch.constant(Tensor::of({layer->rows()}, weights.bias))});
   if (!layer->isImage()) return patch.replace(node, *result);

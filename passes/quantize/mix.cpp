@@ -57,6 +57,11 @@ Mix cheapestMix(const std::vector<Unit>& units, const Prices& prices) {
 
 }  // namespace
 
+Precision precisionOf(const Node& node, const Mix& mix) {
+  const auto chosen = node.outputCount() > 0 ? mix.find(node.output().name()) : mix.end();
+  return chosen != mix.end() ? chosen->second : Precision::Float;
+}
+
 Mix fullMix(const std::vector<Unit>& units) {
   Mix mix;
   for (const Unit& unit : units) mix[unit.name] = unit.precision;

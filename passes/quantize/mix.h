@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "core/ir/graph.h"
+
 namespace onnxfold::quantize {
 
 /// With Static8 and Dynamic8 the data is quantized too, by a range that was calibrated or is found in each run.
@@ -11,6 +13,8 @@ enum class Precision { Float, Half, Static8, Dynamic8, Weights8, Weights4 };
 
 /// By the name of a node's first output. A node that is not listed stays float.
 using Mix = std::map<std::string, Precision>;
+
+Precision precisionOf(const Node& node, const Mix& mix);
 
 /// A node whose precision can be lowered. Times are estimates in nanoseconds.
 struct Unit {

@@ -39,8 +39,7 @@ Region::Region(const Graph& graph, const Mix& mix, const RewriteOptions& options
     : options_(options) {
   const std::vector<Node*> nodes = graph.nodes();
   for (const Node* node : nodes) {
-    const auto chosen = node->outputCount() > 0 ? mix.find(node->output().name()) : mix.end();
-    if (chosen == mix.end() || chosen->second != Precision::Static8 || !Layer::of(*node)) continue;
+    if (precisionOf(*node, mix) != Precision::Static8 || !Layer::of(*node)) continue;
     roles_[node] = Role::Layer;
     bytes_.insert(node->input(0).name());
   }

@@ -98,7 +98,8 @@ std::string refuseAttentionOperator(const Node& node) {
   if (in.params.softmaxPrecision != ElementType::Undefined && in.params.softmaxPrecision != ElementType::Float) {
     return "its softmax is not in float";
   }
-  if (in.pastKeys != nullptr && node.outputCount() < 3) return "it has a past but no present";
+  const bool hasPresent = node.outputCount() >= 3 && node.output(1).shape() && node.output(2).shape();
+  if (in.pastKeys != nullptr && !hasPresent) return "it has a past but no present";
   if (in.keys == nullptr || in.values == nullptr || !shapesFit(in)) return "its shapes do not fit";
   return in.mask == nullptr || maskFits(*in.mask, in.scoresShape()) ? "" : "its mask does not fit";
 }

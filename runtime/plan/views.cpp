@@ -74,6 +74,7 @@ class ViewLowering {
         pieces[perm[axis]].push_back(static_cast<int64_t>(next));
       if (size != source_.layout.shape[axis]) return {};
     }
+    if (next != target_.size()) return {};
     Shape finer;
     Ints order(target_.size());
     for (const int64_t axis : pieces | std::views::join) {

@@ -109,7 +109,7 @@ def share_of_limit(loop: list[str], instruction: str, core: str, mca: str) -> fl
 
 def main() -> int:
     assembly, mca, faults = sys.stdin.read(), sys.argv[1], []
-    print("| inner loop | multiplies | instructions | N1 | N2 | whole tile, N1 | N2 |")
+    print("| inner loop | multiplies | instructions | N1 | N2 | whole tile, N1 | whole tile, N2 |")
     print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
     for kernel in KERNELS:
         function = Function(assembly, kernel.function)

@@ -159,6 +159,8 @@ std::vector<DeviceCase> elementwiseCases() {
       {{"long reductions", longReductions, {"reduce"}, 1}},
       {{"softmax", softmax, {"softmax"}, kTrials}},
       {{"layer norm", layerNorm, {"normalize"}, kTrials}},
+      {{"softmax in registers", softmax, {}, 2}, "in registers"},
+      {{"layer norm in registers", layerNorm, {}, 2}, "in registers"},
   };
 }
 

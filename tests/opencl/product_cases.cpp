@@ -99,9 +99,10 @@ void winograd(Trial& trial) {
   residualBlock(trial, x, 28 + evenSize(trial, 16), paddedWindow(trial, 3));
 }
 
+template <int kKernel, int kStride>
 void depthwise(Trial& trial) {
-  Window window = paddedWindow(trial, 3);
-  window.strides = {1, 2};
+  Window window = paddedWindow(trial, kKernel);
+  window.strides = {1, kStride};
   const int64_t channels = raggedSize(trial, 24);
   imageOutput(trial, convolved(trial, imageInput(trial, randomImage(trial, channels)), channels, {window, channels}));
 }
@@ -118,6 +119,19 @@ void batchedMatMul(Trial& trial) {
   const int64_t depth = raggedSize(trial, 70), heads = trial.between(2, 3);
   const Value& a = trial.input({2, heads, trial.between(2, 150), depth}, kType);
   trial.output(trial.graph.add(Op::MatMul, {&a, &trial.input({heads, depth, raggedSize(trial, 150)}, kType)}));
+}
+
+/// As PyTorch writes a transformer whose first axis is the sequence.
+void behindViews(Trial& trial) {
+  Builder& graph = trial.graph;
+  const int64_t tokens = trial.between(2, 20), depth = evenSize(trial, 40), columns = evenSize(trial, 40);
+  const Value& x =
+      graph.add(Op::Gemm, {&trial.input({tokens * 3, depth}), &trial.weights({depth, columns})}, GemmParams{});
+  const Value& erf = graph.add(Op::Erf, {&graph.add(Op::Div, {&x, &graph.scalar(Float, std::sqrt(2.0))})});
+  const Value& gelu = graph.add(Op::Mul, {&x, &graph.add(Op::Add, {&erf, &graph.scalar(Float, 1)})});
+  const Value& split = graph.add(Op::Reshape, {&gelu}, ReshapeParams{{tokens, 3, columns}});
+  const Value& batchFirst = graph.add(Op::Transpose, {&split}, TransposeParams{{1, 0, 2}});
+  trial.output(graph.add(Op::Add, {&batchFirst, &trial.input({3, tokens, columns})}));
 }
 
 void flattenedGemm(Trial& trial) {
@@ -184,7 +198,9 @@ std::vector<DeviceCase> productCases() {
       {{"grouped conv", groupedConv, {}, kTrials}, split},
       {{"float16 first layer", firstLayer, {}, kTrials}, direct},
       {{"winograd", winograd, {}, kTrials}, "winograd, " + direct},
-      {{"depthwise", depthwise, {}, kTrials}, "depthwise 2x2"},
+      {{"depthwise", depthwise<3, 2>, {}, kTrials}, "depthwise 2x2"},
+      {{"wide depthwise", depthwise<5, 1>, {}, kTrials}},
+      {{"gelu and a residual behind views", behindViews, {"Gemm+Div+Erf+Add+Mul+Reshape+Transpose+Add"}, kTrials}},
       {{"transposed conv", transposedConv, {}, kTrials}, direct},
       {{"batched matmul", batchedMatMul<Float>, {}, kTrials}, tiled},
       {{"flatten and gemm", flattenedGemm, {}, kTrials}, direct},

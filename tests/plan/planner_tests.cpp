@@ -106,6 +106,17 @@ TEST_CASE("chains of data movement cost one copy") {
           {{2, 6, 4}}) == "(copy)");
 }
 
+TEST_CASE("heads that are joined with the batch and split again stay a view") {
+  CHECK(
+      checkAgainstReference(R"((float[5,2,12] x) => (float y) <int64[3] joined = {5,6,2}, int64[4] apart = {2,3,5,2}> {
+      a, b = Split<axis=2, num_outputs=2>(x)  j = Reshape(b, joined)  t = Transpose<perm=[1,0,2]>(j)
+      y = Reshape(t, apart) })",
+                            {{5, 2, 12}}) == "(copy)");
+  checkAgainstReference(R"((float[1] x) => (float y) <int64[0] none = {}, int64[2] ones = {1,1}> {
+      s = Reshape(x, none)  t = Transpose(s)  y = Reshape(t, ones) })",
+                        {{1}});
+}
+
 TEST_CASE("views and copies move the right elements") {
   for (const char* body : {"y = DepthToSpace<blocksize=2>(t)", "y = DepthToSpace<blocksize=2, mode=\"CRD\">(t)",
                            "y = SpaceToDepth<blocksize=2>(t)", "y = Tile(t, r)", "y = Flatten(t)",

@@ -154,7 +154,7 @@ struct Digits {
   }
 };
 
-/// False if a number is not finite, or so large that it would take the digits of most others in its run.
+/// False if a number is not finite, or so large that it would take the digits of half of its run, zeros aside.
 template <Multiplier kMultiplier, int kBits>
 HWY_INLINE bool roundRun(const float* row, int64_t count, RoundedRun& run) {
   using Format = Digits<kMultiplier, kBits>;
@@ -167,16 +167,17 @@ HWY_INLINE bool roundRun(const float* row, int64_t count, RoundedRun& run) {
   }
   run.scale = hn::ReduceMax(kFloats, largest) / kLargest;
   IntVector digits[kVectors];
-  size_t drowned = 0;
+  size_t drowned = 0, nonzero = 0;
   ONNXFOLD_UNROLLED for (int v = 0; v < kVectors; ++v) {
     const FloatVector rounded = hn::Round(x[v] * hn::Set(kFloats, 1 / run.scale));
     sum += rounded;
-    drowned +=
-        hn::CountTrue(kFloats, hn::And(hn::Abs(rounded) < hn::Set(kFloats, kFewDigits), x[v] != hn::Zero(kFloats)));
+    const auto counts = x[v] != hn::Zero(kFloats);
+    nonzero += hn::CountTrue(kFloats, counts);
+    drowned += hn::CountTrue(kFloats, hn::And(hn::Abs(rounded) < hn::Set(kFloats, kFewDigits), counts));
     digits[v] = Format::of(hn::ConvertTo(kInts, rounded));
   }
   run.sums[0] = hn::ReduceSum(kFloats, sum);
-  if (!std::isfinite(run.sums[0]) || drowned > kRun / 2) return false;
+  if (!std::isfinite(run.sums[0]) || (drowned > 0 && 2 * drowned >= nonzero)) return false;
   ONNXFOLD_UNROLLED for (int digit = 0; digit < (kBits == 8 ? Format::kCount : 0); ++digit) {
     IntVector total = hn::Zero(kInts);
     ONNXFOLD_UNROLLED for (const IntVector& each : digits) total += Format::at(each, digit);

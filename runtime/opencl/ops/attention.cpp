@@ -95,6 +95,7 @@ Launch portableLaunch(const Attention& attention, const Binder& binder) {
 
 Launch tensorLaunch(const Attention& attention, const Binder& binder) {
   constexpr int kGroup = 128, kQueries = 64;
+  // Where a view starts is known only now.
   const auto isChunked = [&](const Slot& slot) { return liesInChunks(slot.bind(binder)); };
   if (binder.groupLimit < kGroup ||
       !std::ranges::all_of(std::array{attention.queries, attention.keys, attention.values}, isChunked))
@@ -110,8 +111,9 @@ Launch tensorLaunch(const Attention& attention, const Binder& binder) {
 }
 
 bool suitsTensorCores(const Slot& operand) {
-  const int64_t depth = operand.shape().back();
-  return operand.layout().type == ElementType::Float16 && depth % 8 == 0 && depth <= kMaxTensorDepth;
+  const Layout& layout = operand.layout();
+  return layout.type == ElementType::Float16 && layout.shape.back() <= kMaxTensorDepth &&
+         liesInChunks({.layout = layout});
 }
 
 }  // namespace

@@ -17,18 +17,17 @@ constexpr Normalization kLogSoftmax{"log-softmax", "MAXIMUM", "exp(x)", "log(sum
 constexpr Normalization kStandardize{"normalize", "MEAN", "(x * x)", kInverseDeviation, "(x * scale)"};
 constexpr Normalization kRootMeanSquare{"normalize", "NO_CENTER", "(x * x)", kInverseDeviation, "(x * scale)"};
 
-/// Of a row, by one work-item.
-constexpr int64_t kMaxKeptQuads = 8;
+/// A row up to this length fits the registers of 32 work-items.
+constexpr int64_t kMaxKeptLength = 1024;
 
 bool isSoftmax(const Node& node) { return node.is(Op::Softmax) || node.is(Op::LogSoftmax); }
 
-Launch normalizeLaunch(const Normalization& kind, float epsilon, const Slot& x, const Epilogue& epilogue,
+Launch normalizeLaunch(const Normalization& kind, float epsilon, const Slot& x, const Epilogue& epilogue, bool keeps,
                        const Binder& binder) {
   const int64_t rows = x.shape()[0] * x.shape()[1], length = x.shape()[2];
   const int64_t quads = ceilDiv(length, 4);
-  const bool keeps = binder.queue.device().info().isGpu && binder.groupLimit >= 128 && quads <= 32 * kMaxKeptQuads;
-  const int team = !keeps ? teamSize(rows, quads, binder) : quads > 32 ? 32 : quads > 4 ? 8 : 1;
-  const int group = keeps ? 128 : binder.groupLimit;
+  const int group = keeps ? std::min(binder.groupLimit, 128) : binder.groupLimit;
+  const int team = !keeps ? teamSize(rows, quads, binder) : std::min(group, quads > 32 ? 32 : quads > 4 ? 8 : 1);
   Launch launch({"activations", "team", "normalize"});
   launch.define("CENTER", kind.center).define("SPREAD(x)", kind.spread).define("SCALE(sum)", kind.scale);
   launch.define("RESULT(x, scale)", kind.result).define("TEAM", team).define("KEPT", keeps ? ceilDiv(quads, team) : 0);
@@ -97,9 +96,17 @@ Step lowerNormalize(const Node& node, StepBuilder step) {
                               : node.is(Op::RMSNormalization) ? kRootMeanSquare
                                                               : kStandardize;
   const float epsilon = isSoftmax(node) ? 0 : read<NormParams>(node).epsilon;
-  return step.finish(std::string(kind.name), [=](const Binder& binder) {
-    return std::vector{normalizeLaunch(kind, epsilon, x, epilogue, binder)};
-  });
+  const auto candidate = [&](bool keeps) {
+    const Describe describe = [=](const Binder& binder) {
+      return std::vector{normalizeLaunch(kind, epsilon, x, epilogue, keeps, binder)};
+    };
+    return Candidate{cat(kind.name, keeps ? " in registers" : ""),
+                     [&step, describe] { return step.finish("", describe); }};
+  };
+  std::vector candidates{candidate(false)};
+  if (x.shape()[2] <= kMaxKeptLength)
+    candidates.insert(step.context().device().info().isGpu ? candidates.begin() : candidates.end(), candidate(true));
+  return step.context().tuner.choose(cat(kind.name, " ", typeName(x.layout().type), x.shape()), candidates);
 }
 
 }  // namespace onnxfold::opencl

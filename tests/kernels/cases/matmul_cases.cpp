@@ -115,6 +115,8 @@ void outlierOnZeroWeight(Trial& trial) {
   Ints levels(size_t{64} * 20);
   for (size_t i = 20; i < levels.size(); ++i) levels[i] = trial.between(-3, 3);
   std::vector<double> row = trial.tensor({64}).toDoubles();
+  // As after a Relu.
+  std::fill_n(row.begin() + 1, trial.oneOf({0, 16, 30}), 0);
   row[0] = trial.oneOf({100.0, 3e3, 1e7});
   const Value& weights = trial.graph.add(
       Op::DequantizeLinear,

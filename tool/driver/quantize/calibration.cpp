@@ -18,7 +18,7 @@ constexpr size_t kPendingBytes = 32 << 20;
 std::vector<Layer> layersOf(const Model& model, const Mix& mix) {
   std::vector<Layer> layers;
   for (const Node* node : allNodes(*model.graph)) {
-    const auto layer = node->outputCount() > 0 && mix.contains(node->output().name()) ? Layer::of(*node) : std::nullopt;
+    const auto layer = precisionOf(*node, mix) != Precision::Float ? Layer::of(*node) : std::nullopt;
     if (layer && layer->kind != Layer::Kind::Table) layers.push_back(*layer);
   }
   return layers;

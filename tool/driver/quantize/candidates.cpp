@@ -92,9 +92,10 @@ void Candidates::equalize(const Samples& samples) {
 void Candidates::round(const Mix& mix, const std::map<std::string, Moments>& moments) {
   std::vector<std::pair<Layer, IntegerWeights*>> open;
   for (const Node* node : allNodes(*base_.graph)) {
-    const auto chosen = node->outputCount() > 0 ? mix.find(node->output().name()) : mix.end();
-    const auto layer = chosen != mix.end() && !plan_.weights.contains(*chosen) ? Layer::of(*node) : std::nullopt;
-    if (layer) open.emplace_back(*layer, &plan_.weights[*chosen]);
+    const Precision precision = precisionOf(*node, mix);
+    const auto layer = precision != Precision::Float ? Layer::of(*node) : std::nullopt;
+    if (layer && !plan_.weights.contains({layer->name(), precision}))
+      open.emplace_back(*layer, &plan_.weights[{layer->name(), precision}]);
   }
   if (job_.verifying.progress && !open.empty()) job_.verifying.progress("rounding weights", 0, 0);
   forEachInParallel(open.size(), job_.verifying.runtime, [&](size_t i) {
@@ -139,12 +140,10 @@ std::vector<LayerPrecision> Candidates::describe(const Mix& mix) const {
   for (const Node* node : allNodes(*base_.graph)) {
     const std::optional<Layer> layer = hasOnlyValidNodes(*node->graph()) ? Layer::of(*node) : std::nullopt;
     if (node->outputCount() == 0 || (!layer && !possible.contains(node->output().name()))) continue;
-    const auto chosen = mix.find(node->output().name());
     // A node without a name goes by that of its result, as the user knows it.
     std::string label = node->label();
     if (label.ends_with(kEqualizedSuffix)) label.resize(label.size() - kEqualizedSuffix.size());
-    layers.push_back({label, std::string(node->type()),
-                      kNames.at(chosen != mix.end() ? static_cast<size_t>(chosen->second) : 0),
+    layers.push_back({label, std::string(node->type()), kNames.at(static_cast<size_t>(precisionOf(*node, mix))),
                       layer ? layer->weight.size() : 0});
   }
   return layers;

@@ -32,11 +32,11 @@ void requireSamplesForStaticLayers(const Model& model, const RewriteOptions& rew
   const Mix mix = quantize::possibleMix(model, rewriting, 8);
   int64_t balance = 0;
   for (const Node* node : allNodes(*model.graph)) {
-    const auto chosen = node->outputCount() > 0 ? mix.find(node->output().name()) : mix.end();
-    if (chosen == mix.end() || !hasTrait(*node, kDotProduct)) continue;
+    const auto precision = precisionOf(*node, mix);
+    if (precision == quantize::Precision::Float || !hasTrait(*node, kDotProduct)) continue;
     // A Conv uses each weight for many pixels.
     const int64_t weights = quantize::Layer::of(*node)->weight.size();
-    balance += chosen->second == quantize::Precision::Static8 ? -8 * weights : weights;
+    balance += precision == quantize::Precision::Static8 ? -8 * weights : weights;
   }
   require(balance >= 0, "static int8 needs real samples to calibrate with: give some with --input DIR",
           rewriting.target.wants(Quantizing::Dynamic)
