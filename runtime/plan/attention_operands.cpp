@@ -26,9 +26,11 @@ Shape headShape(const Value& value, int64_t heads) {
   return byHeads(Layout::dense(value.type(), shapeOf(value)), heads).shape;
 }
 
-bool shapesFit(const AttentionOperands& in) {
+bool shapesFit(const AttentionOperands& in, bool takesCached) {
   const int64_t many = in.params.queryHeads, few = in.params.keyValueHeads;
-  if (in.keys->rank() != in.queries->rank() || in.values->rank() != in.queries->rank() ||
+  // MultiHeadAttention also takes keys and values that are split into heads, as they come from a cache.
+  const bool areCached = takesCached && in.keys->rank() == 4 && shapeOf(*in.keys)[1] == many;
+  if ((in.keys->rank() != in.queries->rank() && !areCached) || in.values->rank() != in.keys->rank() ||
       !splitsIntoHeads(*in.queries, many) || !splitsIntoHeads(*in.keys, few) || !splitsIntoHeads(*in.values, few))
     return false;
   const Shape q = headShape(*in.queries, many);
@@ -98,9 +100,9 @@ std::string refuseAttentionOperator(const Node& node) {
   if (in.params.softmaxPrecision != ElementType::Undefined && in.params.softmaxPrecision != ElementType::Float) {
     return "its softmax is not in float";
   }
-  const bool hasPresent = node.outputCount() >= 3 && node.output(1).shape() && node.output(2).shape();
-  if (in.pastKeys != nullptr && !hasPresent) return "it has a past but no present";
-  if (in.keys == nullptr || in.values == nullptr || !shapesFit(in)) return "its shapes do not fit";
+  if (in.pastKeys != nullptr && node.outputCount() < 3) return "it has a past but no present";
+  if (in.keys == nullptr || in.values == nullptr || !shapesFit(in, node.is(Op::MultiHeadAttention)))
+    return "its shapes do not fit";
   return in.mask == nullptr || maskFits(*in.mask, in.scoresShape()) ? "" : "its mask does not fit";
 }
 
