@@ -60,6 +60,12 @@ Layout byHeads(const Layout& layout, int64_t heads) {
   return {layout.type, {shape[0], heads, shape[1], depth}, {strides[0], strides[2] * depth, strides[1], strides[2]}};
 }
 
+Layout sharedByHeads(Layout layout, int64_t queryHeads) {
+  layout.shape.insert(layout.shape.begin() + 2, queryHeads / layout.shape[1]);
+  layout.strides.insert(layout.strides.begin() + 2, 0);
+  return layout;
+}
+
 bool splitsIntoHeads(const Value& value, int64_t heads) {
   return value.rank() == 4 || (value.rank() == 3 && heads > 0 && shapeOf(value)[2] % heads == 0);
 }
@@ -100,7 +106,8 @@ std::string refuseAttentionOperator(const Node& node) {
   if (in.params.softmaxPrecision != ElementType::Undefined && in.params.softmaxPrecision != ElementType::Float) {
     return "its softmax is not in float";
   }
-  if (in.pastKeys != nullptr && node.outputCount() < 3) return "it has a past but no present";
+  const bool hasPresent = node.outputCount() >= 3 && node.output(1).shape() && node.output(2).shape();
+  if (in.pastKeys != nullptr && !hasPresent) return "it has a past but no present";
   if (in.keys == nullptr || in.values == nullptr || !shapesFit(in, node.is(Op::MultiHeadAttention)))
     return "its shapes do not fit";
   return in.mask == nullptr || maskFits(*in.mask, in.scoresShape()) ? "" : "its mask does not fit";

@@ -8,6 +8,8 @@ namespace onnxfold {
 
 /// [batch, heads, positions, depth], also of a tensor that is [batch, positions, heads * depth].
 Layout byHeads(const Layout& layout, int64_t heads);
+/// Such keys or values with one more axis, along which each head serves neighbouring heads of the queries.
+Layout sharedByHeads(Layout layout, int64_t queryHeads);
 bool splitsIntoHeads(const Value& value, int64_t heads);
 
 /// Those of an Attention or a MultiHeadAttention. Missing ones are null.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "core/base/checked.h"
 #include "core/ops/nn_params.h"
@@ -32,16 +33,26 @@ std::optional<Scaled> readScaling(const Node* node) {
   return std::isnormal(factor) ? std::optional(Scaled{&node->input(side), factor}) : std::nullopt;
 }
 
-bool sameMatrices(const Value& a, const Value& b) {
-  const Shape first = shapeOf(a), second = shapeOf(b);
-  return first.size() >= 2 && second.size() >= 2 && sizeOf(a) == sizeOf(b) &&
-         std::equal(first.end() - 2, first.end(), second.end() - 2);
-}
-
-/// Whether the node hands on its input's matrices as they are.
+/// Whether the node hands on its input's rows as they are.
 bool onlyRelabels(const Node& node) {
   const bool relabels = node.is(Op::Reshape) || node.is(Op::Identity) || node.is(Op::Cast);
-  return relabels && node.input(0).type() == node.output().type() && sameMatrices(node.input(0), node.output());
+  return relabels && node.input(0).type() == node.output().type() && node.input(0).rank() >= 2 &&
+         node.output().rank() >= 2 && shapeOf(node.input(0)).back() == shapeOf(node.output()).back();
+}
+
+int64_t rowsOf(const Shape& matrices) { return matrices.end()[-2]; }
+
+/// The operand's matrices, one for each of those of `product`.
+Layout broadcastMatrices(const Layout& operand, Shape product) {
+  std::copy_n(operand.shape.end() - 2, 2, product.end() - 2);
+  return operand.broadcastTo(product);
+}
+
+/// With one more axis before those of the matrices.
+Layout withParts(Layout layout, int64_t count, int64_t stride) {
+  layout.shape.insert(layout.shape.end() - 2, count);
+  layout.strides.insert(layout.strides.end() - 2, stride);
+  return layout;
 }
 
 std::optional<AttentionPattern> traceScores(const Value& value, int depth);
@@ -57,9 +68,14 @@ std::optional<AttentionPattern> traceMasked(const Node& node, size_t side, Atten
 std::optional<AttentionPattern> traceScores(const Value& value, int depth) {
   const Node* node = value.producer();
   if (!node || !value.soleUser() || value.constant() || !isFloatData(value) || --depth < 0) return std::nullopt;
-  if (node->is(Op::MatMul)) {
-    const bool ofMatrices = *node->input(0).rank() >= 2 && *node->input(1).rank() >= 2;
-    return ofMatrices ? std::optional(AttentionPattern{node}) : std::nullopt;
+  if (node->is(Op::MatMul) || node->is(Op::FusedMatMul)) {
+    const auto params = tryRead<GemmParams>(*node);
+    if (!params || params->transA || *node->input(0).rank() < 2 || *node->input(1).rank() < 2) return std::nullopt;
+    return AttentionPattern{.queries = &node->input(0),
+                            .keys = &node->input(1),
+                            .keysAreTransposed = !params->transB,
+                            .scale = params->alpha,
+                            .scores = shapeOf(value)};
   }
   if (onlyRelabels(*node)) return traceScores(node->input(0), depth);
   if (const std::optional<Scaled> scaled = readScaling(node)) {
@@ -107,15 +123,39 @@ const Value* withoutScale(const Value* value, const Lowering& lowering, float& s
 
 }  // namespace
 
+Layout AttentionPattern::stackOfQueries(const Layout& layout) const {
+  return stackOfRows(broadcastMatrices(layout, scores));
+}
+
+Layout AttentionPattern::stackOfKeys(const Layout& layout) const {
+  Layout stack = withParts(broadcastMatrices(layout, scores), rowsOf(scores) / rows, 0);
+  for (Ints* list : {&stack.shape, &stack.strides}) {
+    if (keysAreTransposed) std::iter_swap(list->end() - 2, list->end() - 1);
+  }
+  return stack;
+}
+
+Layout AttentionPattern::stackOfValues(const Layout& layout) const {
+  return withParts(broadcastMatrices(layout, result), rowsOf(result) / rows, 0);
+}
+
+Layout AttentionPattern::stackOfRows(Layout layout) const {
+  const int64_t parts = std::exchange(layout.shape.end()[-2], rows) / rows;
+  return withParts(layout, parts, rows * layout.strides.end()[-2]);
+}
+
 std::optional<AttentionPattern> matchAttention(const Node& node, const Lowering& lowering) {
   std::optional<AttentionPattern> pattern = node.is(Op::MatMul) ? traceWeights(node) : std::nullopt;
-  if (!pattern) return std::nullopt;
-  Operands needed = pattern->product->inputs();
-  for (const AttentionPattern::Mask& mask : pattern->masks) needed.push_back(mask.value);
-  if (!std::ranges::all_of(needed, [&](const Value* value) { return lowering.isAvailable(*value); }))
+  if (!pattern || !lowering.isAvailable(*pattern->queries) || !lowering.isAvailable(*pattern->keys))
     return std::nullopt;
-  pattern->queries = withoutScale(needed[0], lowering, pattern->scale);
-  pattern->keys = withoutScale(needed[1], lowering, pattern->scale);
+  pattern->queries = withoutScale(pattern->queries, lowering, pattern->scale);
+  pattern->keys = withoutScale(pattern->keys, lowering, pattern->scale);
+  pattern->result = shapeOf(node.output());
+  pattern->rows = std::gcd(rowsOf(pattern->scores), rowsOf(pattern->result));
+  for (const AttentionPattern::Mask& mask : pattern->masks) {
+    if (!lowering.isAvailable(*mask.value)) return std::nullopt;
+    pattern->rows = std::gcd(pattern->rows, rowsOf(mask.scores));
+  }
   return pattern;
 }
 

@@ -14,17 +14,31 @@ struct AttentionPattern {
 
   struct Mask {
     const Value* value;
-    /// It broadcasts to this shape, which has as many matrices as the product.
+    /// It broadcasts to this shape, which has the same rows as the product.
     Shape scores;
     MaskKind kind;
     float fill = 0;
   };
 
-  /// The first MatMul, and its operands without their constant factors. The keys are transposed.
-  const Node* product = nullptr;
+  /// Each turns an operand's layout into a stack of matrices, [heads…, positions, depth or keys]. All stacks have as
+  /// many matrices, in whichever shape.
+  Layout stackOfQueries(const Layout& layout) const;
+  Layout stackOfKeys(const Layout& layout) const;
+  Layout stackOfValues(const Layout& layout) const;
+  /// For the result, and for a mask that is broadcast to its scores.
+  Layout stackOfRows(Layout layout) const;
+
+  /// The first product's operands, without their constant factors.
   const Value *queries = nullptr, *keys = nullptr;
+  /// A FusedMatMul may transpose the keys itself.
+  bool keysAreTransposed = true;
   float scale = 1;
   std::vector<Mask> masks;
+  /// Of the two products.
+  Shape scores, result;
+  /// A Reshape on the way may stack the rows of several heads, as `group-queries` does. All matrices are cut to this
+  /// height.
+  int64_t rows = 0;
 };
 
 /// The attention that ends in this MatMul, if all that it reads is available.

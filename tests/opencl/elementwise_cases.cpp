@@ -134,8 +134,9 @@ void softmax(Trial& trial) {
   trial.output(trial.graph.add(Op::Softmax, {&x}, SoftmaxParams{1}));
 }
 
+template <bool kIsLong>
 void layerNorm(Trial& trial) {
-  const int64_t length = longRow(trial);
+  const int64_t length = kIsLong ? longRow(trial) : 260 + raggedSize(trial, 100);
   const Operands inputs{&trial.input({2, trial.between(1, 9), length}), &trial.weights({length}),
                         &trial.weights({length})};
   trial.output(trial.graph.add(Op::LayerNormalization, inputs, NormParams{.axis = 2}));
@@ -158,9 +159,9 @@ std::vector<DeviceCase> elementwiseCases() {
       {{"reductions", reductions, {"reduce"}, kTrials}},
       {{"long reductions", longReductions, {"reduce"}, 1}},
       {{"softmax", softmax, {"softmax"}, kTrials}},
-      {{"layer norm", layerNorm, {"normalize"}, kTrials}},
+      {{"layer norm", layerNorm<true>, {"normalize"}, kTrials}},
       {{"softmax in registers", softmax, {}, 2}, "in registers"},
-      {{"layer norm in registers", layerNorm, {}, 2}, "in registers"},
+      {{"layer norm in registers", layerNorm<false>, {}, 2}, "in registers"},
   };
 }
 

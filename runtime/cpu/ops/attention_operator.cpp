@@ -7,14 +7,6 @@
 namespace onnxfold::cpu {
 namespace {
 
-/// Each head of the keys or values serves several neighbouring heads of the queries.
-AttentionPlan::Stack sharedBy(AttentionPlan::Stack stack, int64_t queryHeads) {
-  Layout& view = stack.view;
-  view.shape.insert(view.shape.begin() + 2, queryHeads / view.shape[1]);
-  view.strides.insert(view.strides.begin() + 2, 0);
-  return stack;
-}
-
 /// The keys or the values, with their KV cache, which is output `index`.
 AttentionPlan::Stack addMemory(AttentionPlan& plan, const Node& node, size_t index, const Value* past, int64_t heads,
                                const Lowering& lowering) {
@@ -43,8 +35,9 @@ Step lowerAttention(const Node& node, const Lowering& lowering, const CpuContext
   const Operand result = rank == 4 ? inAxisOrder(node.output(), {0, 2, 1, 3}) : rowMajor(node.output());
   plan.queries = {{plan.step.inputs, queries}, false, byHeads(queries.layout, scores[1])};
   plan.result = {{plan.step.outputs, result}, true, byHeads(result.layout, scores[1])};
-  plan.keys = sharedBy(addMemory(plan, node, 1, in.pastKeys, few, lowering), scores[1]);
-  plan.values = sharedBy(addMemory(plan, node, 2, in.pastValues, few, lowering), scores[1]);
+  plan.keys = addMemory(plan, node, 1, in.pastKeys, few, lowering);
+  plan.values = addMemory(plan, node, 2, in.pastValues, few, lowering);
+  for (Layout* view : {&plan.keys.view, &plan.values.view}) *view = sharedByHeads(*view, scores[1]);
   if (in.params.causal) plan.causalOffset = in.pastLength();
   if (in.mask) {
     const MaskKind kind = in.mask->type() == ElementType::Bool ? MaskKind::KeepTrue : MaskKind::Add;

@@ -20,19 +20,16 @@ Slot readAlong(StepBuilder& step, const Value& value, int64_t axis) {
   return step.readOrdered(value, order);
 }
 
-/// [batch, heads, positions, depth].
 Slot splitHeads(const Slot& slot, int64_t heads) {
-  return slot.shape().size() == 3 ? slot.split(2, heads).folded({{0}, {2}, {1}, {3}}) : slot;
+  return slot.viewed([heads](const Layout& layout) { return byHeads(layout, heads); });
 }
 
 Slot readHeads(StepBuilder& step, const Value& value, int64_t heads) {
   return splitHeads(readAlong(step, value, *value.rank() - 1), heads);
 }
 
-/// Each head of the keys or values serves several neighbouring heads of the queries.
-Slot sharedBy(const Slot& memory, int64_t queryHeads) {
-  const Shape& shape = memory.shape();
-  return memory.split(1, shape[1]).broadcastTo({shape[0], shape[1], queryHeads / shape[1], shape[2], shape[3]});
+Slot sharedBy(const Slot& memory, int64_t heads) {
+  return memory.viewed([heads](const Layout& layout) { return sharedByHeads(layout, heads); });
 }
 
 /// The operands of kernels/kv_append.cl.
@@ -79,13 +76,6 @@ Step finishOperator(const Node& node, StepBuilder& step, Attention attention, in
   });
 }
 
-/// The operand's matrices, one for each of those of `product`.
-Slot stackFor(const Slot& operand, const Node& product) {
-  Shape shape = shapeOf(product.output());
-  std::copy_n(operand.shape().end() - 2, 2, shape.end() - 2);
-  return operand.broadcastTo(shape);
-}
-
 }  // namespace
 
 Step lowerAttention(const Node& node, StepBuilder step) {
@@ -118,16 +108,17 @@ std::optional<Step> lowerAttentionPattern(const Node& node, StepBuilder step) {
   if (!pattern) return std::nullopt;
   const Value &queries = *pattern->queries, &keys = *pattern->keys, &values = node.input(1);
   Attention attention{.scale = pattern->scale};
-  attention.queries = stackFor(readAlong(step, queries, *queries.rank() - 1), *pattern->product);
-  const Slot transposed = stackFor(readAlong(step, keys, *keys.rank() - 2), *pattern->product);
-  AxisGroups axes;
-  for (const int64_t axis : axesFrom(0, std::ssize(transposed.shape()))) axes.push_back({axis});
-  std::iter_swap(axes.end() - 2, axes.end() - 1);
-  attention.keys = transposed.folded(axes);
-  attention.values = stackFor(readAlong(step, values, *values.rank() - 1), node);
-  attention.result = step.write(node.output(), attentionResultOrder(node.output()));
-  for (const AttentionPattern::Mask& mask : pattern->masks)
-    attention.masks.push_back({step.read(*mask.value).broadcastTo(mask.scores), mask.kind, mask.fill});
+  const auto stack = [&](auto view, const Slot& slot) { return slot.viewed(std::bind_front(view, *pattern)); };
+  const int64_t keyDepthAxis = *keys.rank() - (pattern->keysAreTransposed ? 2 : 1);
+  attention.queries = stack(&AttentionPattern::stackOfQueries, readAlong(step, queries, *queries.rank() - 1));
+  attention.keys = stack(&AttentionPattern::stackOfKeys, readAlong(step, keys, keyDepthAxis));
+  attention.values = stack(&AttentionPattern::stackOfValues, readAlong(step, values, *values.rank() - 1));
+  attention.result =
+      stack(&AttentionPattern::stackOfRows, step.write(node.output(), attentionResultOrder(node.output())));
+  for (const AttentionPattern::Mask& mask : pattern->masks) {
+    const Slot slot = step.read(*mask.value).broadcastTo(mask.scores);
+    attention.masks.push_back({stack(&AttentionPattern::stackOfRows, slot), mask.kind, mask.fill});
+  }
   return attention.fits() ? std::optional(attention.finish(step)) : std::nullopt;
 }
 

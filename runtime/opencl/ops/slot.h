@@ -44,10 +44,10 @@ class Slot {
   Slot broadcastTo(const Shape& shape) const;
   /// With `parts` as a new axis in front of what remains of `axis`.
   Slot split(size_t axis, int64_t parts) const;
-
- private:
+  /// `view` runs again when the kernel is prepared, so it must own what it captures.
   Slot viewed(const std::function<std::optional<Layout>(const Layout&)>& view) const;
 
+ private:
   Layout layout_;
   std::function<Binding(const Binder&)> bind_;
 };

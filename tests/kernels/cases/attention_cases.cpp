@@ -55,6 +55,25 @@ void writtenOut(Trial& trial) {
   trial.output(trial.chance(0.5) ? result : graph.add(Op::Transpose, {&result}, TransposeParams{{0, 2, 1, 3}}));
 }
 
+/// As `group-queries` writes it.
+void stackedHeads(Trial& trial) {
+  Builder& graph = trial.graph;
+  const int64_t batch = trial.between(1, 2), few = trial.between(1, 2), group = trial.between(1, 4);
+  const int64_t queries = trial.oneOf<int64_t>({1, trial.between(2, 30)}), keys = trial.between(1, 150),
+                depth = trial.between(2, 70);
+  const Shape stacked{batch, few, group * queries, keys}, apart{batch, few * group, queries, keys};
+  const Value *q = &trial.inAnyLayout({batch, few, group * queries, depth}),
+              *k = &trial.input({batch, few, keys, depth});
+  const Value* scores =
+      trial.chance(0.5) ? &graph.add(Op::FusedMatMul, {q, k}, GemmParams{.alpha = 0.3F, .transB = true})
+                        : &graph.add(Op::MatMul, {q, &graph.add(Op::Transpose, {k}, TransposeParams{{0, 1, 3, 2}})});
+  if (trial.chance(0.3)) scores = &masked(trial, *scores, stacked);
+  scores = &masked(trial, graph.add(Op::Reshape, {scores}, ReshapeParams{apart}), apart);
+  const Value& weights =
+      graph.add(Op::Reshape, {&graph.add(Op::Softmax, {scores}, SoftmaxParams{3})}, ReshapeParams{stacked});
+  trial.output(graph.add(Op::MatMul, {&weights, &trial.input({batch, few, keys, depth})}));
+}
+
 void attention(Trial& trial) {
   const int64_t batch = trial.between(1, 2), shared = trial.between(1, 2), heads = shared * trial.between(1, 2);
   const int64_t queries = trial.between(1, 80), keys = trial.between(1, 110),
@@ -190,6 +209,7 @@ const KernelCases kCases = {
     {"attention of many heads", multiHead, {"fused attention"}, 30},
     {"rotary embedding", rotary, {"RoPE"}, 30, 23},
     {"attention written out", writtenOut, {"fused attention"}, 60},
+    {"attention of stacked heads", stackedHeads, {"fused attention"}, 60},
     {"attention operator", attention, {"fused attention"}, 40, 23},
 };
 
