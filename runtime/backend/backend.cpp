@@ -38,6 +38,12 @@ Shape shapeOf(const Value& value) {
   return *std::move(shape);
 }
 
+int64_t sizeOf(const Value& value) { return elementCount(shapeOf(value)); }
+
+bool holdsFloats(const Value& value) {
+  return value.type() == ElementType::Float || value.type() == ElementType::Float16;
+}
+
 double Backend::timeRun(Kernel& kernel) {
   const Stopwatch watch;
   kernel.run();

@@ -104,6 +104,9 @@ class Lowering {
 
 /// The shape of a value of the planner's graph.
 Shape shapeOf(const Value& value);
+int64_t sizeOf(const Value& value);
+/// float or float16.
+bool holdsFloats(const Value& value);
 
 /// A set of tuned kernels. The planner itself turns Identity, Reshape and its kin, Transpose, Slice, Split, Expand,
 /// Concat, Tile, DepthToSpace, SpaceToDepth and Gather at one constant index into views and copies.

@@ -5,7 +5,6 @@
 
 #include "core/base/checked.h"
 #include "core/ops/microsoft_params.h"
-#include "runtime/plan/elementwise_group.h"
 
 namespace onnxfold {
 namespace {
@@ -29,7 +28,7 @@ Shape headShape(const Value& value, int64_t heads) {
 bool shapesFit(const AttentionOperands& in, bool takesCached) {
   const int64_t many = in.params.queryHeads, few = in.params.keyValueHeads;
   // MultiHeadAttention also takes keys and values that are split into heads, as they come from a cache.
-  const bool areCached = takesCached && in.keys->rank() == 4 && shapeOf(*in.keys)[1] == many;
+  const bool areCached = takesCached && in.pastKeys == nullptr && in.keys->rank() == 4 && shapeOf(*in.keys)[1] == many;
   if ((in.keys->rank() != in.queries->rank() && !areCached) || in.values->rank() != in.keys->rank() ||
       !splitsIntoHeads(*in.queries, many) || !splitsIntoHeads(*in.keys, few) || !splitsIntoHeads(*in.values, few))
     return false;
@@ -46,7 +45,7 @@ bool shapesFit(const AttentionOperands& in, bool takesCached) {
 bool maskFits(const Value& mask, const Shape& scores) {
   const Shape shape = shapeOf(mask);
   const auto broadcasts = [](int64_t own, int64_t full) { return own == 1 || own == full; };
-  return (isFloatData(mask) || mask.type() == ElementType::Bool) && !shape.empty() && shape.size() <= scores.size() &&
+  return (holdsFloats(mask) || mask.type() == ElementType::Bool) && !shape.empty() && shape.size() <= scores.size() &&
          shape.back() == scores.back() && std::equal(shape.rbegin(), shape.rend(), scores.rbegin(), broadcasts);
 }
 
@@ -99,7 +98,7 @@ std::string refuseAttentionOperator(const Node& node) {
   }
   const AttentionOperands in(node);
   for (const Value* value : {in.queries, in.keys, in.values, in.pastKeys, in.pastValues}) {
-    if (value != nullptr && !isFloatData(*value)) return "its data is not float";
+    if (value != nullptr && !holdsFloats(*value)) return "its data is not float";
   }
   if (laterInput(node, 6) != nullptr || node.usesOutput(3)) return "it takes key lengths or gives its scores";
   if (in.params.hasWindow()) return "it has a sliding window";
@@ -124,7 +123,7 @@ std::string refuseGroupQueryAttention(const Node& node) {
   if (params.window >= 0 && params.window < past[2]) return "its window is shorter than its keys";
   const Shape fresh = {query[0], query[1], past[1] * past[3]};
   const auto fits = [&](size_t input, const Shape& shape) {
-    return node.hasInput(input) && isFloatData(node.input(input)) && shapeOf(node.input(input)) == shape;
+    return node.hasInput(input) && holdsFloats(node.input(input)) && shapeOf(node.input(input)) == shape;
   };
   if (node.hasInput(PastKeys)) past[2] = shapeOf(node.input(PastKeys))[2];
   const bool fitsAll =

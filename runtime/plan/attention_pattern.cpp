@@ -9,14 +9,11 @@
 #include "core/ops/nn_params.h"
 #include "core/ops/scalars.h"
 #include "core/ops/tensor_params.h"
-#include "runtime/plan/elementwise_group.h"
 
 namespace onnxfold {
 namespace {
 
 constexpr int kLongestChain = 10;
-
-int64_t sizeOf(const Value& value) { return elementCount(shapeOf(value)); }
 
 struct Scaled {
   const Value* value;
@@ -67,7 +64,7 @@ std::optional<AttentionPattern> traceMasked(const Node& node, size_t side, Atten
 
 std::optional<AttentionPattern> traceScores(const Value& value, int depth) {
   const Node* node = value.producer();
-  if (!node || !value.soleUser() || value.constant() || !isFloatData(value) || --depth < 0) return std::nullopt;
+  if (!node || !value.soleUser() || value.constant() || !holdsFloats(value) || --depth < 0) return std::nullopt;
   if (node->is(Op::MatMul) || node->is(Op::FusedMatMul)) {
     const auto params = tryRead<GemmParams>(*node);
     if (!params || params->transA || *node->input(0).rank() < 2 || *node->input(1).rank() < 2) return std::nullopt;

@@ -50,7 +50,7 @@ class GroupBuilder {
 
   /// False, with the builder spoilt, if the node cannot join.
   bool add(const Node& node) {
-    if (!isFloatData(node.output()) || node.usesOutput(1) || shapeOf(node.output()) != shape_) return false;
+    if (!holdsFloats(node.output()) || node.usesOutput(1) || shapeOf(node.output()) != shape_) return false;
     const int result = translate(node);
     if (!valid_ || group_.sources.size() > limits_->maxSources) return false;
     group_.nodes.push_back(&node);
@@ -115,7 +115,7 @@ class GroupBuilder {
     if (const auto found = registers_.find(&value); found != registers_.end()) return found->second;
     const Tensor* constant = value.constant();
     // Pow may have an integer exponent.
-    const bool usable = isFloatData(value) || (constant != nullptr && holdsExactIntegers(*constant));
+    const bool usable = holdsFloats(value) || (constant != nullptr && holdsExactIntegers(*constant));
     valid_ = valid_ && usable && (lowering_ == nullptr || lowering_->isAvailable(value));
     if (!valid_) return 0;
     return registers_[&value] = addSource(
@@ -150,7 +150,7 @@ class GroupBuilder {
   int translate(const Node& node) {
     if (node.is(Op::BatchNormalization)) return translateBatchNorm(node);
     valid_ = valid_ && hasTrait(node, kElementwise) && !hasTrait(node, kRandom) && node.hasInput(0) &&
-             isFloatData(node.input(0));
+             holdsFloats(node.input(0));
     if (!valid_) return 0;
     int result = registerOf(node.input(0));
     if (node.is(Op::Identity) || node.is(Op::Cast)) {
@@ -191,10 +191,6 @@ class GroupBuilder {
 };
 
 }  // namespace
-
-bool isFloatData(const Value& value) {
-  return value.type() == ElementType::Float || value.type() == ElementType::Float16;
-}
 
 bool startsElementwiseGroup(const Node& node, const GroupLimits& limits) {
   return node.output().facts().staticShape() && GroupBuilder(limits, nullptr, node.output()).add(node);

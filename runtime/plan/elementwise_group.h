@@ -48,8 +48,6 @@ struct GroupLimits {
   size_t maxInstructions = 256;
 };
 
-/// float or float16.
-bool isFloatData(const Value& value);
 /// Whether the node alone makes a group: what `Backend::validate` needs.
 bool startsElementwiseGroup(const Node& node, const GroupLimits& limits);
 /// The largest group that starts at such a node.

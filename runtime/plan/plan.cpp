@@ -277,7 +277,7 @@ void Plan::run(Scope& scope, std::vector<StepProfile>* profile) {
     const int64_t length = scope.find(*borrowed.value)->datum.tensor.dim(borrowed.axis) + borrowed.count;
     scope.set(*partition_.outputs[outputIndexOf(*borrowed.extended)].value, {store->snapshot(length), false, store});
   }
-  // Copied, so that each keeps the memory of its shape.
+  // The plan must not keep its inputs alive.
   std::ranges::fill(inputs_, Tensor());
 }
 

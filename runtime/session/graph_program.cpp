@@ -140,7 +140,7 @@ Plan& GraphProgram::planForStep(size_t start, const Scope& scope, const PlanCont
   if (isCut) partition = partitionFrom(start, scope, context);
   const bool changes = !isCut && !segment.signatures.empty() && segment.signatures != partition.signatures;
   segment.signatures = partition.signatures;
-  if (changes) share(start, partition.length);
+  if (changes && partition.length > 0) share(start, partition.length);
   auto plan = std::make_unique<Plan>(std::move(partition), scope, context);
   segment.weights = plan->weights();
   return *(changes ? fleeting_ = std::move(plan) : segment.plans.emplace_back(std::move(plan)));
@@ -157,6 +157,7 @@ uint64_t GraphProgram::arenaBytes() const {
   for (const auto& [start, segment] : segments_) {
     for (const auto& plan : segment.plans) bytes += plan->arenaBytes();
   }
+  for (const SharedPlan& shared : shared_) bytes += shared.plan != nullptr ? shared.plan->arenaBytes() : 0;
   return bytes;
 }
 

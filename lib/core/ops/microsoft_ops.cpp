@@ -128,9 +128,10 @@ double projectingAttentionFlops(const OpView& view, std::span<const Facts> outpu
 /// A key or a value of MultiHeadAttention as [batch, heads, length, head size], the past included.
 Dims presentShape(const OpView& view, size_t input, int64_t heads) {
   const auto rank = view.has(input) ? view.input(input).rank() : std::nullopt;
-  if (rank == 4) return *view.input(input).shape;
-  if (rank != 3) return freshDims(4);
+  if (rank != 3 && rank != 4) return freshDims(4);
   const Dims& shape = *view.input(input).shape;
+  // Operands that are split into heads stand for a cache, so what a past adds to them is not specified.
+  if (rank == 4) return {shape[0], shape[1], view.has(input + 5) ? Dim::fresh() : shape[2], shape[3]};
   const Dim before = view.has(input + 5) ? shapeOfRank(view, input + 5, 4)[2] : 0;
   return {shape[0], heads, view.has(8) ? before : before + shape[1], floorDiv(shape[2], heads)};
 }

@@ -18,7 +18,7 @@ constexpr int64_t kBlockDepth = 512;
 /// Up to so many rows, each tile converts 16-bit weights for itself. For more, a block is converted once beforehand.
 /// A conversion takes the place of a multiply-add on NEON and on Intel's cores, while AMD's have other ports for it.
 /// SSE2 has no instruction for float16.
-int64_t mostConvertingRows() {
+int64_t maxConvertingRows() {
 #if HWY_ARCH_X86
   if (kLanes > 4) return __builtin_cpu_is("amd") ? INT64_MAX : 8 * kTileRows;
 #endif
@@ -27,7 +27,7 @@ int64_t mostConvertingRows() {
 
 template <class Weight>
 void multiplyConverting(const PanelProduct& given) {
-  if (given.rows <= mostConvertingRows()) return multiplyPanelOf<Weight, kTileVectors>(given);
+  if (given.rows <= maxConvertingRows()) return multiplyPanelOf<Weight, kTileVectors>(given);
   alignas(64) float block[kBlockDepth * kTileVectors * kLanes];
   const int64_t size = given.a.taps * given.a.depth * ((given.columns + kLanes - 1) & -kLanes);
   for (int64_t i = 0; i < size; i += kLanes) hn::Store(loadWeights(given.panel.as<Weight>() + i), kFloats, block + i);

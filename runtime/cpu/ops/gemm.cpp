@@ -52,8 +52,8 @@ PackedMatrix::PackedMatrix(Isa isa, int64_t depth, int64_t columns)
     : kernels(&gemmKernels(isa)), depth(depth), columns(columns) {
   // 80 columns run faster as 48 and 32 than as 64 and 16.
   panelWidth = roundUp(evenPart(columns, kernels->tileColumns), kernels->lanes);
-  constexpr int64_t kMostCachedWeights = 96 << 10;
-  isLarge = depth * columns > kMostCachedWeights;
+  constexpr int64_t kMaxCachedWeights = 96 << 10;
+  isLarge = depth * columns > kMaxCachedWeights;
 }
 
 int64_t PackedMatrix::size() const { return depth * roundUp(columns, kernels->lanes); }

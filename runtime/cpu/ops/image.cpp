@@ -30,10 +30,6 @@ Image Image::of(const Layout& layout, float* data) {
   return {data, layout.strides[0], layout.shape[1] == 1 ? 1 : layout.strides[1], stride(3), stride(2), stride(1)};
 }
 
-bool holdsFloats(const Value& value) {
-  return value.type() == ElementType::Float || value.type() == ElementType::Float16;
-}
-
 Ints rowMajorOrder(size_t rank) {
   Ints order(rank);
   std::iota(order.begin(), order.end(), 0);

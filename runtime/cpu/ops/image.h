@@ -37,8 +37,6 @@ struct Image {
   int64_t imageStride = 0, channelStride = 1, zStride = 0, yStride = 0, xStride = 0;
 };
 
-/// Whether the value is of float or float16.
-bool holdsFloats(const Value& value);
 Ints rowMajorOrder(size_t rank);
 Ints channelsLastOrder(size_t rank);
 /// The distance between rows, if the layout is a matrix of floats when its axes are taken in this order.

@@ -8,8 +8,6 @@ ElementType heldType(const Value& value) {
   return value.type() == ElementType::Float16 ? ElementType::Float : value.type();
 }
 
-int64_t sizeOf(const Value& value) { return rowMajor(value).layout.size(); }
-
 std::optional<float> scalarOf(const Value& value) {
   const Tensor* constant = value.constant();
   if (!constant || constant->size() != 1) return std::nullopt;

@@ -10,7 +10,6 @@ namespace onnxfold::cpu {
 /// The type in which kernels hold a value: float for float16.
 ElementType heldType(const Value& value);
 
-int64_t sizeOf(const Value& value);
 /// The element of a constant that has just one.
 std::optional<float> scalarOf(const Value& value);
 /// The other input of a node with two.

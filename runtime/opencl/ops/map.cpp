@@ -106,8 +106,8 @@ std::string isNonZero(const std::string& vector, std::string_view type) { return
 
 std::string castExpression(const Value& from, const Value& to, const std::string& x) {
   if (to.type() == ElementType::Bool) return asBool(isNonZero(x, scalarType(from.type())));
-  if (isFloat(from) && to.type() == ElementType::UInt64) return cat("convert_ulong4_sat(", x, ")");
-  const std::string whole = isFloat(from) && !isFloat(to) ? cat("convert_long4_sat(", x, ")") : x;
+  if (holdsFloats(from) && to.type() == ElementType::UInt64) return cat("convert_ulong4_sat(", x, ")");
+  const std::string whole = holdsFloats(from) && !holdsFloats(to) ? cat("convert_long4_sat(", x, ")") : x;
   return cat("convert_", scalarType(to.type()), "4(", whole, ")");
 }
 
@@ -202,8 +202,8 @@ std::string refuseQuantizedMap(const Node& node) {
   const auto params = read<QuantizeParams>(node);
   const Value &real = quantizes(node) ? node.input(0) : node.output(),
               &whole = quantizes(node) ? node.output() : node.input(0);
-  if (!isFloat(real)) return noKernelFor(real);
-  if (!isFloat(node.input(1))) return noKernelFor(node.input(1));
+  if (!holdsFloats(real)) return noKernelFor(real);
+  if (!holdsFloats(node.input(1))) return noKernelFor(node.input(1));
   if (!isInteger(whole.type()) || scalarType(whole.type()).empty()) return noKernelFor(whole);
   if (params.blockSize != 0) return "its scales are per block";
   const bool dividesInFloat = node.input(1).type() == ElementType::Float &&

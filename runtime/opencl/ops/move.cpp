@@ -198,7 +198,7 @@ std::string refuseResize(const Node& node) {
   if (params->antialias) return "it antialiases";
   if (params->coordinates == ResizeParams::Coordinates::TfCropAndResize) return "it crops";
   if (params->mode == ResizeParams::Mode::Nearest) return refuseMove(node);
-  return isFloat(node.input(0)) ? "" : noKernelFor(node.input(0));
+  return holdsFloats(node.input(0)) ? "" : noKernelFor(node.input(0));
 }
 
 Step lowerResize(const Node& node, StepBuilder step) {

@@ -71,7 +71,7 @@ std::string scaledAndShifted(const Node& node, EpilogueBuilder& builder) {
 
 std::string refuseNormalize(const Node& node) {
   for (const Value* input : node.inputs()) {
-    if (input != nullptr && !isFloat(*input)) return noKernelFor(*input);
+    if (input != nullptr && !holdsFloats(*input)) return noKernelFor(*input);
   }
   if (node.usesOutput(1) || node.usesOutput(2)) return "its statistics are used";
   if (isSoftmax(node) || node.is(Op::InstanceNormalization)) return "";

@@ -6,9 +6,6 @@
 /// The operator families. Each `refuse…` says why the node has no kernel, or nothing if it has one.
 namespace onnxfold::opencl {
 
-inline bool isFloat(const Value& value) {
-  return value.type() == ElementType::Float || value.type() == ElementType::Float16;
-}
 inline bool isByte(const Value& value) {
   return value.type() == ElementType::Int8 || value.type() == ElementType::UInt8;
 }

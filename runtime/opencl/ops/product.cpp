@@ -20,13 +20,13 @@ Product::Product(const Node& node) : result(&node.output()) {
 }
 
 std::string Product::refuse(int64_t columns) const {
-  if (!isQuantized()) return isFloat(*a) ? "" : noKernelFor(*a);
+  if (!isQuantized()) return holdsFloats(*a) ? "" : noKernelFor(*a);
   if (!isByte(*a) || !isByte(*b)) return noKernelFor(isByte(*a) ? *b : *a);
   if (!isByte(*result) && result->type() != (aScale != nullptr ? ElementType::Float : ElementType::Int32)) {
     return noKernelFor(*result);
   }
   for (const Value* scale : {aScale, bScale, resultScale}) {
-    if (scale != nullptr && !isFloat(*scale)) return noKernelFor(*scale);
+    if (scale != nullptr && !holdsFloats(*scale)) return noKernelFor(*scale);
   }
   for (const Value* value : {aScale, aZero, resultScale, resultZero}) {
     if (value != nullptr && !isSingle(*value)) return "it is quantized per row";

@@ -120,7 +120,7 @@ int teamSize(int64_t rows, int64_t steps, const Binder& binder) {
 }
 
 std::string refuseReduce(const Node& node) {
-  return isFloat(node.input(0)) ? refuseNorm(node) : noKernelFor(node.input(0));
+  return holdsFloats(node.input(0)) ? refuseNorm(node) : noKernelFor(node.input(0));
 }
 
 Step lowerReduce(const Node& node, StepBuilder step) {
@@ -138,7 +138,7 @@ Step lowerReduce(const Node& node, StepBuilder step) {
 
 std::string refusePool(const Node& node) {
   const Value& input = node.input(0);
-  if (!isFloat(input) && !(isByte(input) && node.is(Op::MaxPool))) return noKernelFor(input);
+  if (!holdsFloats(input) && !(isByte(input) && node.is(Op::MaxPool))) return noKernelFor(input);
   if (node.usesOutput(1)) return "its indices are used";
   if (shapeOf(input).size() > 4) return "its window has more than two axes";
   // One work-item visits every tap, those in the padding too.
@@ -158,7 +158,7 @@ Step lowerPool(const Node& node, StepBuilder step) {
   const Slot x = step.readFolded(node.input(0), imageAxes(input.size()));
   const Reduction reduction = reductionOf(node);
   EpilogueBuilder builder(step, output, pixelAxes(output.size()));
-  const Epilogue epilogue = isFloat(result)
+  const Epilogue epilogue = holdsFloats(result)
                                 ? builder.storeWithFollowers(result, std::string(reduction.result))
                                 : builder.store(result, cat("convert_", scalarType(result.type()), "4_sat(sum)"));
   const bool averages = node.is(Op::AveragePool);

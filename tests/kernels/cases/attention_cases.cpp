@@ -132,6 +132,15 @@ void multiHead(Trial& trial) {
   for (size_t i = 0; i < node.outputCount(); ++i) trial.output(node.output(i));
 }
 
+void splitKeysWithPast(Trial& trial) {
+  const auto cache = [&](int64_t length) { return &trial.input({2, 2, length, 8}); };
+  const int64_t fresh = trial.between(1, 5), past = trial.between(1, 200);
+  const Operands inputs{
+      &trial.input({2, 1, 16}), cache(fresh), cache(fresh), nullptr, nullptr, nullptr, cache(past), cache(past)};
+  const Node& node = addWith(trial, Op::MultiHeadAttention, inputs, Attributes().setInt("num_heads", 2), 3);
+  for (size_t i = 0; i < 3; ++i) trial.output(node.output(i));
+}
+
 void rotary(Trial& trial) {
   const int64_t batch = trial.between(1, 2), heads = trial.between(1, 3), tokens = trial.between(1, 9);
   const int64_t pairs = trial.between(1, 40), depth = 2 * (pairs + trial.between(0, 2));
@@ -207,6 +216,7 @@ const KernelCases kCases = {
     {"attention of grouped queries", groupQuery, {"fused attention", "RoPE"}, 60},
     {"attention of few queries", fewQueries, {"fused attention"}, 60, 23},
     {"attention of many heads", multiHead, {"fused attention"}, 30},
+    {"attention of split keys with a past", splitKeysWithPast, {}, 4},
     {"rotary embedding", rotary, {"RoPE"}, 30, 23},
     {"attention written out", writtenOut, {"fused attention"}, 60},
     {"attention of stacked heads", stackedHeads, {"fused attention"}, 60},
