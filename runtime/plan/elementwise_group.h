@@ -48,8 +48,6 @@ struct GroupLimits {
   size_t maxInstructions = 256;
 };
 
-/// float or float16.
-bool isFloatData(const Value& value);
 /// Whether the node alone makes a group: what `Backend::validate` needs.
 bool startsElementwiseGroup(const Node& node, const GroupLimits& limits);
 /// The largest group that starts at such a node.
@@ -58,5 +56,8 @@ ElementwiseGroup groupElementwise(const Node& first, const Lowering& lowering, c
 /// `own` is the kernel's own activation, as FusedConv has one; it becomes the first instruction.
 ElementwiseGroup groupEpilogue(const Value& result, const Lowering& lowering, const GroupLimits& limits,
                                const ActivationParams& own = {});
+/// The same for followers that give `result` more leading axes of size 1, as `shapedLike` has them.
+ElementwiseGroup groupEpilogueAs(const Value& shapedLike, const Value& result, const Lowering& lowering,
+                                 const GroupLimits& limits);
 
 }  // namespace onnxfold

@@ -13,24 +13,27 @@ struct Normalization {
 
 constexpr std::string_view kInverseDeviation = "(1.0f / sqrt(sum / length + epsilon))";
 constexpr Normalization kSoftmax{"softmax", "MAXIMUM", "exp(x)", "(1.0f / sum)", "(exp(x) * scale)"};
-constexpr Normalization kAttentionWeights{"softmax", "FINITE_MAXIMUM", "exp(x)", "(sum == 0 ? 0.0f : 1.0f / sum)",
-                                          "(exp(x) * scale)"};
 constexpr Normalization kLogSoftmax{"log-softmax", "MAXIMUM", "exp(x)", "log(sum)", "(x - scale)"};
 constexpr Normalization kStandardize{"normalize", "MEAN", "(x * x)", kInverseDeviation, "(x * scale)"};
 constexpr Normalization kRootMeanSquare{"normalize", "NO_CENTER", "(x * x)", kInverseDeviation, "(x * scale)"};
 
+/// A row up to this length fits the registers of 32 work-items.
+constexpr int64_t kMaxKeptLength = 1024;
+
 bool isSoftmax(const Node& node) { return node.is(Op::Softmax) || node.is(Op::LogSoftmax); }
 
-Launch normalizeLaunch(const Normalization& kind, float epsilon, const Slot& x, const Epilogue& epilogue,
+Launch normalizeLaunch(const Normalization& kind, float epsilon, const Slot& x, const Epilogue& epilogue, bool keeps,
                        const Binder& binder) {
   const int64_t rows = x.shape()[0] * x.shape()[1], length = x.shape()[2];
-  const int team = teamSize(rows, ceilDiv(length, 4), binder);
+  const int64_t quads = ceilDiv(length, 4);
+  const int group = keeps ? std::min(binder.groupLimit, 128) : binder.groupLimit;
+  const int team = !keeps ? teamSize(rows, quads, binder) : std::min(group, quads > 32 ? 32 : quads > 4 ? 8 : 1);
   Launch launch({"activations", "team", "normalize"});
   launch.define("CENTER", kind.center).define("SPREAD(x)", kind.spread).define("SCALE(sum)", kind.scale);
-  launch.define("RESULT(x, scale)", kind.result).define("TEAM", team);
+  launch.define("RESULT(x, scale)", kind.result).define("TEAM", team).define("KEPT", keeps ? ceilDiv(quads, team) : 0);
   launch.input("x", x.bind(binder)).real("epsilon", epsilon);
   launch.integer("teams", rows).divisor("inners", x.shape()[1]).integer("length", length);
-  launch.groups(ceilDiv(rows, binder.groupLimit / team), binder.groupLimit);
+  launch.groups(ceilDiv(rows, group / team), group);
   epilogue.addTo(launch, binder);
   return launch;
 }
@@ -41,7 +44,7 @@ AxisGroups rowAxes(const Node& node, const Layout& layout) {
   if (node.is(Op::InstanceNormalization)) return {{0}, {1}, axesFrom(2, rank)};
   if (!isSoftmax(node)) {
     const int64_t axis = read<NormParams>(node).axis;
-    return {axesFrom(0, axis), {}, axesFrom(axis, rank)};
+    return {inMemoryOrder(layout, axesFrom(0, axis)), {}, axesFrom(axis, rank)};
   }
   const auto params = read<SoftmaxParams>(node);
   const AxisGroups around =
@@ -66,13 +69,9 @@ std::string scaledAndShifted(const Node& node, EpilogueBuilder& builder) {
 
 }  // namespace
 
-Launch softmaxLaunch(const Slot& x, const Epilogue& epilogue, const Binder& binder) {
-  return normalizeLaunch(kAttentionWeights, 0, x, epilogue, binder);
-}
-
 std::string refuseNormalize(const Node& node) {
   for (const Value* input : node.inputs()) {
-    if (input != nullptr && !isFloat(*input)) return noKernelFor(*input);
+    if (input != nullptr && !holdsFloats(*input)) return noKernelFor(*input);
   }
   if (node.usesOutput(1) || node.usesOutput(2)) return "its statistics are used";
   if (isSoftmax(node) || node.is(Op::InstanceNormalization)) return "";
@@ -97,9 +96,17 @@ Step lowerNormalize(const Node& node, StepBuilder step) {
                               : node.is(Op::RMSNormalization) ? kRootMeanSquare
                                                               : kStandardize;
   const float epsilon = isSoftmax(node) ? 0 : read<NormParams>(node).epsilon;
-  return step.finish(std::string(kind.name), [=](const Binder& binder) {
-    return std::vector{normalizeLaunch(kind, epsilon, x, epilogue, binder)};
-  });
+  const auto candidate = [&](bool keeps) {
+    const Describe describe = [=](const Binder& binder) {
+      return std::vector{normalizeLaunch(kind, epsilon, x, epilogue, keeps, binder)};
+    };
+    return Candidate{cat(kind.name, keeps ? " in registers" : ""),
+                     [&step, describe] { return step.finish("", describe); }};
+  };
+  std::vector candidates{candidate(false)};
+  if (x.shape()[2] <= kMaxKeptLength)
+    candidates.insert(step.context().device().info().isGpu ? candidates.begin() : candidates.end(), candidate(true));
+  return step.context().tuner.choose(cat(kind.name, " ", typeName(x.layout().type), x.shape()), candidates);
 }
 
 }  // namespace onnxfold::opencl

@@ -6,9 +6,6 @@
 /// The operator families. Each `refuse…` says why the node has no kernel, or nothing if it has one.
 namespace onnxfold::opencl {
 
-inline bool isFloat(const Value& value) {
-  return value.type() == ElementType::Float || value.type() == ElementType::Float16;
-}
 inline bool isByte(const Value& value) {
   return value.type() == ElementType::Int8 || value.type() == ElementType::UInt8;
 }
@@ -29,8 +26,8 @@ std::string refuseConv(const Node& node);
 Step lowerConv(const Node& node, StepBuilder step);
 std::string refuseMatMul(const Node& node);
 Step lowerMatMul(const Node& node, StepBuilder step);
-std::string refuseAttention(const Node& node);
 Step lowerAttention(const Node& node, StepBuilder step);
+Step lowerGroupQueryAttention(const Node& node, StepBuilder step);
 
 std::string refusePool(const Node& node);
 Step lowerPool(const Node& node, StepBuilder step);

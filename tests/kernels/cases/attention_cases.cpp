@@ -55,6 +55,25 @@ void writtenOut(Trial& trial) {
   trial.output(trial.chance(0.5) ? result : graph.add(Op::Transpose, {&result}, TransposeParams{{0, 2, 1, 3}}));
 }
 
+/// As `group-queries` writes it.
+void stackedHeads(Trial& trial) {
+  Builder& graph = trial.graph;
+  const int64_t batch = trial.between(1, 2), few = trial.between(1, 2), group = trial.between(1, 4);
+  const int64_t queries = trial.oneOf<int64_t>({1, trial.between(2, 30)}), keys = trial.between(1, 150),
+                depth = trial.between(2, 70);
+  const Shape stacked{batch, few, group * queries, keys}, apart{batch, few * group, queries, keys};
+  const Value *q = &trial.inAnyLayout({batch, few, group * queries, depth}),
+              *k = &trial.input({batch, few, keys, depth});
+  const Value* scores =
+      trial.chance(0.5) ? &graph.add(Op::FusedMatMul, {q, k}, GemmParams{.alpha = 0.3F, .transB = true})
+                        : &graph.add(Op::MatMul, {q, &graph.add(Op::Transpose, {k}, TransposeParams{{0, 1, 3, 2}})});
+  if (trial.chance(0.3)) scores = &masked(trial, *scores, stacked);
+  scores = &masked(trial, graph.add(Op::Reshape, {scores}, ReshapeParams{apart}), apart);
+  const Value& weights =
+      graph.add(Op::Reshape, {&graph.add(Op::Softmax, {scores}, SoftmaxParams{3})}, ReshapeParams{stacked});
+  trial.output(graph.add(Op::MatMul, {&weights, &trial.input({batch, few, keys, depth})}));
+}
+
 void attention(Trial& trial) {
   const int64_t batch = trial.between(1, 2), shared = trial.between(1, 2), heads = shared * trial.between(1, 2);
   const int64_t queries = trial.between(1, 80), keys = trial.between(1, 110),
@@ -111,6 +130,15 @@ void multiHead(Trial& trial) {
   const Attributes attributes = Attributes().setInt("num_heads", heads).setInt("unidirectional", trial.between(0, 1));
   const Node& node = addWith(trial, Op::MultiHeadAttention, inputs, attributes, past > 0 ? 3 : 1);
   for (size_t i = 0; i < node.outputCount(); ++i) trial.output(node.output(i));
+}
+
+void splitKeysWithPast(Trial& trial) {
+  const auto cache = [&](int64_t length) { return &trial.input({2, 2, length, 8}); };
+  const int64_t fresh = trial.between(1, 5), past = trial.between(1, 200);
+  const Operands inputs{
+      &trial.input({2, 1, 16}), cache(fresh), cache(fresh), nullptr, nullptr, nullptr, cache(past), cache(past)};
+  const Node& node = addWith(trial, Op::MultiHeadAttention, inputs, Attributes().setInt("num_heads", 2), 3);
+  for (size_t i = 0; i < 3; ++i) trial.output(node.output(i));
 }
 
 void rotary(Trial& trial) {
@@ -188,8 +216,10 @@ const KernelCases kCases = {
     {"attention of grouped queries", groupQuery, {"fused attention", "RoPE"}, 60},
     {"attention of few queries", fewQueries, {"fused attention"}, 60, 23},
     {"attention of many heads", multiHead, {"fused attention"}, 30},
+    {"attention of split keys with a past", splitKeysWithPast, {}, 4},
     {"rotary embedding", rotary, {"RoPE"}, 30, 23},
     {"attention written out", writtenOut, {"fused attention"}, 60},
+    {"attention of stacked heads", stackedHeads, {"fused attention"}, 60},
     {"attention operator", attention, {"fused attention"}, 40, 23},
 };
 
