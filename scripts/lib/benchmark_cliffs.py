@@ -22,8 +22,9 @@ from model_forms import FORMS, Source
 from time_peer import write_inputs
 
 # The first match decides. Fused attention counts as products, and so must the Softmax that it holds.
+# ONNX Runtime runs a BatchNormalization as a convolution.
 FAMILIES = {
-    "products": r"Conv|Gemm|MatMul|Attention|Softmax|Einsum",
+    "products": r"Conv|Gemm|MatMul|Attention|Softmax|Einsum|BatchNormalization",
     "recurrent layers": r"LSTM|GRU|RNN",
     "pools, reductions and norms": r"Pool|Reduce|Arg|Normalization",
     "resizing": r"Resize|Upsample",

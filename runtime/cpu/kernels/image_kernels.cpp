@@ -110,7 +110,7 @@ void scaledByteSum(const ByteWindow& given, const ByteScaling& scaling, uint8_t*
   const auto flip = hn::Set(twice, scaling.flip);
   const auto narrowed = [&](auto sums) HWY_ATTR {
     const FloatVector steps = clampVector(hn::ConvertTo(kFloats, sums) * scale, hn::Neg(limit), limit);
-    return hn::DemoteTo(bytes, hn::NearestIntInRange(ints, steps) + zero);
+    return hn::DemoteTo(bytes, hn::NearestInt(steps) + zero);
   };
   for (int64_t channel = 0; channel < window.channels; channel += 2 * kLanes) {
     auto low = start, high = start;
