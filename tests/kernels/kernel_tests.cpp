@@ -1,6 +1,5 @@
 // Runs every case under cases/ on each instruction set that this CPU has.
 #include "runtime/cpu/cpu_backend.h"
-#include "runtime/cpu/kernels/paired_kernels.h"
 #include "tests/kernels/harness/kernel_case.h"
 
 using namespace onnxfold;
@@ -19,15 +18,6 @@ TEST_CASE("tuned kernels give the reference's results") {
         CHECK(failure.empty());
       }
     }
-  }
-}
-
-TEST_CASE("the paired cases reach the paired kernels on a CPU that has them") {
-  if (cpu::pairedKernels(cpu::chooseIsa({})) == nullptr) SKIP("this CPU has none");
-  for (KernelCase kernelCase : kernelCases()) {
-    if (!kernelCase.name.starts_with("paired")) continue;
-    kernelCase.methods = {", paired"};
-    CHECK(checkCase(kernelCase, {}).empty());
   }
 }
 

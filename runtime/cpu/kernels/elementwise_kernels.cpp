@@ -150,6 +150,7 @@ HWY_INLINE void storeResult(V value, float* to, int64_t count) { storeSome(value
 
 HWY_INLINE void storeResult(V value, uint16_t* to, int64_t count) { storeHalves(value, to, count); }
 
+/// Takes what `quantize` gives, and takes `kRounder` off again.
 template <class Byte>
 HWY_INLINE void storeResult(V value, Byte* to, int64_t count) {
   const hn::Rebind<Byte, FloatTag> bytes;

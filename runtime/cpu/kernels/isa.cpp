@@ -2,10 +2,6 @@
 
 #include <hwy/targets.h>
 
-#if HWY_ARCH_X86
-#include <cpuid.h>
-#endif
-
 #include "core/base/error.h"
 
 namespace onnxfold::cpu {
@@ -60,20 +56,6 @@ Isa chooseIsa(std::string_view limit) {
     }
   }
   badInput("unknown instruction set ", quote(limit), "; this build has ", join(names, ", "));
-}
-
-bool hasSpareAdders() {
-#if HWY_ARCH_X86
-  static const bool answer = [] {
-    constexpr unsigned kZen5 = 0x1A;
-    unsigned version = 0, vendor = 0, c = 0, d = 0;
-    if (!__get_cpuid(0, &version, &vendor, &c, &d) || vendor != signature_AMD_ebx) return false;
-    return __get_cpuid(1, &version, &vendor, &c, &d) && (version >> 8 & 15) + (version >> 20 & 255) >= kZen5;
-  }();
-  return answer;
-#else
-  return false;
-#endif
 }
 
 }  // namespace onnxfold::cpu

@@ -20,7 +20,5 @@ std::string_view isaName(Isa isa);
 std::vector<Isa> supportedIsas();
 /// The widest one that this CPU runs and that is no wider than `limit`, if given. Throws BadInput for an unknown name.
 Isa chooseIsa(std::string_view limit);
-/// Whether the CPU starts two vector additions in each cycle beside two multiply-adds, as AMD's do from Zen 5 on.
-bool hasSpareAdders();
 
 }  // namespace onnxfold::cpu

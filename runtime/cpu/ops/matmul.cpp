@@ -10,7 +10,6 @@
 #include "runtime/cpu/ops/narrow_weights.h"
 #include "runtime/cpu/ops/operators.h"
 #include "runtime/cpu/ops/packed_weights.h"
-#include "runtime/cpu/ops/paired_gemm.h"
 #include "runtime/cpu/ops/product_split.h"
 
 namespace onnxfold::cpu {
@@ -241,63 +240,6 @@ class MatMulKernel final : public RebindableKernel {
   WeightPointer packed_;
 };
 
-/// Input 0 is A, which is one matrix with contiguous rows.
-class PairedMatMulKernel final : public RebindableKernel {
- public:
-  static std::optional<PairedGemm> gemmFor(const Product& product, const CpuContext& context) {
-    const bool fits = product.weights && !product.keepsHalves() && !product.term && product.alpha == 1 &&
-                      product.a.count() == 1 && product.a.columnStride() == 1;
-    const std::optional<PairedGemm> gemm =
-        fits ? PairedGemm::make(context, product.a.rows(), product.b.rows(), product.b.columns()) : std::nullopt;
-    // Weights of half the size gain more in decoding than pairs do in a prompt.
-    const PackedMatrix plain(context.isa, product.b.rows(), product.b.columns());
-    return gemm && !seemsNarrow(product.weights, plain, context) ? gemm : std::nullopt;
-  }
-
-  PairedMatMulKernel(Product product, const PairedGemm& gemm, FusedOutput output, const CpuContext& context)
-      : product_(std::move(product)),
-        gemm_(gemm),
-        output_(std::move(output)),
-        context_(context),
-        workspace_(0, gemm.scratchPerWorker(), context) {}
-
-  size_t scratchBytes() const { return workspace_.bytes(); }
-
-  void prepare(const KernelBindings& bindings) override {
-    output_.prepare(bindings.inputs, bindings.outputs.data());
-    workspace_.bind(bindings.scratch);
-    a_ = bindings.inputs[0].host<float>();
-    const Matrices& b = product_.b;
-    packed_ = packedWeights(
-        bindings.weights, product_.weights, cat("cpu paired matrix ", b.columnStride(), ' ', b.rows()),
-        gemm_.packedSize(),
-        [&](const float* source, float* out) { gemm_.pack({source, b.rowStride(), b.columnStride()}, out); });
-  }
-
-  void run() override {
-    const int64_t stride = product_.a.rowStride();
-    runTasks(context_, gemm_.blocks(), gemm_.nanoseconds(), [&](int64_t block, int worker) {
-      gemm_.multiply(block,
-                     {.data = a_ + gemm_.rowsOf(block).begin * stride, .stride = stride, .depth = product_.b.rows()},
-                     packed_, output_, workspace_.of(worker));
-    });
-  }
-
- private:
-  Product product_;
-  PairedGemm gemm_;
-  FusedOutput output_;
-  CpuContext context_;
-  Workspace workspace_;
-  const float *a_ = nullptr, *packed_ = nullptr;
-};
-
-template <class Made>
-void setKernel(Step& step, std::unique_ptr<Made> kernel) {
-  step.scratchBytes = kernel->scratchBytes();
-  step.kernel = std::move(kernel);
-}
-
 std::string validateMatMul(const Node& node) {
   if (!holdsFloats(node.input(0))) return "it takes only float and float16";
   if (shapeOf(node.input(1)).size() < 2 && (!node.is(Op::MatMul) || shapeOf(node.input(0)).size() < 2))
@@ -366,12 +308,9 @@ Step lowerMatMul(const Node& node, const Lowering& lowering, const CpuContext& c
   step.outputs = {output.operand()};
   step.method = product.isThin() ? "thin gemm" : product.a.count() > 1 ? "batched gemm" : "gemm";
   if (product.keepsHalves()) step.method += kHalfWeightsNote;
-  if (const std::optional<PairedGemm> paired = PairedMatMulKernel::gemmFor(product, context)) {
-    step.method += PairedGemm::kNote;
-    setKernel(step, std::make_unique<PairedMatMulKernel>(std::move(product), *paired, std::move(output), context));
-  } else {
-    setKernel(step, std::make_unique<MatMulKernel>(std::move(product), std::move(output), context));
-  }
+  auto kernel = std::make_unique<MatMulKernel>(std::move(product), std::move(output), context);
+  step.scratchBytes = kernel->scratchBytes();
+  step.kernel = std::move(kernel);
   return step;
 }
 

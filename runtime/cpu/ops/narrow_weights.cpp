@@ -69,15 +69,6 @@ std::unique_ptr<Memory> packNarrowest(const WeightMatrix& matrix, const WeightPa
 
 }  // namespace
 
-bool seemsNarrow(const Tensor& tensor, const PackedMatrix& packed, const CpuContext& context) {
-  if (tensor.type() != ElementType::Float || !packed.isLarge) return false;
-  const Tensor stored = tensor.materialized();
-  const auto* source = reinterpret_cast<const float*>(stored.bytes().data());
-  const HalfKernels& kernels = halfKernels(context.isa);
-  return narrowsSample(source, stored.size(), kernels.truncateExactly) ||
-         narrowsSample(source, stored.size(), kernels.narrowExactly);
-}
-
 WeightPointer narrowestWeights(WeightCache& cache, const WeightMatrix& matrix, const std::string& format,
                                const WeightPacker& packFloats, const CpuContext& context) {
   const Tensor& tensor = matrix.tensor;

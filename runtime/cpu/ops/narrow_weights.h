@@ -16,7 +16,5 @@ struct WeightMatrix {
 /// So it is in many a model that was trained in 16 bits and exported in 32.
 WeightPointer narrowestWeights(WeightCache& cache, const WeightMatrix& matrix, const std::string& format,
                                const WeightPacker& packFloats, const CpuContext& context);
-/// Whether it probably will be, going by a sample.
-bool seemsNarrow(const Tensor& tensor, const PackedMatrix& packed, const CpuContext& context);
 
 }  // namespace onnxfold::cpu

@@ -39,9 +39,9 @@ std::string operatorsPage() {
       heading("Operators") +
       "An operator with a reference kernel runs on every backend. `cpu` uses that kernel where it has no tuned "
       "one, and\n`opencl` falls back to `cpu`. A tuned kernel may take only some types and attributes: "
-      "`bench --profile` shows which one ran. Some operators without one, such as LpPool and QLinearConcat,\n"
-      "run as [others that have one](cpu.md#other-kernels).\n\nAn operator that ONNX defines as a function may run "
-      "through "
+      "`bench --profile` shows which one ran.\nSome operators without one, such as LpPool and "
+      "QLinearGlobalAveragePool, run as "
+      "[others that have one](cpu.md#other-kernels).\n\nAn operator that ONNX defines as a function may run through "
       "its body.\n`onnxfold check MODEL` lists the nodes that cannot run. `optimize` "
       "keeps them, and verifies the regions around them.\n";
   std::string domain;

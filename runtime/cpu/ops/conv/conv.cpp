@@ -49,8 +49,7 @@ class ConvKernel final : public Kernel {
 struct Choice {
   Operand input;
   std::unique_ptr<ConvMethod> method;
-  /// Whether it is better run together with a depthwise convolution after it.
-  bool joinsDepthwise = false;
+  bool isPointwise = false;
 };
 
 Choice chooseMethod(const Node& node, const ConvShape& shape, const Lowering& lowering, const CpuContext& context) {
@@ -65,14 +64,9 @@ Choice chooseMethod(const Node& node, const ConvShape& shape, const Lowering& lo
   const Operand input = pixelOperand(x, lowering);
   if (shape.isDepthwise()) return {input, makeDepthwiseConv(shape, context)};
   const std::optional<int64_t> pitch = matrixPitch(input.layout, channelsLastOrder(input.layout.shape.size()));
-  std::unique_ptr<ConvMethod> method = node.constantInput(1) ? makeWinogradConv(shape, context) : nullptr;
-  if (!method && node.constantInput(1)) method = makePairedConv(shape, context);
-  if (pitch && shape.isPointwise()) {
-    constexpr int64_t kCachedFloats = 256 << 10;
-    const bool fuses = !method || shape.outPixels() * shape.outChannels > kCachedFloats;
-    return {input, method ? std::move(method) : makePointwiseConv(shape, *pitch, context), fuses};
-  }
-  return {input, method ? std::move(method) : makeIndirectConv(shape, context)};
+  if (pitch && shape.isPointwise()) return {input, makePointwiseConv(shape, *pitch, context), true};
+  std::unique_ptr<ConvMethod> winograd = node.constantInput(1) ? makeWinogradConv(shape, context) : nullptr;
+  return {input, winograd ? std::move(winograd) : makeIndirectConv(shape, context)};
 }
 
 Step makeStep(const Node& node, Choice choice, int64_t groups, FusedOutput output, const Lowering& lowering,
@@ -128,7 +122,7 @@ Step lowerConv(const Node& node, const Lowering& lowering, const CpuContext& con
   const ConvShape shape = convShapeOf(node);
   Choice choice = chooseMethod(node, shape, lowering, context);
   FusedOutput output = convOutputOf(node, lowering, context);
-  if (choice.joinsDepthwise && shape.groups == 1 && node.constantInput(1)) {
+  if (choice.isPointwise && shape.groups == 1 && node.constantInput(1)) {
     if (const Node* next = depthwiseReader(*output.operand().value)) {
       return lowerExpandedDepthwise(node, std::move(output), *next, lowering, context);
     }

@@ -41,7 +41,7 @@ class ConvMethod {
   /// In floats.
   virtual int64_t packedSize() const = 0;
   virtual int64_t scratchPerWorker() const = 0;
-  /// A WeightPacker. It allocates nothing if the method takes weights that are computed.
+  /// A WeightPacker that allocates nothing.
   virtual void pack(const float* weights, float* out) const = 0;
   virtual void run(const ConvBuffers& buffers) const = 0;
 
@@ -63,8 +63,6 @@ std::unique_ptr<ConvMethod> makeDirectConv(const ConvShape& shape, const Image& 
 std::unique_ptr<ConvMethod> makeDepthwiseConv(const ConvShape& shape, const CpuContext& context);
 /// Null where it does not apply, or would not be faster.
 std::unique_ptr<ConvMethod> makeWinogradConv(const ConvShape& shape, const CpuContext& context);
-/// As `makeIndirectConv`, with a PairedGemm, for constant weights. Null where that would not be faster.
-std::unique_ptr<ConvMethod> makePairedConv(const ConvShape& shape, const CpuContext& context);
 /// ConvTranspose of up to two spatial axes. Pads crop the result, and may be negative.
 std::unique_ptr<ConvMethod> makeTransposedConv(const ConvShape& shape, const CpuContext& context);
 
