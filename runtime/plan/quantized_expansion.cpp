@@ -133,10 +133,10 @@ class QuantizedExpander final : public Expander {
 
   /// A ConvInteger with one channel per group, in float, which holds its sums exactly.
   Operands depthwise() {
-    constexpr int64_t kMostTaps = (1 << 24) / (255 * 255);
+    constexpr int64_t kMaxTaps = (1 << 24) / (255 * 255);
     const auto params = read<ConvParams>(node_);
     const Shape filters = shapeOf(node_.input(1));
-    if (params.group == 1 || filters[0] != params.group || elementCount(filters) > kMostTaps * params.group ||
+    if (params.group == 1 || filters[0] != params.group || elementCount(filters) > kMaxTaps * params.group ||
         filters[1] != 1)
       return {};
     const auto centered = [&](size_t index, const Shape& zeroShape) {

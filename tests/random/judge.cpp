@@ -4,14 +4,17 @@
 #include "io/onnx/model_file.h"
 #include "io/onnx/onnx_library.h"
 #include "passes/rewrite.h"
+#include "runtime/backend/observer.h"
 #include "runtime/session/session.h"
 #include "tests/random/trial.h"
 
 namespace onnxfold::test {
 namespace {
 
-std::vector<Datum> run(const Model& model, const Feed& feed, BackendKind backend) {
-  return makeRunner(model, {.backend = backend, .threads = 1, .schemas = &onnxSchemas()})->run(feed);
+std::vector<Datum> run(const Model& model, const Feed& feed, BackendKind backend, Observer* observer = nullptr) {
+  RuntimeOptions options{.backend = backend, .threads = 1, .schemas = &onnxSchemas()};
+  options.observer = observer;
+  return makeRunner(model, options)->run(feed);
 }
 
 bool isFinite(const Datum& datum) {
@@ -83,16 +86,33 @@ std::string differenceOf(const Datum& expected, const Datum& actual, double tole
   return difference;
 }
 
-/// Each number moved by a few roundings of its type.
+/// Moves each number by a few roundings of its type.
+void shake(Datum& datum, Random& random) {
+  if (!datum.isTensor() || !isFloating(datum.tensor.type())) return;
+  std::vector<double> values = datum.tensor.toDoubles();
+  for (double& value : values) value *= 1 + epsilon(datum.tensor.type()) * random.uniform(-16, 16);
+  datum = Tensor::ofDoubles(datum.tensor.type(), datum.tensor.shape(), values);
+}
+
 Feed shaken(Feed feed, Random& random) {
-  for (auto& [name, datum] : feed) {
-    if (!datum.isTensor() || !isFloating(datum.tensor.type())) continue;
-    std::vector<double> values = datum.tensor.toDoubles();
-    for (double& value : values) value *= 1 + epsilon(datum.tensor.type()) * random.uniform(-16, 16);
-    datum = Tensor::ofDoubles(datum.tensor.type(), datum.tensor.shape(), values);
-  }
+  for (auto& [name, datum] : feed) shake(datum, random);
   return feed;
 }
+
+/// The average of two bytes often lies halfway between two steps, and bytes in a feed cannot be shaken.
+class AverageShaker final : public Observer {
+ public:
+  Interest interestIn(const Value& value, ElementType /*type*/) const override {
+    const Node* node = value.producer();
+    const bool averages =
+        node != nullptr && (node->is(Op::AveragePool) || node->is(Op::GlobalAveragePool) || node->is(Op::ReduceMean));
+    return {.replaces = averages && value.soleUserIf(Op::QuantizeLinear) != nullptr};
+  }
+  void observe(const Value& /*value*/, Datum& datum) override { shake(datum, random_); }
+
+ private:
+  Random random_{0};
+};
 
 class Judge {
  public:
@@ -174,8 +194,9 @@ class Judge {
   bool isUnstable(const Run& each, size_t output) const {
     if (anyResult(each, isSaturated) && anyNode(trial_.model, magnifiesRoundings)) return true;
     Random random(0);
+    AverageShaker shaker;
     for (int attempt = 0; attempt < 12; ++attempt) {
-      const Datum nearby = run(trial_.model, shaken(*each.feed, random), BackendKind::Reference)[output];
+      const Datum nearby = run(trial_.model, shaken(*each.feed, random), BackendKind::Reference, &shaker)[output];
       if (!differenceOf(each.data[output], nearby, trial_.tolerance).empty()) return true;
     }
     return false;
