@@ -129,7 +129,7 @@ def onnxfold_timing(case: Case, args: argparse.Namespace) -> tuple[float, float]
 
 def compare(folder: Path, args: argparse.Namespace) -> None:
     layer = torch.nn.Linear(GEMM_SIZE, GEMM_SIZE, bias=False).cuda()
-    problems = [("gemm", layer, [(GEMM_SIZE, GEMM_SIZE)])]
+    problems: list[tuple[str, Any, list[tuple[int, ...]]]] = [("gemm", layer, [(GEMM_SIZE, GEMM_SIZE)])]
     problems += [(name, network(name), [(batch, 3, 224, 224) for batch in args.batches]) for name in args.models]
     with ThreadPoolExecutor() as pool:
         cases, jobs = [], []
