@@ -126,11 +126,11 @@ std::string refuseGroupQueryAttention(const Node& node) {
     return node.hasInput(input) && holdsFloats(node.input(input)) && shapeOf(node.input(input)) == shape;
   };
   if (node.hasInput(PastKeys)) past[2] = shapeOf(node.input(PastKeys))[2];
-  const bool fitsAll =
-      fits(Queries, {query[0], query[1], params.heads * past[3]}) && fits(Keys, fresh) && fits(Values, fresh) &&
-      (!node.hasInput(PastKeys) || (fits(PastKeys, past) && fits(PastValues, past))) &&
-      node.input(Lengths).type() == ElementType::Int32 && elementCount(shapeOf(node.input(Lengths))) == query[0] &&
-      node.constantInput(Total)->intAt(0) >= query[1];
+  const bool fitsAll = fits(Queries, {query[0], query[1], params.heads * past[3]}) && fits(Keys, fresh) &&
+                       fits(Values, fresh) &&
+                       (!node.hasInput(PastKeys) || (fits(PastKeys, past) && fits(PastValues, past))) &&
+                       node.input(Lengths).type() == ElementType::Int32 && sizeOf(node.input(Lengths)) == query[0] &&
+                       node.constantInput(Total)->intAt(0) >= query[1];
   return fitsAll ? "" : "its shapes or types do not fit";
 }
 

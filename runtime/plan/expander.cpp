@@ -28,7 +28,7 @@ Operands Expander::settle() {
   }
   for (size_t i = 0; i < last_->outputCount(); ++i) {
     Value& output = last_->output(i);
-    require(elementCount(shapeOf(output)) > 0, "a result is empty");
+    require(sizeOf(output) > 0, "a result is empty");
     output.facts() = Facts::tensor(output.type(), output.shape());
     output.setName(node_.name);
     results.push_back(&output);

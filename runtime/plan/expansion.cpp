@@ -59,7 +59,7 @@ class CompositeExpander final : public Expander {
 
   /// Null if it is missing or empty.
   const Value* input(size_t index) const {
-    return node_.hasInput(index) && elementCount(shapeOf(node_.input(index))) > 0 ? &node_.input(index) : nullptr;
+    return node_.hasInput(index) && sizeOf(node_.input(index)) > 0 ? &node_.input(index) : nullptr;
   }
   int64_t size(size_t index, size_t axis) const {
     require(input(index) != nullptr && axis < shapeOf(*input(index)).size(), "an input has too few axes");
@@ -268,14 +268,14 @@ class CompositeExpander final : public Expander {
 
   /// Where windows do not overlap, a window's few outputs together fill the vectors that one pixel's would not.
   Operands narrowConvTranspose() {
-    constexpr int64_t kMostColumns = 32;
+    constexpr int64_t kMaxColumns = 32;
     const Shape from = shapeOf(node_.input(0)), weights = shapeOf(node_.input(1)), to = shapeOf(node_.output());
     if (from.size() != 4 || weights.size() != 4 || input(0) == nullptr || input(1) == nullptr) return {};
     const auto params = read<ConvTransposeParams>(node_).withExplicitPads({from[2], from[3]});
     const int64_t side = weights[2], columns = elementCount(std::span(weights).subspan(1));
     const Ints square(2, side), none(2, 0);
     const Window blocks{square, square, {1, 1}, none, none};
-    if (params.group != 1 || params.window != blocks || weights[3] != side || side == 1 || columns > kMostColumns ||
+    if (params.group != 1 || params.window != blocks || weights[3] != side || side == 1 || columns > kMaxColumns ||
         to != Shape{from[0], weights[1], from[2] * side, from[3] * side})
       return {};
     const Value* filters =

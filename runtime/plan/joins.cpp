@@ -27,7 +27,7 @@ bool differsOnlyInPitch(const Layout& narrow, const Layout& wide) {
   return std::find(narrow.shape.begin() + 1, narrow.shape.end(), 1) == narrow.shape.end();
 }
 
-int64_t elementsOf(const Node& node) { return elementCount(shapeOf(node.output())); }
+int64_t elementsOf(const Node& node) { return sizeOf(node.output()); }
 
 }  // namespace
 
@@ -58,7 +58,7 @@ std::optional<Place> Joins::resultOf(const Node& concat) const {
 }
 
 std::vector<Joins::Slot> Joins::slotsAround(const Value& part) {
-  const int64_t maxElements = kSmallestShare * elementCount(shapeOf(part));
+  const int64_t maxElements = kSmallestShare * sizeOf(part);
   std::vector<Slot> slots;
   for (std::optional<Slot> slot = slotOf(part, maxElements); slot && slots.size() < kDeepestNesting;) {
     if (!slots.empty() && slot->axis != slots[0].axis) break;

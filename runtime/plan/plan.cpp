@@ -45,7 +45,7 @@ void lowerNode(const Node& node, Placement& placement, const PlanContext& contex
   Backend* backend = &context.preferred;
   std::string refusal = refusalOf(*backend);
   if (!refusal.empty() && backend != &context.cpu) {
-    if (!isShapeArithmetic(node.output().type(), elementCount(shapeOf(node.output())))) context.fallBack(node, refusal);
+    if (!isShapeArithmetic(node.output().type(), sizeOf(node.output()))) context.fallBack(node, refusal);
     backend = &context.cpu;
     refusal = refusalOf(*backend);
   }

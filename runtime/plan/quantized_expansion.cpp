@@ -41,7 +41,7 @@ class QuantizedExpander final : public Expander {
     if (isQuantize(&node_)) return earlierQuantizer();
     if (node_.is(Op::Resize)) return resize();
     for (size_t i = 0; i < node_.inputCount(); ++i) {
-      if (node_.hasInput(i) && elementCount(shapeOf(node_.input(i))) == 0) return {};
+      if (node_.hasInput(i) && sizeOf(node_.input(i)) == 0) return {};
     }
     switch (node_.op()) {
       case Op::ConvInteger: return depthwise();
